@@ -1,0 +1,5 @@
+//! The ledger.
+
+mod committed;
+
+pub use committed::Committed;

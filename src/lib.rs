@@ -1,0 +1,11 @@
+//! An event-sourced deployment engine for CloudFormation templates.
+
+mod eval;
+mod ledger;
+mod lookup;
+mod provider;
+mod schema;
+mod seal;
+mod state;
+mod template;
+mod value;

@@ -1,0 +1,47 @@
+//! Values that a template needs from outside itself.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// A question that the planner cannot answer itself. The engine fetches the answer.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Lookup {
+    /// An SSM-typed parameter, or an `ssm` or `ssm-secure` dynamic reference.
+    Ssm { name: String, version: Option<String>, secure: bool },
+    /// A `secretsmanager` dynamic reference. The answer is the whole secret string.
+    Secret { id: String, stage: Option<String>, version: Option<String> },
+    /// `Fn::GetAZs`.
+    Zones { region: String },
+    /// `Fn::ImportValue`.
+    Export { name: String },
+    /// `Fn::GetStackOutput`.
+    StackOutput { stack: String, output: String, region: Option<String>, role_arn: Option<String> },
+    /// A rule's `Fn::ValueOf`: an attribute of an object that an AWS-typed parameter names.
+    ValueOf { parameter_type: String, id: String, attribute: String },
+    /// A rule's `Fn::RefAll`, or with an attribute its `Fn::ValueOfAll`.
+    AllOf { parameter_type: String, attribute: Option<String> },
+}
+
+impl Lookup {
+    /// Secure answers are never recorded, so that a revoked password does not return with a rollback.
+    pub fn is_secure(&self) -> bool {
+        matches!(self, Self::Secret { .. } | Self::Ssm { secure: true, .. })
+    }
+}
+
+impl fmt::Display for Lookup {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Ssm { name, version: None, .. } => write!(out, "SSM parameter {name}"),
+            Self::Ssm { name, version: Some(version), .. } => write!(out, "SSM parameter {name}:{version}"),
+            Self::Secret { id, .. } => write!(out, "secret {id}"),
+            Self::Zones { region } => write!(out, "availability zones of {region}"),
+            Self::Export { name } => write!(out, "export {name}"),
+            Self::StackOutput { stack, output, .. } => write!(out, "output {output} of stack {stack}"),
+            Self::ValueOf { id, attribute, .. } => write!(out, "{attribute} of {id}"),
+            Self::AllOf { parameter_type, .. } => write!(out, "every {parameter_type}"),
+        }
+    }
+}

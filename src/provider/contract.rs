@@ -1,0 +1,148 @@
+//! What every provider does, and what it may answer.
+
+use std::fmt;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use crate::ledger::Committed;
+use crate::schema::Schema;
+use crate::state::{Intent, Progress, Record, Site};
+use crate::value::{Map, Unrevealable, Value, at_dotted};
+
+/// An object, with what a provider needs to find it.
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub site: &'a Site,
+    pub schema: &'a Schema,
+    pub record: &'a Record,
+}
+
+/// One call towards an intent.
+#[derive(Clone, Copy)]
+pub struct Call<'a> {
+    pub site: &'a Site,
+    pub schema: &'a Schema,
+    pub intent: &'a Committed<Intent>,
+    /// The record before an update.
+    pub previous: Option<&'a Record>,
+    /// What the last `Pending` answer to this intent carried.
+    pub progress: Option<&'a Progress>,
+}
+
+pub enum Outcome {
+    /// The object's model, with its primary identifier; empty after a delete.
+    Done(Map),
+    /// Call again with this progress, after the delay.
+    Pending(Progress, Duration),
+    /// The call is over and did not succeed.
+    Failed(ProviderError),
+    /// The call may or may not have had its effect.
+    Unknown(ProviderError),
+}
+
+/// CloudFormation's handler error codes, as far as the engine tells them apart.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ErrorCode {
+    AlreadyExists,
+    NotFound,
+    NotUpdatable,
+    Throttling,
+    NetworkFailure,
+    ResourceConflict,
+    ServiceInternalError,
+    InvalidCredentials,
+    InvalidRequest,
+    InternalFailure,
+    /// The provider could not be reached or started, so the call was never made.
+    Unavailable,
+    Other(String),
+}
+
+impl ErrorCode {
+    pub fn parse(name: &str) -> Self {
+        use ErrorCode::*;
+        let known = [
+            AlreadyExists,
+            NotFound,
+            NotUpdatable,
+            Throttling,
+            NetworkFailure,
+            ResourceConflict,
+            ServiceInternalError,
+            InvalidCredentials,
+            InvalidRequest,
+            InternalFailure,
+        ];
+        known.into_iter().find(|code| code.to_string() == name).unwrap_or_else(|| Other(name.to_owned()))
+    }
+
+    pub fn is_retryable(&self) -> bool {
+        matches!(
+            self,
+            Self::Throttling | Self::NetworkFailure | Self::ResourceConflict | Self::ServiceInternalError
+        )
+    }
+}
+
+impl fmt::Display for ErrorCode {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Other(name) => out.write_str(name),
+            known => write!(out, "{known:?}"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message} ({code})")]
+pub struct ProviderError {
+    pub code: ErrorCode,
+    pub message: String,
+    /// The model of an object that a failed create left behind.
+    pub left_behind: Option<Map>,
+}
+
+impl ProviderError {
+    pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), left_behind: None }
+    }
+}
+
+impl From<Unrevealable> for ProviderError {
+    fn from(error: Unrevealable) -> Self {
+        Self::new(ErrorCode::Unavailable, error.to_string())
+    }
+}
+
+/// Makes objects of some types real. Values arrive with secrets still marked, and the engine
+/// conceals whatever an answer echoes of them.
+#[async_trait]
+pub trait Provider: Send + Sync {
+    /// Runs before a create's intent is recorded, and must have no effect. It may check that a name
+    /// is free, and returns the properties that it generates, such as a name.
+    async fn prepare(&self, _subject: Subject<'_>) -> Result<Map, ProviderError> {
+        Ok(Map::new())
+    }
+
+    async fn write(&self, call: Call<'_>) -> Outcome;
+
+    /// Finishes a call that may already have had its effect, never acting twice. By default the same
+    /// token is sent again. A provider that cannot tell answers `Unknown`.
+    async fn settle(&self, call: Call<'_>) -> Outcome {
+        self.write(call).await
+    }
+
+    /// The object's model as it is now, or `None` if it is gone.
+    async fn read(&self, subject: Subject<'_>) -> Result<Option<Map>, ProviderError>;
+
+    /// An attribute that the record lacks. `as_list` says that the template uses it as a list.
+    async fn attribute(
+        &self,
+        subject: Subject<'_>,
+        name: &str,
+        _as_list: bool,
+    ) -> Result<Option<Value>, ProviderError> {
+        Ok(self.read(subject).await?.and_then(|model| at_dotted(&model, name).cloned()))
+    }
+}

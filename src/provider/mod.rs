@@ -1,0 +1,6 @@
+//! Providers.
+
+mod contract;
+mod sandbox;
+
+pub use contract::*;

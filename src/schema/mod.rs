@@ -1,0 +1,3 @@
+//! Resource schemas.
+
+pub struct Schema;

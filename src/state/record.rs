@@ -1,0 +1,219 @@
+//! What the ledger knows of one object, and of a call that it means to make.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::value::{Map, Value, at_dotted};
+
+/// An object's own id. It survives moves; a replacement is another object.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ObjectId(pub Uuid);
+
+/// A `DeletionPolicy` or `UpdateReplacePolicy`, from the least to the most careful.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Policy {
+    #[default]
+    Delete,
+    Snapshot,
+    RetainExceptOnCreate,
+    Retain,
+}
+
+impl Policy {
+    pub fn retains(self) -> bool {
+        self >= Self::RetainExceptOnCreate
+    }
+}
+
+/// What a property's value was read from.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    Parameter(String),
+    Ref(ObjectId),
+    Attribute(ObjectId, String),
+}
+
+/// Enough to compare an object, and to delete it in the right order, with no template at hand.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Record {
+    pub object: ObjectId,
+    /// The first object that served this resource. It is passed on through replacements and moves.
+    pub lineage: ObjectId,
+    /// The logical id.
+    pub address: String,
+    #[serde(rename = "type")]
+    pub resource_type: String,
+    pub provider: String,
+    pub schema_digest: String,
+    pub properties: Map,
+    #[serde(skip_serializing_if = "is_default")]
+    pub metadata: Value,
+    /// By top-level property, or by `Metadata`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub origins: BTreeMap<String, BTreeSet<Origin>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub dependencies: BTreeSet<ObjectId>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub deletion_policy: Policy,
+    #[serde(skip_serializing_if = "is_default")]
+    pub replace_policy: Policy,
+    /// The primary identifier's values joined by `|`. Null until the object exists.
+    #[serde(skip_serializing_if = "is_default")]
+    pub physical_id: Value,
+    /// What `Ref` gives, where that is not the physical id.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reference: Option<Value>,
+    /// The primary identifier's values by property.
+    #[serde(skip_serializing_if = "is_default")]
+    pub identifier: Map,
+    /// What the provider reported beyond the properties.
+    #[serde(skip_serializing_if = "is_default")]
+    pub attributes: Map,
+    /// A failed update may have changed what no read shows, so the next plan updates it again.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unsure: bool,
+}
+
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+impl Record {
+    /// What `Ref` gives.
+    pub fn reference(&self) -> &Value {
+        self.reference.as_ref().unwrap_or(&self.physical_id)
+    }
+
+    /// What `Fn::GetAtt` gives, if the record holds it.
+    pub fn attribute(&self, name: &str) -> Option<&Value> {
+        at_dotted(&self.attributes, name).or_else(|| at_dotted(&self.properties, name))
+    }
+
+    /// Every value that could hold a secret.
+    pub fn values(&self) -> impl Iterator<Item = &Value> {
+        let maps = [&self.properties, &self.identifier, &self.attributes];
+        maps.into_iter()
+            .flat_map(Map::values)
+            .chain([&self.metadata, &self.physical_id])
+            .chain(&self.reference)
+    }
+}
+
+/// Whether an object serves its address.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Standing {
+    #[default]
+    Live,
+    /// Replaced, and awaiting clean-up under this policy. It can be restored until then.
+    Deposed(Policy),
+    /// Left behind by a failed create. It is only ever deleted.
+    Tainted,
+}
+
+/// The live object that another one takes the address from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Displaced {
+    pub object: ObjectId,
+    pub policy: Policy,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verb {
+    Create,
+    Update,
+    Delete,
+}
+
+/// A call that is about to be made. It holds all that is needed to make it again after a crash.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Intent {
+    /// The idempotency token.
+    pub token: Uuid,
+    pub verb: Verb,
+    /// The object as it should be afterwards or, for a delete, as it is.
+    pub record: Arc<Record>,
+    /// Properties that the provider chose before a create, such as a generated name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub generated: Map,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub displaces: Option<Displaced>,
+    /// A delete takes a snapshot first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub snapshot: bool,
+}
+
+/// How far a call has come. It is handed back to the provider with the next call.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    /// The provider's callback context: JSON text, always concealed. Null if there is none.
+    pub context: Value,
+    /// What is known of the object so far.
+    pub model: Map,
+}
+
+/// Where a stack's objects live.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Target {
+    #[default]
+    Live,
+    Sandbox,
+}
+
+/// A stack's identity, and the place that it is bound to.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Site {
+    pub stack_id: Uuid,
+    /// `NAME` or `ENV:NAME`.
+    pub stack: String,
+    pub target: Target,
+    pub account: Option<String>,
+    pub region: String,
+}
+
+impl Site {
+    /// The name without its environment, as `AWS::StackName` gives it.
+    pub fn short_name(&self) -> &str {
+        self.stack.split_once(':').map_or(&self.stack, |(_, name)| name)
+    }
+
+    /// Empty for a stack outside any environment.
+    pub fn environment(&self) -> &str {
+        self.stack.split_once(':').map_or("", |(environment, _)| environment)
+    }
+
+    /// All zeros for a stack that is bound to no account.
+    pub fn account_id(&self) -> &str {
+        self.account.as_deref().unwrap_or("000000000000")
+    }
+
+    pub fn partition(&self) -> &'static str {
+        match &self.region {
+            region if region.starts_with("cn-") => "aws-cn",
+            region if region.starts_with("us-gov-") => "aws-us-gov",
+            region if region.starts_with("eusc-") => "aws-eusc",
+            _ => "aws",
+        }
+    }
+
+    pub fn url_suffix(&self) -> &'static str {
+        match self.partition() {
+            "aws-cn" => "amazonaws.com.cn",
+            "aws-eusc" => "amazonaws.eu",
+            _ => "amazonaws.com",
+        }
+    }
+
+    /// What `AWS::StackId` gives.
+    pub fn stack_arn(&self) -> String {
+        let (partition, account, name) = (self.partition(), self.account_id(), self.short_name());
+        format!("arn:{partition}:cloudformation:{}:{account}:stack/{name}/{}", self.region, self.stack_id)
+    }
+}
