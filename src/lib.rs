@@ -1,5 +1,6 @@
 //! An event-sourced deployment engine for CloudFormation templates.
 
+mod ambient;
 mod eval;
 mod ledger;
 mod lookup;

@@ -1,5 +1,96 @@
-//! The ledger.
+//! Append, read, lease and project, on SQLite and Postgres.
 
+mod batch;
+mod chain;
 mod committed;
+mod error;
+mod journal;
+mod lease;
+mod location;
+mod migrate;
+mod read;
+mod sql;
+mod store;
 
+use std::sync::Arc;
+
+use tokio::sync::Mutex;
+
+pub use batch::Batch;
+pub use chain::{EventRow, Tip};
 pub use committed::Committed;
+pub use error::LedgerError;
+pub use journal::{Author, Journal, Observer};
+pub use location::Location;
+pub use migrate::FORMAT;
+pub use read::{DeploymentRow, StackSummary};
+pub use sql::{SqlRow, Tx};
+pub use store::{LeasedStore, Store};
+
+use crate::state::Cell;
+use sql::Connection;
+
+pub type Result<T, E = LedgerError> = std::result::Result<T, E>;
+
+/// A handle on one ledger. Clones share its connection, which is made again if it breaks.
+#[derive(Clone)]
+pub struct Ledger {
+    location: Arc<Location>,
+    connection: Arc<Mutex<Option<Connection>>>,
+}
+
+impl Ledger {
+    /// Opens a ledger, migrating an older one. None if there is no ledger; nothing is created.
+    pub async fn open(location: &Location) -> Result<Option<Self>> {
+        if location.is_missing_file() {
+            return Ok(None);
+        }
+        let ledger = Self::connect(location, false).await?;
+        match ledger.format().await? {
+            0 => return Ok(None),
+            FORMAT => {}
+            _ => drop(ledger.migrate().await?),
+        }
+        Ok(Some(ledger))
+    }
+
+    /// Opens a ledger, creating or migrating it. Also returns the format that it had: 0 if it is new.
+    pub async fn create(location: &Location) -> Result<(Self, i64)> {
+        let ledger = Self::connect(location, true).await?;
+        let found = match ledger.format().await? {
+            FORMAT => FORMAT,
+            _ => ledger.migrate().await?,
+        };
+        Ok((ledger, found))
+    }
+
+    async fn connect(location: &Location, create: bool) -> Result<Self> {
+        let connection = location.connect(create).await?;
+        Ok(Self { location: Arc::new(location.clone()), connection: Arc::new(Mutex::new(Some(connection))) })
+    }
+
+    pub fn location(&self) -> &Location {
+        &self.location
+    }
+
+    /// Runs one query on a snapshot.
+    pub async fn fetch(&self, sql: &str, parameters: Vec<Cell>) -> Result<Vec<SqlRow>> {
+        let mut tx = self.read().await?;
+        let rows = tx.fetch(sql, parameters).await?;
+        tx.commit().await.map(|()| rows)
+    }
+
+    /// Runs one statement durably, and returns how many rows it changed.
+    pub async fn execute(&self, sql: &str, parameters: Vec<Cell>) -> Result<u64> {
+        let mut tx = self.write().await?;
+        let changed = tx.execute(sql, parameters).await?;
+        tx.commit().await.map(|()| changed)
+    }
+
+    /// Closes the connection in good order, which lets SQLite fold its write-ahead log into the file.
+    pub async fn close(&self) {
+        if let Some(connection) = self.connection.lock().await.take() {
+            connection.close().await;
+        }
+    }
+}

@@ -1,5 +1,166 @@
 //! The event types, and the one fold from events to a stack's state.
 
+mod deployment;
+mod event;
+mod fold;
+mod project;
 mod record;
+mod rows;
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+pub use deployment::*;
+pub use event::*;
+pub use fold::Invalid;
+pub use project::identity_key;
 pub use record::*;
+pub use rows::{Cell, Row, RowChange, Table};
+
+use crate::value::Value;
+
+/// A stack as its events leave it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct State {
+    /// The last event folded in; 0 for a stack that does not exist yet.
+    pub seq: i64,
+    pub head: Head,
+    pub objects: Objects,
+    pub intents: BTreeMap<Uuid, OpenIntent>,
+}
+
+/// The part of a state that changes a few times a deployment, not with every step.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Head {
+    pub site: Site,
+    /// The newest deployment.
+    pub deployment: Option<Deployment>,
+    pub inputs: Option<Arc<Inputs>>,
+    /// The event that set the inputs.
+    pub inputs_seq: Option<i64>,
+    pub outputs: Outputs,
+    pub protection: Protection,
+    /// Each `kind/version` in the log, so that a reader learns of unknown ones without a replay.
+    pub kinds: BTreeMap<String, IfUnknown>,
+    /// How many objects are tracked between deployments: a check that no projection row is lost.
+    pub object_count: Option<usize>,
+}
+
+/// An object that the stack is answerable for.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tracked {
+    pub record: Arc<Record>,
+    pub standing: Standing,
+    /// The event that holds the record.
+    pub record_seq: i64,
+    /// The event that began this version, and its time.
+    pub since_seq: i64,
+    pub since: String,
+}
+
+/// A call whose outcome is not recorded.
+#[derive(Clone, Debug, PartialEq)]
+pub struct OpenIntent {
+    pub intent: Intent,
+    pub seq: i64,
+    pub deployment: Option<i64>,
+    pub progress: Option<(i64, Progress)>,
+    /// Why the last attempt to settle it could not tell what happened.
+    pub doubt: Option<String>,
+}
+
+/// The tracked objects, by id and, the live ones, by address.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Objects {
+    by_id: BTreeMap<ObjectId, Tracked>,
+    live: BTreeMap<String, ObjectId>,
+}
+
+impl Objects {
+    pub fn get(&self, object: ObjectId) -> Option<&Tracked> {
+        self.by_id.get(&object)
+    }
+
+    /// The object that serves an address.
+    pub fn at(&self, address: &str) -> Option<&Arc<Record>> {
+        self.live.get(address).and_then(|object| self.by_id.get(object)).map(|tracked| &tracked.record)
+    }
+
+    /// The live objects in address order.
+    pub fn live(&self) -> impl Iterator<Item = &Arc<Record>> {
+        self.live.values().filter_map(|object| self.by_id.get(object)).map(|tracked| &tracked.record)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Tracked> {
+        self.by_id.values()
+    }
+
+    pub fn len(&self) -> usize {
+        self.by_id.len()
+    }
+
+    pub fn insert(&mut self, tracked: Tracked) {
+        self.remove(tracked.record.object);
+        if tracked.standing == Standing::Live {
+            self.live.insert(tracked.record.address.clone(), tracked.record.object);
+        }
+        self.by_id.insert(tracked.record.object, tracked);
+    }
+
+    pub fn remove(&mut self, object: ObjectId) -> Option<Tracked> {
+        let tracked = self.by_id.remove(&object)?;
+        if self.live.get(&tracked.record.address) == Some(&object) {
+            self.live.remove(&tracked.record.address);
+        }
+        Some(tracked)
+    }
+}
+
+impl FromIterator<Tracked> for Objects {
+    fn from_iter<I: IntoIterator<Item = Tracked>>(all: I) -> Self {
+        let mut objects = Self::default();
+        all.into_iter().for_each(|tracked| objects.insert(tracked));
+        objects
+    }
+}
+
+impl State {
+    /// A stack with no events yet.
+    pub fn unborn(site: Site) -> Self {
+        Self { head: Head { site, ..Head::default() }, ..Self::default() }
+    }
+
+    pub fn exists(&self) -> bool {
+        self.seq > 0
+    }
+
+    /// The deployment that has begun and not finished, if there is one.
+    pub fn open_deployment(&self) -> Option<&Deployment> {
+        self.head.deployment.as_ref().filter(|deployment| deployment.finished_seq.is_none())
+    }
+
+    /// Whether a crash, an interruption or an unanswered call has left work to settle.
+    pub fn needs_recovery(&self) -> bool {
+        self.open_deployment().is_some() || !self.intents.is_empty()
+    }
+
+    /// The kinds in this stack's log that this version does not know, with what to do about each.
+    pub fn unknown_kinds(&self) -> impl Iterator<Item = (&str, IfUnknown)> {
+        let kinds = self.head.kinds.iter().map(|(kind, policy)| (kind.as_str(), *policy));
+        kinds.filter(|(kind, _)| !Event::is_known(kind))
+    }
+
+    /// Every value that could hold a secret.
+    pub fn values(&self) -> impl Iterator<Item = &Value> {
+        let intents = self.intents.values().flat_map(|open| {
+            open.intent.values().chain(open.progress.iter().flat_map(|(_, progress)| progress.values()))
+        });
+        (self.objects.all().flat_map(|tracked| tracked.record.values()))
+            .chain(intents)
+            .chain(self.head.inputs.iter().flat_map(|inputs| inputs.values()))
+            .chain(self.head.outputs.values().map(|output| &output.value))
+    }
+}

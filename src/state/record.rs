@@ -131,6 +131,16 @@ pub enum Verb {
     Delete,
 }
 
+impl Verb {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Create => "create",
+            Self::Update => "update",
+            Self::Delete => "delete",
+        }
+    }
+}
+
 /// A call that is about to be made. It holds all that is needed to make it again after a crash.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Intent {
@@ -149,6 +159,12 @@ pub struct Intent {
     pub snapshot: bool,
 }
 
+impl Intent {
+    pub fn values(&self) -> impl Iterator<Item = &Value> {
+        self.record.values().chain(self.generated.values())
+    }
+}
+
 /// How far a call has come. It is handed back to the provider with the next call.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Progress {
@@ -158,6 +174,12 @@ pub struct Progress {
     pub model: Map,
 }
 
+impl Progress {
+    pub fn values(&self) -> impl Iterator<Item = &Value> {
+        self.model.values().chain([&self.context])
+    }
+}
+
 /// Where a stack's objects live.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -165,6 +187,15 @@ pub enum Target {
     #[default]
     Live,
     Sandbox,
+}
+
+impl Target {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Live => "live",
+            Self::Sandbox => "sandbox",
+        }
+    }
 }
 
 /// A stack's identity, and the place that it is bound to.

@@ -1,0 +1,138 @@
+//! An event as a row of the log, and the hash that links it to the one before.
+
+use sha2::{Digest, Sha256};
+
+use super::{LedgerError, Result, SqlRow};
+use crate::cells;
+use crate::state::{Cell, Envelope, Event, IfUnknown, Row, Site};
+use crate::value::Value;
+
+/// The newest event of a stack. All empty before the first.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Tip {
+    pub seq: i64,
+    pub hash: String,
+    pub recorded_at: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct EventRow {
+    pub stack_id: String,
+    pub seq: i64,
+    pub stack: String,
+    pub deployment: Option<i64>,
+    pub kind: String,
+    pub version: i64,
+    pub if_unknown: String,
+    pub logical_id: Option<String>,
+    pub resource_type: Option<String>,
+    pub physical_id: Option<String>,
+    pub actor: String,
+    pub recorded_at: String,
+    pub payload: String,
+    pub hash: String,
+}
+
+impl EventRow {
+    pub const COLUMNS: &str = "stack_id, seq, stack, deployment, kind, version, if_unknown, logical_id, \
+        resource_type, physical_id, actor, recorded_at, payload, hash";
+
+    /// The row for a sealed event that follows the event with hash `previous`.
+    pub fn new(site: &Site, at: &Envelope, previous: &str) -> serde_json::Result<Self> {
+        let (kind, version, if_unknown) = at.event.label();
+        let subject = at.event.subject();
+        let mut row = Self {
+            stack_id: site.stack_id.to_string(),
+            seq: at.seq,
+            stack: site.stack.clone(),
+            deployment: at.deployment,
+            kind: kind.to_owned(),
+            version,
+            if_unknown: if_unknown.name().to_owned(),
+            logical_id: subject.map(|(address, ..)| address.to_owned()),
+            resource_type: subject.map(|(_, resource_type, _)| resource_type.to_owned()),
+            physical_id: subject.map(|(.., id)| id).filter(|id| **id != Value::Null).map(Value::to_string),
+            actor: at.actor.clone(),
+            recorded_at: at.recorded_at.clone(),
+            payload: at.event.payload()?,
+            hash: String::new(),
+        };
+        row.hash = row.hash_after(previous);
+        Ok(row)
+    }
+
+    pub fn read(row: &SqlRow) -> Result<Self> {
+        Ok(Self {
+            stack_id: row.get("stack_id")?,
+            seq: row.get("seq")?,
+            stack: row.get("stack")?,
+            deployment: row.get("deployment")?,
+            kind: row.get("kind")?,
+            version: row.get("version")?,
+            if_unknown: row.get("if_unknown")?,
+            logical_id: row.get("logical_id")?,
+            resource_type: row.get("resource_type")?,
+            physical_id: row.get("physical_id")?,
+            actor: row.get("actor")?,
+            recorded_at: row.get("recorded_at")?,
+            payload: row.get("payload")?,
+            hash: row.get("hash")?,
+        })
+    }
+
+    /// In the order of `COLUMNS`.
+    pub fn cells(&self) -> Row {
+        cells![
+            &self.stack_id,
+            self.seq,
+            &self.stack,
+            self.deployment,
+            &self.kind,
+            self.version,
+            &self.if_unknown,
+            &self.logical_id,
+            &self.resource_type,
+            &self.physical_id,
+            &self.actor,
+            &self.recorded_at,
+            &self.payload,
+            &self.hash,
+        ]
+    }
+
+    /// SHA-256 over the previous hash, then each other column as `LENGTH:TEXT`, or `-` for null.
+    pub fn hash_after(&self, previous: &str) -> String {
+        let mut hasher = Sha256::new_with_prefix(previous);
+        let mut columns = self.cells();
+        columns.pop();
+        for cell in columns {
+            let text = match cell {
+                Cell::Int(number) => number.map(|number| number.to_string()),
+                Cell::Text(text) => text,
+            };
+            match text {
+                Some(text) => {
+                    [&format!("{}:", text.len()), &text].iter().for_each(|part| hasher.update(part))
+                }
+                None => hasher.update("-"),
+            }
+        }
+        hex::encode(hasher.finalize())
+    }
+
+    pub fn invalid(&self, cause: impl ToString) -> LedgerError {
+        LedgerError::BadEvent { stack: self.stack.clone(), seq: self.seq, cause: cause.to_string() }
+    }
+
+    pub fn envelope(&self) -> Result<Envelope> {
+        let event =
+            Event::decode(&self.kind, self.version, IfUnknown::parse(&self.if_unknown), &self.payload);
+        Ok(Envelope {
+            seq: self.seq,
+            deployment: self.deployment,
+            actor: self.actor.clone(),
+            recorded_at: self.recorded_at.clone(),
+            event: event.map_err(|error| self.invalid(error))?,
+        })
+    }
+}

@@ -1,0 +1,77 @@
+//! What can go wrong with a ledger, in plain words.
+
+use crate::seal::SealError;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum LedgerError {
+    #[error("the ledger's address is not valid: {0}")]
+    BadAddress(String),
+    #[error("cannot open the ledger {location}: {cause}")]
+    Open { location: String, cause: String },
+    /// The connection broke, so a commit that was under way may or may not have happened.
+    #[error("lost the connection to the ledger: {0}")]
+    Disconnected(String),
+    #[error("the ledger's database is locked by another process: {0}")]
+    Locked(String),
+    #[error("the ledger's database refused: {0}")]
+    Database(String),
+    #[error(
+        "the ledger has format {found}, and this stackledger knows formats up to {known}; upgrade stackledger"
+    )]
+    Newer { found: i64, known: i64 },
+    #[error(
+        "the ledger's tables cannot be created or upgraded ({0}); ask the database's owner to run `stackledger migrate`"
+    )]
+    MigrationRefused(String),
+    #[error("this ledger was copied to {0} and no longer takes changes; use that one")]
+    Copied(String),
+    #[error("stack {stack} is busy: {holder} holds it; try again later, or pass --wait SECONDS")]
+    Busy { stack: String, holder: String },
+    #[error("another process has taken over stack {0}, so this one has stopped")]
+    Fenced(String),
+    #[error("stack {stack} holds events of a later stackledger ({kind}); upgrade stackledger")]
+    UnknownKind { stack: String, kind: String },
+    #[error("event {seq} of stack {stack} is not valid: {cause}")]
+    BadEvent { stack: String, seq: i64, cause: String },
+    #[error(
+        "the ledger is damaged: {0}; run `stackledger verify`, and `stackledger rebuild` if the log is whole"
+    )]
+    Damaged(String),
+    #[error(transparent)]
+    Seal(#[from] SealError),
+}
+
+impl From<sqlx::Error> for LedgerError {
+    fn from(error: sqlx::Error) -> Self {
+        let sqlx::Error::Database(refusal) = &error else {
+            return match error {
+                sqlx::Error::Io(cause) => Self::Disconnected(cause.to_string()),
+                sqlx::Error::Tls(_) | sqlx::Error::Protocol(_) => Self::Disconnected(error.to_string()),
+                sqlx::Error::ColumnDecode { .. } => Self::Damaged(error.to_string()),
+                other => Self::Database(other.to_string()),
+            };
+        };
+        let (code, message) = (refusal.code().unwrap_or_default(), refusal.message().to_owned());
+        if refusal.try_downcast_ref::<sqlx::sqlite::SqliteError>().is_some() {
+            const SQLITE_BUSY: u32 = 5;
+            let busy = code.parse::<u32>().is_ok_and(|extended| extended & 0xff == SQLITE_BUSY);
+            return if busy { Self::Locked(message) } else { Self::Database(message) };
+        }
+        // Connection exceptions, a server that is stopping or starting, and an idle transaction's end.
+        if code.starts_with("08") || code.starts_with("57P") || code == "25P03" {
+            Self::Disconnected(message)
+        } else {
+            Self::Database(message)
+        }
+    }
+}
+
+impl LedgerError {
+    /// The cause alone, for a message that gives its own context.
+    pub(super) fn cause(self) -> String {
+        match self {
+            Self::Disconnected(cause) | Self::Locked(cause) | Self::Database(cause) => cause,
+            other => other.to_string(),
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! A stack's writer: folds each event in at once, and commits those that are ready together.
+//!
+//! Events become durable in log order. So a step may start on its dependency's result before that is
+//! committed: by the time its own intent is durable, the result is too.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::sync::{Notify, watch};
+use tokio::task::JoinHandle;
+
+use super::{Batch, Committed, EventRow, LedgerError, Result, Store, Tip};
+use crate::ambient::Ambient;
+use crate::seal::Keyring;
+use crate::state::{Envelope, Event, Intent, State};
+use crate::value::Value;
+
+const HEARTBEAT: Duration = Duration::from_secs(1);
+
+/// Told of the events of each commit, once they are durable.
+pub type Observer = Arc<dyn Fn(&[(EventRow, Event)]) + Send + Sync>;
+
+/// Who appends, and with what.
+pub struct Author {
+    pub actor: String,
+    pub keys: Keyring,
+    pub ambient: Ambient,
+    pub observer: Observer,
+}
+
+pub struct Journal {
+    shared: Arc<Shared>,
+    committer: JoinHandle<()>,
+}
+
+struct Shared {
+    author: Author,
+    store: Box<dyn Store>,
+    draft: Mutex<Draft>,
+    work_waiting: Notify,
+    standing: watch::Sender<Durable>,
+}
+
+struct Draft {
+    state: State,
+    tip: Tip,
+    batch: Batch,
+    events: Vec<Event>,
+    closing: bool,
+}
+
+#[derive(Default)]
+struct Durable {
+    seq: i64,
+    /// Once set, nothing more is appended.
+    failure: Option<LedgerError>,
+    cancelled_by: Option<String>,
+}
+
+impl Journal {
+    /// `state` and `tip` must have been read while `store` held the lease.
+    pub fn new(store: Box<dyn Store>, state: State, tip: Tip, author: Author) -> Self {
+        let standing = watch::Sender::new(Durable { seq: tip.seq, ..Durable::default() });
+        let draft =
+            Mutex::new(Draft { state, tip, batch: Batch::default(), events: Vec::new(), closing: false });
+        let shared = Arc::new(Shared { author, store, draft, work_waiting: Notify::new(), standing });
+        Self { committer: tokio::spawn(commit_until_closed(shared.clone())), shared }
+    }
+
+    /// Reads the state, with every event recorded so far folded in.
+    pub fn with_state<T>(&self, read: impl FnOnce(&State) -> T) -> T {
+        read(&self.shared.draft().state)
+    }
+
+    /// Fails once an append has, or the lease is lost.
+    pub fn check(&self) -> Result<()> {
+        self.shared.standing.borrow().failure.clone().map_or(Ok(()), Err)
+    }
+
+    pub fn cancelled_by(&self) -> Option<String> {
+        self.shared.standing.borrow().cancelled_by.clone()
+    }
+
+    /// Stores a blob with the next event.
+    pub fn attach(&self, hash: String, body: String) {
+        self.shared.draft().batch.blobs.insert(hash, body);
+    }
+
+    /// Seals, vets and queues an event. Events recorded with no `await` between them commit together.
+    pub fn record(&self, deployment: Option<i64>, event: Event) -> Result<()> {
+        self.check()?;
+        let recorded = self.shared.append(deployment, event);
+        match &recorded {
+            Ok(()) => self.shared.work_waiting.notify_one(),
+            Err(error) => self.shared.fail(error.clone()),
+        }
+        recorded
+    }
+
+    /// Waits until everything recorded so far is durable.
+    pub async fn flush(&self) -> Result<()> {
+        let seq = self.shared.draft().tip.seq;
+        let mut standing = self.shared.standing.subscribe();
+        let _ = standing.wait_for(|durable| durable.seq >= seq || durable.failure.is_some()).await;
+        self.check()
+    }
+
+    /// Records an intent and waits for its commit.
+    pub async fn commit_intent(&self, deployment: i64, intent: Intent) -> Result<Committed<Intent>> {
+        self.record(Some(deployment), Event::Intent(intent.clone()))?;
+        self.flush().await.map(|()| Committed::new(intent))
+    }
+
+    /// The intents that the ledger holds open, oldest first.
+    pub async fn open_intents(&self) -> Result<Vec<Committed<Intent>>> {
+        let mut open = self.with_state(|state| state.intents.values().cloned().collect::<Vec<_>>());
+        self.flush().await?;
+        open.sort_by_key(|open| open.seq);
+        Ok(open.into_iter().map(|open| Committed::new(open.intent)).collect())
+    }
+
+    /// Commits what is queued and gives up the lease.
+    pub async fn close(mut self) -> Result<()> {
+        self.shared.draft().closing = true;
+        self.shared.work_waiting.notify_one();
+        let _ = (&mut self.committer).await;
+        if let Err(error) = self.shared.store.release().await {
+            tracing::debug!(%error, "the lease is left to run out");
+        }
+        self.check()
+    }
+}
+
+impl Drop for Journal {
+    fn drop(&mut self) {
+        self.committer.abort();
+    }
+}
+
+impl Shared {
+    fn draft(&self) -> MutexGuard<'_, Draft> {
+        self.draft.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn fail(&self, error: LedgerError) {
+        self.standing.send_modify(|durable| drop(durable.failure.get_or_insert(error)));
+    }
+
+    fn append(&self, deployment: Option<i64>, event: Event) -> Result<()> {
+        let Author { actor, keys, ambient, .. } = &self.author;
+        let values = event.values();
+        values.iter().try_for_each(|value| keys.seal(value))?;
+        let is_sealed = values.into_iter().any(Value::has_secret);
+
+        let mut draft = self.draft();
+        let Draft { state, tip, batch, events, .. } = &mut *draft;
+        // Times never run backwards within a stack, whichever host's clock wrote the event before.
+        let recorded_at = ambient.now().max(tip.recorded_at.clone());
+        let at = Envelope { seq: tip.seq + 1, deployment, actor: actor.clone(), recorded_at, event };
+        let row = EventRow::new(&state.head.site, &at, &tip.hash).map_err(|error| LedgerError::BadEvent {
+            stack: state.head.site.stack.clone(),
+            seq: at.seq,
+            cause: error.to_string(),
+        })?;
+        batch.project(state.apply(&at).map_err(|invalid| row.invalid(invalid))?);
+        if is_sealed || !batch.blobs.is_empty() {
+            batch.sealing_key = keys.key_in_use();
+        }
+        *tip = Tip { seq: at.seq, hash: row.hash.clone(), recorded_at: at.recorded_at };
+        batch.events.push(row);
+        events.push(at.event);
+        Ok(())
+    }
+}
+
+async fn commit_until_closed(shared: Arc<Shared>) {
+    loop {
+        let woken = tokio::time::timeout(HEARTBEAT, shared.work_waiting.notified()).await.is_ok();
+        // Every step that can run now adds its events first.
+        tokio::task::yield_now().await;
+        let (batch, events, seq, closing) = {
+            let mut draft = shared.draft();
+            (
+                std::mem::take(&mut draft.batch),
+                std::mem::take(&mut draft.events),
+                draft.tip.seq,
+                draft.closing,
+            )
+        };
+        if !(woken && events.is_empty()) {
+            match shared.store.commit(&batch).await {
+                Ok(cancelled_by) => {
+                    (shared.author.observer)(&batch.events.into_iter().zip(events).collect::<Vec<_>>());
+                    shared
+                        .standing
+                        .send_modify(|durable| (durable.seq, durable.cancelled_by) = (seq, cancelled_by));
+                }
+                Err(error) => return shared.fail(error),
+            }
+        }
+        if closing {
+            return;
+        }
+    }
+}

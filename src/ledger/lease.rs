@@ -1,0 +1,134 @@
+//! One writer a stack: a lease on the database's clock, with an epoch that fences earlier holders.
+
+use std::fs::{self, File};
+use std::path::PathBuf;
+
+use uuid::Uuid;
+
+use super::{Ledger, LedgerError, Result, SqlRow, Tx};
+use crate::cells;
+
+/// How long a lease outlives its holder's last sign of life.
+const LEASE_MS: i64 = 12_000;
+
+pub struct Lease {
+    pub stack: String,
+    epoch: i64,
+    _presence: Option<Presence>,
+}
+
+/// A locked file that the operating system unlocks when this process dies, however it dies. Its name
+/// is the lease's random token, so finding it also proves that the holder was on this host.
+struct Presence {
+    path: PathBuf,
+    _lock: File,
+}
+
+impl Presence {
+    fn path(token: Uuid) -> PathBuf {
+        std::env::temp_dir().join(format!("stackledger-{token}.lock"))
+    }
+
+    /// None if there is nowhere to put the file; the lease then runs out by the clock alone.
+    fn announce(token: Uuid) -> Option<Self> {
+        let path = Self::path(token);
+        let lock = File::create_new(&path).ok()?;
+        if lock.lock().is_err() {
+            // Left there unlocked, it would tell others that this process is dead.
+            let _ = fs::remove_file(&path);
+            return None;
+        }
+        Some(Self { path, _lock: lock })
+    }
+
+    fn proves_dead(token: Uuid) -> bool {
+        File::open(Self::path(token)).is_ok_and(|file| file.try_lock_shared().is_ok())
+    }
+}
+
+impl Drop for Presence {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.path);
+    }
+}
+
+/// The holder of a lease row, unless its time has run out or it is known to be dead.
+fn living_holder(row: &SqlRow) -> Result<Option<String>> {
+    let expired = row.get::<i64>("remaining")? <= 0;
+    let dead = || Ok::<_, LedgerError>(row.get::<&str>("token")?.parse().is_ok_and(Presence::proves_dead));
+    if expired || dead()? { Ok(None) } else { row.get("holder").map(Some) }
+}
+
+fn select_leases(tx: &Tx) -> String {
+    format!("SELECT stack, epoch, token, holder, expires_at - {} AS remaining FROM leases", tx.now())
+}
+
+impl Lease {
+    /// Extends the lease in a transaction, which on Postgres also locks its row until the commit.
+    /// Returns who has asked the holder to stop, if anyone has.
+    pub async fn renew(&self, tx: &mut Tx) -> Result<Option<String>> {
+        let renew = format!(
+            "UPDATE leases SET expires_at = {} + {LEASE_MS} WHERE stack = $1 AND epoch = $2 RETURNING cancelled_by",
+            tx.now()
+        );
+        let row = tx.fetch_first(&renew, cells![&self.stack, self.epoch]).await?;
+        row.ok_or_else(|| LedgerError::Fenced(self.stack.clone()))?.get("cancelled_by")
+    }
+
+    pub async fn release(&self, ledger: &Ledger) -> Result<()> {
+        let release = "UPDATE leases SET expires_at = 0 WHERE stack = $1 AND epoch = $2";
+        ledger.execute(release, cells![&self.stack, self.epoch]).await.map(drop)
+    }
+}
+
+impl Ledger {
+    /// Takes a stack's lease, or says who has it.
+    pub(super) async fn acquire(&self, stack: &str, holder: &str) -> Result<Lease> {
+        let token = Uuid::new_v4();
+        let presence = Presence::announce(token);
+        let mut tx = self.write().await?;
+        // The no-op update locks the row, whether or not it was there.
+        let claim = "INSERT INTO leases (stack, epoch, token, holder, expires_at) VALUES ($1, 0, '', '', 0) \
+                     ON CONFLICT (stack) DO UPDATE SET epoch = leases.epoch";
+        tx.execute(claim, cells![stack]).await?;
+        let copied =
+            tx.fetch_first("SELECT copied_to FROM ledger WHERE copied_to IS NOT NULL", cells![]).await?;
+        if let Some(row) = copied {
+            return Err(LedgerError::Copied(row.get("copied_to")?));
+        }
+        let row = tx.fetch_first(&format!("{} WHERE stack = $1", select_leases(&tx)), cells![stack]).await?;
+        let row = row.ok_or_else(|| LedgerError::Fenced(stack.to_owned()))?;
+        if let Some(holder) = living_holder(&row)? {
+            tx.commit().await?;
+            return Err(LedgerError::Busy { stack: stack.to_owned(), holder });
+        }
+        let epoch = row.get::<i64>("epoch")? + 1;
+        let take = format!(
+            "UPDATE leases SET epoch = $2, token = $3, holder = $4, expires_at = {} + {LEASE_MS}, cancelled_by = NULL \
+             WHERE stack = $1",
+            tx.now()
+        );
+        tx.execute(&take, cells![stack, epoch, token, holder]).await?;
+        tx.commit().await?;
+        if let Ok(earlier) = row.get::<&str>("token")?.parse() {
+            let _ = fs::remove_file(Presence::path(earlier));
+        }
+        Ok(Lease { stack: stack.to_owned(), epoch, _presence: presence })
+    }
+
+    /// The stacks that a living process holds.
+    pub async fn held_stacks(&self) -> Result<Vec<String>> {
+        let mut tx = self.read().await?;
+        let rows = tx.fetch(&format!("{} WHERE expires_at > 0", select_leases(&tx)), cells![]).await?;
+        tx.commit().await?;
+        let held = rows.iter().map(|row| living_holder(row)?.map(|_| row.get("stack")).transpose());
+        held.filter_map(Result::transpose).collect()
+    }
+
+    /// Asks a stack's holder to stop and undo. It hears at its next heartbeat.
+    pub async fn request_cancel(&self, stack: &str, actor: &str) -> Result<()> {
+        self.execute("UPDATE leases SET cancelled_by = $2 WHERE stack = $1", cells![stack, actor])
+            .await
+            .map(drop)
+    }
+}

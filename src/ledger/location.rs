@@ -1,0 +1,105 @@
+//! Where a ledger is, and how to connect to it.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use sqlx::ConnectOptions;
+use sqlx::postgres::PgConnectOptions;
+use sqlx::sqlite::{SqliteConnectOptions, SqliteSynchronous};
+
+use super::sql::Connection;
+use super::{LedgerError, Result};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// SQLite has one writer at a time, whatever the stack.
+const SQLITE_PATIENCE: Duration = Duration::from_secs(30);
+
+#[derive(Clone)]
+pub enum Location {
+    Sqlite(PathBuf),
+    Postgres(Box<PgConnectOptions>),
+    /// Lives for as long as a connection to it does.
+    #[cfg(test)]
+    Memory(String),
+}
+
+impl Location {
+    /// Takes a path or a `postgres://` URL. An error never repeats the URL, which may hold a password.
+    pub fn parse(address: &str) -> Result<Self> {
+        let bad = |why: &str| LedgerError::BadAddress(why.to_owned());
+        match address.trim_start().split_once("://") {
+            Some((scheme, _)) if ["postgres", "postgresql"].contains(&scheme.to_lowercase().as_str()) => {
+                let options: PgConnectOptions = address.parse().map_err(|_| {
+                    bad("expected postgres://USER:PASSWORD@HOST:PORT/DATABASE?sslmode=MODE, \
+                         with special characters percent-encoded")
+                })?;
+                // PgBouncer refuses the start-up parameter extra_float_digits.
+                let options = options.extra_float_digits(None).application_name("stackledger");
+                Ok(Self::Postgres(Box::new(options.statement_cache_capacity(0).disable_statement_logging())))
+            }
+            Some(_) => Err(bad("expected the path of a SQLite file, or a postgres:// URL")),
+            None if address.contains("password=") => Err(bad("give a Postgres ledger as a postgres:// URL")),
+            None if ["", ":memory:"].contains(&address.trim()) => Err(bad("a ledger must be a file")),
+            // SQLite would read a name that starts with `file:` as a URI.
+            None if address.starts_with("file:") => Ok(Self::Sqlite(Path::new(".").join(address))),
+            None => Ok(Self::Sqlite(address.into())),
+        }
+    }
+
+    pub fn file(&self) -> Option<&Path> {
+        match self {
+            Self::Sqlite(path) => Some(path),
+            _ => None,
+        }
+    }
+
+    pub fn is_postgres(&self) -> bool {
+        matches!(self, Self::Postgres(_))
+    }
+
+    pub(super) fn is_missing_file(&self) -> bool {
+        self.file().is_some_and(|path| matches!(path.try_exists(), Ok(false)))
+    }
+
+    pub(super) fn cannot_open(&self, error: LedgerError) -> LedgerError {
+        LedgerError::Open { location: self.to_string(), cause: error.cause() }
+    }
+
+    pub(super) async fn connect(&self, create: bool) -> Result<Connection> {
+        let sqlite = SqliteConnectOptions::new()
+            .create_if_missing(create)
+            .synchronous(SqliteSynchronous::Full)
+            .pragma("fullfsync", "ON")
+            .busy_timeout(SQLITE_PATIENCE)
+            .row_buffer_size(1024)
+            .disable_statement_logging();
+        let connected = match self {
+            Self::Sqlite(path) => sqlite.filename(path).connect().await.map(Connection::Sqlite),
+            #[cfg(test)]
+            Self::Memory(name) => {
+                sqlite.filename(format!("/{name}")).vfs("memdb").connect().await.map(Connection::Sqlite)
+            }
+            Self::Postgres(options) => match tokio::time::timeout(CONNECT_TIMEOUT, options.connect()).await {
+                Ok(connected) => connected.map(Connection::Postgres),
+                Err(_) => Err(sqlx::Error::Io(std::io::ErrorKind::TimedOut.into())),
+            },
+        };
+        connected.map_err(|error| self.cannot_open(error.into()))
+    }
+}
+
+/// Never shows a password.
+impl fmt::Display for Location {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Sqlite(path) => write!(out, "{}", path.display()),
+            Self::Postgres(options) => {
+                let (user, host, port) = (options.get_username(), options.get_host(), options.get_port());
+                write!(out, "postgres://{user}@{host}:{port}/{}", options.get_database().unwrap_or_default())
+            }
+            #[cfg(test)]
+            Self::Memory(name) => out.write_str(name),
+        }
+    }
+}

@@ -1,0 +1,319 @@
+//! Reads a stack: its current state from the projections, and its past from the log.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use super::{EventRow, Ledger, LedgerError, Result, SqlRow, Tip, Tx};
+use crate::cells;
+use crate::state::{Cell, Event, Head, IfUnknown, Objects, OpenIntent, Site, State, Target, Tracked};
+use crate::value::from_stored;
+
+const EVENTS_A_PAGE: i64 = 2000;
+
+/// Selects the stacks (as `s`) whose objects and exports share a namespace with a site's. Takes `$1` to `$4`.
+const SAME_PLACE: &str = "s.target = $1 AND coalesce(s.account, '') = $2 AND s.region = $3 AND (s.target = 'live' OR s.environment = $4)";
+
+fn place(site: &Site) -> Vec<Cell> {
+    cells![site.target.name(), site.account.as_deref().unwrap_or_default(), &site.region, site.environment()]
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct DeploymentRow {
+    pub stack: String,
+    pub number: i64,
+    pub operation: String,
+    pub status: String,
+    pub actor: String,
+    pub message: Option<String>,
+    pub started_at: String,
+    pub finished_at: Option<String>,
+    pub restores: Option<i64>,
+    pub error: Option<String>,
+    #[serde(skip)]
+    pub finished_seq: Option<i64>,
+    #[serde(skip)]
+    pub inputs_seq: Option<i64>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct StackSummary {
+    pub stack: String,
+    pub status: String,
+    pub deployment: i64,
+    pub operation: String,
+    pub target: String,
+    pub region: String,
+    pub resources: i64,
+    pub protected: bool,
+    pub frozen: bool,
+    pub updated_at: String,
+}
+
+fn damaged(what: &str, error: impl std::fmt::Display) -> LedgerError {
+    LedgerError::Damaged(format!("{what} cannot be read ({error})"))
+}
+
+/// The event in a row that has `kind`, `version` and `payload`.
+fn event_in(row: &SqlRow) -> Result<Event> {
+    Event::decode(row.get("kind")?, row.get("version")?, IfUnknown::Refuse, row.get("payload")?)
+        .map_err(|error| damaged("an event", error))
+}
+
+async fn event_at(tx: &mut Tx, stack_id: &str, seq: i64) -> Result<Event> {
+    let find = "SELECT kind, version, payload FROM events WHERE stack_id = $1 AND seq = $2";
+    let row = tx.fetch_first(find, cells![stack_id, seq]).await?;
+    event_in(&row.ok_or_else(|| LedgerError::Damaged(format!("event {seq} is missing")))?)
+}
+
+/// The versions that `condition` picks, each with its record from the log.
+async fn versions(tx: &mut Tx, condition: &str, parameters: Vec<Cell>) -> Result<Vec<Tracked>> {
+    let select = format!(
+        "SELECT v.from_seq, v.record_seq, v.standing, v.valid_from, e.kind, e.version, e.payload FROM versions v \
+         LEFT JOIN events e ON e.stack_id = v.stack_id AND e.seq = v.record_seq WHERE v.stack_id = $1 AND {condition}"
+    );
+    let tracked = |row: SqlRow| {
+        let (Event::Added(placed) | Event::Modified(placed) | Event::Moved(placed)) = event_in(&row)? else {
+            return Err(LedgerError::Damaged("a resource has no record".into()));
+        };
+        Ok(Tracked {
+            record: placed.record,
+            standing: from_stored(row.get("standing")?).map_err(|error| damaged("a resource", error))?,
+            record_seq: row.get("record_seq")?,
+            since_seq: row.get("from_seq")?,
+            since: row.get("valid_from")?,
+        })
+    };
+    tx.fetch(&select, parameters).await?.into_iter().map(tracked).collect()
+}
+
+async fn open_intents(tx: &mut Tx, stack_id: &str) -> Result<Vec<OpenIntent>> {
+    let select = "SELECT i.seq, i.progress_seq, i.doubt, e.deployment, e.kind, e.version, e.payload FROM intents i \
+                  LEFT JOIN events e ON e.stack_id = i.stack_id AND e.seq = i.seq WHERE i.stack_id = $1";
+    let mut open = Vec::new();
+    for row in tx.fetch(select, cells![stack_id]).await? {
+        let Event::Intent(intent) = event_in(&row)? else {
+            return Err(LedgerError::Damaged("an open intent has no event".into()));
+        };
+        let mut progress = None;
+        if let Some(seq) = row.get("progress_seq")?
+            && let Event::Progress(progressed) = event_at(tx, stack_id, seq).await?
+        {
+            progress = Some((seq, progressed.progress));
+        }
+        let (seq, deployment, doubt) = (row.get("seq")?, row.get("deployment")?, row.get("doubt")?);
+        open.push(OpenIntent { intent, seq, deployment, progress, doubt });
+    }
+    Ok(open)
+}
+
+/// The log decides whether a stack exists, so that a lost projection cannot pass for a new stack.
+async fn stack_id(tx: &mut Tx, stack: &str) -> Result<Option<String>> {
+    let row =
+        tx.fetch_first("SELECT stack_id FROM events WHERE stack = $1 AND seq = 1", cells![stack]).await?;
+    row.map(|row| row.get("stack_id")).transpose()
+}
+
+async fn load(tx: &mut Tx, stack: &str) -> Result<Option<(State, Tip)>> {
+    let Some(id) = stack_id(tx, stack).await? else { return Ok(None) };
+    let select = "SELECT s.head, e.seq, e.hash, e.recorded_at FROM stacks s, events e WHERE s.stack_id = $1 \
+                  AND e.stack_id = $1 AND e.seq = (SELECT max(seq) FROM events WHERE stack_id = $1)";
+    let incomplete = || LedgerError::Damaged(format!("the projections of stack {stack} are incomplete"));
+    let row = tx.fetch_first(select, cells![&id]).await?.ok_or_else(incomplete)?;
+    let head: Head = from_stored(row.get("head")?).map_err(|error| damaged("a stack's summary", error))?;
+    let tip = Tip { seq: row.get("seq")?, hash: row.get("hash")?, recorded_at: row.get("recorded_at")? };
+    let mut state = State { seq: tip.seq, head, ..State::default() };
+    if let Some((kind, _)) = state.unknown_kinds().find(|(_, policy)| *policy == IfUnknown::Refuse) {
+        return Err(LedgerError::UnknownKind { stack: stack.to_owned(), kind: kind.to_owned() });
+    }
+    state.objects = versions(tx, "v.to_seq IS NULL", cells![&id]).await?.into_iter().collect();
+    state.intents = open_intents(tx, &id).await?.into_iter().map(|open| (open.intent.token, open)).collect();
+    if state.head.object_count.is_some_and(|count| count != state.objects.len()) {
+        return Err(incomplete());
+    }
+    Ok(Some((state, tip)))
+}
+
+impl Ledger {
+    /// A stack's current state. The cost does not depend on the length of its history.
+    pub async fn load(&self, stack: &str) -> Result<Option<(State, Tip)>> {
+        let mut tx = self.read().await?;
+        let loaded = load(&mut tx, stack).await?;
+        tx.commit().await.map(|()| loaded)
+    }
+
+    pub async fn stack_id(&self, stack: &str) -> Result<Option<String>> {
+        let mut tx = self.read().await?;
+        let id = stack_id(&mut tx, stack).await?;
+        tx.commit().await.map(|()| id)
+    }
+
+    pub async fn id(&self) -> Result<String> {
+        let rows = self.fetch("SELECT id FROM ledger", cells![]).await?;
+        rows.first().ok_or_else(|| LedgerError::Damaged("the table `ledger` is empty".into()))?.get("id")
+    }
+
+    /// The objects that were tracked just after an event.
+    pub async fn objects_at(&self, stack_id: &str, seq: i64) -> Result<Objects> {
+        let mut tx = self.read().await?;
+        let mut held =
+            versions(&mut tx, "v.to_seq IS NULL AND v.from_seq + 0 <= $2", cells![stack_id, seq]).await?;
+        held.extend(
+            versions(&mut tx, "v.to_seq > $2 AND v.from_seq + 0 <= $2", cells![stack_id, seq]).await?,
+        );
+        tx.commit().await.map(|()| held.into_iter().collect())
+    }
+
+    pub async fn event_at(&self, stack_id: &str, seq: i64) -> Result<Event> {
+        let mut tx = self.read().await?;
+        let event = event_at(&mut tx, stack_id, seq).await?;
+        tx.commit().await.map(|()| event)
+    }
+
+    /// The next page of a stack's log; empty at its end.
+    pub async fn events_after(&self, stack_id: &str, seq: i64) -> Result<Vec<EventRow>> {
+        let columns = EventRow::COLUMNS;
+        let select =
+            format!("SELECT {columns} FROM events WHERE stack_id = $1 AND seq > $2 ORDER BY seq LIMIT $3");
+        self.fetch(&select, cells![stack_id, seq, EVENTS_A_PAGE]).await?.iter().map(EventRow::read).collect()
+    }
+
+    /// Folds a stack's log for as long as `wanted` accepts its events.
+    pub async fn replay(&self, stack_id: &str, wanted: impl Fn(&EventRow) -> bool) -> Result<State> {
+        let mut state = State::default();
+        loop {
+            let page = self.events_after(stack_id, state.seq).await?;
+            for row in page.iter().take_while(|row| wanted(row)) {
+                state.apply(&row.envelope()?).map_err(|invalid| row.invalid(invalid))?;
+            }
+            if page.last().is_none_or(|last| last.seq != state.seq) {
+                return Ok(state);
+            }
+        }
+    }
+
+    pub async fn blob(&self, hash: &str) -> Result<String> {
+        let rows = self.fetch("SELECT body FROM blobs WHERE hash = $1", cells![hash]).await?;
+        let body: Option<String> = rows.first().map(|row| row.get("body")).transpose()?;
+        body.filter(|body| crate::seal::sha256(body) == hash)
+            .ok_or_else(|| LedgerError::Damaged(format!("the stored file {hash} is missing or altered")))
+    }
+
+    /// The deployments (as `d`, of stacks `s`) that `rest` picks: a WHERE clause, an order and a limit.
+    pub async fn deployments(&self, rest: &str, parameters: Vec<Cell>) -> Result<Vec<DeploymentRow>> {
+        let select =
+            format!("SELECT s.stack, d.* FROM deployments d JOIN stacks s ON s.stack_id = d.stack_id {rest}");
+        let held = self.held_stacks().await?;
+        let rows = self.fetch(&select, parameters).await?;
+        let mut deployments = Vec::with_capacity(rows.len());
+        for row in &rows {
+            deployments.push(DeploymentRow {
+                stack: row.get("stack")?,
+                number: row.get("number")?,
+                operation: row.get("operation")?,
+                status: self.observed_status(row.get("stack")?, row.get("status")?, &held).await?,
+                actor: row.get("actor")?,
+                message: row.get("message")?,
+                started_at: row.get("started_at")?,
+                finished_at: row.get("finished_at")?,
+                restores: row.get("restores")?,
+                error: row.get("error")?,
+                finished_seq: row.get("finished_seq")?,
+                inputs_seq: row.get("inputs_seq")?,
+            });
+        }
+        Ok(deployments)
+    }
+
+    /// A killed process cannot record its end, so a deployment that runs with no holder is interrupted.
+    /// `held` was read before the status and is read again after it, so that neither a deployment's start
+    /// nor its end can fall in between.
+    pub async fn observed_status(&self, stack: &str, recorded: &str, held: &[String]) -> Result<String> {
+        let holds = |held: &[String]| held.iter().any(|name| name == stack);
+        let abandoned = recorded == "running" && !holds(held) && !holds(&self.held_stacks().await?);
+        Ok(if abandoned { "interrupted" } else { recorded }.to_owned())
+    }
+
+    pub async fn deployment(&self, stack_id: &str, number: i64) -> Result<Option<DeploymentRow>> {
+        Ok(self.deployments("WHERE d.stack_id = $1 AND d.number = $2", cells![stack_id, number]).await?.pop())
+    }
+
+    pub async fn stacks(&self) -> Result<Vec<StackSummary>> {
+        let select = "SELECT s.stack, s.target, s.region, s.protected, s.frozen, d.number, d.operation, d.status, \
+                      coalesce(d.finished_at, d.started_at) AS updated_at, \
+                      (SELECT count(*) FROM versions v WHERE v.stack_id = s.stack_id AND v.to_seq IS NULL) AS resources \
+                      FROM stacks s JOIN deployments d ON d.stack_id = s.stack_id \
+                      AND d.number = (SELECT max(number) FROM deployments WHERE stack_id = s.stack_id) ORDER BY s.stack";
+        let held = self.held_stacks().await?;
+        let mut stacks = Vec::new();
+        for row in self.fetch(select, cells![]).await? {
+            stacks.push(StackSummary {
+                stack: row.get("stack")?,
+                status: self.observed_status(row.get("stack")?, row.get("status")?, &held).await?,
+                deployment: row.get("number")?,
+                operation: row.get("operation")?,
+                target: row.get("target")?,
+                region: row.get("region")?,
+                resources: row.get("resources")?,
+                protected: row.get::<i64>("protected")? != 0,
+                frozen: row.get::<i64>("frozen")? != 0,
+                updated_at: row.get("updated_at")?,
+            });
+        }
+        Ok(stacks)
+    }
+
+    /// The address that each resource moved since an event had then, by lineage.
+    pub async fn addresses_before_moves(&self, stack_id: &str, seq: i64) -> Result<BTreeMap<String, String>> {
+        let select = "SELECT lineage, moved_from FROM changes \
+                      WHERE stack_id = $1 AND seq > $2 AND moved_from IS NOT NULL ORDER BY seq DESC";
+        let rows = self.fetch(select, cells![stack_id, seq]).await?;
+        rows.iter().map(|row| Ok((row.get("lineage")?, row.get("moved_from")?))).collect()
+    }
+
+    /// Which of these objects another stack in the same place holds, as `STACK/ID` by identity key.
+    pub async fn other_owners(&self, site: &Site, identities: &[String]) -> Result<BTreeMap<String, String>> {
+        let mut owners = BTreeMap::new();
+        for chunk in identities.chunks(100) {
+            let list: Vec<String> = (6..6 + chunk.len()).map(|number| format!("${number}")).collect();
+            let select = format!(
+                "SELECT v.identity_key, s.stack, v.logical_id FROM versions v CROSS JOIN stacks s \
+                 WHERE s.stack_id = v.stack_id AND {SAME_PLACE} AND s.stack_id <> $5 AND v.to_seq IS NULL \
+                 AND v.deposed = 0 AND v.identity_key IN ({})",
+                list.join(", ")
+            );
+            let parameters =
+                [place(site), cells![site.stack_id], chunk.iter().map(Cell::from).collect()].concat();
+            for row in self.fetch(&select, parameters).await? {
+                let owner = format!("{}/{}", row.get::<&str>("stack")?, row.get::<&str>("logical_id")?);
+                owners.insert(row.get("identity_key")?, owner);
+            }
+        }
+        Ok(owners)
+    }
+
+    /// The stack in the same place that exports a name, and the output that it exports.
+    pub async fn exporter(&self, site: &Site, export_name: &str) -> Result<Option<(String, String)>> {
+        let select = format!(
+            "SELECT s.stack, o.name FROM outputs o JOIN stacks s ON s.stack_id = o.stack_id \
+             WHERE {SAME_PLACE} AND o.export_name = $5"
+        );
+        let rows = self.fetch(&select, [place(site), cells![export_name]].concat()).await?;
+        rows.first().map(|row| Ok((row.get("stack")?, row.get("name")?))).transpose()
+    }
+
+    /// A stack's head alone, if the stack exists with this target.
+    pub async fn head(&self, stack: &str, target: Target) -> Result<Option<Head>> {
+        let rows = self
+            .fetch("SELECT head FROM stacks WHERE stack = $1 AND target = $2", cells![stack, target.name()])
+            .await?;
+        rows.first()
+            .map(|row| from_stored(row.get("head")?).map_err(|error| damaged("a stack's summary", error)))
+            .transpose()
+    }
+
+    /// The ids of the keys that have sealed values here, or were added by `key rotate`.
+    pub async fn sealing_keys(&self) -> Result<BTreeSet<String>> {
+        self.fetch("SELECT id FROM sealing_keys", cells![]).await?.iter().map(|row| row.get("id")).collect()
+    }
+}

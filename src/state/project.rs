@@ -1,0 +1,170 @@
+//! How each part of a state looks as projection rows.
+
+use std::collections::BTreeSet;
+
+use chrono::DateTime;
+
+use super::{
+    Deployment, Envelope, Failure, Gone, Head, OpenIntent, Outputs, Record, Row, RowChange, Standing, Table,
+    Tracked,
+};
+use crate::cells;
+use crate::seal::sha256;
+use crate::value::{Map, Value, leaves, masked_map};
+
+fn put(table: Table, key: Row, values: Row) -> RowChange {
+    RowChange { table, key, values: Some(values) }
+}
+
+pub fn stack(head: &Head) -> serde_json::Result<RowChange> {
+    let (site, guard) = (&head.site, head.protection);
+    let values = cells![
+        &site.stack,
+        site.environment(),
+        site.target.name(),
+        &site.account,
+        &site.region,
+        guard.protected,
+        guard.frozen,
+        serde_json::to_string(head)?,
+    ];
+    Ok(put(Table::Stacks, Vec::new(), values))
+}
+
+pub fn deployment(deployment: &Deployment, inputs_seq: Option<i64>) -> RowChange {
+    let about = &deployment.provenance;
+    let time = |text: &str| DateTime::parse_from_rfc3339(text).ok();
+    let span = deployment.finished_at.as_deref().and_then(time).zip(time(&deployment.started_at));
+    let values = cells![
+        deployment.operation.name(),
+        deployment.status.name(),
+        &deployment.actor,
+        &about.message,
+        &about.approver,
+        &about.ticket,
+        &about.git_commit,
+        about.git_dirty.map(i64::from),
+        &about.pull_request,
+        &about.run_url,
+        &about.aws_caller,
+        &about.plan_digest,
+        Some(about.overrides.join(" ")).filter(|flags| !flags.is_empty()),
+        deployment.restores,
+        &deployment.error,
+        deployment.started_seq,
+        deployment.finished_seq,
+        inputs_seq,
+        &deployment.started_at,
+        &deployment.finished_at,
+        span.map(|(end, start)| (end - start).num_milliseconds()),
+    ];
+    put(Table::Deployments, cells![deployment.number], values)
+}
+
+fn shown(value: &Value) -> Option<String> {
+    (*value != Value::Null).then(|| value.to_string())
+}
+
+/// `about` describes the object whichever of the five kinds the event is.
+pub fn change(at: &Envelope, about: &Gone, moved_from: Option<&str>) -> RowChange {
+    let values = cells![
+        at.deployment,
+        at.event.label().0,
+        about.object.0,
+        about.lineage.0,
+        &about.address,
+        &about.resource_type,
+        shown(&about.physical_id),
+        about.reason.map(|reason| reason.name().to_owned()),
+        moved_from.map(str::to_owned),
+        &at.actor,
+        &at.recorded_at,
+    ];
+    put(Table::Changes, cells![at.seq], values)
+}
+
+/// Secrets are told apart by their digests alone, so that a replay with no key gives the same rows.
+fn stored_alike(old: &Value, new: &Value) -> bool {
+    match (old, new) {
+        (Value::Secret(old), Value::Secret(new)) => old.sealed() == new.sealed(),
+        (Value::Secret(_), _) | (_, Value::Secret(_)) => false,
+        _ => old.shown() == new.shown(),
+    }
+}
+
+pub fn property_changes(seq: i64, before: &Map, after: &Map, rows: &mut Vec<RowChange>) {
+    let (before, after) = (leaves(before), leaves(after));
+    let paths: BTreeSet<&String> = before.keys().chain(after.keys()).collect();
+    let pairs = paths.into_iter().map(|path| (path, before.get(path), after.get(path)));
+    let changed =
+        pairs.filter(|(_, old, new)| !old.zip(*new).is_some_and(|(old, new)| stored_alike(old, new)));
+    rows.extend((0_i64..).zip(changed).map(|(ordinal, (path, old, new))| {
+        let values = cells![path, old.map(ToString::to_string), new.map(ToString::to_string)];
+        put(Table::PropertyChanges, cells![seq, ordinal], values)
+    }));
+}
+
+pub fn failure(at: &Envelope, failure: &Failure) -> RowChange {
+    let values = cells![
+        at.deployment,
+        failure.object.map(|object| object.0.to_string()),
+        &failure.address,
+        &failure.resource_type,
+        &failure.code,
+        &failure.message,
+        failure.in_doubt,
+        &at.actor,
+        &at.recorded_at,
+    ];
+    put(Table::Failures, cells![at.seq], values)
+}
+
+/// A short key that two records share if they name the same object. A custom resource has none: its
+/// id is whatever its code answers, and often the same for all.
+pub fn identity_key(record: &Record) -> Option<String> {
+    let kind = &record.resource_type;
+    if kind.starts_with("Custom::") || kind == "AWS::CloudFormation::CustomResource" {
+        return None;
+    }
+    let id = match &record.physical_id {
+        Value::Secret(secret) => &secret.sealed()?.digest,
+        plain => plain.scalar()?,
+    };
+    Some(sha256(format!("{kind}|{id}"))[..32].to_owned())
+}
+
+/// The version's row; closed at an event if it has ended.
+pub fn version(tracked: &Tracked, ended: Option<&Envelope>) -> serde_json::Result<RowChange> {
+    let record = &tracked.record;
+    let values = cells![
+        ended.map(|at| at.seq),
+        tracked.record_seq,
+        &record.address,
+        &record.resource_type,
+        shown(&record.physical_id),
+        identity_key(record),
+        masked_map(&record.properties).to_string(),
+        masked_map(&record.attributes).to_string(),
+        tracked.standing != Standing::Live,
+        serde_json::to_string(&tracked.standing)?,
+        &tracked.since,
+        ended.map(|at| at.recorded_at.clone()),
+    ];
+    Ok(put(Table::Versions, cells![tracked.since_seq, record.object.0], values))
+}
+
+pub fn intent(open: &OpenIntent) -> RowChange {
+    put(Table::Intents, cells![open.seq], cells![open.progress.as_ref().map(|(seq, _)| *seq), &open.doubt])
+}
+
+pub fn intent_closed(open: &OpenIntent) -> RowChange {
+    RowChange { table: Table::Intents, key: cells![open.seq], values: None }
+}
+
+pub fn outputs(before: &Outputs, after: &Outputs, rows: &mut Vec<RowChange>) {
+    let dropped = before.keys().filter(|name| !after.contains_key(*name));
+    rows.extend(dropped.map(|name| RowChange { table: Table::Outputs, key: cells![name], values: None }));
+    rows.extend(after.iter().map(|(name, output)| {
+        put(Table::Outputs, cells![name], cells![output.value.to_string(), &output.export_name])
+    }));
+}

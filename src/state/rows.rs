@@ -1,0 +1,157 @@
+//! The rows of the projection tables, which the fold produces and the ledger stores.
+
+/// A column's value. Both databases get only TEXT and BIGINT.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Cell {
+    Int(Option<i64>),
+    Text(Option<String>),
+}
+
+impl From<i64> for Cell {
+    fn from(number: i64) -> Self {
+        Self::Int(Some(number))
+    }
+}
+
+impl From<Option<i64>> for Cell {
+    fn from(number: Option<i64>) -> Self {
+        Self::Int(number)
+    }
+}
+
+impl From<bool> for Cell {
+    fn from(flag: bool) -> Self {
+        Self::Int(Some(flag.into()))
+    }
+}
+
+impl From<Option<String>> for Cell {
+    /// Postgres cannot store NUL in text. Payloads escape it; a column shows U+FFFD in its place.
+    fn from(text: Option<String>) -> Self {
+        Self::Text(text.map(|text| if text.contains('\0') { text.replace('\0', "\u{fffd}") } else { text }))
+    }
+}
+
+impl From<String> for Cell {
+    fn from(text: String) -> Self {
+        Some(text).into()
+    }
+}
+
+impl From<&str> for Cell {
+    fn from(text: &str) -> Self {
+        text.to_owned().into()
+    }
+}
+
+impl From<&String> for Cell {
+    fn from(text: &String) -> Self {
+        text.clone().into()
+    }
+}
+
+impl From<&Option<String>> for Cell {
+    fn from(text: &Option<String>) -> Self {
+        text.clone().into()
+    }
+}
+
+impl From<uuid::Uuid> for Cell {
+    fn from(id: uuid::Uuid) -> Self {
+        id.to_string().into()
+    }
+}
+
+/// An array of cells from values of mixed types.
+#[macro_export]
+#[doc(hidden)]
+macro_rules! cells {
+    ($($value:expr),* $(,)?) => { vec![$($crate::state::Cell::from($value)),*] };
+}
+
+/// A projection. Every one has `stack_id` as its first column, which rows here leave out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Table {
+    Stacks,
+    Deployments,
+    Changes,
+    PropertyChanges,
+    Failures,
+    Versions,
+    Intents,
+    Outputs,
+}
+
+impl Table {
+    pub const ALL: [Self; 8] = [
+        Self::Stacks,
+        Self::Deployments,
+        Self::Changes,
+        Self::PropertyChanges,
+        Self::Failures,
+        Self::Versions,
+        Self::Intents,
+        Self::Outputs,
+    ];
+
+    /// The table's name, its key columns and its other columns.
+    fn layout(self) -> (&'static str, &'static str, &'static str) {
+        match self {
+            Self::Stacks => ("stacks", "", "stack environment target account region protected frozen head"),
+            Self::Deployments => (
+                "deployments",
+                "number",
+                "operation status actor message approver ticket git_commit git_dirty pull_request run_url \
+                 aws_caller plan_digest overrides restores error started_seq finished_seq inputs_seq started_at \
+                 finished_at duration_ms",
+            ),
+            Self::Changes => (
+                "changes",
+                "seq",
+                "deployment kind object_id lineage logical_id resource_type physical_id reason moved_from actor \
+                 recorded_at",
+            ),
+            Self::PropertyChanges => ("property_changes", "seq ordinal", "path old_value new_value"),
+            Self::Failures => (
+                "failures",
+                "seq",
+                "deployment object_id logical_id resource_type error_code message in_doubt actor recorded_at",
+            ),
+            Self::Versions => (
+                "versions",
+                "from_seq object_id",
+                "to_seq record_seq logical_id resource_type physical_id identity_key properties attributes deposed \
+                 standing valid_from valid_to",
+            ),
+            Self::Intents => ("intents", "seq", "progress_seq doubt"),
+            Self::Outputs => ("outputs", "name", "value export_name"),
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        self.layout().0
+    }
+
+    pub fn key_columns(self) -> impl Iterator<Item = &'static str> {
+        self.layout().1.split_whitespace()
+    }
+
+    pub fn value_columns(self) -> impl Iterator<Item = &'static str> {
+        self.layout().2.split_whitespace()
+    }
+
+    /// Whether a row, once written, can be written again.
+    pub fn is_mutable(self) -> bool {
+        !matches!(self, Self::Changes | Self::PropertyChanges | Self::Failures)
+    }
+}
+
+pub type Row = Vec<Cell>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct RowChange {
+    pub table: Table,
+    pub key: Row,
+    /// None deletes the row.
+    pub values: Option<Row>,
+}
