@@ -25,6 +25,11 @@ pub enum Lookup {
 }
 
 impl Lookup {
+    /// Whether its source can be a resource of the template that reads it.
+    pub fn is_dynamic_reference(&self) -> bool {
+        matches!(self, Self::Ssm { .. } | Self::Secret { .. })
+    }
+
     /// Secure answers are never recorded, so that a revoked password does not return with a rollback.
     pub fn is_secure(&self) -> bool {
         matches!(self, Self::Secret { .. } | Self::Ssm { secure: true, .. })
