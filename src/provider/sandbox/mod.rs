@@ -1,1 +1,125 @@
-//! The sandbox.
+//! A rehearsal target: any type deploys offline, driven by its schema.
+
+mod change;
+mod invent;
+mod lookups;
+mod names;
+mod object;
+mod random;
+mod store;
+#[cfg(test)]
+mod tests;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use super::{Call, ErrorCode, Outcome, Provider, ProviderError, Subject};
+use crate::schema::insert_dotted;
+use crate::seal::Keyring;
+use crate::value::{Map, Value, at_dotted};
+use change::Change;
+use invent::Inventor;
+use object::{Object, Shelf};
+use store::Store;
+
+/// The account that a stack in the sandbox is bound to.
+pub const ACCOUNT: &str = "123456789012";
+
+/// Keeps its objects in a file of its own, apart from the ledger.
+pub struct Sandbox {
+    store: Store,
+    keys: Keyring,
+    latency: Duration,
+}
+
+impl Sandbox {
+    /// The file is opened when it is first needed, and created by the first write.
+    pub fn new(path: PathBuf, keys: Keyring) -> Self {
+        Self { store: Store::new(Some(path)), keys, latency: Duration::ZERO }
+    }
+
+    #[cfg(test)]
+    pub fn in_memory(keys: Keyring) -> Self {
+        Self { store: Store::new(None), keys, latency: Duration::ZERO }
+    }
+
+    /// Delays each write, as a real service would.
+    pub fn with_latency(self, latency: Duration) -> Self {
+        Self { latency, ..self }
+    }
+
+    pub async fn close(&self) {
+        self.store.close().await;
+    }
+
+    async fn object(&self, key: &str) -> Result<Option<Object>, ProviderError> {
+        self.store.get(key).await?.map(|text| Object::decode(&text, &self.keys)).transpose()
+    }
+
+    async fn find(&self, subject: Subject<'_>) -> Result<Option<Object>, ProviderError> {
+        let shelf = Shelf { site: subject.site, type_name: subject.schema.type_name() };
+        self.object(&shelf.object_key(&subject.record.physical_id)?).await
+    }
+}
+
+#[async_trait]
+impl Provider for Sandbox {
+    async fn prepare(&self, subject: Subject<'_>) -> Result<Map, ProviderError> {
+        let Subject { site, schema, record } = subject;
+        Ok(names::generate(site, schema, &record.address, record.object.0, &record.properties))
+    }
+
+    async fn write(&self, call: Call<'_>) -> Outcome {
+        if !self.latency.is_zero() {
+            tokio::time::sleep(self.latency).await;
+        }
+        let change = match Change::of(call) {
+            Ok(change) => change,
+            Err(error) => return Outcome::Failed(error),
+        };
+        let keys = self.keys.clone();
+        match self.store.change(change.reads(), move |entries| change.apply(entries, &keys)).await {
+            Ok(Ok(object)) => {
+                Outcome::Done(object.map(|object| object.model(call.schema)).unwrap_or_default())
+            }
+            Ok(Err(error)) | Err(error @ ProviderError { code: ErrorCode::Unavailable, .. }) => {
+                Outcome::Failed(error)
+            }
+            Err(error) => Outcome::Unknown(error),
+        }
+    }
+
+    /// A sandbox that cannot be reached says nothing of what an earlier call did.
+    async fn settle(&self, call: Call<'_>) -> Outcome {
+        match self.write(call).await {
+            Outcome::Failed(error) if error.code == ErrorCode::Unavailable => Outcome::Unknown(error),
+            settled => settled,
+        }
+    }
+
+    async fn read(&self, subject: Subject<'_>) -> Result<Option<Map>, ProviderError> {
+        Ok(self.find(subject).await?.map(|object| object.model(subject.schema)))
+    }
+
+    async fn attribute(
+        &self,
+        subject: Subject<'_>,
+        name: &str,
+        as_list: bool,
+    ) -> Result<Option<Value>, ProviderError> {
+        let Subject { site, schema, .. } = subject;
+        let Some(object) = self.find(subject).await? else { return Ok(None) };
+        let whole = object.whole();
+        if let Some(value) = at_dotted(&whole, name) {
+            return Ok(Some(value.clone()));
+        }
+        // The address is left out because it changes with a move.
+        let invented =
+            Inventor::new(site, schema, schema.noun(), object.seed, &whole).attribute(name, as_list);
+        let mut model = Map::new();
+        insert_dotted(&mut model, name, invented);
+        Ok(at_dotted(&schema.conceal_model(model), name).cloned())
+    }
+}

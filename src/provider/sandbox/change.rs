@@ -1,0 +1,212 @@
+//! A create, update or delete: worked out from the call, then applied to the stored entries.
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::invent::Inventor;
+use super::lookups::new_version;
+use super::object::{Object, Shelf, damaged};
+use super::random::seed_from;
+use super::store::Entries;
+use crate::provider::{Call, ErrorCode, ProviderError};
+use crate::schema::{Identity, Schema, insert_dotted, overlay};
+use crate::seal::Keyring;
+use crate::state::Verb;
+use crate::value::{Map, Value, at_dotted, from_stored};
+
+pub(super) struct Change {
+    token: Uuid,
+    /// The object, as a message names it.
+    label: String,
+    key: String,
+    action: Action,
+}
+
+enum Action {
+    Create { object: Object, overwrites: bool },
+    Update(Update),
+    Delete,
+}
+
+struct Update {
+    properties: Map,
+    /// The parts of the identifier that the properties do not give.
+    kept: Map,
+    new_key: String,
+    /// The name's new key, if the name changes.
+    renamed: Option<Option<String>>,
+    version: Option<Value>,
+}
+
+/// What a token was answered, kept for when it comes again.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Receipt {
+    /// The encoded object, unless it was deleted.
+    Done(Option<String>),
+    Refused {
+        code: String,
+        message: String,
+    },
+}
+
+impl Change {
+    pub fn of(call: Call<'_>) -> Result<Self, ProviderError> {
+        let record = &call.intent.record;
+        let shelf = Shelf { site: call.site, type_name: call.schema.type_name() };
+        let existing = &call.previous.unwrap_or(record).physical_id;
+        let (physical_id, action) = match call.intent.verb {
+            Verb::Create => creation(call, shelf)?,
+            Verb::Update => (existing.clone(), Action::Update(update(call, shelf)?)),
+            Verb::Delete => (record.physical_id.clone(), Action::Delete),
+        };
+        let name = call.schema.name_property().and_then(|name| record.properties.get(name));
+        let label = format!("{} {}", shelf.type_name, name.unwrap_or(&physical_id));
+        Ok(Self { token: call.intent.token, label, key: shelf.object_key(&physical_id)?, action })
+    }
+
+    fn token_key(&self) -> String {
+        format!("token/{}", self.token)
+    }
+
+    /// The keys of the entries that `apply` looks at.
+    pub fn reads(&self) -> Vec<String> {
+        let mut keys = vec![self.token_key(), self.key.clone()];
+        match &self.action {
+            Action::Create { object, .. } => keys.extend(object.name_key.clone()),
+            Action::Update(update) => {
+                keys.extend(update.renamed.clone().flatten().into_iter().chain([update.new_key.clone()]));
+            }
+            Action::Delete => {}
+        }
+        keys
+    }
+
+    /// The object afterwards, unless it was deleted. A token acts only the first time.
+    pub fn apply(self, entries: &mut Entries, keys: &Keyring) -> Result<Option<Object>, ProviderError> {
+        let token_key = self.token_key();
+        if let Some(receipt) = entries.get(&token_key) {
+            return match from_stored(receipt).map_err(damaged)? {
+                Receipt::Done(object) => object.map(|text| Object::decode(&text, keys)).transpose(),
+                Receipt::Refused { code, message } => {
+                    Err(ProviderError::new(ErrorCode::parse(&code), message))
+                }
+            };
+        }
+        let mut answer = self.act(entries, keys);
+        let receipt = match &mut answer {
+            Ok(None) => Receipt::Done(None),
+            Ok(Some(object)) => {
+                object.versions.clear();
+                Receipt::Done(Some(object.encode(keys)?))
+            }
+            Err(error) if error.code == ErrorCode::Unavailable => return answer,
+            Err(error) => Receipt::Refused { code: error.code.to_string(), message: error.message.clone() },
+        };
+        entries.put(token_key, serde_json::to_string(&receipt).map_err(damaged)?);
+        answer
+    }
+
+    /// Everything that can fail comes before the first change to the entries.
+    fn act(self, entries: &mut Entries, keys: &Keyring) -> Result<Option<Object>, ProviderError> {
+        let Self { label, key, action, .. } = self;
+        let taken = || ProviderError::new(ErrorCode::AlreadyExists, format!("{label} already exists"));
+        let stored = |entries: &Entries| match entries.get(&key) {
+            Some(text) => Object::decode(text, keys),
+            None => Err(ProviderError::new(ErrorCode::NotFound, format!("{label} does not exist"))),
+        };
+        let is_held = |entries: &Entries, name_key: &Option<String>| {
+            name_key.as_ref().and_then(|name_key| entries.get(name_key)).is_some_and(|holder| holder != key)
+        };
+        let (new_key, object, old_name_key) = match action {
+            Action::Create { object, overwrites } => {
+                if (entries.get(&key).is_some() && !overwrites) || is_held(entries, &object.name_key) {
+                    return Err(taken());
+                }
+                (key.clone(), object, None)
+            }
+            Action::Update(update) => {
+                let mut object = stored(entries)?;
+                let displaces = update.new_key != key && entries.get(&update.new_key).is_some();
+                if displaces || update.renamed.as_ref().is_some_and(|name_key| is_held(entries, name_key)) {
+                    return Err(taken());
+                }
+                let old_name_key =
+                    update.renamed.and_then(|new| std::mem::replace(&mut object.name_key, new));
+                object.properties = update.properties;
+                overlay(&mut object.made_up, &update.kept);
+                update.version.into_iter().for_each(|value| object.add_version(value));
+                (update.new_key, object, old_name_key)
+            }
+            Action::Delete => {
+                let name_key = stored(entries)?.name_key;
+                name_key.into_iter().chain([key]).for_each(|key| entries.remove(key));
+                return Ok(None);
+            }
+        };
+        let text = object.encode(keys)?;
+        old_name_key.into_iter().chain([key]).for_each(|key| entries.remove(key));
+        if let Some(name_key) = &object.name_key {
+            entries.put(name_key.clone(), new_key.clone());
+        }
+        entries.put(new_key, text);
+        Ok(Some(object))
+    }
+}
+
+fn identify(schema: &Schema, model: &Map) -> Result<Identity, ProviderError> {
+    schema.identify(model).map_err(|message| ProviderError::new(ErrorCode::InvalidRequest, message))
+}
+
+/// A name that is the identifier needs no entry of its own.
+fn name_key(shelf: Shelf, name: Option<Map>, identity: &Identity) -> Result<Option<String>, ProviderError> {
+    name.filter(|name| *name != identity.identifier).map(|name| shelf.name_key(&name)).transpose()
+}
+
+fn creation(call: Call<'_>, shelf: Shelf) -> Result<(Value, Action), ProviderError> {
+    let (schema, record) = (call.schema, &call.intent.record);
+    let mut object = Object {
+        seed: record.object.0,
+        properties: record.properties.clone(),
+        made_up: call.intent.generated.clone(),
+        ..Object::default()
+    };
+    let given = object.whole();
+    let name = schema.fixed_name(&given);
+    if let Some(name) = name.as_ref().filter(|_| schema.is_attachment()) {
+        // Whatever is attached to one parent gets the same ids.
+        object.seed = seed_from(&shelf.name_key(name)?);
+    }
+    let invented = Inventor::new(call.site, schema, &record.address, object.seed, &given).at_creation();
+    overlay(&mut object.made_up, &invented);
+    let identity = identify(schema, &object.whole())?;
+    object.name_key = name_key(shelf, name, &identity)?;
+    new_version(schema, None, &record.properties).into_iter().for_each(|value| object.add_version(value));
+    Ok((identity.physical_id, Action::Create { object, overwrites: schema.is_attachment() }))
+}
+
+fn update(call: Call<'_>, shelf: Shelf) -> Result<Update, ProviderError> {
+    let (schema, properties) = (call.schema, &call.intent.record.properties);
+    let previous = call.previous.unwrap_or(&call.intent.record);
+    let names = schema.identifier_names();
+    let mut kept = Map::new();
+    for name in names.iter().filter(|name| !schema.is_writable(name) || at_dotted(properties, name).is_none())
+    {
+        let was_dropped = names.len() > 1 && at_dotted(&previous.properties, name).is_some();
+        if let Some(value) = at_dotted(&previous.identifier, name).filter(|_| !was_dropped) {
+            insert_dotted(&mut kept, name, value.clone());
+        }
+    }
+    let mut model = kept.clone();
+    overlay(&mut model, properties);
+    let identity = identify(schema, &model)?;
+    let name = schema.fixed_name(properties);
+    let is_renamed = name != schema.fixed_name(&previous.properties);
+    Ok(Update {
+        properties: properties.clone(),
+        kept,
+        new_key: shelf.object_key(&identity.physical_id)?,
+        renamed: is_renamed.then(|| name_key(shelf, name, &identity)).transpose()?,
+        version: new_version(schema, Some(&previous.properties), properties),
+    })
+}

@@ -1,0 +1,88 @@
+//! Finds a type's schema, among those registered or in the embedded bundle.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use serde_json::json;
+
+use super::{Provenance, Schema, closest};
+
+/// One line a type: its name, its frame's offset and length, its unpacked length and its digest.
+const INDEX: &str = include_str!("bundle/index.txt");
+static FRAMES: &[u8] = include_bytes!("bundle/schemas.bin");
+static DICTIONARY: &[u8] = include_bytes!("bundle/dictionary.bin");
+
+const CUSTOM_RESOURCE: &str = "AWS::CloudFormation::CustomResource";
+
+/// Every known type. A bundled schema is unpacked when it is first asked for.
+#[derive(Default)]
+pub struct Catalog {
+    registered: HashMap<String, Arc<Schema>>,
+    unpacked: Mutex<HashMap<String, Option<Arc<Schema>>>>,
+}
+
+impl Catalog {
+    /// Adds a type, which hides a bundled one of the same name.
+    pub fn register(&mut self, schema: Schema) {
+        self.registered.insert(schema.type_name.clone(), Arc::new(schema));
+    }
+
+    pub fn get(&self, type_name: &str) -> Option<Arc<Schema>> {
+        if let Some(schema) = self.registered.get(type_name) {
+            return Some(schema.clone());
+        }
+        let mut unpacked = self.unpacked.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(known) = unpacked.get(type_name) {
+            return known.clone();
+        }
+        let schema = if is_custom(type_name) { custom_resource(type_name) } else { unpack(type_name) };
+        unpacked.entry(type_name.to_owned()).or_insert(schema.map(Arc::new)).clone()
+    }
+
+    /// In order.
+    pub fn names(&self) -> Vec<String> {
+        self.each_name().collect::<BTreeSet<_>>().into_iter().map(str::to_owned).collect()
+    }
+
+    pub fn suggest(&self, type_name: &str) -> Option<String> {
+        closest(type_name, self.each_name()).map(str::to_owned)
+    }
+
+    fn each_name(&self) -> impl Iterator<Item = &str> {
+        let bundled = INDEX.lines().filter_map(|line| line.split(' ').next());
+        self.registered.keys().map(String::as_str).chain(bundled)
+    }
+}
+
+fn is_custom(type_name: &str) -> bool {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "_@-".contains(c);
+    type_name == CUSTOM_RESOURCE
+        || type_name.strip_prefix("Custom::").is_some_and(|own| !own.is_empty() && own.chars().all(allowed))
+}
+
+/// AWS's own schema reserves `Id`, which users do pass to their handlers.
+fn custom_resource(type_name: &str) -> Option<Schema> {
+    let document = json!({
+        "typeName": type_name,
+        "properties": {
+            "ServiceToken": {"type": "string"},
+            "ServiceTimeout": {"type": "integer"},
+            "PhysicalResourceId": {"type": "string"},
+        },
+        "required": ["ServiceToken"],
+        "createOnlyProperties": ["/properties/ServiceToken"],
+        "readOnlyProperties": ["/properties/PhysicalResourceId"],
+        "primaryIdentifier": ["/properties/PhysicalResourceId"],
+    });
+    Schema::compile(&document, super::parse::digest_of(&document), Provenance::CustomResource).ok()
+}
+
+fn unpack(type_name: &str) -> Option<Schema> {
+    let entry = INDEX.lines().find_map(|line| line.strip_prefix(type_name)?.strip_prefix(' '))?;
+    let mut fields = entry.split(' ');
+    let mut number = || fields.next()?.parse::<usize>().ok();
+    let (offset, length, unpacked_length) = (number()?, number()?, number()?);
+    let mut decompressor = zstd::bulk::Decompressor::with_dictionary(DICTIONARY).ok()?;
+    let json = decompressor.decompress(FRAMES.get(offset..offset + length)?, unpacked_length).ok()?;
+    Schema::compile(&serde_json::from_slice(&json).ok()?, fields.next()?.to_owned(), Provenance::Bundled).ok()
+}
