@@ -107,9 +107,12 @@ impl Schema {
         let (_, resource) = self.arn_template()?.split_once("${Account}")?;
         let (_, placeholder) = resource.split_once("${")?;
         let is_whole = self.is_own(placeholder.strip_suffix('}')?, "Name");
-        let is_versioned =
-            self.root().properties.keys().any(|it| it.contains("Version") || it.contains("Revision"));
-        let stands_alone = is_whole && !is_versioned && self.identifier.len() == 1;
+        let has_variants = self
+            .root()
+            .properties
+            .keys()
+            .any(|it| it.contains("Version") || it.contains("Revision") || it == "Type");
+        let stands_alone = is_whole && !has_variants && self.identifier.len() == 1;
         self.name_property().filter(|name| stands_alone && covers(&self.create_only, name))
     }
 

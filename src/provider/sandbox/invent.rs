@@ -91,8 +91,11 @@ impl<'a> Inventor<'a> {
         let schema = self.schema;
         let mut made_up = names::generate(self.site, schema, self.address, self.seed, self.given);
         let identifier = schema.identifier_names();
+        let is_anonymous = identifier.iter().all(|name| {
+            schema.is_writable(name) && at_dotted(self.given, name).or(at_dotted(&made_up, name)).is_none()
+        });
         let is_needed = |name: &&str| {
-            identifier.len() == 1
+            is_anonymous
                 || !schema.is_bundled()
                 || !schema.is_writable(name)
                 || schema.is_own(name, "Id")
