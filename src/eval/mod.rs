@@ -1,1 +1,21 @@
-//! The evaluator.
+//! The only evaluator of parameters, conditions, rules and functions.
+
+mod bind;
+mod cidr;
+mod conditions;
+mod dynamic;
+mod evaluator;
+mod feeds;
+mod functions;
+mod logic;
+mod names;
+mod parameters;
+mod scope;
+#[cfg(test)]
+mod tests;
+
+pub use bind::{Bound, bind};
+pub use evaluator::Evaluated;
+pub use feeds::Feeds;
+pub use parameters::{Arguments, BoundParameter};
+pub use scope::{Pseudo, Read, Scope, Source, Stop};

@@ -1,1 +1,30 @@
-//! Syntax.
+//! Syntax: from the bytes of a file to a typed template with source spans.
+
+mod diagnostic;
+mod document;
+mod expr;
+mod for_each;
+mod functions;
+mod json;
+mod model;
+mod parameter;
+mod parameter_file;
+mod reader;
+mod render;
+mod sections;
+mod source;
+#[cfg(test)]
+mod tests;
+mod tree;
+mod yaml;
+
+pub use diagnostic::{Diagnostic, Report, Severity, did_you_mean};
+pub use document::Document;
+pub use expr::{Branches, Entry, Expr, ExprKind, Sub, SubPart};
+pub use model::{Assertion, Condition, Output, Resource, Rule, Template};
+pub use parameter::{Constraints, ItemType, Parameter, ParameterType};
+pub use parameter_file::parse_parameter_file;
+pub use reader::Reader;
+pub use sections::Sections;
+pub use source::{MAX_FILE_BYTES, SourceFile, Span};
+pub use tree::{Node, NodeKind, Pair, parse_tree};

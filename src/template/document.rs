@@ -1,0 +1,128 @@
+//! A template's file as a tree, and the secrets written in it.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use super::parameter::{is_no_echo, value_spans};
+use super::source::SpanSet;
+use super::tree::{self, Findings};
+use super::{Diagnostic, Node, NodeKind, Report, SourceFile, Span};
+use crate::value::{MASK, is_json_number};
+
+/// A shorter secret turns up in other text by chance.
+const SHORTEST_REPEAT: usize = 5;
+
+pub struct Document {
+    pub file: Arc<SourceFile>,
+    pub root: Node,
+    findings: Findings,
+}
+
+impl Document {
+    /// Fails only where no tree can be had. Other faults wait in [`Self::diagnostics`].
+    pub fn parse(file: Arc<SourceFile>) -> Result<Self, Report> {
+        match tree::read(&file.text) {
+            Ok((root, findings)) => Ok(Self { file, root, findings }),
+            Err(fault) => {
+                let hidden = likely_defaults(&file.text);
+                Err(Report { hidden, ..Report::new(file, vec![fault.into_diagnostic()]) })
+            }
+        }
+    }
+
+    pub fn diagnostics(&self) -> &[Diagnostic] {
+        &self.findings.diagnostics
+    }
+
+    /// The Default and AllowedValues of NoEcho parameters.
+    pub fn no_echo_spans(&self) -> Vec<Span> {
+        let parameters = self.root.get("Parameters").and_then(Node::as_map).unwrap_or_default();
+        let secret = parameters.iter().map(|pair| &pair.value).filter(|parameter| is_no_echo(parameter));
+        // A repeated key may be a second Default, or a whole second parameter.
+        let dropped = self.findings.dropped.iter().copied();
+        secret.flat_map(value_spans).chain(dropped).collect()
+    }
+
+    /// The tree as indented JSON in source order, without the hidden scalars or their repeats.
+    pub fn masked_copy(&self, hidden: &[Span]) -> String {
+        let mut masker = Masker { hidden: SpanSet::new(hidden), repeats: HashMap::new() };
+        self.root.each_leaf(&mut |leaf| {
+            if let NodeKind::Text(text) | NodeKind::Number(text) = &leaf.kind
+                && masker.hidden.overlaps(leaf.span)
+                && text.chars().count() >= SHORTEST_REPEAT
+            {
+                let opening = &text.as_bytes()[..SHORTEST_REPEAT];
+                masker.repeats.entry((opening, text.len())).or_default().insert(text.as_bytes());
+            }
+        });
+        let mut lengths: HashMap<&[u8], Vec<usize>> = HashMap::new();
+        masker.repeats.keys().for_each(|&(opening, length)| lengths.entry(opening).or_default().push(length));
+        let mut copy = String::new();
+        write_json(&self.root, 0, &|leaf| masker.hides(leaf, &lengths), &mut copy);
+        copy + "\n"
+    }
+}
+
+/// Without a tree there is no telling which parameters are NoEcho, so every default is hidden.
+fn likely_defaults(text: &str) -> Vec<Span> {
+    let mut spans = Vec::new();
+    if text.contains("NoEcho") {
+        let mut start = 0;
+        for line in text.split_inclusive('\n') {
+            let keys = ["Default", "AllowedValues"].iter();
+            let after_key = keys.filter_map(|key| Some(line.find(key)? + key.len())).min();
+            spans.extend(after_key.map(|at| Span::new(start + at + 1, start + line.len())));
+            start += line.len();
+        }
+    }
+    spans
+}
+
+struct Masker<'a> {
+    hidden: SpanSet,
+    /// The hidden texts, by their first bytes and their length.
+    repeats: HashMap<(&'a [u8], usize), HashSet<&'a [u8]>>,
+}
+
+impl Masker<'_> {
+    fn hides(&self, leaf: &Node, lengths: &HashMap<&[u8], Vec<usize>>) -> bool {
+        let Some(text) = leaf.scalar().map(str::as_bytes) else { return false };
+        let repeats_at = |(at, opening): (usize, &[u8])| {
+            let mut candidates = lengths.get(opening).into_iter().flatten();
+            candidates.any(|&length| {
+                let found = text.get(at..at + length).zip(self.repeats.get(&(opening, length)));
+                found.is_some_and(|(part, secrets)| secrets.contains(part))
+            })
+        };
+        self.hidden.overlaps(leaf.span) || text.windows(SHORTEST_REPEAT).enumerate().any(repeats_at)
+    }
+}
+
+fn write_json(node: &Node, depth: usize, hides: &dyn Fn(&Node) -> bool, out: &mut String) {
+    let quoted = |text: &str| serde_json::Value::from(text).to_string();
+    let (members, [open, close]): (Vec<_>, _) = match &node.kind {
+        NodeKind::List(items) => (items.iter().map(|item| (None, item)).collect(), ['[', ']']),
+        NodeKind::Map(pairs) => {
+            (pairs.iter().map(|pair| (Some(&pair.key), &pair.value)).collect(), ['{', '}'])
+        }
+        _ if hides(node) => return out.push_str(&quoted(MASK)),
+        NodeKind::Number(digits) if is_json_number(digits) => return out.push_str(digits),
+        NodeKind::Number(text) | NodeKind::Text(text) => return out.push_str(&quoted(text)),
+        NodeKind::Bool(_) | NodeKind::Null => return out.push_str(node.scalar().unwrap_or("null")),
+    };
+    out.push(open);
+    for (at, (key, member)) in members.iter().enumerate() {
+        out.push_str(if at == 0 { "\n" } else { ",\n" });
+        out.extend(std::iter::repeat_n("  ", depth + 1));
+        if let Some(key) = key {
+            out.push_str(&quoted(key));
+            out.push_str(": ");
+        }
+        write_json(member, depth + 1, hides, out);
+    }
+    if !members.is_empty() {
+        out.push('\n');
+        out.extend(std::iter::repeat_n("  ", depth));
+    }
+    out.push(close);
+}

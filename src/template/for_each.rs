@@ -1,0 +1,226 @@
+//! Expands `Fn::ForEach`, from tree to tree.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::reader::Lowering;
+use super::tree::weight;
+use super::{Diagnostic, Node, NodeKind, Pair, Span};
+
+const MAX_EXPANDED_VALUES: usize = 5_000_000;
+const LOOP_PREFIX: &str = "Fn::ForEach";
+
+/// The identifiers of the enclosing loops with their current items, outermost first.
+type Bindings = Vec<(String, String)>;
+
+/// What a string is for, which decides whether identifiers in it are replaced.
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Data,
+    Name,
+}
+
+/// Unwinds an expansion that has passed the limit.
+struct OverLimit;
+
+impl Lowering<'_, '_> {
+    pub fn expand_loops(&mut self, section: &Node) -> Node {
+        if !has_loop(section) {
+            return section.clone();
+        }
+        self.expand(section, Role::Data, &mut Vec::new()).unwrap_or_else(|OverLimit| {
+            self.reader.incomplete = true;
+            Node { span: section.span, kind: NodeKind::Null }
+        })
+    }
+
+    fn charge(&mut self, values: usize, span: Span) -> Result<(), OverLimit> {
+        let was_within = self.reader.expanded_values <= MAX_EXPANDED_VALUES;
+        self.reader.expanded_values += values;
+        if self.reader.expanded_values <= MAX_EXPANDED_VALUES {
+            return Ok(());
+        }
+        if was_within {
+            self.reader
+                .fault(span, format!("Fn::ForEach expands past the limit of {MAX_EXPANDED_VALUES} values"));
+        }
+        Err(OverLimit)
+    }
+
+    fn expand(&mut self, node: &Node, role: Role, bindings: &mut Bindings) -> Result<Node, OverLimit> {
+        if !bindings.is_empty() {
+            self.charge(node.scalar().map_or(1, weight), node.span)?;
+        }
+        let kind = match &node.kind {
+            NodeKind::Text(text) if role == Role::Name => {
+                NodeKind::Text(self.fill(text, node.span, bindings)?)
+            }
+            NodeKind::List(items) => NodeKind::List(
+                items.iter().map(|item| self.expand(item, role, bindings)).collect::<Result<_, _>>()?,
+            ),
+            NodeKind::Map(pairs) => match referenced_item(pairs, bindings) {
+                Some(item) => {
+                    self.charge(weight(item), node.span)?;
+                    NodeKind::Text(item.into())
+                }
+                None => {
+                    let mut expanded = Vec::with_capacity(pairs.len());
+                    self.expand_pairs(pairs, bindings, &mut expanded)?;
+                    self.drop_collisions(&mut expanded);
+                    NodeKind::Map(expanded.into())
+                }
+            },
+            other => other.clone(),
+        };
+        Ok(Node { span: node.span, kind })
+    }
+
+    fn expand_pairs(
+        &mut self,
+        pairs: &[Pair],
+        bindings: &mut Bindings,
+        out: &mut Vec<Pair>,
+    ) -> Result<(), OverLimit> {
+        for pair in pairs {
+            if pair.key.starts_with(LOOP_PREFIX) {
+                self.expand_loop(pair, bindings, out)?;
+                continue;
+            }
+            let value = match &*pair.key {
+                "Fn::Sub" | "Fn::If" => self.expand_with_leading_name(&pair.value, bindings)?,
+                "Ref" | "Fn::GetAtt" | "Fn::FindInMap" | "Condition" | "DependsOn" => {
+                    self.expand(&pair.value, Role::Name, bindings)?
+                }
+                _ => self.expand(&pair.value, Role::Data, bindings)?,
+            };
+            out.push(Pair {
+                key: self.fill(&pair.key, pair.key_span, bindings)?,
+                key_span: pair.key_span,
+                value,
+            });
+        }
+        Ok(())
+    }
+
+    fn expand_with_leading_name(
+        &mut self,
+        argument: &Node,
+        bindings: &mut Bindings,
+    ) -> Result<Node, OverLimit> {
+        let Some(items) = argument.as_list() else { return self.expand(argument, Role::Name, bindings) };
+        let roles = std::iter::once(Role::Name).chain(std::iter::repeat(Role::Data));
+        let items = items.iter().zip(roles).map(|(item, role)| self.expand(item, role, bindings));
+        Ok(Node { span: argument.span, kind: NodeKind::List(items.collect::<Result<_, _>>()?) })
+    }
+
+    fn expand_loop(
+        &mut self,
+        pair: &Pair,
+        bindings: &mut Bindings,
+        out: &mut Vec<Pair>,
+    ) -> Result<(), OverLimit> {
+        self.reader.require_extensions(pair.key_span, LOOP_PREFIX);
+        let Some((identifier, collection, body)) = loop_parts(pair) else {
+            let message = "a loop is written `Fn::ForEach::Name: [identifier, collection, map]`";
+            self.reader.fault(pair.key_span, message);
+            self.reader.incomplete = true;
+            return self.charge(FAULT_WEIGHT, pair.key_span);
+        };
+        let collection = self.expand(collection, Role::Data, bindings)?;
+        let Some(items) = self.items(&collection) else {
+            self.reader.incomplete = true;
+            return self.charge(FAULT_WEIGHT, pair.key_span);
+        };
+        for item in items {
+            self.charge(weight(&item), pair.key_span)?;
+            bindings.push((identifier.to_owned(), item));
+            self.expand_pairs(body, bindings, out)?;
+            bindings.pop();
+        }
+        Ok(())
+    }
+
+    fn items(&mut self, collection: &Node) -> Option<Vec<String>> {
+        const WHAT: &str = "the collection of Fn::ForEach";
+        let value = self.constant(collection, WHAT)?;
+        let items = value
+            .as_list()
+            .and_then(|items| items.iter().map(|item| item.scalar().map(str::to_owned)).collect());
+        if items.is_none() {
+            self.reader.fault(collection.span, format!("{WHAT} must be a list of strings"));
+        }
+        items
+    }
+
+    /// Replaces `${identifier}` by its item, and `&{identifier}` by the item's letters and digits.
+    fn fill(&mut self, text: &Arc<str>, span: Span, bindings: &Bindings) -> Result<Arc<str>, OverLimit> {
+        if bindings.is_empty() {
+            return Ok(text.clone());
+        }
+        self.charge(text.len() / 64, span)?;
+        if !text.contains('{') {
+            return Ok(text.clone());
+        }
+        let mut filled = String::new();
+        for piece in text.split_inclusive('}') {
+            let placeholder = piece.strip_suffix('}').and_then(|open| open.rsplit_once('{'));
+            let Some((before, item)) = placeholder
+                .filter(|(before, _)| before.ends_with(['$', '&']))
+                .and_then(|(before, name)| Some((before, item_of(name, bindings)?)))
+            else {
+                filled.push_str(piece);
+                continue;
+            };
+            self.charge(weight(item), span)?;
+            filled.push_str(&before[..before.len() - 1]);
+            filled.extend(item.chars().filter(|c| before.ends_with('$') || c.is_ascii_alphanumeric()));
+        }
+        Ok(filled.into())
+    }
+
+    fn drop_collisions(&mut self, pairs: &mut Vec<Pair>) {
+        let mut seen = HashMap::with_capacity(pairs.len());
+        let mut reported = None;
+        pairs.retain(|pair| {
+            let Some(first) = seen.insert(pair.key.clone(), pair.key_span) else { return true };
+            if reported.replace(pair.key_span) != Some(pair.key_span) {
+                let message = format!("Fn::ForEach makes the key `{}` more than once", pair.key);
+                self.reader
+                    .faults
+                    .push(Diagnostic::error(pair.key_span, message).with_related(first, "also made"));
+            }
+            false
+        });
+    }
+}
+
+/// A faulty inner loop is reported on each turn of the outer ones, so it counts for many values.
+const FAULT_WEIGHT: usize = 100;
+
+fn has_loop(node: &Node) -> bool {
+    match &node.kind {
+        NodeKind::List(items) => items.iter().any(has_loop),
+        NodeKind::Map(pairs) => {
+            pairs.iter().any(|pair| pair.key.starts_with(LOOP_PREFIX) || has_loop(&pair.value))
+        }
+        _ => false,
+    }
+}
+
+fn loop_parts(pair: &Pair) -> Option<(&str, &Node, &[Pair])> {
+    pair.key.strip_prefix(LOOP_PREFIX)?.strip_prefix("::").filter(|name| !name.is_empty())?;
+    let [identifier, collection, body] = pair.value.as_list()? else { return None };
+    Some((identifier.scalar()?, collection, body.as_map()?))
+}
+
+fn item_of<'b>(name: &str, bindings: &'b Bindings) -> Option<&'b str> {
+    bindings.iter().rev().find(|(identifier, _)| identifier == name).map(|(_, item)| item.as_str())
+}
+
+/// The item, if the map is a Ref to a loop's identifier.
+fn referenced_item<'b>(pairs: &[Pair], bindings: &'b Bindings) -> Option<&'b str> {
+    match pairs {
+        [pair] if &*pair.key == "Ref" => item_of(pair.value.scalar()?, bindings),
+        _ => None,
+    }
+}

@@ -1,0 +1,68 @@
+//! A template's sections, typed, with every loop expanded.
+
+use std::collections::HashSet;
+
+use indexmap::IndexMap;
+
+use super::{Entry, Expr, Parameter, Span};
+
+#[derive(Clone, Debug, Default)]
+pub struct Template {
+    pub description: Option<String>,
+    pub parameters: IndexMap<String, Parameter>,
+    /// Each is a literal map of maps.
+    pub mappings: IndexMap<String, Expr>,
+    pub conditions: IndexMap<String, Condition>,
+    pub rules: IndexMap<String, Rule>,
+    pub resources: IndexMap<String, Resource>,
+    pub outputs: IndexMap<String, Output>,
+    /// Resources that are declared but could not be read. A reference to one is no further fault.
+    pub unreadable: HashSet<String>,
+    /// Whether a loop or a transform was left unexpanded, so that any name may yet exist.
+    pub incomplete: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Condition {
+    pub span: Span,
+    pub test: Expr,
+}
+
+#[derive(Clone, Debug)]
+pub struct Rule {
+    pub condition: Option<Expr>,
+    pub assertions: Vec<Assertion>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Assertion {
+    pub test: Expr,
+    pub description: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Resource {
+    /// The logical id.
+    pub span: Span,
+    pub resource_type: String,
+    pub type_span: Span,
+    pub condition: Option<String>,
+    pub condition_span: Span,
+    pub depends_on: Vec<(String, Span)>,
+    pub properties: Vec<Entry>,
+    pub metadata: Option<Expr>,
+    pub deletion_policy: Option<Expr>,
+    pub update_replace_policy: Option<Expr>,
+    pub creation_policy: Option<Expr>,
+    pub update_policy: Option<Expr>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Output {
+    pub span: Span,
+    pub condition: Option<String>,
+    pub condition_span: Span,
+    pub value: Expr,
+    pub export_name: Option<Expr>,
+    pub description: Option<String>,
+}

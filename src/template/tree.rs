@@ -1,0 +1,164 @@
+//! The tree that JSON and YAML are both read into.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::{Diagnostic, Report, SourceFile, Span, json, yaml};
+use crate::value::Value;
+
+pub(super) const MAX_DEPTH: usize = 100;
+
+/// Cheap to clone: an alias shares the nodes of its anchor, and their spans.
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub span: Span,
+    pub kind: NodeKind,
+}
+
+#[derive(Clone, Debug)]
+pub enum NodeKind {
+    Null,
+    Bool(bool),
+    /// The digits as written.
+    Number(Arc<str>),
+    Text(Arc<str>),
+    List(Arc<[Node]>),
+    /// In source order, each key once. A short tag such as `!Ref` is a map with one key.
+    Map(Arc<[Pair]>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Pair {
+    pub key: Arc<str>,
+    pub key_span: Span,
+    pub value: Node,
+}
+
+impl Node {
+    pub fn scalar(&self) -> Option<&str> {
+        match &self.kind {
+            NodeKind::Text(text) | NodeKind::Number(text) => Some(text),
+            NodeKind::Bool(flag) => Some(if *flag { "true" } else { "false" }),
+            _ => None,
+        }
+    }
+
+    pub fn as_list(&self) -> Option<&[Self]> {
+        match &self.kind {
+            NodeKind::List(items) => Some(items),
+            _ => None,
+        }
+    }
+
+    pub fn as_map(&self) -> Option<&[Pair]> {
+        match &self.kind {
+            NodeKind::Map(pairs) => Some(pairs),
+            _ => None,
+        }
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self.kind, NodeKind::Null)
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Self> {
+        self.as_map()?.iter().find(|pair| &*pair.key == key).map(|pair| &pair.value)
+    }
+
+    pub fn to_value(&self) -> Value {
+        match &self.kind {
+            NodeKind::Null => Value::Null,
+            NodeKind::Bool(flag) => Value::Bool(*flag),
+            NodeKind::Number(digits) => Value::Number(digits.to_string()),
+            NodeKind::Text(text) => Value::text(&**text),
+            NodeKind::List(items) => Value::List(items.iter().map(Self::to_value).collect()),
+            NodeKind::Map(pairs) => {
+                Value::Map(pairs.iter().map(|pair| (pair.key.to_string(), pair.value.to_value())).collect())
+            }
+        }
+    }
+
+    pub(super) fn each_leaf<'a>(&'a self, visit: &mut impl FnMut(&'a Self)) {
+        match &self.kind {
+            NodeKind::List(items) => items.iter().for_each(|item| item.each_leaf(visit)),
+            NodeKind::Map(pairs) => pairs.iter().for_each(|pair| pair.value.each_leaf(visit)),
+            _ => visit(self),
+        }
+    }
+}
+
+/// What a string counts for against a limit on expansion: one value, and one more for each 64 bytes.
+pub(super) fn weight(text: &str) -> usize {
+    1 + text.len() / 64
+}
+
+/// What was wrong with a tree that could still be built.
+#[derive(Debug, Default)]
+pub(super) struct Findings {
+    pub diagnostics: Vec<Diagnostic>,
+    /// The values of repeated keys, which are in the text but not in the tree.
+    pub dropped: Vec<Span>,
+}
+
+impl Findings {
+    /// Keeps the first pair for each key.
+    pub fn drop_duplicates(&mut self, pairs: &mut Vec<Pair>) {
+        const FEW: usize = 12;
+        let repeats = |(at, pair): (usize, &Pair)| pairs[..at].iter().any(|earlier| earlier.key == pair.key);
+        if pairs.len() <= FEW && !pairs.iter().enumerate().any(repeats) {
+            return;
+        }
+        let mut seen = HashMap::with_capacity(pairs.len());
+        pairs.retain(|pair| {
+            let Some(&first) = seen.get(&pair.key) else {
+                seen.insert(pair.key.clone(), pair.key_span);
+                return true;
+            };
+            let fault = Diagnostic::error(pair.key_span, format!("duplicate key `{}`", pair.key));
+            self.diagnostics.push(fault.with_related(first, "first defined"));
+            pair.value.each_leaf(&mut |leaf| self.dropped.push(leaf.span));
+            false
+        });
+    }
+}
+
+/// Why there is no tree.
+pub(super) enum Unreadable {
+    Syntax(Span, String),
+    Limit(Span, String),
+    /// YAML's `[-, …]`, which the parser rejects and CloudFormation accepts.
+    BareDash(Span),
+}
+
+impl Unreadable {
+    pub fn too_deep(span: Span) -> Self {
+        Self::Limit(span, format!("the nesting is deeper than the limit of {MAX_DEPTH} levels"))
+    }
+
+    pub fn into_diagnostic(self) -> Diagnostic {
+        match self {
+            Self::Syntax(span, message) | Self::Limit(span, message) => Diagnostic::error(span, message),
+            Self::BareDash(span) => Diagnostic::error(span, "invalid YAML: this dash needs quotes"),
+        }
+    }
+}
+
+pub(super) fn read(text: &str) -> Result<(Node, Findings), Unreadable> {
+    let Some(inside) = text.trim_start().strip_prefix(['{', '[']) else { return yaml::parse(text) };
+    match json::parse(text) {
+        // YAML's flow style opens the same way.
+        Err(as_json @ Unreadable::Syntax(..)) => yaml::parse(text).map_err(|as_yaml| match as_yaml {
+            Unreadable::Syntax(..) if inside.trim_start().starts_with(['"', '{']) => as_json,
+            _ => as_yaml,
+        }),
+        outcome => outcome,
+    }
+}
+
+/// Reads any JSON or YAML file. An empty one is a null.
+pub fn parse_tree(file: &Arc<SourceFile>) -> Result<Node, Report> {
+    let (root, findings) =
+        read(&file.text).map_err(|fault| Report::new(file.clone(), vec![fault.into_diagnostic()]))?;
+    let errors: Vec<_> = findings.diagnostics.into_iter().filter(Diagnostic::is_error).collect();
+    if errors.is_empty() { Ok(root) } else { Err(Report::new(file.clone(), errors)) }
+}
