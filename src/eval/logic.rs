@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 
 use super::Source;
-use super::evaluator::{Evaluator, derived, invalid, pending};
+use super::evaluator::{Evaluator, invalid, pending};
 use crate::lookup::Lookup;
 use crate::template::{Expr, ExprKind, ItemType, Span};
 use crate::value::Value;
@@ -113,11 +113,14 @@ impl Evaluator<'_> {
             return self.fault(attribute.span, "the attribute of Fn::ValueOf must be written out");
         };
         let ids = self.reference(name, span);
-        self.opened(ids, span).map_leaves(&mut |id| {
+        if ids.has_secret() {
+            return self.fault(span, "Fn::ValueOf cannot look up a sensitive value");
+        }
+        ids.map_leaves(&mut |id| {
             let Some(text) = id.scalar() else { return pending("ValueOf", &[&id, &Value::text(attribute)]) };
             let lookup =
                 Lookup::ValueOf { parameter_type: kind.into(), id: text.into(), attribute: attribute.into() };
-            derived(self.read(Source::Lookup(lookup), span), &[&id])
+            self.read(Source::Lookup(lookup), span)
         })
     }
 }
