@@ -59,34 +59,49 @@ impl Report {
         let mut lines = Lines::new(&self.file.text);
         let hidden = SpanSet::new(&self.hidden);
         let mut blocks: Vec<_> =
-            faults.iter().map(|fault| renderer.render(&[self.group(fault, &mut lines, &hidden)])).collect();
+            faults.iter().map(|fault| self.block(fault, renderer, &mut lines, &hidden)).collect();
         if left_out > 0 {
             blocks.push(format!("… and {left_out} more in {}", printable(&self.file.name)));
         }
         blocks.join("\n\n")
     }
 
-    fn group(&self, fault: &Diagnostic, lines: &mut Lines<'_>, hidden: &SpanSet) -> Group<'static> {
+    fn block(
+        &self,
+        fault: &Diagnostic,
+        renderer: &Renderer,
+        lines: &mut Lines<'_>,
+        hidden: &SpanSet,
+    ) -> String {
         let level = match fault.severity {
             Severity::Error => Level::ERROR,
             Severity::Warning => Level::WARNING,
         };
-        let mut origin = Origin::path(printable(&self.file.name));
-        if let Some((line, column)) = fault.span.map(|span| lines.position(span)) {
-            origin = origin.line(line).char_column(column);
-        }
-        let mut group = Group::with_title(level.primary_title(printable(&fault.message))).element(origin);
-        if let Some(span) = fault.span
-            && let Some((text, marked)) = lines.excerpt(span, hidden)
-        {
-            let snippet = Snippet::source(text).line_start(lines.line(span));
-            group = group.element(snippet.annotation(AnnotationKind::Primary.span(marked)));
-        }
+        let name = printable(&self.file.name);
+        let position = fault.span.map(|span| lines.position(span));
+        let mut group = Group::with_title(level.primary_title(printable(&fault.message)));
+        // The renderer counts columns in the excerpt, which may have been shortened or masked.
+        let mut correction = None;
+        group = match (position, fault.span.and_then(|span| lines.excerpt(span, hidden))) {
+            (Some((line, column)), Some((text, marked))) => {
+                let counted = text[..marked.start].chars().count() + 1;
+                correction = Some([counted, column].map(|column| format!("{name}:{line}:{column}")));
+                let snippet = Snippet::source(text).path(&name).line_start(line);
+                group.element(snippet.annotation(AnnotationKind::Primary.span(marked)))
+            }
+            (Some((line, column)), None) => group.element(Origin::path(&name).line(line).char_column(column)),
+            (None, _) => group.element(Origin::path(&name)),
+        };
         if let Some((span, label)) = &fault.related {
             let note = format!("{}: line {}", printable(label), lines.line(*span));
             group = group.element(Level::NOTE.message(note));
         }
-        group.elements(fault.help.iter().map(|help| Level::HELP.message(printable(help))))
+        let help = fault.help.iter().map(|help| Level::HELP.message(printable(help)));
+        let block = renderer.render(&[group.elements(help)]);
+        match correction {
+            Some([counted, actual]) => block.replacen(&counted, &actual, 1),
+            None => block,
+        }
     }
 }
 

@@ -77,6 +77,7 @@ fn secrets_stay_out_of_excerpts_and_copies() {
     let report = Report { hidden, ..Report::new(document.file, vec![fault.clone(), fault]) };
     let shown = report.to_string();
     assert!(shown.contains("&p ****, Typo") && !shown.contains('\x1b'), "{shown}");
+    assert!(shown.contains("t.yaml:2:42") && !shown.contains(":::"), "{shown}");
     assert_eq!(report.to_json().as_array().unwrap().len(), 1);
     assert_eq!(report.to_json()[0]["column"], 42);
 }
