@@ -47,10 +47,13 @@ impl Resolved {
         let origin = |read: &Read| match &read.source {
             Source::Parameter(name) => Some(Origin::Parameter(name.clone())),
             Source::Resource(address) => object(address).map(Origin::Ref),
-            Source::Attribute { resource, name, .. } => object(resource).map(|id| Origin::Attribute(id, name.clone())),
+            Source::Attribute { resource, name, .. } => {
+                object(resource).map(|id| Origin::Attribute(id, name.clone()))
+            }
             Source::Pseudo(_) | Source::Lookup(_) => None,
         };
-        let origins = self.reads.iter().map(|(name, reads)| (name.clone(), reads.iter().filter_map(origin).collect()));
+        let origins =
+            self.reads.iter().map(|(name, reads)| (name.clone(), reads.iter().filter_map(origin).collect()));
         self.record.origins = origins.filter(|(_, origins): &(_, BTreeSet<_>)| !origins.is_empty()).collect();
     }
 }
@@ -65,7 +68,9 @@ impl Blueprint {
     ) -> (Self, Vec<Diagnostic>) {
         let (mut bound, mut faults) = bind(&document, &arguments, scope);
         let mut secrecy = secrecy::trace(&bound, catalog);
-        secrecy.parameters.retain(|name| bound.template.parameters.get(name).is_some_and(|declared| !declared.no_echo));
+        secrecy
+            .parameters
+            .retain(|name| bound.template.parameters.get(name).is_some_and(|declared| !declared.no_echo));
         let mut hidden = [document.no_echo_spans(), secrecy.literals].concat();
         if !secrecy.parameters.is_empty() {
             let declared = secrecy.parameters.iter().filter_map(|name| bound.template.parameters.get(name));
@@ -86,7 +91,11 @@ impl Blueprint {
 
     /// The template as anyone who can read the ledger may see it.
     pub fn readable_text(&self) -> String {
-        if self.holds_secret() { self.document.masked_copy(&self.hidden) } else { self.document.file.text.clone() }
+        if self.holds_secret() {
+            self.document.masked_copy(&self.hidden)
+        } else {
+            self.document.file.text.clone()
+        }
     }
 
     /// The inputs, apart from the template's hashes and the values looked up.
@@ -97,19 +106,25 @@ impl Blueprint {
         Inputs {
             template: StoredTemplate { name: self.document.file.name.clone(), ..StoredTemplate::default() },
             parameters: parameters
-                .map(|(name, bound)| (name.clone(), Argument { value: bound.argument.clone(), given: bound.given }))
+                .map(|(name, bound)| {
+                    (name.clone(), Argument { value: bound.argument.clone(), given: bound.given })
+                })
                 .collect(),
             lookups: Vec::new(),
             tags: self.settings.tags.clone(),
             mappings: mappings.map(|(name, mapping)| (name.clone(), self.literal(mapping))).collect(),
-            conditions: conditions.map(|(name, holds)| (name.clone(), holds.map_or(Value::Null, Value::Bool))).collect(),
+            conditions: conditions
+                .map(|(name, holds)| (name.clone(), holds.map_or(Value::Null, Value::Bool)))
+                .collect(),
         }
     }
 
     fn literal(&self, expr: &Expr) -> Value {
         match &expr.kind {
             ExprKind::List(items) => Value::List(items.iter().map(|item| self.literal(item)).collect()),
-            ExprKind::Map(entries) => Value::Map(entries.iter().map(|e| (e.key.clone(), self.literal(&e.value))).collect()),
+            ExprKind::Map(entries) => {
+                Value::Map(entries.iter().map(|e| (e.key.clone(), self.literal(&e.value))).collect())
+            }
             _ => {
                 let value = expr.literal().map_or(Value::Null, Value::text);
                 let covers = |hidden: &Span| hidden.start <= expr.span.start && expr.span.end <= hidden.end;
@@ -120,7 +135,11 @@ impl Blueprint {
 
     /// The resource at an address, unless its condition is false.
     pub fn resource(&self, address: &str) -> Option<&Resource> {
-        self.bound.template.resources.get(address).filter(|found| self.bound.is_active(found.condition.as_deref()))
+        self.bound
+            .template
+            .resources
+            .get(address)
+            .filter(|found| self.bound.is_active(found.condition.as_deref()))
     }
 
     /// `schema` is None for an unknown type, whose functions are still checked.
@@ -138,7 +157,11 @@ impl Blueprint {
             reads.extend((!evaluated.reads.is_empty()).then(|| (entry.key.clone(), evaluated.reads)));
             faults.extend(evaluated.faults);
         }
-        let mut record = Record { address: address.to_owned(), resource_type: resource.resource_type.clone(), ..Record::default() };
+        let mut record = Record {
+            address: address.to_owned(),
+            resource_type: resource.resource_type.clone(),
+            ..Record::default()
+        };
         if let Some(metadata) = &resource.metadata {
             let evaluated = self.bound.evaluate_metadata(address, metadata, scope);
             record.metadata = evaluated.value.unwrap_or_default();
@@ -160,7 +183,10 @@ impl Blueprint {
 
         let mut policy = |expr: &Option<Expr>, is_deletion: bool| {
             let read = expr.as_ref().map(|expr| self.policy(expr, is_deletion, schema, scope));
-            read.transpose().unwrap_or_else(|fault| drop_into(&mut faults, fault)).flatten().unwrap_or(default_policy)
+            read.transpose()
+                .unwrap_or_else(|fault| drop_into(&mut faults, fault))
+                .flatten()
+                .unwrap_or(default_policy)
         };
         record.deletion_policy = policy(&resource.deletion_policy, true);
         record.replace_policy = policy(&resource.update_replace_policy, false);
@@ -174,24 +200,35 @@ impl Blueprint {
             _ => None,
         });
         let needs = named.chain(resource.depends_on.iter().map(|(name, span)| (name, *span)));
-        let needs = needs.filter(|(name, _)| self.resource(name).is_some()).map(|(name, span)| (name.clone(), span)).collect();
+        let needs = needs
+            .filter(|(name, _)| self.resource(name).is_some())
+            .map(|(name, span)| (name.clone(), span))
+            .collect();
         Resolved { record, reads, needs, faults }
     }
 
     fn is_made_up(&self, violation: &Violation, reads: &BTreeMap<String, Vec<Read>>) -> bool {
         let free_form = |read: &Read| match &read.source {
             Source::Attribute { resource, .. } => self.resource(resource).is_some_and(|source| {
-                source.resource_type.starts_with("Custom::") || source.resource_type.ends_with("::CustomResource")
+                source.resource_type.starts_with("Custom::")
+                    || source.resource_type.ends_with("::CustomResource")
             }),
             _ => false,
         };
         self.settings.rehearsal
             && !violation.at_key
-            && violation.path.first().and_then(|name| reads.get(name)).is_some_and(|reads| reads.iter().any(free_form))
+            && violation
+                .path
+                .first()
+                .and_then(|name| reads.get(name))
+                .is_some_and(|reads| reads.iter().any(free_form))
     }
 
     fn diagnose(&self, address: &str, resource: &Resource, violation: Violation) -> Diagnostic {
-        let entry = violation.path.first().and_then(|name| resource.properties.iter().find(|entry| entry.key == *name));
+        let entry = violation
+            .path
+            .first()
+            .and_then(|name| resource.properties.iter().find(|entry| entry.key == *name));
         let span = entry.map_or(resource.span, |entry| {
             let (key, value) = entry.value.locate(&violation.path[1..]);
             match (violation.at_key, violation.path.len()) {
@@ -202,8 +239,10 @@ impl Blueprint {
         });
         let message = format!("{address}: {}", violation.message);
         let unknown = matches!(violation.kind, ViolationKind::UnknownProperty);
-        let tolerated = matches!(violation.kind, ViolationKind::Advisory) || (unknown && self.settings.allow_unknown_properties);
-        let diagnostic = if tolerated { Diagnostic::warning(span, message) } else { Diagnostic::error(span, message) };
+        let tolerated = matches!(violation.kind, ViolationKind::Advisory)
+            || (unknown && self.settings.allow_unknown_properties);
+        let diagnostic =
+            if tolerated { Diagnostic::warning(span, message) } else { Diagnostic::error(span, message) };
         let way_round = || "if it is newer than the schema, pass --allow-unknown-properties".to_owned();
         match violation.help.or_else(|| (unknown && !tolerated).then(way_round)) {
             Some(help) => diagnostic.with_help(help),
@@ -224,7 +263,11 @@ impl Blueprint {
             return Err(fault);
         }
         let fault = |message: &str| Diagnostic::error(expr.span, message);
-        if evaluated.reads.iter().any(|read| matches!(read.source, Source::Resource(_) | Source::Attribute { .. })) {
+        if evaluated
+            .reads
+            .iter()
+            .any(|read| matches!(read.source, Source::Resource(_) | Source::Attribute { .. }))
+        {
             return Err(fault("a retention policy cannot depend on a resource"));
         }
         let Some(value) = evaluated.value.filter(|value| !value.has_unknown()) else { return Ok(None) };
@@ -233,12 +276,14 @@ impl Blueprint {
             Some("Retain") => Ok(Some(Policy::Retain)),
             Some("RetainExceptOnCreate") if is_deletion => Ok(Some(Policy::RetainExceptOnCreate)),
             Some("Snapshot") => match schema.filter(|schema| !schema.supports_snapshot()) {
-                Some(schema) => Err(fault(&format!("{} cannot take a snapshot", schema.type_name())).with_help("use Retain or Delete")),
+                Some(schema) => Err(fault(&format!("{} cannot take a snapshot", schema.type_name()))
+                    .with_help("use Retain or Delete")),
                 None => Ok(Some(Policy::Snapshot)),
             },
             _ if is_deletion => Err(fault(&format!("`{value}` is not a DeletionPolicy"))
                 .with_help("use Delete, Retain, RetainExceptOnCreate or Snapshot")),
-            _ => Err(fault(&format!("`{value}` is not an UpdateReplacePolicy")).with_help("use Delete, Retain or Snapshot")),
+            _ => Err(fault(&format!("`{value}` is not an UpdateReplacePolicy"))
+                .with_help("use Delete, Retain or Snapshot")),
         }
     }
 
@@ -251,7 +296,12 @@ impl Blueprint {
         earlier: &BTreeMap<String, Output>,
     ) -> (BTreeMap<String, Output>, Vec<Diagnostic>) {
         let (mut outputs, mut faults) = (BTreeMap::new(), Vec::new());
-        let active = self.bound.template.outputs.iter().filter(|(_, output)| self.bound.is_active(output.condition.as_deref()));
+        let active = self
+            .bound
+            .template
+            .outputs
+            .iter()
+            .filter(|(_, output)| self.bound.is_active(output.condition.as_deref()));
         for (name, output) in active {
             let evaluated = self.bound.evaluate(&output.value, scope);
             let reads_absent = evaluated.reads.iter().any(|read| match &read.source {
@@ -264,8 +314,11 @@ impl Blueprint {
             }
             faults.extend(evaluated.faults);
             let export = output.export_name.as_ref().map(|expr| self.export_name(expr, scope));
-            let export_name = export.transpose().unwrap_or_else(|fault| drop_into(&mut faults, fault)).flatten();
-            outputs.extend(evaluated.value.map(|value| (name.clone(), Output { value: as_text(value), export_name })));
+            let export_name =
+                export.transpose().unwrap_or_else(|fault| drop_into(&mut faults, fault)).flatten();
+            outputs.extend(
+                evaluated.value.map(|value| (name.clone(), Output { value: as_text(value), export_name })),
+            );
         }
         (outputs, faults)
     }
@@ -277,9 +330,15 @@ impl Blueprint {
         }
         match evaluated.value {
             None => Ok(None),
-            Some(Value::Text(name) | Value::Number(name) | Value::Unknown(name)) if !name.is_empty() => Ok(Some(name)),
-            Some(Value::Secret(_)) => Err(Diagnostic::error(expr.span, "an export's name cannot hold a secret")),
-            Some(_) => Err(Diagnostic::error(expr.span, "an export's name must be a string that is not empty")),
+            Some(Value::Text(name) | Value::Number(name) | Value::Unknown(name)) if !name.is_empty() => {
+                Ok(Some(name))
+            }
+            Some(Value::Secret(_)) => {
+                Err(Diagnostic::error(expr.span, "an export's name cannot hold a secret"))
+            }
+            Some(_) => {
+                Err(Diagnostic::error(expr.span, "an export's name must be a string that is not empty"))
+            }
         }
     }
 }

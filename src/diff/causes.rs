@@ -21,7 +21,9 @@ impl Comparison<'_> {
         scope: &Foresight<'_>,
     ) {
         for (name, reads) in resolved.reads.iter().filter(|_| past.is_some()) {
-            if !properties.iter().any(|property| property.name == *name) && !resource_causes(reads, scope).is_empty() {
+            if !properties.iter().any(|property| property.name == *name)
+                && !resource_causes(reads, scope).is_empty()
+            {
                 let value = value_of(before, name).cloned();
                 properties.push(PropertyChange {
                     name: name.clone(),
@@ -41,8 +43,10 @@ impl Comparison<'_> {
             let of_its_own = property.likelihood != Likelihood::Unchanged
                 && past.is_none_or(|past| differs(schema, &property.name, before, past));
             if of_its_own || causes.is_empty() {
-                let inputs: Vec<Cause> = reads.iter().filter_map(|read| self.input_cause(read, before, &property.name)).collect();
-                let reads_new = causes.iter().any(|cause| matches!(cause, Cause::Resource { fate: Fate::Created, .. }));
+                let inputs: Vec<Cause> =
+                    reads.iter().filter_map(|read| self.input_cause(read, before, &property.name)).collect();
+                let reads_new =
+                    causes.iter().any(|cause| matches!(cause, Cause::Resource { fate: Fate::Created, .. }));
                 causes.extend((inputs.is_empty() && !reads_new).then_some(Cause::Direct));
                 causes.extend(inputs);
             }
@@ -55,16 +59,22 @@ impl Comparison<'_> {
         match &read.source {
             Source::Parameter(name) => {
                 let bound = &self.blueprint.bound;
-                let was = earlier.and_then(|inputs| inputs.parameters.get(name)).map(|argument| &argument.value);
-                let was_read = before.origins.get(property).is_some_and(|origins| origins.contains(&Origin::Parameter(name.clone())));
+                let was =
+                    earlier.and_then(|inputs| inputs.parameters.get(name)).map(|argument| &argument.value);
+                let was_read = before
+                    .origins
+                    .get(property)
+                    .is_some_and(|origins| origins.contains(&Origin::Parameter(name.clone())));
                 if bound.template.parameters.get(name)?.is_ssm() {
                     return Some(Cause::Lookup(format!("the SSM value of parameter {name}")));
                 }
-                (!was_read || was != Some(&bound.parameters.get(name)?.argument)).then(|| Cause::Parameter(name.clone()))
+                (!was_read || was != Some(&bound.parameters.get(name)?.argument))
+                    .then(|| Cause::Parameter(name.clone()))
             }
             Source::Lookup(lookup) => {
                 let was = earlier.and_then(|inputs| inputs.lookups.iter().find(|(asked, _)| asked == lookup));
-                (was.map(|(_, answer)| answer) != self.world.answer(lookup)).then(|| Cause::Lookup(lookup.to_string()))
+                (was.map(|(_, answer)| answer) != self.world.answer(lookup))
+                    .then(|| Cause::Lookup(lookup.to_string()))
             }
             _ => None,
         }
@@ -81,11 +91,16 @@ fn resource_causes(reads: &[Read], scope: &Foresight<'_>) -> BTreeSet<Cause> {
         let source = scope.change_of(address)?;
         let fate = fate(source)?;
         let renamed = || {
-            let identifies = |name: &String| source.subject.as_ref().is_some_and(|subject| subject.identifier.contains_key(name));
+            let identifies = |name: &String| {
+                source.subject.as_ref().is_some_and(|subject| subject.identifier.contains_key(name))
+            };
             source.changed_properties().any(|property| identifies(&property.name))
         };
-        (attribute.is_some() || fate != Fate::Updated || renamed()).then(|| Cause::Resource { address: address.clone(), attribute, fate })
+        (attribute.is_some() || fate != Fate::Updated || renamed()).then(|| Cause::Resource {
+            address: address.clone(),
+            attribute,
+            fate,
+        })
     };
     reads.iter().filter_map(cause).collect()
 }
-

@@ -7,8 +7,8 @@ use super::foresight::{Foresight, Outlook, fate};
 use super::properties::can_become;
 use super::removals::{is_stateful, unwanted};
 use super::{
-    Action, Blueprint, Changes, Hold, Likelihood, METADATA, PropertyChange, RecordChange, Resolved, ResourceChange,
-    World, property_changes, record_changes, sections,
+    Action, Blueprint, Changes, Hold, Likelihood, METADATA, PropertyChange, RecordChange, Resolved,
+    ResourceChange, World, property_changes, record_changes, sections,
 };
 use crate::eval::Source;
 use crate::schema::{Catalog, Recreation, Schema};
@@ -41,7 +41,8 @@ struct Walk<'a> {
 impl<'a> Comparison<'a> {
     pub fn run(&self) -> (Changes, Vec<Diagnostic>) {
         let mut walk = Walk::default();
-        let addresses: HashMap<ObjectId, &String> = self.objects.live().map(|live| (live.lineage, &live.address)).collect();
+        let addresses: HashMap<ObjectId, &String> =
+            self.objects.live().map(|live| (live.lineage, &live.address)).collect();
         for tracked in self.objects.all().filter(|tracked| matches!(tracked.standing, Standing::Deposed(_))) {
             let address = addresses.get(&tracked.record.lineage).copied().unwrap_or(&tracked.record.address);
             walk.deposed.entry(address.clone()).or_default().push(tracked);
@@ -51,7 +52,9 @@ impl<'a> Comparison<'a> {
         }
 
         let scope = self.foresight(&walk, Outlook::Honest, false);
-        let absent = |address: &str| scope.change_of(address).is_some_and(|change| change.hold.is_some() && change.live.is_none());
+        let absent = |address: &str| {
+            scope.change_of(address).is_some_and(|change| change.hold.is_some() && change.live.is_none())
+        };
         let (outputs, output_faults) = self.blueprint.outputs(&scope, &absent, &self.head.outputs);
         let changes = Changes {
             moves: Vec::new(),
@@ -65,7 +68,15 @@ impl<'a> Comparison<'a> {
 
     fn foresight<'w>(&'w self, walk: &'w Walk<'a>, outlook: Outlook, late_lookups: bool) -> Foresight<'w> {
         let Self { world, blueprint, catalog, .. } = *self;
-        Foresight { world, blueprint, catalog, decided: &walk.decided, positions: &walk.positions, outlook, late_lookups }
+        Foresight {
+            world,
+            blueprint,
+            catalog,
+            decided: &walk.decided,
+            positions: &walk.positions,
+            outlook,
+            late_lookups,
+        }
     }
 
     /// Decides a resource and, first, all that it needs. Only evaluating it tells what that is, so one
@@ -81,7 +92,9 @@ impl<'a> Comparison<'a> {
             {
                 let waiting = self.try_decide(address, resource, walk, false);
                 if !waiting.is_empty() {
-                    let named = waiting.into_iter().filter_map(|(name, span)| Some((resources.get_key_value(&name)?.0.as_str(), span)));
+                    let named = waiting
+                        .into_iter()
+                        .filter_map(|(name, span)| Some((resources.get_key_value(&name)?.0.as_str(), span)));
                     path.push((address, named.rev().collect()));
                     on_path.insert(address);
                 }
@@ -107,7 +120,13 @@ impl<'a> Comparison<'a> {
 
     /// Returns the undecided resources that it needs, unless it was decided. `regardless` decides it even
     /// so, which happens only on a cycle.
-    fn try_decide(&self, address: &'a str, resource: &Resource, walk: &mut Walk<'a>, regardless: bool) -> Vec<(String, Span)> {
+    fn try_decide(
+        &self,
+        address: &'a str,
+        resource: &Resource,
+        walk: &mut Walk<'a>,
+        regardless: bool,
+    ) -> Vec<(String, Span)> {
         let schema = self.catalog.get(&resource.resource_type);
         let live = self.objects.at(address);
         let resolve = |walk: &Walk<'a>, outlook, late| {
@@ -120,8 +139,10 @@ impl<'a> Comparison<'a> {
             return resolved.needs.into_iter().collect();
         }
         let mut change = ResourceChange::new(address, &resource.resource_type, live);
-        change.needs = resolved.needs.keys().filter_map(|need| walk.positions.get(need.as_str()).copied()).collect();
-        change.late_lookups = self.must_look_up_late(&resolved, change.needs.iter().map(|need| &walk.decided[*need]));
+        change.needs =
+            resolved.needs.keys().filter_map(|need| walk.positions.get(need.as_str()).copied()).collect();
+        change.late_lookups =
+            self.must_look_up_late(&resolved, change.needs.iter().map(|need| &walk.decided[*need]));
         if change.late_lookups {
             resolved = resolve(walk, Outlook::Honest, true);
         }
@@ -136,7 +157,9 @@ impl<'a> Comparison<'a> {
             Ok((schema, provider)) => {
                 resolved.record.provider = provider;
                 let late = change.late_lookups;
-                self.decide(&mut change, schema, resolved, walk, &|outlook| resolve(walk, outlook, late).record);
+                self.decide(&mut change, schema, resolved, walk, &|outlook| {
+                    resolve(walk, outlook, late).record
+                });
             }
         }
         walk.faults.extend(faults);
@@ -145,34 +168,55 @@ impl<'a> Comparison<'a> {
         Vec::new()
     }
 
-    fn must_look_up_late<'c>(&self, resolved: &Resolved, needs: impl Iterator<Item = &'c ResourceChange>) -> bool {
-        let mut references = resolved.reads.values().flatten().filter_map(|read| match &read.source {
-            Source::Lookup(lookup) if lookup.is_dynamic_reference() => Some(lookup),
-            _ => None,
-        }).peekable();
+    fn must_look_up_late<'c>(
+        &self,
+        resolved: &Resolved,
+        needs: impl Iterator<Item = &'c ResourceChange>,
+    ) -> bool {
+        let mut references = resolved
+            .reads
+            .values()
+            .flatten()
+            .filter_map(|read| match &read.source {
+                Source::Lookup(lookup) if lookup.is_dynamic_reference() => Some(lookup),
+                _ => None,
+            })
+            .peekable();
         if self.world.is_offline() || references.peek().is_none() {
             return false;
         }
         let not_there_yet = references.any(|lookup| self.world.has_no_answer(lookup));
-        let is_source = |kind: &str| kind == "AWS::SSM::Parameter" || kind.starts_with("AWS::SecretsManager::");
+        let is_source =
+            |kind: &str| kind == "AWS::SSM::Parameter" || kind.starts_with("AWS::SecretsManager::");
         needs.filter(|need| need.may_call()).any(|need| not_there_yet || is_source(&need.resource_type))
     }
 
-    fn serve<'s>(&self, resource: &Resource, schema: Option<&'s Schema>) -> Result<(&'s Schema, String), Diagnostic> {
+    fn serve<'s>(
+        &self,
+        resource: &Resource,
+        schema: Option<&'s Schema>,
+    ) -> Result<(&'s Schema, String), Diagnostic> {
         let kind = &resource.resource_type;
         let schema = schema.ok_or_else(|| {
             let help = self.catalog.suggest(kind).map_or_else(
-                || "`stackledger types` lists the known types; a plugin's folder is given with --providers".to_owned(),
+                || {
+                    "`stackledger types` lists the known types; a plugin's folder is given with --providers"
+                        .to_owned()
+                },
                 |suggestion| format!("did you mean `{suggestion}`?"),
             );
             Diagnostic::error(resource.type_span, format!("unknown resource type `{kind}`")).with_help(help)
         })?;
-        let provider = (self.providers)(schema).map_err(|(why, help)| Diagnostic::error(resource.type_span, why).with_help(help))?;
-        let waits = [("CreationPolicy", &resource.creation_policy), ("UpdatePolicy", &resource.update_policy)];
+        let provider = (self.providers)(schema)
+            .map_err(|(why, help)| Diagnostic::error(resource.type_span, why).with_help(help))?;
+        let waits =
+            [("CreationPolicy", &resource.creation_policy), ("UpdatePolicy", &resource.update_policy)];
         let unsupported = waits.into_iter().find_map(|(name, expr)| Some((name, expr.as_ref()?.span)));
         match unsupported.filter(|_| !self.blueprint.settings.rehearsal && !self.world.is_offline()) {
-            Some((name, span)) => Err(Diagnostic::error(span, format!("{name} is carried out by the CloudFormation service"))
-                .with_help("remove it, or rehearse with --target sandbox")),
+            Some((name, span)) => {
+                Err(Diagnostic::error(span, format!("{name} is carried out by the CloudFormation service"))
+                    .with_help("remove it, or rehearse with --target sandbox"))
+            }
             None => Ok((schema, provider)),
         }
     }
@@ -195,7 +239,11 @@ impl<'a> Comparison<'a> {
         let (desired, hoped) = (&resolved.record, hoped.as_ref().unwrap_or(&resolved.record));
 
         let fitting = deposed.iter().filter(|tracked| can_become(schema, &tracked.record, hoped));
-        let restorable = || fitting.min_by_key(|tracked| tracked.record.lineage != tracked.record.object).map(|tracked| tracked.record.clone());
+        let restorable = || {
+            fitting
+                .min_by_key(|tracked| tracked.record.lineage != tracked.record.object)
+                .map(|tracked| tracked.record.clone())
+        };
         let kept = change.live.clone().filter(|live| can_become(schema, live, hoped));
         change.subject = kept.clone().or_else(restorable);
 
@@ -211,7 +259,8 @@ impl<'a> Comparison<'a> {
             if repointed && !change.record_changes.contains(&RecordChange::Dependencies) {
                 change.record_changes.push(RecordChange::Dependencies);
             }
-            let may_replace = change.changed_properties().any(|property| property.recreation != Recreation::Never);
+            let may_replace =
+                change.changed_properties().any(|property| property.recreation != Recreation::Never);
             change.may_replace = may_replace;
         }
         change.action = match (&change.subject, &kept) {
@@ -224,20 +273,25 @@ impl<'a> Comparison<'a> {
             change.disposal = desired.replace_policy;
             change.deletes_first = schema.deletes_first() && change.action != Action::Restore;
             change.stateful = change.live.as_ref().is_some_and(|live| is_stateful(self.catalog, live));
-            change.fixed_name = change.subject.is_none().then(|| schema.fixed_name(&hoped.properties)).flatten();
+            change.fixed_name =
+                change.subject.is_none().then(|| schema.fixed_name(&hoped.properties)).flatten();
             change.desired = Some(Box::new(resolved.record));
         }
     }
 }
 
 fn cycle_fault(cycle: Vec<&str>, span: Span) -> Diagnostic {
-    Diagnostic::error(span, format!("these resources depend on each other in a cycle: {}", cycle.join(" -> ")))
-        .with_help("remove one Ref, GetAtt, Sub or DependsOn on this path, or move it to a resource of its own")
+    Diagnostic::error(
+        span,
+        format!("these resources depend on each other in a cycle: {}", cycle.join(" -> ")),
+    )
+    .with_help("remove one Ref, GetAtt, Sub or DependsOn on this path, or move it to a resource of its own")
 }
 
 /// What it takes to bring an object that stays at its address up to date.
 pub(super) fn in_place_action(change: &ResourceChange) -> Action {
-    let metadata = |property: &PropertyChange| property.name == METADATA && property.likelihood != Likelihood::Unchanged;
+    let metadata =
+        |property: &PropertyChange| property.name == METADATA && property.likelihood != Likelihood::Unchanged;
     if change.changed_properties().next().is_some() || change.record_changes.contains(&RecordChange::Unsure) {
         Action::Update
     } else if !change.record_changes.is_empty() || change.properties.iter().any(metadata) {
@@ -246,4 +300,3 @@ pub(super) fn in_place_action(change: &ResourceChange) -> Action {
         Action::Keep
     }
 }
-

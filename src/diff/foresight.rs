@@ -48,7 +48,11 @@ impl Foresight<'_> {
     }
 
     /// The record that a Ref, or a GetAtt of `attribute`, will read; else a word for why that is not known.
-    fn source_record<'c>(&self, change: &'c ResourceChange, attribute: Option<&str>) -> Result<&'c Record, &'static str> {
+    fn source_record<'c>(
+        &self,
+        change: &'c ResourceChange,
+        attribute: Option<&str>,
+    ) -> Result<&'c Record, &'static str> {
         let missing = if change.live.is_some() { "new " } else { "" };
         let record = if self.outlook == Outlook::Past { &change.live } else { &change.subject };
         let record = record.as_deref().ok_or(missing)?;
@@ -62,14 +66,19 @@ impl Foresight<'_> {
         };
         let holds = match attribute {
             _ if change.may_replace => false,
-            None => !change.changed_properties().any(|property| record.identifier.contains_key(&property.name)),
-            Some(name) => untouched(name) && (schema.is_stable_attribute(name) || record.properties.contains_key(name)),
+            None => {
+                !change.changed_properties().any(|property| record.identifier.contains_key(&property.name))
+            }
+            Some(name) => {
+                untouched(name) && (schema.is_stable_attribute(name) || record.properties.contains_key(name))
+            }
         };
         if holds { Ok(record) } else { Err("updated ") }
     }
 
     fn check_attribute(&self, address: &str, name: &str) -> Result<(), Stop> {
-        let schema = self.blueprint.resource(address).and_then(|resource| self.catalog.get(&resource.resource_type));
+        let schema =
+            self.blueprint.resource(address).and_then(|resource| self.catalog.get(&resource.resource_type));
         let Some(schema) = schema else { return Ok(()) };
         schema.check_attribute(name).map_err(|suggestion| Stop {
             message: format!("{address} ({}) has no attribute `{name}`", schema.type_name()),
@@ -84,11 +93,13 @@ impl Foresight<'_> {
 impl Scope for Foresight<'_> {
     fn read(&self, source: &Source) -> Result<Value, Stop> {
         match source {
-            Source::Resource(address) => match self.change_of(address).map(|change| self.source_record(change, None)) {
-                Some(Ok(record)) => Ok(record.reference().clone()),
-                Some(Err(why)) => Ok(Value::Unknown(format!("${{{why}{address}}}"))),
-                None => self.world.read(source),
-            },
+            Source::Resource(address) => {
+                match self.change_of(address).map(|change| self.source_record(change, None)) {
+                    Some(Ok(record)) => Ok(record.reference().clone()),
+                    Some(Err(why)) => Ok(Value::Unknown(format!("${{{why}{address}}}"))),
+                    None => self.world.read(source),
+                }
+            }
             Source::Attribute { resource, name, as_list } => {
                 self.check_attribute(resource, name)?;
                 match self.change_of(resource).map(|change| self.source_record(change, Some(name))) {

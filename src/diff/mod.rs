@@ -17,7 +17,7 @@ pub use blueprint::{Blueprint, Resolved, Settings};
 pub use compare::{Comparison, Providers};
 pub use model::*;
 pub use moves::apply_moves;
-pub use properties::{property_changes, record_changes};
+pub use properties::{can_become, property_changes, record_changes};
 pub use removals::disposal;
 pub use sections::sections;
 pub use snapshot::Snapshot;

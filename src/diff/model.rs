@@ -114,14 +114,19 @@ impl ResourceChange {
     pub fn may_call(&self) -> bool {
         match self.action {
             Action::Keep | Action::Record => false,
-            Action::Restore => self.changed_properties().next().is_some() || self.record_changes.contains(&RecordChange::Unsure),
+            Action::Restore => {
+                self.changed_properties().next().is_some()
+                    || self.record_changes.contains(&RecordChange::Unsure)
+            }
             Action::Update | Action::Create | Action::Replace => true,
         }
     }
 
     /// The properties whose values will or may change.
     pub fn changed_properties(&self) -> impl Iterator<Item = &PropertyChange> {
-        self.properties.iter().filter(|change| change.name != METADATA && change.likelihood != Likelihood::Unchanged)
+        self.properties
+            .iter()
+            .filter(|change| change.name != METADATA && change.likelihood != Likelihood::Unchanged)
     }
 }
 
@@ -226,7 +231,12 @@ impl SectionChange {
         let pairs = names.into_keys().map(|name| (name, before.get(name), after.get(name)));
         pairs
             .filter(|(_, before, after)| before != after)
-            .map(|(name, before, after)| Self { section, name: name.clone(), before: before.cloned(), after: after.cloned() })
+            .map(|(name, before, after)| Self {
+                section,
+                name: name.clone(),
+                before: before.cloned(),
+                after: after.cloned(),
+            })
             .collect()
     }
 }

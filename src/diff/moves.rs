@@ -10,7 +10,8 @@ use crate::state::{Displaced, Objects, Placed, Record, Standing, Tracked};
 /// An object in the way is deposed under its own DeletionPolicy. In a swap or a chain of renames its
 /// own move follows, in the same commit, and makes it live again.
 pub fn apply_moves(objects: &mut Objects, moves: &BTreeMap<String, String>) -> Vec<Placed> {
-    let moving = moves.iter().filter_map(|(from, to)| Some((objects.get(objects.at(from)?.object)?.clone(), to)));
+    let moving =
+        moves.iter().filter_map(|(from, to)| Some((objects.get(objects.at(from)?.object)?.clone(), to)));
     let mut events = Vec::new();
     for (tracked, to) in moving.collect::<Vec<_>>() {
         let in_the_way = objects.at(to).and_then(|record| objects.get(record.object)).cloned();

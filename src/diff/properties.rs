@@ -9,7 +9,11 @@ use crate::value::Value;
 
 /// A property's value, or the Metadata.
 pub(super) fn value_of<'a>(record: &'a Record, name: &str) -> Option<&'a Value> {
-    if name == METADATA { Some(&record.metadata).filter(|value| **value != Value::Null) } else { record.properties.get(name) }
+    if name == METADATA {
+        Some(&record.metadata).filter(|value| **value != Value::Null)
+    } else {
+        record.properties.get(name)
+    }
 }
 
 pub(super) fn differs(schema: &Schema, name: &str, before: &Record, after: &Record) -> bool {
@@ -19,8 +23,14 @@ pub(super) fn differs(schema: &Schema, name: &str, before: &Record, after: &Reco
 
 /// What differs between `before` and `after`, with no causes yet. `hoped` is `after` as it would be if no
 /// update changed any attribute that it reads: what differs there too is certain.
-pub fn property_changes(schema: &Schema, before: &Record, after: &Record, hoped: &Record) -> Vec<PropertyChange> {
-    let names: BTreeSet<&str> = before.properties.keys().chain(after.properties.keys()).map(String::as_str).collect();
+pub fn property_changes(
+    schema: &Schema,
+    before: &Record,
+    after: &Record,
+    hoped: &Record,
+) -> Vec<PropertyChange> {
+    let names: BTreeSet<&str> =
+        before.properties.keys().chain(after.properties.keys()).map(String::as_str).collect();
     let changed = names.into_iter().chain([METADATA]).filter(|name| differs(schema, name, before, after));
     changed
         .map(|name| {
@@ -32,7 +42,11 @@ pub fn property_changes(schema: &Schema, before: &Record, after: &Record, hoped:
                 name: name.to_owned(),
                 before: value_of(before, name).cloned(),
                 after: value_of(after, name).cloned(),
-                likelihood: if differs(schema, name, before, hoped) { Likelihood::Certain } else { Likelihood::Possible },
+                likelihood: if differs(schema, name, before, hoped) {
+                    Likelihood::Certain
+                } else {
+                    Likelihood::Possible
+                },
                 recreation: recreation(after),
                 forces_replacement: recreation(hoped) == Recreation::Always,
                 causes: Vec::new(),
@@ -42,7 +56,7 @@ pub fn property_changes(schema: &Schema, before: &Record, after: &Record, hoped:
 }
 
 /// Whether an object can be made to match a record without being replaced, as far as is known.
-pub(super) fn can_become(schema: &Schema, object: &Record, hoped: &Record) -> bool {
+pub fn can_become(schema: &Schema, object: &Record, hoped: &Record) -> bool {
     let mut names = object.properties.keys().chain(hoped.properties.keys());
     object.resource_type == hoped.resource_type
         && !names.any(|name| {
@@ -54,14 +68,18 @@ pub(super) fn can_become(schema: &Schema, object: &Record, hoped: &Record) -> bo
 /// What differs besides the properties' values.
 pub fn record_changes(before: &Record, after: &Record) -> Vec<RecordChange> {
     let sensitivity = |(name, new): (&String, &Value)| {
-        before.properties.get(name).is_some_and(|old| old.has_secret() != new.has_secret() && !new.has_unknown())
+        before
+            .properties
+            .get(name)
+            .is_some_and(|old| old.has_secret() != new.has_secret() && !new.has_unknown())
     };
     [
         (before.deletion_policy != after.deletion_policy)
             .then_some(RecordChange::DeletionPolicy(before.deletion_policy, after.deletion_policy)),
         (before.replace_policy != after.replace_policy)
             .then_some(RecordChange::ReplacePolicy(before.replace_policy, after.replace_policy)),
-        (before.provider != after.provider).then(|| RecordChange::Provider(before.provider.clone(), after.provider.clone())),
+        (before.provider != after.provider)
+            .then(|| RecordChange::Provider(before.provider.clone(), after.provider.clone())),
         (before.dependencies != after.dependencies).then_some(RecordChange::Dependencies),
         after.properties.iter().any(sensitivity).then_some(RecordChange::Sensitivity),
         before.unsure.then_some(RecordChange::Unsure),

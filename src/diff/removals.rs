@@ -24,7 +24,12 @@ pub fn disposal(tracked: &Tracked, undoing: bool) -> Policy {
 }
 
 /// The tracked objects that no resource keeps, restores or replaces.
-pub(super) fn unwanted(objects: &Objects, resources: &[ResourceChange], catalog: &Catalog, undoing: bool) -> Vec<Removal> {
+pub(super) fn unwanted(
+    objects: &Objects,
+    resources: &[ResourceChange],
+    catalog: &Catalog,
+    undoing: bool,
+) -> Vec<Removal> {
     let claimed = resources.iter().flat_map(|change| change.live.iter().chain(&change.subject));
     let claimed: HashSet<ObjectId> = claimed.map(|record| record.object).collect();
     let removal = |tracked: &Tracked| Removal {
@@ -35,8 +40,8 @@ pub(super) fn unwanted(objects: &Objects, resources: &[ResourceChange], catalog:
         early: false,
         taken_over_by: None,
     };
-    let mut removals: Vec<_> = objects.all().filter(|tracked| !claimed.contains(&tracked.record.object)).map(removal).collect();
+    let mut removals: Vec<_> =
+        objects.all().filter(|tracked| !claimed.contains(&tracked.record.object)).map(removal).collect();
     removals.sort_by(|a, b| a.record.address.cmp(&b.record.address));
     removals
 }
-

@@ -28,7 +28,11 @@ pub fn trace(bound: &Bound, catalog: &Catalog) -> Secrecy {
                 let feeds = bound.feeds(&entry.value, &path[1..]);
                 found.literals.extend(feeds.literals);
                 for (name, whole) in feeds.parameters {
-                    if whole { found.parameters.insert(name) } else { parts.insert(name) };
+                    if whole {
+                        found.parameters.insert(name)
+                    } else {
+                        parts.insert(name)
+                    };
                 }
             }
         }

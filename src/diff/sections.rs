@@ -7,11 +7,20 @@ use crate::value::{Map, Value};
 pub fn sections(head: &Head, inputs: Option<&Inputs>, outputs: &Outputs) -> Vec<SectionChange> {
     let nothing = Inputs::default();
     let (old, new) = (head.inputs.as_deref().unwrap_or(&nothing), inputs.unwrap_or(&nothing));
-    let parameters = |inputs: &Inputs| -> Map { inputs.parameters.iter().map(|(name, argument)| (name.clone(), argument.value.clone())).collect() };
-    let tags = |inputs: &Inputs| -> Map { inputs.tags.iter().map(|(key, value)| (key.clone(), Value::text(value))).collect() };
-    let values = |outputs: &Outputs| -> Map { outputs.iter().map(|(name, output)| (name.clone(), output.value.clone())).collect() };
+    let parameters = |inputs: &Inputs| -> Map {
+        inputs.parameters.iter().map(|(name, argument)| (name.clone(), argument.value.clone())).collect()
+    };
+    let tags = |inputs: &Inputs| -> Map {
+        inputs.tags.iter().map(|(key, value)| (key.clone(), Value::text(value))).collect()
+    };
+    let values = |outputs: &Outputs| -> Map {
+        outputs.iter().map(|(name, output)| (name.clone(), output.value.clone())).collect()
+    };
     let exports = |outputs: &Outputs| -> Map {
-        outputs.values().filter_map(|output| Some((output.export_name.clone()?, output.value.clone()))).collect()
+        outputs
+            .values()
+            .filter_map(|output| Some((output.export_name.clone()?, output.value.clone())))
+            .collect()
     };
     // A value that equals the default but is now given, or no longer, follows later defaults differently.
     let pinned = new.parameters.iter().filter(|(name, now)| {

@@ -10,7 +10,9 @@ use petgraph::graph::{DiGraph, NodeIndex};
 use super::compare::in_place_action;
 use super::properties::can_become;
 use super::removals::unwanted;
-use super::{Action, Changes, Hold, RecordChange, ResourceChange, apply_moves, property_changes, record_changes};
+use super::{
+    Action, Changes, Hold, RecordChange, ResourceChange, apply_moves, property_changes, record_changes,
+};
 use crate::schema::Catalog;
 use crate::state::{ObjectId, Objects, Origin, Policy, Record, Standing, State, Tracked};
 use crate::value::Value;
@@ -26,10 +28,14 @@ pub struct Snapshot {
 impl Snapshot {
     pub fn to_undo_to(held: Objects) -> Self {
         let mut graph = DiGraph::<ObjectId, ()>::new();
-        let nodes: BTreeMap<ObjectId, NodeIndex> =
-            held.all().map(|tracked| (tracked.record.object, graph.add_node(tracked.record.object))).collect();
+        let nodes: BTreeMap<ObjectId, NodeIndex> = held
+            .all()
+            .map(|tracked| (tracked.record.object, graph.add_node(tracked.record.object)))
+            .collect();
         for (tracked, node) in held.all().zip(nodes.values()) {
-            graph.extend_with_edges(tracked.record.dependencies.iter().filter_map(|need| Some((*node, *nodes.get(need)?))));
+            graph.extend_with_edges(
+                tracked.record.dependencies.iter().filter_map(|need| Some((*node, *nodes.get(need)?))),
+            );
         }
         let order = kosaraju_scc(&graph).into_iter().flatten().map(|node| graph[node]).collect();
         Self { held, order, undoing: true }
@@ -50,7 +56,10 @@ impl Snapshot {
 
     /// The object that stands in for a wanted one that was deleted ahead of its replacement.
     fn stand_in<'o>(&self, lost: ObjectId, objects: &'o Objects) -> Option<(&Record, &'o Record)> {
-        let wanted = self.held.get(lost).filter(|wanted| wanted.standing == Standing::Live && objects.get(lost).is_none())?;
+        let wanted = self
+            .held
+            .get(lost)
+            .filter(|wanted| wanted.standing == Standing::Live && objects.get(lost).is_none())?;
         Some((&wanted.record, objects.at(&wanted.record.address)?))
     }
 
@@ -67,7 +76,8 @@ impl Snapshot {
                         Origin::Ref(current(object)),
                     ),
                     Origin::Attribute(object, attribute) => (
-                        self.stand_in(object, objects).and_then(|(old, new)| old.attribute(&attribute).zip(new.attribute(&attribute))),
+                        self.stand_in(object, objects)
+                            .and_then(|(old, new)| old.attribute(&attribute).zip(new.attribute(&attribute))),
                         Origin::Attribute(current(object), attribute),
                     ),
                     parameter @ Origin::Parameter(_) => (None, parameter),
@@ -85,7 +95,8 @@ impl Snapshot {
         let mut objects = state.objects.clone();
         let renamed = self.held.live().filter_map(|wanted| {
             let now = objects.get(wanted.object).filter(|now| now.standing == Standing::Live)?;
-            (now.record.address != wanted.address).then(|| (now.record.address.clone(), wanted.address.clone()))
+            (now.record.address != wanted.address)
+                .then(|| (now.record.address.clone(), wanted.address.clone()))
         });
         let renamed = renamed.collect();
         let moves = apply_moves(&mut objects, &renamed);
@@ -96,8 +107,13 @@ impl Snapshot {
             let record = &wanted.record;
             let live = objects.at(&record.address).filter(|_| wanted.standing == Standing::Live);
             let mut change = ResourceChange::new(&record.address, &record.resource_type, live);
-            change.needs = record.dependencies.iter().filter_map(|need| positions.get(need).copied()).collect();
-            let recreated = |object: &ObjectId| positions.get(object).is_some_and(|at| resources[*at].subject.is_none() && resources[*at].action != Action::Keep);
+            change.needs =
+                record.dependencies.iter().filter_map(|need| positions.get(need).copied()).collect();
+            let recreated = |object: &ObjectId| {
+                positions.get(object).is_some_and(|at| {
+                    resources[*at].subject.is_none() && resources[*at].action != Action::Keep
+                })
+            };
             self.decide(&mut change, wanted, &objects, catalog, &recreated);
             if state.intents.values().any(|open| open.intent.record.object == record.object) {
                 (change.action, change.hold) = (Action::Keep, Some(Hold::InDoubt));
@@ -105,20 +121,43 @@ impl Snapshot {
             positions.insert(record.object, resources.len());
             resources.push(change);
         }
-        Changes { moves, removals: unwanted(&objects, &resources, catalog, self.undoing), resources, ..Changes::default() }
+        Changes {
+            moves,
+            removals: unwanted(&objects, &resources, catalog, self.undoing),
+            resources,
+            ..Changes::default()
+        }
     }
 
-    fn decide(&self, change: &mut ResourceChange, wanted: &Tracked, objects: &Objects, catalog: &Catalog, recreated: &dyn Fn(&ObjectId) -> bool) {
+    fn decide(
+        &self,
+        change: &mut ResourceChange,
+        wanted: &Tracked,
+        objects: &Objects,
+        catalog: &Catalog,
+        recreated: &dyn Fn(&ObjectId) -> bool,
+    ) {
         let tracked = objects.get(wanted.record.object);
         change.subject = tracked.map(|tracked| tracked.record.clone());
-        let repointed = wanted.record.dependencies.iter().any(|need| objects.get(*need).is_none() && self.held.get(*need).is_some());
-        let untouched = tracked.is_some_and(|now| now.record == wanted.record && now.standing == wanted.standing);
+        let repointed = wanted
+            .record
+            .dependencies
+            .iter()
+            .any(|need| objects.get(*need).is_none() && self.held.get(*need).is_some());
+        let untouched =
+            tracked.is_some_and(|now| now.record == wanted.record && now.standing == wanted.standing);
         let gone_for_good = tracked.is_none() && wanted.standing != Standing::Live;
-        let Some(schema) = catalog.get(&change.resource_type).filter(|_| !gone_for_good && (repointed || !untouched)) else { return };
+        let Some(schema) =
+            catalog.get(&change.resource_type).filter(|_| !gone_for_good && (repointed || !untouched))
+        else {
+            return;
+        };
 
         let mut desired = self.resolve(&wanted.record, objects);
         for (name, origins) in &wanted.record.origins {
-            let unknown = origins.iter().any(|origin| matches!(origin, Origin::Ref(id) | Origin::Attribute(id, _) if recreated(id)));
+            let unknown = origins
+                .iter()
+                .any(|origin| matches!(origin, Origin::Ref(id) | Origin::Attribute(id, _) if recreated(id)));
             if let Some(value) = desired.properties.get_mut(name).filter(|_| unknown) {
                 *value = Value::Unknown("${recreated}".into());
             }
@@ -130,8 +169,12 @@ impl Snapshot {
             change.properties = property_changes(&schema, before, &desired, &desired);
             change.record_changes = record_changes(before, &desired);
         }
-        change.record_changes.extend(wanted.record.dependencies.iter().any(recreated).then_some(RecordChange::Dependencies));
-        let misplaced = tracked.is_some_and(|now| now.standing != wanted.standing || now.record.address != wanted.record.address);
+        change
+            .record_changes
+            .extend(wanted.record.dependencies.iter().any(recreated).then_some(RecordChange::Dependencies));
+        let misplaced = tracked.is_some_and(|now| {
+            now.standing != wanted.standing || now.record.address != wanted.record.address
+        });
         change.record_changes.extend(misplaced.then_some(RecordChange::Standing));
         change.action = match (&change.subject, &change.live) {
             (None, None) => Action::Create,
@@ -139,12 +182,18 @@ impl Snapshot {
             _ if misplaced && wanted.standing == Standing::Live => Action::Restore,
             _ => in_place_action(change),
         };
-        change.disposal = match change.live.as_ref().and_then(|live| self.held.get(live.object)).map(|held| held.standing) {
+        change.disposal = match change
+            .live
+            .as_ref()
+            .and_then(|live| self.held.get(live.object))
+            .map(|held| held.standing)
+        {
             Some(Standing::Deposed(policy)) => policy,
             _ => Policy::Delete,
         };
         change.deletes_first = change.action == Action::Replace && schema.deletes_first();
-        change.fixed_name = change.subject.is_none().then(|| schema.fixed_name(&desired.properties)).flatten();
+        change.fixed_name =
+            change.subject.is_none().then(|| schema.fixed_name(&desired.properties)).flatten();
         change.desired = Some(Box::new(desired));
     }
 }
@@ -157,13 +206,19 @@ fn substitute(value: Value, old: &Value, new: &Value) -> Value {
     if let (Some(old), Some(new)) = (old.as_list(), new.as_list()) {
         return old.iter().zip(new).fold(value, |value, (old, new)| substitute(value, old, new));
     }
-    let Some((from, to)) = old.scalar().filter(|from| !from.is_empty()).zip(new.scalar()) else { return value };
+    let Some((from, to)) = old.scalar().filter(|from| !from.is_empty()).zip(new.scalar()) else {
+        return value;
+    };
     value.map_leaves(&mut |leaf| {
         let Value::Text(text) = leaf.plain() else { return if leaf == *old { new.clone() } else { leaf } };
-        let decoded = || String::from_utf8(BASE64.decode(text).ok()?).ok().filter(|inner| inner.contains(from));
+        let decoded =
+            || String::from_utf8(BASE64.decode(text).ok()?).ok().filter(|inner| inner.contains(from));
         let replaced = match text.contains(from) {
             true => Value::Text(text.replace(from, to)),
-            false => decoded().map_or_else(|| Value::text(text), |inner| Value::Text(BASE64.encode(inner.replace(from, to)))),
+            false => decoded().map_or_else(
+                || Value::text(text),
+                |inner| Value::Text(BASE64.encode(inner.replace(from, to))),
+            ),
         };
         if leaf.has_secret() || new.has_secret() { replaced.concealed() } else { replaced }
     })

@@ -13,7 +13,17 @@ use crate::value::Value;
 pub enum Question {
     Lookup(Lookup),
     /// An attribute that an object's record does not hold.
-    Attribute { object: ObjectId, name: String, as_list: bool },
+    Attribute {
+        object: ObjectId,
+        name: String,
+        as_list: bool,
+    },
+}
+
+impl Question {
+    pub fn is_dynamic_reference(&self) -> bool {
+        matches!(self, Self::Lookup(lookup) if lookup.is_dynamic_reference())
+    }
 }
 
 /// A value, or why there is none.
@@ -124,11 +134,15 @@ pub struct Settled<'a> {
 impl Scope for Settled<'_> {
     fn read(&self, source: &Source) -> Result<Value, Stop> {
         let at = |address: &str| {
-            self.objects.at(address).ok_or_else(|| Stop { message: format!("{address} does not exist"), help: None })
+            self.objects
+                .at(address)
+                .ok_or_else(|| Stop { message: format!("{address} does not exist"), help: None })
         };
         match source {
             Source::Resource(address) => Ok(at(address)?.reference().clone()),
-            Source::Attribute { resource, name, as_list } => self.world.attribute(at(resource)?, name, *as_list),
+            Source::Attribute { resource, name, as_list } => {
+                self.world.attribute(at(resource)?, name, *as_list)
+            }
             other => self.world.read(other),
         }
     }

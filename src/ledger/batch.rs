@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{EventRow, Result, Tx};
-use crate::cells;
+use crate::state::cells;
 use crate::state::{Cell, Row, RowChange, Table};
 
 #[derive(Clone, Debug, Default)]

@@ -3,7 +3,7 @@
 use sha2::{Digest, Sha256};
 
 use super::{LedgerError, Result, SqlRow};
-use crate::cells;
+use crate::state::cells;
 use crate::state::{Cell, Envelope, Event, IfUnknown, Row, Site};
 use crate::value::Value;
 

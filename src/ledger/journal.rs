@@ -31,6 +31,7 @@ pub struct Author {
 pub struct Journal {
     shared: Arc<Shared>,
     committer: JoinHandle<()>,
+    opened_at: i64,
 }
 
 struct Shared {
@@ -60,11 +61,12 @@ struct Durable {
 impl Journal {
     /// `state` and `tip` must have been read while `store` held the lease.
     pub fn new(store: Box<dyn Store>, state: State, tip: Tip, author: Author) -> Self {
+        let opened_at = tip.seq;
         let standing = watch::Sender::new(Durable { seq: tip.seq, ..Durable::default() });
         let draft =
             Mutex::new(Draft { state, tip, batch: Batch::default(), events: Vec::new(), closing: false });
         let shared = Arc::new(Shared { author, store, draft, work_waiting: Notify::new(), standing });
-        Self { committer: tokio::spawn(commit_until_closed(shared.clone())), shared }
+        Self { committer: tokio::spawn(commit_until_closed(shared.clone())), shared, opened_at }
     }
 
     /// Reads the state, with every event recorded so far folded in.
@@ -75,6 +77,11 @@ impl Journal {
     /// Fails once an append has, or the lease is lost.
     pub fn check(&self) -> Result<()> {
         self.shared.standing.borrow().failure.clone().map_or(Ok(()), Err)
+    }
+
+    /// Whether this journal has committed anything.
+    pub fn has_begun(&self) -> bool {
+        self.shared.standing.borrow().seq > self.opened_at
     }
 
     pub fn cancelled_by(&self) -> Option<String> {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use uuid::Uuid;
 
 use super::{Ledger, LedgerError, Result, SqlRow, Tx};
-use crate::cells;
+use crate::state::cells;
 
 /// How long a lease outlives its holder's last sign of life.
 const LEASE_MS: i64 = 12_000;

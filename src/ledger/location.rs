@@ -58,7 +58,7 @@ impl Location {
         matches!(self, Self::Postgres(_))
     }
 
-    pub(super) fn is_missing_file(&self) -> bool {
+    pub fn is_missing_file(&self) -> bool {
         self.file().is_some_and(|path| matches!(path.try_exists(), Ok(false)))
     }
 

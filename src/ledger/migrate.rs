@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use super::{Ledger, LedgerError, Result, Tx};
-use crate::cells;
+use crate::state::cells;
 
 /// The SQLite and Postgres text of each migration. A released one is never edited.
 const MIGRATIONS: [(&str, &str); 1] = [(

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::{EventRow, Ledger, LedgerError, Result, SqlRow, Tip, Tx};
-use crate::cells;
+use crate::state::cells;
 use crate::state::{Cell, Event, Head, IfUnknown, Objects, OpenIntent, Site, State, Target, Tracked};
 use crate::value::from_stored;
 
@@ -315,5 +315,12 @@ impl Ledger {
     /// The ids of the keys that have sealed values here, or were added by `key rotate`.
     pub async fn sealing_keys(&self) -> Result<BTreeSet<String>> {
         self.fetch("SELECT id FROM sealing_keys", cells![]).await?.iter().map(|row| row.get("id")).collect()
+    }
+
+    /// Lets a key seal values here.
+    pub async fn admit_key(&self, id: &str) -> Result<()> {
+        self.execute("INSERT INTO sealing_keys (id) VALUES ($1) ON CONFLICT DO NOTHING", cells![id])
+            .await
+            .map(drop)
     }
 }

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::lease::Lease;
 use super::{Batch, Ledger, LedgerError, Result};
-use crate::cells;
+use crate::state::cells;
 
 /// How long a Postgres server may be away, as in a restart or a failover, before a deployment stops.
 const OUTAGE: Duration = Duration::from_secs(30);

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, NodeIndex};
 
-use super::{Dag, Step};
+use super::{Dag, Step, link};
 use crate::diff::{Changes, Hold, disposal};
 use crate::state::{ObjectId, Objects, PlanOptions, Policy, Record, State};
 
@@ -16,27 +16,38 @@ pub struct Cleanup {
 }
 
 /// Adds a step for each object, after those of the objects that depend on it.
-pub(super) fn dependents_first<'r>(dag: &mut Dag, objects: impl Iterator<Item = (&'r Record, Policy)>) -> BTreeMap<ObjectId, NodeIndex> {
+pub(super) fn dependents_first<'r>(
+    dag: &mut Dag,
+    objects: impl Iterator<Item = (&'r Record, Policy)>,
+) -> BTreeMap<ObjectId, NodeIndex> {
     let mut uses = DiGraph::<(&Record, NodeIndex), ()>::new();
     let nodes: HashMap<ObjectId, NodeIndex> = objects
-        .map(|(record, policy)| (record.object, uses.add_node((record, dag.add_node(Step::Release(record.object, policy))))))
+        .map(|(record, policy)| {
+            (record.object, uses.add_node((record, dag.add_node(Step::Release(record.object, policy)))))
+        })
         .collect();
     for user in uses.node_indices() {
         let record = uses[user].0;
-        uses.extend_with_edges(record.dependencies.iter().filter_map(|used| Some((user, *nodes.get(used)?))));
+        link(&mut uses, record.dependencies.iter().filter_map(|used| Some((user, *nodes.get(used)?))));
     }
     // Records from several stopped deployments can depend on each other in a circle. No order is right
     // then, so those go together and a delete that fails is tried again.
     let circles = kosaraju_scc(&uses).into_iter().enumerate();
-    let circle_of: HashMap<NodeIndex, usize> = circles.flat_map(|(circle, members)| members.into_iter().map(move |node| (node, circle))).collect();
+    let circle_of: HashMap<NodeIndex, usize> =
+        circles.flat_map(|(circle, members)| members.into_iter().map(move |node| (node, circle))).collect();
     let edges = uses.raw_edges().iter().filter(|edge| circle_of[&edge.source()] != circle_of[&edge.target()]);
-    dag.extend_with_edges(edges.map(|edge| (uses[edge.source()].1, uses[edge.target()].1)));
+    link(dag, edges.map(|edge| (uses[edge.source()].1, uses[edge.target()].1)));
     uses.node_weights().map(|(record, node)| (record.object, *node)).collect()
 }
 
 /// The doomed objects that `pinned` holds or depends on, however indirectly.
-fn in_use<'r>(objects: &'r Objects, doomed: &BTreeSet<ObjectId>, pinned: impl Iterator<Item = &'r Record>) -> BTreeSet<ObjectId> {
-    let mut pending: Vec<ObjectId> = pinned.flat_map(|record| record.dependencies.iter().copied().chain([record.object])).collect();
+fn in_use<'r>(
+    objects: &'r Objects,
+    doomed: &BTreeSet<ObjectId>,
+    pinned: impl Iterator<Item = &'r Record>,
+) -> BTreeSet<ObjectId> {
+    let mut pending: Vec<ObjectId> =
+        pinned.flat_map(|record| record.dependencies.iter().copied().chain([record.object])).collect();
     let mut held = BTreeSet::new();
     while let Some(object) = pending.pop() {
         if doomed.contains(&object) && held.insert(object) {
@@ -51,7 +62,12 @@ fn in_doubt(state: &State) -> impl Iterator<Item = &Record> {
 }
 
 /// Takes out of a plan the removals that `--exclude` or a call in doubt stands in the way of.
-pub(super) fn hold_back(changes: &mut Changes, objects: &Objects, state: &State, options: &PlanOptions) -> Vec<(String, Hold)> {
+pub(super) fn hold_back(
+    changes: &mut Changes,
+    objects: &Objects,
+    state: &State,
+    options: &PlanOptions,
+) -> Vec<(String, Hold)> {
     if options.exclude.is_empty() && state.intents.is_empty() {
         return Vec::new();
     }
@@ -62,15 +78,26 @@ pub(super) fn hold_back(changes: &mut Changes, objects: &Objects, state: &State,
         record.dependencies.iter().for_each(|used| dependents.entry(*used).or_default().push(record));
     }
     let records = || objects.all().map(|tracked| tracked.record.as_ref());
-    let mut pending: Vec<&Record> = records().filter(|record| options.exclude.contains(&record.address)).collect();
+    let mut pending: Vec<&Record> =
+        records().filter(|record| options.exclude.contains(&record.address)).collect();
     while let Some(record) = pending.pop() {
         if excluded.insert(record.object) {
             pending.extend(dependents.get(&record.object).into_iter().flatten());
         }
     }
-    let held = |hold| changes.resources.iter().filter(move |change| change.hold == Some(hold)).filter_map(|change| change.live.as_deref());
+    let held = |hold| {
+        changes
+            .resources
+            .iter()
+            .filter(move |change| change.hold == Some(hold))
+            .filter_map(|change| change.live.as_deref())
+    };
     let by_doubt = in_use(objects, &doomed, in_doubt(state).chain(held(Hold::InDoubt)));
-    let by_choice = in_use(objects, &doomed, records().filter(|record| excluded.contains(&record.object)).chain(held(Hold::Excluded)));
+    let by_choice = in_use(
+        objects,
+        &doomed,
+        records().filter(|record| excluded.contains(&record.object)).chain(held(Hold::Excluded)),
+    );
 
     let mut held_back = Vec::new();
     changes.removals.retain(|removal| {
@@ -89,7 +116,10 @@ pub fn cleanup(state: &State, doomed: &BTreeSet<ObjectId>, undoing: bool) -> Cle
     if doomed.is_empty() {
         return Cleanup { dag, held_back: BTreeSet::new() };
     }
-    let staying = objects.all().map(|tracked| tracked.record.as_ref()).filter(|record| !doomed.contains(&record.object));
+    let staying = objects
+        .all()
+        .map(|tracked| tracked.record.as_ref())
+        .filter(|record| !doomed.contains(&record.object));
     let mut held_back = in_use(objects, doomed, staying.chain(in_doubt(state)));
     held_back.retain(|object| objects.get(*object).is_some());
     let going = doomed.difference(&held_back).filter_map(|object| objects.get(*object));

@@ -29,10 +29,15 @@ enum Place {
     Removed(usize),
 }
 
-pub fn with_dependents(changes: &mut Changes, mut pending: Vec<Obstacle>, options: &PlanOptions) -> BTreeMap<ObjectId, Early> {
+pub fn with_dependents(
+    changes: &mut Changes,
+    mut pending: Vec<Obstacle>,
+    options: &PlanOptions,
+) -> BTreeMap<ObjectId, Early> {
     for (position, change) in changes.resources.iter_mut().enumerate() {
         let replaces = change.action == Action::Replace || change.may_replace;
-        change.deletes_first = replaces && (change.deletes_first || options.delete_first.contains(&change.address));
+        change.deletes_first =
+            replaces && (change.deletes_first || options.delete_first.contains(&change.address));
         let old = change.displaced().filter(|_| change.deletes_first && change.action == Action::Replace);
         pending.extend(old.map(|old| Obstacle { object: old.object, blocks: position }));
     }
@@ -41,9 +46,20 @@ pub fn with_dependents(changes: &mut Changes, mut pending: Vec<Obstacle>, option
         return early;
     }
 
-    let replaced = changes.resources.iter().enumerate().filter_map(|(at, change)| Some((change.displaced()?, change.disposal, Place::Replaced(at))));
-    let removed = changes.removals.iter().enumerate().map(|(at, removal)| (&removal.record, removal.policy, Place::Removed(at)));
-    let leaving: BTreeMap<ObjectId, _> = replaced.chain(removed).map(|(record, policy, place)| (record.object, (record.clone(), policy, place))).collect();
+    let replaced = changes
+        .resources
+        .iter()
+        .enumerate()
+        .filter_map(|(at, change)| Some((change.displaced()?, change.disposal, Place::Replaced(at))));
+    let removed = changes
+        .removals
+        .iter()
+        .enumerate()
+        .map(|(at, removal)| (&removal.record, removal.policy, Place::Removed(at)));
+    let leaving: BTreeMap<ObjectId, _> = replaced
+        .chain(removed)
+        .map(|(record, policy, place)| (record.object, (record.clone(), policy, place)))
+        .collect();
     // Only an object that reads another has to go before it. DependsOn alone is no reason to give up
     // the way back.
     let mut readers: HashMap<ObjectId, Vec<ObjectId>> = HashMap::new();
@@ -58,7 +74,9 @@ pub fn with_dependents(changes: &mut Changes, mut pending: Vec<Obstacle>, option
     while let Some(Obstacle { object, blocks }) = pending.pop() {
         let Some((record, policy, place)) = leaving.get(&object) else { continue };
         let entry = early.entry(object).or_insert_with(|| {
-            pending.extend(readers.get(&object).into_iter().flatten().map(|reader| Obstacle { object: *reader, blocks }));
+            pending.extend(
+                readers.get(&object).into_iter().flatten().map(|reader| Obstacle { object: *reader, blocks }),
+            );
             Early { record: record.clone(), policy: *policy, blocks: Vec::new(), makes_way_for: blocks }
         });
         entry.blocks.push(blocks);

@@ -10,7 +10,7 @@ use petgraph::graph::NodeIndex;
 
 use super::cleanup::dependents_first;
 use super::delete_first::Early;
-use super::{Dag, Step};
+use super::{Dag, Step, link};
 use crate::diff::Changes;
 use crate::state::ObjectId;
 
@@ -18,14 +18,15 @@ pub fn order(changes: &Changes, early: &BTreeMap<ObjectId, Early>) -> Dag {
     let mut dag = Dag::with_capacity(changes.resources.len() + early.len(), changes.resources.len());
     for (position, change) in changes.resources.iter().enumerate() {
         let node = dag.add_node(Step::Converge(position));
-        dag.extend_with_edges(change.needs.iter().map(|need| (NodeIndex::new(*need), node)));
+        link(&mut dag, change.needs.iter().map(|need| (NodeIndex::new(*need), node)));
     }
     if early.is_empty() {
         return dag;
     }
-    let releases = dependents_first(&mut dag, early.values().map(|early| (early.record.as_ref(), early.policy)));
+    let releases =
+        dependents_first(&mut dag, early.values().map(|early| (early.record.as_ref(), early.policy)));
     for (object, early) in early {
-        dag.extend_with_edges(early.blocks.iter().map(|blocked| (releases[object], NodeIndex::new(*blocked))));
+        link(&mut dag, early.blocks.iter().map(|blocked| (releases[object], NodeIndex::new(*blocked))));
     }
 
     // What cannot be undone waits until the create that needs it could start, so that a failure before
@@ -34,7 +35,7 @@ pub fn order(changes: &Changes, early: &BTreeMap<ObjectId, Early>) -> Dag {
     for (object, early) in early {
         let needs = &changes.resources[early.makes_way_for].needs;
         let independent = needs.iter().filter(|need| !changes.resources[**need].deletes_first);
-        patient.extend_with_edges(independent.map(|need| (NodeIndex::new(*need), releases[object])));
+        link(&mut patient, independent.map(|need| (NodeIndex::new(*need), releases[object])));
     }
     if toposort(&patient, None).is_ok() { patient } else { dag }
 }

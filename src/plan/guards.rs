@@ -7,7 +7,11 @@ use crate::schema::Catalog;
 use crate::state::{PlanOptions, State};
 
 /// The moves that are still to be made, and what is wrong with the others.
-pub fn vet_moves(options: &PlanOptions, state: &State, blueprint: &Blueprint) -> (BTreeMap<String, String>, Vec<String>) {
+pub fn vet_moves(
+    options: &PlanOptions,
+    state: &State,
+    blueprint: &Blueprint,
+) -> (BTreeMap<String, String>, Vec<String>) {
     let (mut moves, mut refusals, mut taken) = (BTreeMap::new(), Vec::new(), HashSet::new());
     for (from, to) in options.moves.iter().filter(|(from, to)| from != to) {
         let wanted = blueprint.resource(to).map(|resource| &resource.resource_type);
@@ -20,7 +24,9 @@ pub fn vet_moves(options: &PlanOptions, state: &State, blueprint: &Blueprint) ->
             (Some(record), Some(wanted)) if record.resource_type != *wanted && !options.going_back => {
                 format!("{from} is of type {}, and {to} of type {wanted}", record.resource_type)
             }
-            _ if occupied && !options.moves.contains_key(to) && !options.going_back => format!("the stack already has a resource {to}"),
+            _ if occupied && !options.moves.contains_key(to) && !options.going_back => {
+                format!("the stack already has a resource {to}")
+            }
             _ if state.intents.values().any(|open| [from, to].contains(&&open.intent.record.address)) => {
                 "a call for it is in doubt".to_owned()
             }
@@ -40,13 +46,18 @@ pub fn vet_moves(options: &PlanOptions, state: &State, blueprint: &Blueprint) ->
 
 pub fn unknown_addresses(options: &PlanOptions, changes: &Changes) -> Vec<String> {
     let flags = [("--exclude", &options.exclude), ("--delete-before-replace", &options.delete_first)];
-    let named = flags.into_iter().flat_map(|(flag, addresses)| addresses.iter().map(move |address| (flag, address)));
+    let named =
+        flags.into_iter().flat_map(|(flag, addresses)| addresses.iter().map(move |address| (flag, address)));
     let known = |address: &String| {
         changes.resources.iter().any(|change| change.address == *address)
             || changes.removals.iter().any(|removal| removal.record.address == *address)
     };
-    let unknown = named.filter(|(_, address)| !known(address));
-    unknown.map(|(flag, address)| format!("{flag} {address}: neither the stack nor the template has such a resource")).collect()
+    let unknown = named.filter(|(_, address)| !options.resuming && !known(address));
+    unknown
+        .map(|(flag, address)| {
+            format!("{flag} {address}: neither the stack nor the template has such a resource")
+        })
+        .collect()
 }
 
 pub fn unserved_removals(changes: &Changes, catalog: &Catalog, providers: Providers<'_>) -> Vec<String> {
@@ -59,7 +70,9 @@ pub fn unserved_removals(changes: &Changes, catalog: &Catalog, providers: Provid
             Some(schema) => providers(&schema).err().map(|(why, help)| format!("{why}; {help}"))?,
             None => "give its plugin's folder with --providers".to_owned(),
         };
-        Some(format!("cannot delete the stack's {kind} resources: {way_round}, or forget them with `stackledger discard`"))
+        Some(format!(
+            "cannot delete the stack's {kind} resources: {way_round}, or forget them with `stackledger discard`"
+        ))
     };
     kinds.into_iter().filter_map(refusal).collect()
 }

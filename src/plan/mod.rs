@@ -2,6 +2,7 @@
 
 mod cleanup;
 mod delete_first;
+mod digest;
 mod forward;
 mod guards;
 mod names;
@@ -10,12 +11,13 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use petgraph::graph::DiGraph;
+use petgraph::graph::{DiGraph, NodeIndex};
 
 pub use cleanup::{Cleanup, cleanup};
 
 use crate::diff::{
-    Action, Answers, Blueprint, Changes, Comparison, Hold, Providers, Question, Settings, Snapshot, World, apply_moves, sections,
+    Action, Answers, Blueprint, Changes, Comparison, Hold, Providers, Question, Settings, Snapshot, World,
+    apply_moves, sections,
 };
 use crate::eval::Arguments;
 use crate::schema::Catalog;
@@ -57,6 +59,12 @@ pub enum Step {
 
 /// An edge runs from a step to one that waits for it.
 pub type Dag = DiGraph<Step, ()>;
+
+fn link<N>(graph: &mut DiGraph<N, ()>, edges: impl Iterator<Item = (NodeIndex, NodeIndex)>) {
+    for (first, then) in edges {
+        graph.add_edge(first, then, ());
+    }
+}
 
 /// Immutable, and valid only for the state that it was made from.
 pub struct Plan {
@@ -102,7 +110,8 @@ impl Planner<'_> {
         let undoing = matches!(goal, Goal::Records(snapshot) if snapshot.is_undo());
         let mut refusals = guards::unknown_addresses(self.options, &plan.changes);
         plan.held_back = cleanup::hold_back(&mut plan.changes, &objects, self.state, self.options);
-        let early = names::free_fixed_names(&mut plan.changes, self.catalog, self.options, undoing, &mut refusals);
+        let early =
+            names::free_fixed_names(&mut plan.changes, self.catalog, self.options, undoing, &mut refusals);
         let early = delete_first::with_dependents(&mut plan.changes, early, self.options);
         refusals.extend(guards::unserved_removals(&plan.changes, self.catalog, self.providers));
         if !refusals.is_empty() && !self.offline {
@@ -135,7 +144,11 @@ impl Planner<'_> {
         self.draft(Aim::Records(snapshot.clone()), changes)
     }
 
-    fn compare_template(&self, goal: &TemplateGoal, objects: &mut Cow<'_, Objects>) -> Result<Plan, Unplanned> {
+    fn compare_template(
+        &self,
+        goal: &TemplateGoal,
+        objects: &mut Cow<'_, Objects>,
+    ) -> Result<Plan, Unplanned> {
         let head = &self.state.head;
         let world = World::new((!self.offline).then_some(&head.site), self.answers);
         let settings = Settings {
@@ -145,18 +158,30 @@ impl Planner<'_> {
             rehearsal: head.site.target == Target::Sandbox,
         };
         let mut given = goal.remembered.clone();
-        given.retain(|name, _| goal.document.root.get("Parameters").is_some_and(|declared| declared.get(name).is_some()));
+        given.retain(|name, _| {
+            goal.document.root.get("Parameters").is_some_and(|declared| declared.get(name).is_some())
+        });
         given.extend(goal.given.clone());
         let arguments = Arguments { given, sensitive: BTreeSet::new(), lenient: self.offline };
-        let (blueprint, mut faults) = Blueprint::new(goal.document.clone(), arguments, settings, self.catalog, &world);
+        let (blueprint, mut faults) =
+            Blueprint::new(goal.document.clone(), arguments, settings, self.catalog, &world);
 
         let (moves, refusals) = guards::vet_moves(self.options, self.state, &blueprint);
         let moves = if moves.is_empty() { Vec::new() } else { apply_moves(objects.to_mut(), &moves) };
         let excluded = self.options.exclude.iter().map(|address| (address.clone(), Hold::Excluded));
-        let in_doubt = self.state.intents.values().map(|open| (open.intent.record.address.clone(), Hold::InDoubt));
+        let in_doubt =
+            self.state.intents.values().map(|open| (open.intent.record.address.clone(), Hold::InDoubt));
         let holds: HashMap<String, Hold> = excluded.chain(in_doubt).collect();
         let (catalog, providers) = (self.catalog, self.providers);
-        let comparison = Comparison { blueprint: &blueprint, catalog, providers, world: &world, head, objects, holds: &holds };
+        let comparison = Comparison {
+            blueprint: &blueprint,
+            catalog,
+            providers,
+            world: &world,
+            head,
+            objects,
+            holds: &holds,
+        };
         let (changes, more_faults) = comparison.run();
 
         let questions = world.take_open_questions();
@@ -174,14 +199,19 @@ impl Planner<'_> {
         let mut inputs = blueprint.inputs();
         record_lookups(&mut inputs, world.used_lookups());
         let warnings = Some(report).filter(|report| !report.diagnostics.is_empty());
-        Ok(Plan { inputs: Some(inputs), warnings, ..self.draft(Aim::Template(Arc::new(blueprint)), Changes { moves, ..changes }) })
+        Ok(Plan {
+            inputs: Some(inputs),
+            warnings,
+            ..self.draft(Aim::Template(Arc::new(blueprint)), Changes { moves, ..changes })
+        })
     }
 }
 
 /// Adds answers to the inputs, except to a question that itself spells out a secret.
 pub fn record_lookups(inputs: &mut Inputs, answers: Vec<(crate::lookup::Lookup, crate::value::Value)>) {
     let scrubber = Scrubber::of(inputs.values());
-    let mut lookups: BTreeMap<_, _> = std::mem::take(&mut inputs.lookups).into_iter().chain(answers).collect();
+    let mut lookups: BTreeMap<_, _> =
+        std::mem::take(&mut inputs.lookups).into_iter().chain(answers).collect();
     lookups.retain(|lookup, _| scrubber.text(&lookup.to_string()) == lookup.to_string());
     inputs.lookups = lookups.into_iter().collect();
 }
@@ -225,8 +255,18 @@ impl Plan {
 
     /// The stateful resources whose data this plan will or may delete.
     pub fn data_at_risk(&self) -> Vec<&str> {
-        let replaced = self.changes.resources.iter().filter(|change| change.may_lose_data()).map(|change| &change.address);
-        let removed = self.changes.removals.iter().filter(|removal| removal.loses_data()).map(|removal| &removal.record.address);
+        let replaced = self
+            .changes
+            .resources
+            .iter()
+            .filter(|change| change.may_lose_data())
+            .map(|change| &change.address);
+        let removed = self
+            .changes
+            .removals
+            .iter()
+            .filter(|removal| removal.loses_data())
+            .map(|removal| &removal.record.address);
         replaced.chain(removed).map(String::as_str).collect()
     }
 
@@ -234,6 +274,10 @@ impl Plan {
     pub fn blocked(&self) -> Vec<&str> {
         let resources = self.changes.resources.iter().map(|change| (&change.address, change.hold));
         let removals = self.held_back.iter().map(|(address, hold)| (address, Some(*hold)));
-        resources.chain(removals).filter(|(_, hold)| *hold == Some(Hold::InDoubt)).map(|(address, _)| address.as_str()).collect()
+        resources
+            .chain(removals)
+            .filter(|(_, hold)| *hold == Some(Hold::InDoubt))
+            .map(|(address, _)| address.as_str())
+            .collect()
     }
 }

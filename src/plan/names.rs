@@ -28,18 +28,32 @@ pub fn free_fixed_names(
     let mut wanted: HashMap<String, usize> = HashMap::new();
     for (position, change) in changes.resources.iter().enumerate() {
         let Some(name) = &change.fixed_name else { continue };
-        let is_attachment = || catalog.get(&change.resource_type).is_some_and(|schema| schema.is_attachment());
-        if let Some(other) = wanted.insert(key(&change.resource_type, name), position).filter(|_| is_attachment()) {
+        let is_attachment =
+            || catalog.get(&change.resource_type).is_some_and(|schema| schema.is_attachment());
+        if let Some(other) =
+            wanted.insert(key(&change.resource_type, name), position).filter(|_| is_attachment())
+        {
             let other = &changes.resources[other].address;
-            refusals.push(format!("{other} and {} would overwrite each other: both set {}", change.address, described(name)));
+            refusals.push(format!(
+                "{other} and {} would overwrite each other: both set {}",
+                change.address,
+                described(name)
+            ));
         }
     }
     if wanted.is_empty() {
         return Vec::new();
     }
 
-    let dropped = changes.removals.iter().enumerate().map(|(at, removal)| (&removal.record, removal.standing, removal.policy, Some(at)));
-    let replaced = changes.resources.iter().filter_map(|change| Some((change.displaced()?, Standing::Live, change.disposal, None)));
+    let dropped = changes
+        .removals
+        .iter()
+        .enumerate()
+        .map(|(at, removal)| (&removal.record, removal.standing, removal.policy, Some(at)));
+    let replaced = changes
+        .resources
+        .iter()
+        .filter_map(|change| Some((change.displaced()?, Standing::Live, change.disposal, None)));
     let (mut obstacles, mut taken_over) = (Vec::new(), Vec::new());
     for (old, standing, policy, removal) in dropped.chain(replaced) {
         let Some(schema) = catalog.get(&old.resource_type) else { continue };
@@ -53,7 +67,9 @@ pub fn free_fixed_names(
         let agreed = options.delete_first.contains(new) || options.delete_first.contains(&old.address);
         if schema.is_attachment() {
             taken_over.extend(removal.map(|at| (at, new.clone())));
-        } else if !policy.retains() && (agreed || undoing || standing == Standing::Tainted || schema.deletes_first()) {
+        } else if !policy.retains()
+            && (agreed || undoing || standing == Standing::Tainted || schema.deletes_first())
+        {
             obstacles.push(Obstacle { object: old.object, blocks: position });
         } else {
             refusals.push(refusal(old, standing, policy, new, &described(&name)));
@@ -68,7 +84,9 @@ pub fn free_fixed_names(
 fn refusal(old: &Record, standing: Standing, policy: Policy, new: &str, name: &str) -> String {
     let renamed = standing == Standing::Live && old.address != new;
     let clash = if old.address == new {
-        format!("{new} must be replaced, and the new object cannot reuse the fixed name of the old one ({name})")
+        format!(
+            "{new} must be replaced, and the new object cannot reuse the fixed name of the old one ({name})"
+        )
     } else {
         format!("{new} cannot be created with the fixed name that {} still has ({name})", old.address)
     };

@@ -77,6 +77,11 @@ impl ErrorCode {
         known.into_iter().find(|code| code.to_string() == name).unwrap_or_else(|| Other(name.to_owned()))
     }
 
+    /// Whether the call was turned away before the provider looked at what it asked.
+    pub fn is_inconclusive(&self) -> bool {
+        self.is_retryable() || matches!(self, Self::Unavailable | Self::InvalidCredentials)
+    }
+
     pub fn is_retryable(&self) -> bool {
         matches!(
             self,

@@ -104,6 +104,9 @@ pub struct PlanOptions {
     /// A rollback: each object keeps the safer of its own and the template's retention policies, and
     /// a rename is reversed even where a newer resource has taken the old name.
     pub going_back: bool,
+    /// The rest of a deployment is planned, so what these options name may be gone by now.
+    #[serde(skip)]
+    pub resuming: bool,
 }
 
 /// The newest deployment, as the fold keeps it.

@@ -257,6 +257,9 @@ pub struct Failure {
     pub message: String,
     /// The call may have had its effect, so its intent stays open.
     pub in_doubt: bool,
+    /// The step goes on another way, so this does not fail the deployment.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tolerated: bool,
 }
 
 impl Failure {

@@ -192,7 +192,8 @@ impl State {
             token => self.close_intent(token, rows)?,
         }
         rows.push(project::failure(at, failure));
-        let first = self.running(at).ok().filter(|deployment| deployment.error.is_none());
+        let first =
+            self.running(at).ok().filter(|deployment| deployment.error.is_none() && !failure.tolerated);
         Ok(first.map(|deployment| deployment.error = Some(failure.summary())).is_some())
     }
 

@@ -18,6 +18,7 @@ pub use event::*;
 pub use fold::Invalid;
 pub use project::identity_key;
 pub use record::*;
+pub(crate) use rows::cells;
 pub use rows::{Cell, Row, RowChange, Table};
 
 use crate::value::Value;

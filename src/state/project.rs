@@ -8,8 +8,8 @@ use super::{
     Deployment, Envelope, Failure, Gone, Head, OpenIntent, Outputs, Record, Row, RowChange, Standing, Table,
     Tracked,
 };
-use crate::cells;
 use crate::seal::sha256;
+use crate::state::cells;
 use crate::value::{Map, Value, leaves, masked_map};
 
 fn put(table: Table, key: Row, values: Row) -> RowChange {

@@ -62,12 +62,12 @@ impl From<uuid::Uuid> for Cell {
     }
 }
 
-/// An array of cells from values of mixed types.
-#[macro_export]
-#[doc(hidden)]
+/// A row from values of mixed types.
 macro_rules! cells {
     ($($value:expr),* $(,)?) => { vec![$($crate::state::Cell::from($value)),*] };
 }
+
+pub(crate) use cells;
 
 /// A projection. Every one has `stack_id` as its first column, which rows here leave out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

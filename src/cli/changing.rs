@@ -1,0 +1,142 @@
+//! What every command that changes a stack shares: its flags, signals, progress and last word.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use clap::{Args, ValueEnum};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::Exit;
+use super::options::FormatFlag;
+use super::progress::Progress;
+use super::render;
+use super::review::Prompt;
+use crate::engine::{Conclusion, Conduct, Engine, Request, Result, Wish};
+use crate::state::{OnFailure, PlanOptions, Provenance, Status};
+
+const EXIT_ON_SECOND_SIGNAL: i32 = 130;
+
+#[derive(Clone, Copy, ValueEnum)]
+enum OnFailureName {
+    Rollback,
+    Stop,
+}
+
+#[derive(Args)]
+pub struct ChangeFlags {
+    /// Do not ask; needed without a terminal
+    #[arg(short, long)]
+    yes: bool,
+    /// Why, for the record
+    #[arg(short, long, allow_hyphen_values = true)]
+    message: Option<String>,
+    /// How many provider calls may be under way at once
+    #[arg(long, value_name = "N", default_value_t = 32, value_parser = clap::value_parser!(u32).range(1..))]
+    concurrency: u32,
+    /// How long to wait for a busy stack
+    #[arg(long, value_name = "SECONDS", default_value_t = 0)]
+    wait: u32,
+    /// What follows a failed step
+    #[arg(long, value_enum, default_value = "rollback", ignore_case = true)]
+    on_failure: OnFailureName,
+    /// With --yes: allow deleting or replacing a resource that holds data
+    #[arg(long)]
+    allow_data_loss: bool,
+    /// Who approved this, for the record
+    #[arg(long, value_name = "NAME")]
+    approver: Option<String>,
+    /// The ticket that asks for this, for the record
+    #[arg(long, value_name = "TEXT")]
+    ticket: Option<String>,
+    #[command(flatten)]
+    pub format: FormatFlag,
+}
+
+/// A changing command under way.
+pub struct Changing {
+    pub conduct: Conduct,
+    pub prompt: Prompt,
+    progress: Arc<Progress>,
+}
+
+impl ChangeFlags {
+    fn overrides(&self, options: &PlanOptions) -> Vec<String> {
+        let switches = [
+            ("--allow-data-loss", self.allow_data_loss),
+            ("--allow-unknown-properties", options.allow_unknown_properties),
+        ];
+        (switches.into_iter().filter(|(_, on)| *on).map(|(flag, _)| flag.to_owned()))
+            .chain(options.delete_first.iter().map(|address| format!("--delete-before-replace={address}")))
+            .chain(options.exclude.iter().map(|address| format!("--exclude={address}")))
+            .collect()
+    }
+
+    /// Connects the engine to the terminal and to signals.
+    pub fn begin(&self, engine: &mut Engine, options: &PlanOptions) -> Changing {
+        let progress = Arc::new(Progress::new(self.format.is_json()));
+        let observer = progress.clone();
+        engine.observer = Arc::new(move |events| observer.committed(events));
+        listen_for_signals(engine.interrupt.clone(), progress.clone());
+        let provenance = Provenance {
+            message: self.message.clone(),
+            approver: self.approver.clone(),
+            ticket: self.ticket.clone(),
+            overrides: self.overrides(options),
+            ..Provenance::default()
+        };
+        let on_failure = match self.on_failure {
+            OnFailureName::Rollback => OnFailure::Rollback,
+            OnFailureName::Stop => OnFailure::Stop,
+        };
+        Changing {
+            conduct: Conduct {
+                concurrency: self.concurrency as usize,
+                wait: Duration::from_secs(self.wait.into()),
+                on_failure,
+                provenance,
+            },
+            prompt: Prompt {
+                yes: self.yes,
+                allow_data_loss: self.allow_data_loss,
+                stdout_is_taken: self.format.is_json(),
+                interrupt: engine.interrupt.clone(),
+            },
+            progress,
+        }
+    }
+
+    /// Runs a deploy, a rollback or a destroy.
+    pub async fn apply(&self, engine: &mut Engine, request: &Request) -> Result<Exit> {
+        let mut changing = self.begin(engine, &request.options);
+        changing.prompt.allow_data_loss |= matches!(request.wish, Wish::Destroy);
+        changing.end(engine.change(request, &changing.conduct, &changing.prompt).await)
+    }
+}
+
+impl Changing {
+    pub fn end(&self, conclusion: Result<Conclusion>) -> Result<Exit> {
+        self.progress.finish();
+        let conclusion = conclusion?;
+        render::conclusion(&conclusion, self.prompt.stdout_is_taken);
+        Ok(if conclusion.status == Status::Succeeded { Exit::Done } else { Exit::Failed })
+    }
+}
+
+fn listen_for_signals(interrupt: Arc<AtomicBool>, progress: Arc<Progress>) {
+    for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
+        let Ok(mut signals) = signal(kind) else { continue };
+        let (interrupt, progress) = (interrupt.clone(), progress.clone());
+        tokio::spawn(async move {
+            while signals.recv().await.is_some() {
+                if interrupt.swap(true, Ordering::Relaxed) {
+                    progress.finish();
+                    std::process::exit(EXIT_ON_SECOND_SIGNAL);
+                }
+                progress.note(
+                    "\nStopping once the running steps have finished. Interrupt again to exit at once.",
+                );
+            }
+        });
+    }
+}

@@ -1,0 +1,36 @@
+//! `destroy`
+
+use std::collections::BTreeMap;
+
+use clap::Args;
+
+use crate::cli::Exit;
+use crate::cli::changing::ChangeFlags;
+use crate::cli::options::TargetName;
+use crate::engine::{Engine, Request, Result, Wish};
+use crate::state::{PlanOptions, Target};
+
+/// Delete a stack's resources, and keep its history
+#[derive(Args)]
+#[command(after_help = "Example:\n  stackledger destroy web")]
+pub struct Destroy {
+    stack: String,
+    /// Leave this resource, its dependents and what they depend on; repeatable
+    #[arg(long, value_name = "ID")]
+    exclude: Vec<String>,
+    /// Refuse unless the stack is bound to this target
+    #[arg(long, value_enum, ignore_case = true)]
+    target: Option<TargetName>,
+    #[command(flatten)]
+    change: ChangeFlags,
+}
+
+impl Destroy {
+    pub async fn run(self, engine: &mut Engine) -> Result<Exit> {
+        let options = PlanOptions { exclude: self.exclude.into_iter().collect(), ..PlanOptions::default() };
+        let target = self.target.map(Target::from);
+        let request =
+            Request { stack: self.stack, target, wish: Wish::Destroy, parameters: BTreeMap::new(), options };
+        self.change.apply(engine, &request).await
+    }
+}

@@ -1,0 +1,61 @@
+//! `list`
+
+use clap::Args;
+
+use crate::cli::Exit;
+use crate::cli::options::FormatFlag;
+use crate::cli::terminal::{self, short_time};
+use crate::engine::{Engine, Result};
+use crate::ledger::StackSummary;
+
+/// List the stacks
+#[derive(Args)]
+#[command(after_help = "Example:\n  stackledger list --all")]
+pub struct List {
+    /// Include destroyed stacks
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    format: FormatFlag,
+}
+
+fn is_destroyed(stack: &StackSummary) -> bool {
+    stack.operation == "destroy" && stack.status == "succeeded" && stack.resources == 0
+}
+
+impl List {
+    pub async fn run(self, engine: &Engine) -> Result<Exit> {
+        let mut stacks = match engine.ledger().await? {
+            Some(ledger) => ledger.stacks().await?,
+            None => Vec::new(),
+        };
+        stacks.retain(|stack| self.all || !is_destroyed(stack));
+        let row = |stack: &StackSummary| {
+            let guards = [(stack.protected, ", protected"), (stack.frozen, ", frozen")]
+                .into_iter()
+                .filter(|(on, _)| *on);
+            let status = if is_destroyed(stack) { "destroyed" } else { &stack.status };
+            let status = [status].into_iter().chain(guards.map(|(_, guard)| guard)).collect();
+            let (deployment, resources) = (stack.deployment.to_string(), stack.resources.to_string());
+            vec![
+                stack.stack.clone(),
+                stack.target.clone(),
+                status,
+                deployment,
+                resources,
+                short_time(&stack.updated_at),
+            ]
+        };
+        if self.format.is_json() {
+            terminal::print_json(&stacks);
+        } else if stacks.is_empty() {
+            terminal::note("No stacks.");
+        } else {
+            terminal::print(&terminal::table(
+                &["STACK", "TARGET", "STATUS", "DEPLOYMENT", "RESOURCES", "UPDATED"],
+                stacks.iter().map(row),
+            ));
+        }
+        Ok(Exit::Done)
+    }
+}

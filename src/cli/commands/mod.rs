@@ -1,0 +1,64 @@
+//! One file a command.
+
+mod cancel;
+mod deploy;
+mod destroy;
+mod discard;
+mod history;
+mod init;
+mod list;
+mod migrate;
+mod outputs;
+mod plan;
+mod resume;
+mod rollback;
+mod show;
+mod types;
+mod validate;
+
+use clap::Subcommand;
+
+use super::Exit;
+use crate::engine::{Engine, Result};
+
+/// Each command's help is the doc comment of its arguments.
+#[derive(Subcommand)]
+pub enum Command {
+    Validate(validate::Validate),
+    Plan(plan::Plan),
+    Deploy(deploy::Deploy),
+    Destroy(destroy::Destroy),
+    Rollback(rollback::Rollback),
+    Resume(resume::Resume),
+    Cancel(cancel::Cancel),
+    Discard(discard::Discard),
+    List(list::List),
+    Show(show::Show),
+    Outputs(outputs::Outputs),
+    History(history::History),
+    Types(types::Types),
+    Init(init::Init),
+    Migrate(migrate::Migrate),
+}
+
+impl Command {
+    pub async fn run(self, engine: &mut Engine) -> Result<Exit> {
+        match self {
+            Self::Validate(command) => command.run(engine),
+            Self::Plan(command) => command.run(engine).await,
+            Self::Deploy(command) => command.run(engine).await,
+            Self::Destroy(command) => command.run(engine).await,
+            Self::Rollback(command) => command.run(engine).await,
+            Self::Resume(command) => command.run(engine).await,
+            Self::Cancel(command) => command.run(engine).await,
+            Self::Discard(command) => command.run(engine).await,
+            Self::List(command) => command.run(engine).await,
+            Self::Show(command) => command.run(engine).await,
+            Self::Outputs(command) => command.run(engine).await,
+            Self::History(command) => command.run(engine).await,
+            Self::Types(command) => command.run(engine),
+            Self::Init(command) => command.run(engine).await,
+            Self::Migrate(command) => command.run(engine).await,
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! `outputs`
+
+use clap::Args;
+use serde_json::Value as Json;
+
+use crate::cli::Exit;
+use crate::cli::options::FormatFlag;
+use crate::cli::terminal::{self, clean, clean_lines};
+use crate::engine::{Engine, Error, Result};
+use crate::template::did_you_mean;
+
+/// Print a stack's outputs, or the value of one
+#[derive(Args)]
+#[command(after_help = "Example:\n  stackledger outputs web QueueUrl")]
+pub struct Outputs {
+    stack: String,
+    name: Option<String>,
+    #[command(flatten)]
+    format: FormatFlag,
+}
+
+impl Outputs {
+    pub async fn run(self, engine: &Engine) -> Result<Exit> {
+        let outputs = engine.state_at(&self.stack, None).await?.head.outputs;
+        let Some(name) = &self.name else {
+            if self.format.is_json() {
+                terminal::print_json(
+                    &outputs
+                        .iter()
+                        .map(|(name, output)| (name, output.value.to_masked_json()))
+                        .collect::<Json>(),
+                );
+            } else {
+                terminal::print(
+                    &outputs
+                        .iter()
+                        .map(|(name, output)| format!("{name} = {}\n", clean(&output.value.shown())))
+                        .collect::<String>(),
+                );
+            }
+            return Ok(Exit::Done);
+        };
+        let output = outputs.get(name).ok_or_else(|| {
+            let suggestion =
+                did_you_mean(name, outputs.keys()).map(|help| format!("; {help}")).unwrap_or_default();
+            Error::refused(format!("stack {} has no output {name}{suggestion}", self.stack))
+        })?;
+        if self.format.is_json() {
+            terminal::print_json(&output.value.to_masked_json())
+        } else {
+            terminal::print(&clean_lines(&output.value.shown()))
+        }
+        Ok(Exit::Done)
+    }
+}

@@ -1,0 +1,39 @@
+//! `rollback`
+
+use clap::Args;
+
+use crate::cli::Exit;
+use crate::cli::changing::ChangeFlags;
+use crate::cli::options::{InputFlags, ShapeFlags};
+use crate::cli::time::parse_point;
+use crate::engine::{Engine, Point, Result, Wish};
+
+/// Go back to an earlier deployment, from the ledger alone
+#[derive(Args)]
+#[command(after_help = "Examples:\n  stackledger rollback web\n  stackledger rollback web --to 2h --dry-run")]
+pub struct Rollback {
+    stack: String,
+    /// A deployment's number, or a time [default: the last good deployment before the newest]
+    #[arg(long, value_name = "N|TIME", value_parser = parse_point)]
+    to: Option<Point>,
+    /// Only show what would change
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    inputs: InputFlags,
+    #[command(flatten)]
+    shape: ShapeFlags,
+    #[command(flatten)]
+    change: ChangeFlags,
+}
+
+impl Rollback {
+    pub async fn run(self, engine: &mut Engine) -> Result<Exit> {
+        let request = self.inputs.request(&self.stack, Wish::Rollback(self.to), &self.shape)?;
+        if !self.dry_run {
+            return self.change.apply(engine, &request).await;
+        }
+        super::plan::print(&engine.plan(&request).await?, self.change.format.is_json());
+        Ok(Exit::Done)
+    }
+}

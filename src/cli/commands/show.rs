@@ -1,0 +1,169 @@
+//! `show`
+
+use clap::Args;
+use serde_json::{Value as Json, json};
+
+use crate::cli::options::FormatFlag;
+use crate::cli::terminal::{self, BOLD, clean, clean_lines, paint};
+use crate::cli::time::parse_point;
+use crate::cli::{Exit, render};
+use crate::engine::{Engine, Error, Point, Result};
+use crate::state::{OpenIntent, Record, Standing, State};
+use crate::value::masked_map;
+
+/// Show a stack, now or at any point of its history
+#[derive(Args)]
+#[command(after_help = "Examples:\n  stackledger show web\n  stackledger show web --at 3 --template")]
+pub struct Show {
+    stack: String,
+    /// As a deployment left it, or as it was at a time
+    #[arg(long, value_name = "N|TIME", value_parser = parse_point)]
+    at: Option<Point>,
+    /// Print its template, with secrets masked
+    #[arg(long)]
+    template: bool,
+    #[command(flatten)]
+    format: FormatFlag,
+}
+
+impl Show {
+    pub async fn run(self, engine: &Engine) -> Result<Exit> {
+        let (ledger, _) = engine.find_stack(&self.stack).await?;
+        let held = ledger.held_stacks().await?;
+        let state = engine.state_at(&self.stack, self.at.as_ref()).await?;
+        if self.template {
+            let no_template =
+                || Error::refused(format!("stack {} has no template at that point", self.stack));
+            let stored = &state.head.inputs.as_ref().ok_or_else(no_template)?.template;
+            let text = ledger.blob(&stored.readable).await?;
+            if self.format.is_json() {
+                terminal::print_json(
+                    &json!({"name": stored.name, "masked": stored.sealed.is_some(), "template": text}),
+                );
+            } else {
+                terminal::print(&clean_lines(&text));
+            }
+            return Ok(Exit::Done);
+        }
+        let recorded = state.head.deployment.as_ref().map_or("", |deployment| deployment.status.name());
+        let status = match self.at {
+            Some(Point::Time(_)) => recorded.to_owned(),
+            _ => ledger.observed_status(&self.stack, recorded, &held).await?,
+        };
+        if self.format.is_json() {
+            terminal::print_json(&as_json(&state, &status))
+        } else {
+            terminal::print(&as_text(&state, &status))
+        }
+        Ok(Exit::Done)
+    }
+}
+
+fn awaiting_cleanup(state: &State) -> Vec<&Record> {
+    let mut old: Vec<&Record> = state
+        .objects
+        .all()
+        .filter(|tracked| tracked.standing != Standing::Live)
+        .map(|tracked| &*tracked.record)
+        .collect();
+    old.sort_by_key(|record| &record.address);
+    old
+}
+
+/// A call of a running deployment is merely under way.
+fn in_doubt<'s>(state: &'s State, status: &str) -> Vec<&'s OpenIntent> {
+    let mut open: Vec<_> =
+        state.intents.values().filter(|open| open.doubt.is_some() || status != "running").collect();
+    open.sort_by_key(|open| open.seq);
+    open
+}
+
+fn as_json(state: &State, status: &str) -> Json {
+    let (head, site) = (&state.head, &state.head.site);
+    let resource = |record: &Record| {
+        json!({
+            "logical_id": record.address,
+            "type": record.resource_type,
+            "physical_id": record.physical_id.to_masked_json(),
+            "properties": masked_map(&record.properties),
+            "attributes": masked_map(&record.attributes),
+            "object_id": record.object,
+            "deletion_policy": record.deletion_policy,
+        })
+    };
+    let doubt = |open: &OpenIntent| {
+        let record = &open.intent.record;
+        json!({"logical_id": record.address, "type": record.resource_type, "call": open.intent.verb, "token": open.intent.token, "reason": open.doubt})
+    };
+    let parameters = head.inputs.iter().flat_map(|inputs| &inputs.parameters);
+    json!({
+        "stack": site.stack,
+        "stack_id": site.stack_id,
+        "status": status,
+        "deployment": head.deployment.as_ref().map(|deployment| deployment.number),
+        "target": site.target,
+        "account": site.account,
+        "region": site.region,
+        "protected": head.protection.protected,
+        "frozen": head.protection.frozen,
+        "tags": head.inputs.as_ref().map(|inputs| inputs.tags.clone()).unwrap_or_default(),
+        "parameters": parameters.map(|(name, argument)| (name, argument.value.to_masked_json())).collect::<Json>(),
+        "outputs": head.outputs.iter().map(|(name, output)| (name, output.value.to_masked_json())).collect::<Json>(),
+        "resources": state.objects.live().map(|record| (&record.address, resource(record))).collect::<Json>(),
+        "deposed": awaiting_cleanup(state).into_iter().map(resource).collect::<Json>(),
+        "in_doubt": in_doubt(state, status).into_iter().map(doubt).collect::<Json>(),
+    })
+}
+
+fn as_text(state: &State, status: &str) -> String {
+    let (head, site) = (&state.head, &state.head.site);
+    let guards = [(head.protection.protected, ", protected"), (head.protection.frozen, ", frozen")];
+    let guards: String = guards.into_iter().filter(|(on, _)| *on).map(|(_, guard)| guard).collect();
+    let mut text =
+        format!("{} ({}, {}{guards})\n", paint(BOLD, &site.stack), site.target.name(), clean(&site.region));
+    if let Some(deployment) = &head.deployment {
+        let (operation, time) = (deployment.operation.name(), terminal::short_time(&deployment.started_at));
+        text += &format!(
+            "Deployment {} ({operation}) {status}, by {} at {time}\n",
+            deployment.number,
+            clean(&deployment.actor)
+        );
+        text.extend(deployment.error.iter().map(|error| format!("{}\n", clean_lines(error))));
+    }
+    let mut section = |title: &str, body: String| {
+        text.extend((!body.is_empty()).then(|| format!("\n{}\n{body}", paint(BOLD, title))))
+    };
+    let objects = |records: Vec<&Record>| {
+        let row = |record: &&Record| {
+            vec![record.address.clone(), record.resource_type.clone(), record.physical_id.to_string()]
+        };
+        let table = terminal::table(&["LOGICAL ID", "TYPE", "PHYSICAL ID"], records.iter().map(row));
+        table.lines().filter(|_| !records.is_empty()).map(|line| format!("  {line}\n")).collect()
+    };
+    let parameters = head.inputs.iter().flat_map(|inputs| &inputs.parameters);
+    section(
+        "Parameters",
+        parameters
+            .map(|(name, argument)| format!("  {} = {}\n", clean(name), clean(&argument.value.shown())))
+            .collect(),
+    );
+    section("Resources", objects(state.objects.live().map(|record| &**record).collect()));
+    section("Deposed, awaiting clean-up", objects(awaiting_cleanup(state)));
+    let doubt = |open: &OpenIntent| {
+        let why = open
+            .doubt
+            .as_deref()
+            .and_then(|why| why.lines().next())
+            .unwrap_or("its process stopped before the answer");
+        format!(
+            "  {}: {} with token {}: {}\n",
+            clean(&open.intent.record.address),
+            open.intent.verb.name(),
+            open.intent.token,
+            clean(why)
+        )
+    };
+    section("In doubt", in_doubt(state, status).into_iter().map(doubt).collect());
+    section("Outputs", render::outputs(&head.outputs));
+    text
+}

@@ -1,0 +1,101 @@
+//! `types`
+
+use clap::Args;
+use serde_json::json;
+
+use crate::cli::Exit;
+use crate::cli::options::FormatFlag;
+use crate::cli::terminal::{self, BOLD, clean, paint};
+use crate::engine::{Engine, Error, Result};
+use crate::provider::Registry;
+use crate::schema::{PropertyDescription, Recreation, Schema};
+use crate::state::Target;
+
+/// List the resource types, or describe one
+#[derive(Args)]
+#[command(after_help = "Examples:\n  stackledger types sqs\n  stackledger types AWS::SQS::Queue")]
+pub struct Types {
+    /// A type, or a part of the names to list
+    #[arg(value_name = "TYPE")]
+    name: Option<String>,
+    #[command(flatten)]
+    format: FormatFlag,
+}
+
+impl Types {
+    pub fn run(self, engine: &Engine) -> Result<Exit> {
+        let registry = engine.offline_registry()?;
+        let (catalog, asked) = (&registry.catalog, self.name.as_deref().unwrap_or_default());
+        let mut names = catalog.names();
+        let exact = names.iter().find(|name| name.eq_ignore_ascii_case(asked)).map_or(asked, String::as_str);
+        if let Some(schema) = catalog.get(exact) {
+            self.describe(&schema, &registry);
+            return Ok(Exit::Done);
+        }
+        // `AWS::SQS::Queu` is a slip, not a search for the names that contain it.
+        let is_search = asked.split("::").filter(|part| !part.is_empty()).count() < 3;
+        names.retain(|name| is_search && name.to_lowercase().contains(&asked.to_lowercase()));
+        if names.is_empty() {
+            let suggestion =
+                catalog.suggest(asked).map(|near| format!("; did you mean {near}?")).unwrap_or_default();
+            return Err(Error::refused(format!("there is no resource type {asked}{suggestion}")));
+        }
+        if self.format.is_json() {
+            terminal::print_json(&names)
+        } else {
+            terminal::print(&terminal::clean_lines(&names.join("\n")))
+        }
+        Ok(Exit::Done)
+    }
+
+    fn describe(&self, schema: &Schema, registry: &Registry) {
+        let (about, provider) = (schema.describe(), registry.provider_name(Target::Live, schema).ok());
+        if self.format.is_json() {
+            let mut described = json!(about);
+            described["provider"] = json!(provider);
+            return terminal::print_json(&described);
+        }
+        let property = |property: &PropertyDescription| {
+            let on_change = match property.recreation {
+                Recreation::Never => "update",
+                Recreation::Conditionally => "may replace",
+                Recreation::Always => "replace",
+            };
+            let notes = [(property.required, "required"), (property.secret, "secret")]
+                .into_iter()
+                .filter(|(holds, _)| *holds);
+            vec![
+                property.name.clone(),
+                property.shape.clone(),
+                on_change.to_owned(),
+                notes.map(|(_, note)| note).collect::<Vec<_>>().join(", "),
+            ]
+        };
+        let facts = [
+            format!("Live provider: {}", provider.as_deref().unwrap_or("none; sandbox only")),
+            format!("Identifier: {}", about.identifier.join(" | ")),
+            format!("Ref gives: {}", about.ref_returns.join(" | ")),
+            format!("Holds data: {}", if about.stateful { "yes" } else { "no" }),
+            format!(
+                "Replacement: {}",
+                if about.deletes_first { "delete, then create" } else { "create, then delete" }
+            ),
+        ];
+        terminal::print(&format!(
+            "{}\n{}\n\n{}\n{}",
+            paint(BOLD, &about.type_name),
+            facts.map(|fact| clean(&fact).into_owned()).join("\n"),
+            terminal::table(
+                &["PROPERTY", "SHAPE", "A CHANGE NEEDS", "NOTES"],
+                about.properties.iter().map(property)
+            ),
+            terminal::table(
+                &["ATTRIBUTE", "SHAPE"],
+                about
+                    .attributes
+                    .iter()
+                    .map(|attribute| vec![attribute.name.clone(), attribute.shape.clone()])
+            ),
+        ));
+    }
+}

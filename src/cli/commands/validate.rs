@@ -1,0 +1,67 @@
+//! `validate`
+
+use std::path::PathBuf;
+
+use clap::Args;
+use serde_json::json;
+
+use crate::cli::Exit;
+use crate::cli::files::read_template;
+use crate::cli::options::{FormatFlag, InputFlags};
+use crate::cli::terminal::{self, clean, plural};
+use crate::engine::{Engine, Error, Result, plan_offline};
+use crate::state::{PlanOptions, State};
+use crate::template::{Report, Severity};
+
+/// Check a template offline, and report all its faults at once
+#[derive(Args)]
+#[command(after_help = "Example:\n  stackledger validate template.yaml --strict")]
+pub struct Validate {
+    template: PathBuf,
+    /// Treat warnings as errors
+    #[arg(long)]
+    strict: bool,
+    /// Only warn of properties that the schema does not know
+    #[arg(long)]
+    allow_unknown_properties: bool,
+    #[command(flatten)]
+    inputs: InputFlags,
+    #[command(flatten)]
+    format: FormatFlag,
+}
+
+impl Validate {
+    pub fn run(self, engine: &Engine) -> Result<Exit> {
+        let registry = engine.offline_registry()?;
+        let options =
+            PlanOptions { allow_unknown_properties: self.allow_unknown_properties, ..PlanOptions::default() };
+        let planned = read_template(&self.template).and_then(|document| {
+            plan_offline(document, &self.inputs.parameters()?, &options, &State::default(), &registry.catalog)
+        });
+        let (resources, mut report) = match planned {
+            Ok(plan) => (plan.changes.resources.len(), plan.warnings),
+            Err(Error::Faults(report)) => (0, Some(report)),
+            Err(other) => return Err(other),
+        };
+        for diagnostic in report.iter_mut().flat_map(|report| &mut report.diagnostics).filter(|_| self.strict)
+        {
+            diagnostic.severity = Severity::Error;
+        }
+        let valid = !report.as_ref().is_some_and(Report::has_errors);
+        if self.format.is_json() {
+            terminal::print_json(
+                &json!({"valid": valid, "diagnostics": report.map_or(json!([]), |report| report.to_json())}),
+            );
+        } else {
+            report.inspect(|report| terminal::note(&report.render()));
+            if valid {
+                terminal::print(&format!(
+                    "{} is valid: {}",
+                    clean(&self.template.to_string_lossy()),
+                    plural(resources, "resource")
+                ));
+            }
+        }
+        Ok(if valid { Exit::Done } else { Exit::Refused })
+    }
+}

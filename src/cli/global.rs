@@ -1,0 +1,119 @@
+//! The flags that every command takes.
+
+use std::env;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{ArgAction, Args};
+
+use crate::engine::{Config, Error, KeySource, Result};
+use crate::ledger::Location;
+use crate::provider::Setup;
+
+#[derive(Args)]
+#[command(next_help_heading = "Everywhere")]
+pub struct Global {
+    /// A SQLite file or a postgres:// URL
+    #[arg(long, global = true, value_name = "PATH|URL", env = "STACKLEDGER_LEDGER", hide_env_values = true)]
+    #[arg(default_value = ".stackledger/ledger.db")]
+    ledger: String,
+    /// The file that holds the sandbox's objects
+    #[arg(
+        long,
+        global = true,
+        value_name = "PATH",
+        env = "STACKLEDGER_SANDBOX",
+        default_value = ".stackledger/sandbox.db"
+    )]
+    sandbox: PathBuf,
+    /// A folder of plugins; repeatable [env: STACKLEDGER_PROVIDERS, separated like PATH]
+    #[arg(long, global = true, value_name = "DIR")]
+    providers: Vec<PathBuf>,
+    /// The keys that seal secrets [env: STACKLEDGER_KEY_FILE, or the keys in STACKLEDGER_KEY] [default: .stackledger/key]
+    #[arg(long, global = true, value_name = "PATH")]
+    key_file: Option<PathBuf>,
+    /// Who is acting, for the record [env: STACKLEDGER_ACTOR] [default: the CI's actor, else user@host]
+    #[arg(long, global = true, value_name = "NAME")]
+    actor: Option<String>,
+    /// The region of a new stack [env: AWS_REGION, AWS_DEFAULT_REGION] [default: us-east-1]
+    #[arg(long, global = true, value_name = "REGION")]
+    region: Option<String>,
+    /// Trace what happens; repeat for more
+    #[arg(short, long, global = true, action = ArgAction::Count)]
+    pub verbose: u8,
+}
+
+/// The first of these variables that is set and not empty.
+pub fn variable(names: &[&str]) -> Option<String> {
+    names.iter().find_map(|name| env::var(name).ok().filter(|value| !value.is_empty()))
+}
+
+fn duration_in(name: &str, unit: Duration) -> Result<Option<Duration>> {
+    let read = |text: String| {
+        Duration::try_from_secs_f64(text.trim().parse::<f64>().ok()? * unit.as_secs_f64()).ok()
+    };
+    let sane = |text| read(text).filter(|duration| *duration <= Duration::from_hours(24));
+    variable(&[name])
+        .map(|text| {
+            sane(text).ok_or_else(|| Error::refused(format!("{name} must be a number, of at most a day")))
+        })
+        .transpose()
+}
+
+fn region(name: String) -> Result<String> {
+    let name = name.trim().to_lowercase();
+    if !name.is_empty() && name.len() <= 64 && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
+        Ok(name)
+    } else {
+        Err(Error::refused(format!("`{name}` is not a region; one looks like eu-west-1")))
+    }
+}
+
+impl Global {
+    pub fn config(&self) -> Result<Config> {
+        let mut plugin_folders = self.providers.clone();
+        if let (true, Some(list)) = (plugin_folders.is_empty(), env::var_os("STACKLEDGER_PROVIDERS")) {
+            plugin_folders.extend(env::split_paths(&list).filter(|folder| !folder.as_os_str().is_empty()));
+        }
+        let keys = match (&self.key_file, variable(&["STACKLEDGER_KEY"])) {
+            (Some(path), _) => KeySource::File(path.clone()),
+            (None, Some(keys)) => KeySource::Inline(keys),
+            (None, None) => KeySource::File(
+                variable(&["STACKLEDGER_KEY_FILE"]).unwrap_or_else(|| ".stackledger/key".into()).into(),
+            ),
+        };
+        let from_ci = || {
+            variable(&["STACKLEDGER_ACTOR", "GITHUB_TRIGGERING_ACTOR", "GITHUB_ACTOR", "GITLAB_USER_LOGIN"])
+        };
+        let local = || {
+            let unknown = |_| "unknown".to_owned();
+            format!(
+                "{}@{}",
+                whoami::username().unwrap_or_else(unknown),
+                whoami::hostname().unwrap_or_else(unknown)
+            )
+        };
+        Ok(Config {
+            ledger: Location::parse(&self.ledger)?,
+            providers: Setup {
+                sandbox: self.sandbox.clone(),
+                sandbox_latency: duration_in("STACKLEDGER_SANDBOX_LATENCY_MS", Duration::from_millis(1))?
+                    .unwrap_or_default(),
+                plugin_folders,
+                plugin_timeout: duration_in("STACKLEDGER_PLUGIN_TIMEOUT", Duration::from_secs(1))?,
+                linked: Vec::new(),
+            },
+            keys,
+            actor: self
+                .actor
+                .clone()
+                .filter(|actor| !actor.trim().is_empty())
+                .or_else(from_ci)
+                .unwrap_or_else(local),
+            region: self.region.clone().map(region).transpose()?,
+            default_region: region(
+                variable(&["AWS_REGION", "AWS_DEFAULT_REGION"]).unwrap_or_else(|| "us-east-1".into()),
+            )?,
+        })
+    }
+}

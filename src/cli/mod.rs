@@ -1,0 +1,100 @@
+//! Arguments, prompts, progress and every rendering.
+
+mod changing;
+mod commands;
+mod files;
+mod global;
+mod options;
+mod progress;
+mod render;
+mod review;
+mod terminal;
+mod time;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use tracing_subscriber::EnvFilter;
+
+use crate::engine::{Engine, Error, Result};
+use crate::ledger::LedgerError;
+use commands::Command;
+use global::Global;
+
+/// Deploys CloudFormation templates itself, and keeps every step in an append-only SQL ledger.
+#[derive(Parser)]
+#[command(name = "stackledger", version, max_term_width = 110)]
+#[command(
+    after_help = "Example:\n  stackledger deploy web template.yaml --target sandbox\n  stackledger history web"
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: Global,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Exit {
+    Done = 0,
+    Failed = 1,
+    Refused = 2,
+    Differences = 3,
+    Busy = 4,
+}
+
+fn exit_for(error: &Error) -> Exit {
+    use LedgerError::{BadAddress, Busy, Copied, Newer, Seal, UnknownKind};
+    match error {
+        Error::Ledger(Busy { .. }) => Exit::Busy,
+        Error::Faults(_) | Error::Refused(_) => Exit::Refused,
+        Error::Ledger(BadAddress(_) | Copied(_) | Newer { .. } | Seal(_) | UnknownKind { .. }) => {
+            Exit::Refused
+        }
+        Error::Ledger(_) | Error::Halted { .. } | Error::Failed(_) => Exit::Failed,
+    }
+}
+
+fn report(error: &Error) {
+    match error {
+        Error::Faults(report) => terminal::note(&report.render()),
+        Error::Refused(reasons) => reasons.iter().for_each(|reason| terminal::error(reason)),
+        other => terminal::error(&other.to_string()),
+    }
+}
+
+fn start_tracing(verbosity: u8) {
+    let level = ["warn", "info", "debug"].get(usize::from(verbosity)).unwrap_or(&"trace");
+    let from_environment =
+        std::env::var("RUST_LOG").ok().filter(|filter| verbosity == 0 && !filter.is_empty());
+    let plain = verbosity == 0 && from_environment.is_none();
+    let filter = EnvFilter::new(from_environment.unwrap_or_else(|| format!("stackledger={level}")));
+    let logs = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(anstream::stderr)
+        .log_internal_errors(false);
+    let _ = if plain { logs.without_time().with_target(false).try_init() } else { logs.try_init() };
+}
+
+async fn run(cli: Cli) -> Result<Exit> {
+    let mut engine = Engine::new(cli.global.config()?);
+    let exit = cli.command.run(&mut engine).await;
+    engine.close().await;
+    exit
+}
+
+/// Runs the command line.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    start_tracing(cli.global.verbose);
+    // One thread: steps wait on providers and commits, and share a commit only if they queue up together.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let ran = runtime
+        .map_err(|error| Error::Failed(format!("cannot start: {error}")))
+        .and_then(|runtime| runtime.block_on(run(cli)));
+    let exit = ran.and_then(|exit| terminal::finish().map(|()| exit)).unwrap_or_else(|error| {
+        report(&error);
+        exit_for(&error)
+    });
+    ExitCode::from(exit as u8)
+}

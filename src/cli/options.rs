@@ -1,0 +1,131 @@
+//! The groups of flags that several commands share.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum};
+
+use super::files::read_text;
+use crate::engine::{Error, Request, Result, Wish};
+use crate::state::{PlanOptions, Target};
+use crate::template::parse_parameter_file;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(Args)]
+pub struct FormatFlag {
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    pub format: Format,
+}
+
+impl FormatFlag {
+    pub fn is_json(&self) -> bool {
+        self.format == Format::Json
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum TargetName {
+    Live,
+    Sandbox,
+}
+
+impl From<TargetName> for Target {
+    fn from(name: TargetName) -> Self {
+        match name {
+            TargetName::Live => Self::Live,
+            TargetName::Sandbox => Self::Sandbox,
+        }
+    }
+}
+
+/// Splits each `KEY=VALUE`. An error never repeats the word, which may be a secret with its key left off.
+pub fn pairs(flag: &str, shape: &str, words: &[String]) -> Result<BTreeMap<String, String>> {
+    let mut pairs = BTreeMap::new();
+    for word in words {
+        let split = word.split_once('=').filter(|(key, _)| !key.trim().is_empty());
+        let (key, value) = split.ok_or_else(|| Error::refused(format!("{flag} takes {shape}")))?;
+        if pairs.insert(key.trim().to_owned(), value.to_owned()).is_some_and(|earlier| earlier != value) {
+            return Err(Error::refused(format!("{flag} gives {key} two different values")));
+        }
+    }
+    Ok(pairs)
+}
+
+#[derive(Args, Default)]
+pub struct InputFlags {
+    /// A parameter's value; repeatable. One left out keeps the value that it was given before
+    #[arg(short = 'p', long = "parameter", value_name = "KEY=VALUE")]
+    parameter: Vec<String>,
+    /// A file of parameters; repeatable. A later file wins, and -p wins over all
+    #[arg(long, value_name = "FILE")]
+    parameters: Vec<PathBuf>,
+    /// Where objects are made [default: the stack's own, else live]
+    #[arg(long, value_enum, ignore_case = true)]
+    target: Option<TargetName>,
+}
+
+impl InputFlags {
+    pub fn parameters(&self) -> Result<BTreeMap<String, Option<String>>> {
+        let mut parameters = BTreeMap::new();
+        for path in &self.parameters {
+            parameters.extend(parse_parameter_file(&read_text(path)?)?);
+        }
+        parameters.extend(
+            pairs("-p", "KEY=VALUE", &self.parameter)?.into_iter().map(|(key, value)| (key, Some(value))),
+        );
+        Ok(parameters)
+    }
+
+    pub fn request(&self, stack: &str, wish: Wish, shape: &ShapeFlags) -> Result<Request> {
+        let (target, parameters) = (self.target.map(Target::from), self.parameters()?);
+        Ok(Request { stack: stack.to_owned(), target, wish, parameters, options: shape.options()? })
+    }
+}
+
+#[derive(Args, Default)]
+pub struct TagFlags {
+    /// Stack tags, which reach every taggable resource [default: those that the stack has]
+    #[arg(long, value_name = "KEY=VALUE", num_args = 0..)]
+    tags: Option<Vec<String>>,
+}
+
+impl TagFlags {
+    pub fn tags(&self) -> Result<Option<BTreeMap<String, String>>> {
+        self.tags.as_ref().map(|words| pairs("--tags", "KEY=VALUE", words)).transpose()
+    }
+}
+
+/// The flags that shape a plan.
+#[derive(Args, Default)]
+pub struct ShapeFlags {
+    /// Rename a resource, keeping its object; repeatable
+    #[arg(long = "move", value_name = "OLD=NEW")]
+    moves: Vec<String>,
+    /// Delete this resource's old object before creating its replacement; repeatable
+    #[arg(long, value_name = "ID")]
+    delete_before_replace: Vec<String>,
+    /// Leave this resource and its dependents as they are; repeatable
+    #[arg(long, value_name = "ID")]
+    exclude: Vec<String>,
+    /// Pass on properties that the schema does not know
+    #[arg(long)]
+    allow_unknown_properties: bool,
+}
+
+impl ShapeFlags {
+    pub fn options(&self) -> Result<PlanOptions> {
+        Ok(PlanOptions {
+            moves: pairs("--move", "OLD=NEW", &self.moves)?,
+            delete_first: self.delete_before_replace.iter().cloned().collect(),
+            exclude: self.exclude.iter().cloned().collect(),
+            allow_unknown_properties: self.allow_unknown_properties,
+            ..PlanOptions::default()
+        })
+    }
+}

@@ -1,0 +1,125 @@
+//! Shows a deployment as its events are committed: a live bar on a terminal, plain lines elsewhere.
+
+use std::collections::BTreeSet;
+use std::io::{self, IsTerminal};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::render::event_json;
+use super::terminal::{self, ALARM, CYAN, DIM, GREEN, RED, YELLOW, clean, clean_lines, paint};
+use crate::ledger::EventRow;
+use crate::state::{Event, Reason};
+
+const NAMES_SHOWN: usize = 8;
+
+pub struct Progress {
+    as_json: bool,
+    live: Mutex<Live>,
+}
+
+#[derive(Default)]
+struct Live {
+    bar: Option<ProgressBar>,
+    running: BTreeSet<String>,
+}
+
+fn line(row: &EventRow, event: &Event) -> Option<String> {
+    let (style, word, remark) = match event {
+        Event::Added(placed) => (GREEN, "added", placed.reason),
+        Event::Modified(placed) => (YELLOW, "modified", placed.reason),
+        Event::Moved(placed) => (CYAN, "moved", placed.reason),
+        Event::Removed(gone) => (RED, "removed", gone.reason),
+        Event::Discarded(gone) => (CYAN, "discarded", gone.reason),
+        Event::StepFailed(failure) if !failure.tolerated => {
+            let word = if failure.in_doubt { "in doubt" } else { "failed" };
+            let why = clean_lines(&failure.summary()).replace('\n', "\n             ");
+            return Some(format!("  {} {why}", paint(ALARM, &format!("{word:<10}"))));
+        }
+        Event::UndoStarted(undo) => return Some(paint(YELLOW, &format!("Rolling back: {}", undo.cause))),
+        Event::DeploymentResumed(_) => return Some(format!("Resuming deployment {}", row.deployment?)),
+        _ => return None,
+    };
+    let remark =
+        remark.map(Reason::name).map(|reason| format!(" ({})", reason.replace('_', " "))).unwrap_or_default();
+    let detail = format!("{}{remark}", row.physical_id.as_deref().unwrap_or_default());
+    Some(format!(
+        "  {} {}  {}",
+        paint(style, &format!("{word:<10}")),
+        clean(row.logical_id.as_deref()?),
+        paint(DIM, &detail)
+    ))
+}
+
+impl Live {
+    fn follow(&mut self, row: &EventRow, event: &Event) {
+        let address = row.logical_id.clone().unwrap_or_default();
+        match event {
+            Event::Intent(_) => {
+                self.running.insert(address);
+                if self.bar.is_none() && io::stderr().is_terminal() {
+                    let style =
+                        ProgressStyle::with_template("{spinner} {elapsed:>3}  {pos} done  {wide_msg}");
+                    let bar = ProgressBar::new_spinner()
+                        .with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
+                    bar.enable_steady_tick(Duration::from_millis(100));
+                    self.bar = Some(bar);
+                }
+            }
+            Event::Added(_) | Event::Modified(_) | Event::Removed(_) | Event::StepFailed(_) => {
+                if let (true, Some(bar)) = (self.running.remove(&address), &self.bar) {
+                    bar.inc(1);
+                }
+            }
+            Event::DeploymentFinished(_) | Event::DeploymentSuspended(_) => self.clear(),
+            _ => {}
+        }
+    }
+
+    fn clear(&mut self) {
+        self.bar.take().inspect(|bar| bar.finish_and_clear());
+    }
+
+    fn beside_bar(&self, print: impl FnOnce()) {
+        match &self.bar {
+            Some(bar) => bar.suspend(print),
+            None => print(),
+        }
+    }
+}
+
+impl Progress {
+    pub fn new(as_json: bool) -> Self {
+        Self { as_json, live: Mutex::default() }
+    }
+
+    pub fn committed(&self, events: &[(EventRow, Event)]) {
+        let mut live = self.live.lock().unwrap_or_else(PoisonError::into_inner);
+        events.iter().for_each(|(row, event)| live.follow(row, event));
+        let lines: Vec<String> = events.iter().filter_map(|(row, event)| line(row, event)).collect();
+        live.beside_bar(|| {
+            if self.as_json {
+                terminal::print(
+                    &events
+                        .iter()
+                        .map(|(row, _)| terminal::json_line(&event_json(row)) + "\n")
+                        .collect::<String>(),
+                );
+            }
+            terminal::note(&lines.join("\n"));
+        });
+        if let Some(bar) = &live.bar {
+            let names: Vec<&str> = live.running.iter().take(NAMES_SHOWN).map(String::as_str).collect();
+            bar.set_message(format!("{} running: {}", live.running.len(), names.join(", ")));
+        }
+    }
+
+    pub fn note(&self, text: &str) {
+        self.live.lock().unwrap_or_else(PoisonError::into_inner).beside_bar(|| terminal::note(text));
+    }
+
+    pub fn finish(&self) {
+        self.live.lock().unwrap_or_else(PoisonError::into_inner).clear();
+    }
+}

@@ -1,0 +1,36 @@
+//! Renderings that more than one command uses.
+
+mod outcome;
+mod plan_json;
+mod plan_text;
+
+use serde_json::{Value as Json, json};
+
+pub use outcome::{conclusion, discards, outputs, recovery};
+pub use plan_json::plan_json;
+pub use plan_text::plan_text;
+
+use super::terminal;
+use crate::engine::Proposal;
+use crate::ledger::EventRow;
+
+/// An event as `history --events` and the event stream print it.
+pub fn event_json(row: &EventRow) -> Json {
+    json!({
+        "stack": row.stack,
+        "seq": row.seq,
+        "deployment": row.deployment,
+        "kind": row.kind,
+        "logical_id": row.logical_id,
+        "physical_id": row.physical_id,
+        "resource_type": row.resource_type,
+        "actor": row.actor,
+        "recorded_at": row.recorded_at,
+    })
+}
+
+pub fn warnings(proposal: &Proposal) {
+    if let Some(report) = &proposal.plan.warnings {
+        terminal::note(&report.render());
+    }
+}

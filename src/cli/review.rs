@@ -1,0 +1,76 @@
+//! Shows what is about to happen, applies the data-loss guard, and asks.
+
+use std::io::{self, IsTerminal, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use super::render;
+use super::terminal;
+use crate::engine::{Approval, Error, Result, Reviewer};
+
+pub struct Prompt {
+    pub yes: bool,
+    pub allow_data_loss: bool,
+    /// Standard output carries JSON, so what is shown for approval goes to standard error.
+    pub stdout_is_taken: bool,
+    pub interrupt: Arc<AtomicBool>,
+}
+
+#[async_trait]
+impl Reviewer for Prompt {
+    async fn review(&self, approval: Approval<'_>) -> Result<()> {
+        let (shown, at_risk) = match approval {
+            Approval::Plan(proposal) => {
+                render::warnings(proposal);
+                (render::plan_text(proposal), proposal.plan.data_at_risk().join(", "))
+            }
+            Approval::Recovery { state, resuming } => (render::recovery(state, resuming), String::new()),
+            Approval::Discard { stack, records } => (render::discards(stack, records), String::new()),
+        };
+        let unseen_on_stdout = self.stdout_is_taken || (!self.yes && !io::stdout().is_terminal());
+        if unseen_on_stdout {
+            terminal::note(&shown)
+        } else {
+            terminal::print(&shown)
+        }
+
+        if self.yes && !at_risk.is_empty() && !self.allow_data_loss {
+            return Err(Error::refused(format!(
+                "this plan deletes or replaces resources that hold data ({at_risk}); pass --allow-data-loss to go ahead, or retain them"
+            )));
+        }
+        self.confirm(if at_risk.is_empty() { "Go ahead?" } else { "Data will be lost. Go ahead?" }).await
+    }
+}
+
+impl Prompt {
+    pub async fn confirm(&self, question: &str) -> Result<()> {
+        let agreed = self.yes || self.ask(question).await?;
+        if agreed && !self.interrupt.load(Ordering::Relaxed) {
+            Ok(())
+        } else {
+            Err(Error::refused("stopped at your request; that was not applied"))
+        }
+    }
+
+    async fn ask(&self, question: &str) -> Result<bool> {
+        if !io::stdin().is_terminal() {
+            return Err(Error::refused("there is no terminal to ask on; pass --yes to go ahead"));
+        }
+        let _ = write!(io::stderr(), "\n{question} [y/N] ");
+        // On a thread of its own, so that the lease is renewed while the user thinks.
+        let typed = std::thread::spawn(|| io::stdin().lines().next());
+        while !typed.is_finished() {
+            if self.interrupt.load(Ordering::Relaxed) {
+                return Ok(false);
+            }
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+        Ok(
+            matches!(typed.join(), Ok(Some(Ok(answer))) if ["y", "yes"].contains(&answer.trim().to_lowercase().as_str())),
+        )
+    }
+}

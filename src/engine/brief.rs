@@ -1,0 +1,181 @@
+//! From what the user asks for to what the planner is given.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{Context, Engine, Error, Result, templates};
+use crate::diff::{Answers, Question};
+use crate::ledger::Ledger;
+use crate::plan::{Goal, TemplateGoal};
+use crate::provider::SANDBOX_ACCOUNT;
+use crate::state::{Inputs, Operation, PlanOptions, Site, State, Target};
+use crate::template::Document;
+use crate::value::{Map, Value};
+
+#[derive(Clone)]
+pub struct Request {
+    pub stack: String,
+    /// None keeps the stack's own, and makes a new stack live.
+    pub target: Option<Target>,
+    pub wish: Wish,
+    /// A value of None keeps the one given before.
+    pub parameters: BTreeMap<String, Option<String>>,
+    pub options: PlanOptions,
+}
+
+#[derive(Clone)]
+pub enum Wish {
+    /// With no `tags` the stack keeps those that it has.
+    Deploy {
+        document: Arc<Document>,
+        tags: Option<BTreeMap<String, String>>,
+    },
+    /// With no point, to the last good deployment before the newest.
+    Rollback(Option<Point>),
+    Destroy,
+}
+
+/// A point in a stack's history.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Point {
+    Deployment(i64),
+    /// As the ledger writes times.
+    Time(String),
+}
+
+/// All that planning starts from, besides the state.
+pub struct Brief {
+    pub operation: Operation,
+    pub goal: Goal,
+    /// Values looked up earlier that still hold.
+    pub answers: Answers,
+    pub options: PlanOptions,
+    pub restores: Option<i64>,
+}
+
+impl Brief {
+    /// To plan again from recorded inputs, which are None after a destroy. Secure lookups were not
+    /// recorded, so they are made afresh.
+    pub async fn from_inputs(
+        operation: Operation,
+        inputs: Option<&Inputs>,
+        options: PlanOptions,
+        ledger: &Ledger,
+        context: &Context,
+    ) -> Result<Self> {
+        let mut brief = Self {
+            operation,
+            goal: Goal::Records(Arc::default()),
+            answers: Answers::new(),
+            options,
+            restores: None,
+        };
+        if let Some(inputs) = inputs {
+            inputs.values().for_each(|value| context.keys.open(value));
+            let document = templates::load(&inputs.template, ledger, &context.keys).await?;
+            brief.goal = Goal::Template(TemplateGoal {
+                document,
+                given: Map::new(),
+                remembered: inputs.given(),
+                tags: inputs.tags.clone(),
+            });
+            brief.answers = inputs
+                .lookups
+                .iter()
+                .map(|(lookup, answer)| (Question::Lookup(lookup.clone()), Ok(answer.clone())))
+                .collect();
+        }
+        Ok(brief)
+    }
+}
+
+fn check_name(stack: &str) -> Result<()> {
+    const LONGEST: usize = 128;
+    let well_formed = |part: &str| {
+        part.len() <= LONGEST
+            && part.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+    };
+    if stack.splitn(2, ':').all(well_formed) {
+        return Ok(());
+    }
+    Err(Error::refused(format!(
+        "`{stack}` is not a stack name: use NAME or ENV:NAME, each of up to {LONGEST} letters, digits, `-`, `_` and `.`, \
+         starting with a letter or digit"
+    )))
+}
+
+impl Engine {
+    /// The state that a request starts from: the stack's own, or a new stack's.
+    pub(super) async fn starting_state(&self, request: &Request, found: Option<State>) -> Result<State> {
+        let stack = &request.stack;
+        let Some(state) = found else {
+            if !matches!(request.wish, Wish::Deploy { .. }) {
+                return Err(self.unknown_stack(stack).await);
+            }
+            check_name(stack)?;
+            let target = request.target.unwrap_or_default();
+            return Ok(State::unborn(Site {
+                stack_id: self.ambient.uuid(),
+                stack: stack.clone(),
+                target,
+                account: (target == Target::Sandbox).then(|| SANDBOX_ACCOUNT.to_owned()),
+                region: self.config.region.clone().unwrap_or_else(|| self.config.default_region.clone()),
+            }));
+        };
+        let site = &state.head.site;
+        let elsewhere = |what: &str, own: &str, asked: &str| {
+            let other = format!("other:{}", site.short_name());
+            Error::refused(format!(
+                "stack {stack} is bound to the {what} {own}, not {asked}; deploy there under another name, such as {other}"
+            ))
+        };
+        if let Some(asked) = request.target.filter(|asked| *asked != site.target) {
+            return Err(elsewhere("target", site.target.name(), asked.name()));
+        }
+        match self.config.region.as_ref().filter(|asked| **asked != site.region) {
+            Some(asked) => Err(elsewhere("region", &site.region, asked)),
+            None => Ok(state),
+        }
+    }
+
+    pub(super) async fn brief(&self, request: &Request, state: &State, context: &Context) -> Result<Brief> {
+        let (options, current) = (request.options.clone(), state.head.inputs.as_deref());
+        let plain =
+            |operation, goal| Brief { operation, goal, answers: Answers::new(), options, restores: None };
+        let mut brief = match &request.wish {
+            Wish::Destroy => plain(Operation::Destroy, Goal::Records(Arc::default())),
+            Wish::Rollback(to) => self.rollback_brief(to.as_ref(), &request.options, state, context).await?,
+            Wish::Deploy { document, tags } => {
+                let tags =
+                    tags.clone().or_else(|| current.map(|inputs| inputs.tags.clone())).unwrap_or_default();
+                let remembered = current.map(Inputs::given).unwrap_or_default();
+                plain(
+                    Operation::Deploy,
+                    Goal::Template(TemplateGoal {
+                        document: document.clone(),
+                        given: Map::new(),
+                        remembered,
+                        tags,
+                    }),
+                )
+            }
+        };
+        if let Goal::Template(goal) = &mut brief.goal {
+            for (name, value) in &request.parameters {
+                let previous = || {
+                    current
+                        .and_then(|inputs| inputs.parameters.get(name))
+                        .map(|argument| argument.value.clone())
+                };
+                let value = value.as_ref().map(Value::text).or_else(previous).ok_or_else(|| {
+                    Error::refused(format!(
+                        "parameter {name} has UsePreviousValue, but the stack has no value for it"
+                    ))
+                })?;
+                goal.given.insert(name.clone(), value);
+            }
+        }
+        Ok(brief)
+    }
+}

@@ -1,0 +1,44 @@
+//! Why a command could not do its work. A deployment that ran and failed is a `Conclusion` instead.
+
+use crate::ledger::LedgerError;
+use crate::seal::SealError;
+use crate::template::Report;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// Faults in a file, with their places. Nothing has changed.
+    #[error("{0}")]
+    Faults(Report),
+    /// One or more reasons. Nothing has changed.
+    #[error("{}", .0.join("\n"))]
+    Refused(Vec<String>),
+    #[error(transparent)]
+    Ledger(#[from] LedgerError),
+    /// The ledger failed after the work had begun.
+    #[error(
+        "{cause}\nNo further call was made. Once the ledger is in order, run `stackledger resume {stack}`"
+    )]
+    Halted { stack: String, cause: LedgerError },
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl Error {
+    pub fn refused(reason: impl Into<String>) -> Self {
+        Self::Refused(vec![reason.into()])
+    }
+}
+
+impl From<Report> for Error {
+    fn from(report: Report) -> Self {
+        Self::Faults(report)
+    }
+}
+
+impl From<SealError> for Error {
+    fn from(error: SealError) -> Self {
+        Self::refused(error.to_string())
+    }
+}

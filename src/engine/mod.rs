@@ -1,0 +1,227 @@
+//! Gathers a plan's inputs, runs its DAG, retries, recovers and rolls back.
+
+mod brief;
+mod calls;
+mod change;
+mod converge;
+mod discard;
+mod error;
+mod keys;
+mod offline;
+mod phases;
+mod planning;
+mod recovery;
+mod rollback;
+mod run;
+mod schedule;
+mod session;
+mod settle;
+mod templates;
+
+use std::fs;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use tokio::sync::OnceCell;
+
+pub use brief::{Point, Request, Wish};
+pub use error::{Error, Result};
+pub use keys::KeySource;
+pub use offline::plan_offline;
+pub use planning::Proposal;
+
+use crate::ambient::Ambient;
+use crate::ledger::{Ledger, Location, Observer, Store};
+use crate::provider::{Registry, Setup};
+use crate::seal::Keyring;
+use crate::state::{OnFailure, Operation, Outputs, Provenance, Record, State, Status};
+
+#[derive(Clone)]
+pub struct Config {
+    pub ledger: Location,
+    pub providers: Setup,
+    pub keys: KeySource,
+    pub actor: String,
+    /// A region that the user named for this command. A stack that is bound to another refuses it.
+    pub region: Option<String>,
+    /// The region of a new stack when none is named.
+    pub default_region: String,
+}
+
+/// How a change is carried out, as opposed to what it is.
+#[derive(Clone, Debug)]
+pub struct Conduct {
+    pub concurrency: usize,
+    /// How long to wait for a busy stack.
+    pub wait: Duration,
+    pub on_failure: OnFailure,
+    pub provenance: Provenance,
+}
+
+/// What is put to the user before anything changes.
+pub enum Approval<'a> {
+    Plan(&'a Proposal),
+    /// Settle the open calls of this state; then go on with its deployment, or close it.
+    Recovery {
+        state: &'a State,
+        resuming: bool,
+    },
+    /// Stop tracking these, without deleting them.
+    Discard {
+        stack: &'a str,
+        records: &'a [Arc<Record>],
+    },
+}
+
+#[async_trait]
+pub trait Reviewer: Send + Sync {
+    /// An error refuses, and is what the command ends with.
+    async fn review(&self, approval: Approval<'_>) -> Result<()>;
+}
+
+/// How a change ended.
+#[derive(Clone, Debug)]
+pub struct Conclusion {
+    pub stack: String,
+    /// The deployment's number and operation. None if there was nothing to do.
+    pub deployment: Option<(i64, Operation)>,
+    pub status: Status,
+    /// The first cause of a failure.
+    pub error: Option<String>,
+    /// The addresses with a call whose outcome is still not known.
+    pub in_doubt: Vec<String>,
+    pub outputs: Outputs,
+    pub in_sandbox: bool,
+    /// The name of the template that was deployed, where that is known.
+    pub template: Option<String>,
+}
+
+type StoreLayer = Box<dyn Fn(Box<dyn Store>) -> Box<dyn Store> + Send + Sync>;
+
+pub struct Engine {
+    pub config: Config,
+    pub ambient: Ambient,
+    pub observer: Observer,
+    /// Once set, no new step starts, and the deployment is left for `resume`.
+    pub interrupt: Arc<AtomicBool>,
+    /// Wraps each store; the simulation injects its faults here.
+    pub store_layer: StoreLayer,
+    ledger: OnceCell<Ledger>,
+}
+
+/// The keys and providers of one operation.
+pub struct Context {
+    pub keys: Keyring,
+    pub registry: Registry,
+}
+
+impl Engine {
+    pub fn new(config: Config) -> Self {
+        Self {
+            config,
+            ambient: Ambient::system(),
+            observer: Arc::new(|_| {}),
+            interrupt: Arc::default(),
+            store_layer: Box::new(|store| store),
+            ledger: OnceCell::new(),
+        }
+    }
+
+    /// None if there is no ledger yet. Nothing is created.
+    pub async fn ledger(&self) -> Result<Option<&Ledger>> {
+        if !self.ledger.initialized()
+            && let Some(ledger) = Ledger::open(&self.config.ledger).await?
+        {
+            let _ = self.ledger.set(ledger);
+        }
+        Ok(self.ledger.get())
+    }
+
+    /// The ledger, with the id of one of its stacks.
+    pub async fn find_stack(&self, stack: &str) -> Result<(&Ledger, String)> {
+        if let Some(ledger) = self.ledger().await?
+            && let Some(id) = ledger.stack_id(stack).await?
+        {
+            return Ok((ledger, id));
+        }
+        Err(self.unknown_stack(stack).await)
+    }
+
+    /// A stack as it is now or, by folding its log, as it was at some point.
+    pub async fn state_at(&self, stack: &str, at: Option<&Point>) -> Result<State> {
+        let (ledger, id) = self.find_stack(stack).await?;
+        let (state, when) = match at {
+            None => (ledger.load(stack).await?.map(|(state, _)| state), String::new()),
+            Some(Point::Deployment(number)) if ledger.deployment(&id, *number).await?.is_none() => {
+                return Err(Error::refused(format!("stack {stack} has no deployment {number}")));
+            }
+            Some(Point::Deployment(number)) => (
+                Some(ledger.replay(&id, |row| row.deployment.is_none_or(|own| own <= *number)).await?),
+                String::new(),
+            ),
+            Some(Point::Time(time)) => {
+                (Some(ledger.replay(&id, |row| row.recorded_at <= *time).await?), format!(" at {time}"))
+            }
+        };
+        state
+            .filter(State::exists)
+            .ok_or_else(|| Error::refused(format!("stack {stack} did not exist{when}")))
+    }
+
+    async fn unknown_stack(&self, stack: &str) -> Error {
+        let location = &self.config.ledger;
+        let Some(ledger) = self.ledger.get() else {
+            return Error::refused(format!(
+                "there is no stack {stack}: there is no ledger at {location} yet"
+            ));
+        };
+        let names = ledger.stacks().await.unwrap_or_default().into_iter().map(|summary| summary.stack);
+        let distances = names
+            .map(|name| (strsim::damerau_levenshtein(&name.to_lowercase(), &stack.to_lowercase()), name));
+        match distances.min().filter(|(distance, _)| *distance <= 2) {
+            Some((_, near)) => {
+                Error::refused(format!("there is no stack {stack} in {location}; did you mean {near}?"))
+            }
+            None => Error::refused(format!(
+                "there is no stack {stack} in {location}; `stackledger list --all` names those there are"
+            )),
+        }
+    }
+
+    /// Creates or migrates the ledger. Also returns the format that it had: 0 if it is new.
+    pub async fn create_ledger(&self) -> Result<(&Ledger, i64)> {
+        self.config.ledger.file().map(make_folder_for).transpose()?;
+        let (ledger, found) = Ledger::create(&self.config.ledger).await?;
+        Ok((self.ledger.get_or_init(async || ledger).await, found))
+    }
+
+    /// Keys are read anew each time, as the process that held the lease before may have made the first.
+    pub async fn context(&self) -> Result<Context> {
+        let known = match self.ledger.get() {
+            Some(ledger) => ledger.sealing_keys().await?,
+            None => Default::default(),
+        };
+        let keys = self.config.keys.keyring(known, !self.config.ledger.is_postgres())?;
+        let registry = Registry::new(&self.config.providers, keys.clone()).map_err(Error::refused)?;
+        Ok(Context { keys, registry })
+    }
+
+    pub async fn close(&self) {
+        if let Some(ledger) = self.ledger.get() {
+            ledger.close().await;
+        }
+    }
+}
+
+/// Makes the folder of a ledger, sandbox or key file. Our own folder is kept out of git.
+pub fn make_folder_for(file: &Path) -> Result<()> {
+    let Some(folder) = file.parent().filter(|folder| !folder.as_os_str().is_empty()) else { return Ok(()) };
+    let ignore = folder.join(".gitignore");
+    let is_ours = folder.ends_with(".stackledger");
+    let made = fs::create_dir_all(folder)
+        .and_then(|()| if is_ours && !ignore.exists() { fs::write(ignore, "*\n") } else { Ok(()) });
+    made.map_err(|error| Error::Failed(format!("cannot make the folder for {}: {error}", file.display())))
+}

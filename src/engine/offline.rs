@@ -1,0 +1,51 @@
+//! Planning with no ledger, no keys and no calls.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{Engine, Error, Result};
+use crate::diff::Answers;
+use crate::plan::{Goal, Plan, Planner, TemplateGoal, Unplanned};
+use crate::provider::Registry;
+use crate::schema::Catalog;
+use crate::seal::{Keyring, SealError};
+use crate::state::{PlanOptions, State};
+use crate::template::Document;
+use crate::value::{Map, Value};
+
+impl Engine {
+    /// The providers, for their schemas and names alone.
+    pub fn offline_registry(&self) -> Result<Registry> {
+        let no_keys = Keyring::new(Vec::new(), || Err(SealError::NoKey("nothing is sealed offline".into())));
+        Registry::new(&self.config.providers, no_keys).map_err(Error::refused)
+    }
+}
+
+/// Parameters with no value, the account, the region and every lookup are unknown.
+pub fn plan_offline(
+    document: Arc<Document>,
+    parameters: &BTreeMap<String, Option<String>>,
+    options: &PlanOptions,
+    state: &State,
+    catalog: &Catalog,
+) -> Result<Plan> {
+    let given = parameters
+        .iter()
+        .filter_map(|(name, value)| Some((name.clone(), Value::text(value.as_ref()?))))
+        .collect();
+    let goal =
+        Goal::Template(TemplateGoal { document, given, remembered: Map::new(), tags: BTreeMap::new() });
+    let planner = Planner {
+        state,
+        catalog,
+        providers: &|_| Ok(String::new()),
+        options,
+        answers: &Answers::new(),
+        offline: true,
+    };
+    planner.plan(&goal).map_err(|unplanned| match unplanned {
+        Unplanned::Faults(report) => Error::Faults(report),
+        Unplanned::Refused(reasons) => Error::Refused(reasons),
+        Unplanned::Questions(_) => Error::Failed("an offline plan asked for a lookup".into()),
+    })
+}

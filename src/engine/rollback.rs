@@ -1,0 +1,124 @@
+//! Going back is going forward: finds the deployment to return to, and plans from what it recorded.
+
+use super::brief::Brief;
+use super::{Context, Engine, Error, Point, Result};
+use crate::ledger::{DeploymentRow, Ledger, LedgerError};
+use crate::state::cells;
+use crate::state::{Cell, Event, Operation, PlanOptions, State};
+
+/// A deployment whose template was applied in full. A drift record changes no template.
+const GOOD: &str = "d.status IN ('succeeded', 'cleanup_failed') AND d.operation <> 'drift'";
+
+struct History<'a> {
+    ledger: &'a Ledger,
+    stack_id: String,
+}
+
+impl History<'_> {
+    async fn last(&self, condition: &str, parameter: Option<Cell>) -> Result<Option<DeploymentRow>> {
+        let rest = format!("WHERE d.stack_id = $1 AND {condition} ORDER BY d.number DESC LIMIT 1");
+        let parameters = cells![&self.stack_id].into_iter().chain(parameter).collect();
+        Ok(self.ledger.deployments(&rest, parameters).await?.pop())
+    }
+
+    async fn last_good_before(&self, number: i64) -> Result<Option<DeploymentRow>> {
+        self.last(&format!("{GOOD} AND d.number < $2"), Some(number.into())).await
+    }
+
+    /// A good rollback stands for the deployment that it went back to, and that one may do so in turn.
+    async fn release_of(&self, mut deployment: DeploymentRow) -> Result<i64> {
+        while let Some(earlier) =
+            deployment.restores.filter(|earlier| is_good(&deployment) && *earlier < deployment.number)
+        {
+            let Some(earlier) = self.ledger.deployment(&self.stack_id, earlier).await? else { break };
+            deployment = earlier;
+        }
+        Ok(deployment.number)
+    }
+
+    async fn target(&self, stack: &str, to: Option<&Point>) -> Result<DeploymentRow> {
+        let found = match to {
+            Some(Point::Deployment(number)) => {
+                let asked = self.ledger.deployment(&self.stack_id, *number).await?;
+                let asked = asked
+                    .ok_or_else(|| Error::refused(format!("stack {stack} has no deployment {number}")))?;
+                if is_good(&asked) {
+                    return Ok(asked);
+                }
+                let instead = self
+                    .last_good_before(*number)
+                    .await?
+                    .map(|good| format!("; the last good one before it is {}", good.number));
+                let (status, instead) = (&asked.status, instead.unwrap_or_default());
+                return Err(Error::refused(format!(
+                    "deployment {number} of {stack} was never applied in full ({status}){instead}"
+                )));
+            }
+            Some(Point::Time(time)) => {
+                let found = self.last(&format!("{GOOD} AND d.finished_at <= $2"), Some(time.into())).await?;
+                return found.ok_or_else(|| {
+                    Error::refused(format!("stack {stack} had no good deployment by {time}"))
+                });
+            }
+            // A rollback that was itself undone went nowhere, so asking again means the same target.
+            None => match self
+                .last(
+                    "d.operation <> 'drift' AND NOT (d.operation = 'rollback' AND d.status = 'rolled_back')",
+                    None,
+                )
+                .await?
+            {
+                Some(unfinished) if unfinished.restores.is_some() && !is_good(&unfinished) => {
+                    self.ledger.deployment(&self.stack_id, unfinished.restores.unwrap_or_default()).await?
+                }
+                Some(newest) => self.last_good_before(self.release_of(newest).await?).await?,
+                None => None,
+            },
+        };
+        found.ok_or_else(|| {
+            Error::refused(format!("stack {stack} has no earlier good deployment to go back to"))
+        })
+    }
+}
+
+fn is_good(deployment: &DeploymentRow) -> bool {
+    ["succeeded", "cleanup_failed"].contains(&deployment.status.as_str())
+}
+
+impl Engine {
+    pub(super) async fn rollback_brief(
+        &self,
+        to: Option<&Point>,
+        options: &PlanOptions,
+        state: &State,
+        context: &Context,
+    ) -> Result<Brief> {
+        let stack = &state.head.site.stack;
+        let (ledger, stack_id) = self.find_stack(stack).await?;
+        let history = History { ledger, stack_id };
+        let target = history.target(stack, to).await?;
+        let inputs = match target.inputs_seq {
+            None => None,
+            Some(seq) => match ledger.event_at(&history.stack_id, seq).await? {
+                Event::InputsSet(inputs) => inputs,
+                _ => {
+                    return Err(
+                        LedgerError::Damaged(format!("deployment {} has no inputs", target.number)).into()
+                    );
+                }
+            },
+        };
+
+        let mut options = PlanOptions { going_back: true, ..options.clone() };
+        let earlier =
+            ledger.addresses_before_moves(&history.stack_id, target.finished_seq.unwrap_or_default()).await?;
+        for record in state.objects.live().filter(|_| !earlier.is_empty()) {
+            if let Some(address) = earlier.get(&record.lineage.0.to_string()) {
+                options.moves.entry(record.address.clone()).or_insert_with(|| address.clone());
+            }
+        }
+        let brief =
+            Brief::from_inputs(Operation::Rollback, inputs.as_deref(), options, ledger, context).await?;
+        Ok(Brief { restores: Some(target.number), ..brief })
+    }
+}

@@ -1,0 +1,74 @@
+//! Runs a DAG: each step as soon as its own dependencies have ended, never in waves.
+
+use std::collections::VecDeque;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use petgraph::Direction::Incoming;
+use petgraph::graph::NodeIndex;
+
+use crate::ledger::Result;
+use crate::plan::{Dag, Step};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Done,
+    Failed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AfterFailure {
+    /// No new step starts.
+    Stop,
+    /// Only the steps that wait for the failed one are left out.
+    GoOn,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Tally {
+    pub failed: bool,
+    /// Steps that could have run were not started, because `stop` said so.
+    pub stopped: bool,
+}
+
+/// `start` gives None for a step with nothing to do. Running steps always finish, even when the ledger
+/// has failed: a call that is abandoned is one more in doubt.
+pub async fn run<F: Future<Output = Result<Ending>>>(
+    dag: &Dag,
+    concurrency: usize,
+    after_failure: AfterFailure,
+    stop: impl Fn() -> bool,
+    start: impl Fn(Step) -> Option<F>,
+) -> Result<Tally> {
+    let mut waiting_for: Vec<usize> =
+        dag.node_indices().map(|node| dag.neighbors_directed(node, Incoming).count()).collect();
+    let mut ready: VecDeque<NodeIndex> =
+        dag.node_indices().filter(|node| waiting_for[node.index()] == 0).collect();
+    let mut release = |node: NodeIndex, ready: &mut VecDeque<NodeIndex>| {
+        for next in dag.neighbors(node) {
+            waiting_for[next.index()] -= 1;
+            if waiting_for[next.index()] == 0 {
+                ready.push_back(next);
+            }
+        }
+    };
+    let mut running = FuturesUnordered::new();
+    let (mut tally, mut broken) = (Tally { failed: false, stopped: false }, None);
+    loop {
+        let halted = broken.is_some() || (tally.failed && after_failure == AfterFailure::Stop);
+        while !halted && !tally.stopped && running.len() < concurrency.max(1) {
+            let Some(node) = ready.pop_front() else { break };
+            match start(dag[node]) {
+                None => release(node, &mut ready),
+                Some(_) if stop() => tally.stopped = true,
+                Some(step) => running.push(async move { (node, step.await) }),
+            }
+        }
+        match running.next().await {
+            Some((node, Ok(Ending::Done))) => release(node, &mut ready),
+            Some((_, Ok(Ending::Failed))) => tally.failed = true,
+            Some((_, Err(error))) => broken = broken.or(Some(error)),
+            None => return broken.map_or(Ok(tally), Err),
+        }
+    }
+}

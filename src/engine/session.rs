@@ -1,0 +1,157 @@
+//! A stack under this process's lease.
+
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::{Conclusion, Context, Engine, Error, Result, make_folder_for};
+use crate::ledger::{Author, Journal, LeasedStore, Ledger, LedgerError, Store};
+use crate::state::{Event, Gone, IfUnknown, Reason, Site, Started, State, Status, Target};
+
+pub struct Session<'e> {
+    pub engine: &'e Engine,
+    pub ledger: &'e Ledger,
+    pub context: Context,
+    pub site: Site,
+    pub journal: Journal,
+}
+
+impl Engine {
+    /// Takes a stack's lease, waiting for it if asked to, and then reads the stack. `start` turns what
+    /// was found into the state to start from, or refuses.
+    pub(super) async fn lease<'e, F: Future<Output = Result<State>>>(
+        &'e self,
+        ledger: &'e Ledger,
+        stack: &str,
+        wait: Duration,
+        start: impl FnOnce(Option<State>) -> F,
+    ) -> Result<Session<'e>> {
+        let host = whoami::hostname().unwrap_or_default();
+        let holder = format!("{} (process {} on {host})", self.config.actor, std::process::id());
+        let (began, mut told) = (Instant::now(), false);
+        let store = loop {
+            match LeasedStore::acquire(ledger, stack, &holder).await {
+                Err(LedgerError::Busy { holder, .. })
+                    if began.elapsed() < wait && !self.interrupt.load(Ordering::Relaxed) =>
+                {
+                    if !std::mem::replace(&mut told, true) {
+                        tracing::warn!(
+                            "stack {stack} is held by {holder}; waiting for up to {} s",
+                            wait.as_secs()
+                        );
+                    }
+                    tokio::time::sleep(self.ambient.jitter(Duration::from_millis(250))).await;
+                }
+                acquired => break acquired?,
+            }
+        };
+        let loaded = async {
+            let (found, tip) = ledger.load(stack).await?.unzip();
+            Ok((start(found).await?, tip.unwrap_or_default(), self.context().await?))
+        };
+        let (state, tip, context) = match loaded.await {
+            Ok(loaded) => loaded,
+            Err(error) => {
+                let _ = store.release().await;
+                return Err(error);
+            }
+        };
+        state.values().for_each(|value| context.keys.open(value));
+        let author = Author {
+            actor: self.config.actor.clone(),
+            keys: context.keys.clone(),
+            ambient: self.ambient.clone(),
+            observer: self.observer.clone(),
+        };
+        let site = state.head.site.clone();
+        let journal = Journal::new((self.store_layer)(Box::new(store)), state, tip, author);
+        Ok(Session { engine: self, ledger, context, site, journal })
+    }
+
+    /// Takes the lease of a stack that exists.
+    pub async fn lease_existing(&self, stack: &str, wait: Duration) -> Result<Session<'_>> {
+        let (ledger, _) = self.find_stack(stack).await?;
+        let gone = || Error::refused(format!("there is no stack {stack}"));
+        self.lease(ledger, stack, wait, |found| async { found.ok_or_else(gone) }).await
+    }
+}
+
+impl Session<'_> {
+    pub fn state(&self) -> State {
+        self.journal.with_state(State::clone)
+    }
+
+    /// Commits what is queued and gives up the lease, however the work ended.
+    pub async fn close<T>(self, outcome: Result<T>) -> Result<T> {
+        let unfinished = self.journal.has_begun();
+        let closed = self.journal.close().await;
+        self.context.registry.close().await;
+        match outcome.and_then(|done| Ok(closed.map(|()| done)?)) {
+            Err(Error::Ledger(cause)) if unfinished && !matches!(cause, LedgerError::Fenced(_)) => {
+                Err(Error::Halted { stack: self.site.stack, cause })
+            }
+            other => other,
+        }
+    }
+
+    pub(super) fn refuse_if_frozen(&self) -> Result<()> {
+        let stack = &self.site.stack;
+        if self.journal.with_state(|state| state.head.protection.frozen) {
+            return Err(Error::refused(format!(
+                "stack {stack} is frozen; `stackledger freeze {stack} --off` lifts that"
+            )));
+        }
+        Ok(())
+    }
+
+    pub(super) fn prepare_target(&self) -> Result<()> {
+        if self.site.target == Target::Sandbox {
+            make_folder_for(&self.engine.config.providers.sandbox)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Opens the next deployment, and the stack first if it is new. Returns the deployment's number.
+    pub(super) fn begin(&self, started: Started) -> Result<i64> {
+        let (exists, number, obsolete) = self.journal.with_state(|state| {
+            let dropped = state.unknown_kinds().filter(|(_, policy)| *policy == IfUnknown::Drop);
+            let obsolete: Vec<String> = dropped.map(|(kind, _)| kind.to_owned()).collect();
+            (state.exists(), state.head.deployment.as_ref().map_or(1, |last| last.number + 1), obsolete)
+        });
+        if !exists {
+            self.journal.record(Some(number), Event::StackCreated(self.site.clone()))?;
+        }
+        self.journal.record(Some(number), Event::DeploymentStarted(Box::new(started)))?;
+        for kind in obsolete {
+            let (address, resource_type) = (kind.clone(), "Stackledger::UnknownEvent".to_owned());
+            let gone = Gone {
+                address,
+                resource_type,
+                reason: Some(Reason::Obsolete),
+                unknown_kind: Some(kind),
+                ..Gone::default()
+            };
+            self.journal.record(Some(number), Event::Discarded(gone))?;
+        }
+        Ok(number)
+    }
+
+    /// How the newest deployment stands or, if none `ran`, that there was nothing to do.
+    pub(super) fn conclusion(&self, ran: bool) -> Conclusion {
+        self.journal.with_state(|state| {
+            let deployment = state.head.deployment.as_ref().filter(|_| ran);
+            Conclusion {
+                stack: self.site.stack.clone(),
+                deployment: deployment.map(|deployment| (deployment.number, deployment.operation)),
+                status: deployment.map_or(Status::Succeeded, |deployment| deployment.status),
+                error: deployment.and_then(|deployment| deployment.error.clone()),
+                in_doubt: state.intents.values().map(|open| open.intent.record.address.clone()).collect(),
+                outputs: state.head.outputs.clone(),
+                in_sandbox: self.site.target == Target::Sandbox,
+                template: None,
+            }
+        })
+    }
+}

@@ -1,0 +1,33 @@
+//! A digest of what a plan will do, for the record of what was approved.
+
+use serde_json::json;
+
+use super::{Aim, Plan};
+use crate::diff::Action;
+use crate::seal::sha256;
+use crate::value::masked_map;
+
+impl Plan {
+    /// Covers the stack, the template, the parameters and each step with its values. Secrets are masked,
+    /// so it needs no key and gives none away.
+    pub fn digest(&self) -> String {
+        let template = match &self.aim {
+            Aim::Template(blueprint) => Some(sha256(blueprint.readable_text())),
+            Aim::Records(_) => None,
+        };
+        let parameters = self.inputs.iter().flat_map(|inputs| &inputs.parameters);
+        let parameters: Vec<_> =
+            parameters.map(|(name, argument)| (name, argument.value.to_masked_json())).collect();
+        let mut text = json!([self.site.stack_id, template, parameters, self.summary()]).to_string();
+        for change in self.changes.resources.iter().filter(|change| change.action != Action::Keep) {
+            let properties = change.desired.as_ref().map(|desired| masked_map(&desired.properties));
+            let object = change.subject.as_ref().map(|subject| subject.object);
+            text += &json!([change.address, object, properties, change.deletes_first, change.disposal])
+                .to_string();
+        }
+        for removal in &self.changes.removals {
+            text += &json!([removal.record.object, removal.policy, removal.early]).to_string();
+        }
+        sha256(text)
+    }
+}

@@ -1,0 +1,76 @@
+//! Runs a program once, with a time limit and a bound on its output.
+
+use std::path::Path;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::process::Command;
+
+const MAX_OUTPUT_BYTES: u64 = 16 << 20;
+const STDERR_LINES_SHOWN: usize = 20;
+const STDERR_LINE_BYTES: usize = 16 << 10;
+
+pub struct Ran {
+    pub status: ExitStatus,
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
+}
+
+pub enum Trouble {
+    NotStarted(String),
+    NoAnswer(String),
+}
+
+/// Keeps the start of a stream, and drains the rest so that the program is never blocked on it.
+async fn capture(stream: Option<impl AsyncRead + Unpin>, into: &mut Vec<u8>) {
+    if let Some(mut stream) = stream {
+        let _ = (&mut stream).take(MAX_OUTPUT_BYTES).read_to_end(into).await;
+        let _ = tokio::io::copy(&mut stream, &mut tokio::io::sink()).await;
+    }
+}
+
+pub async fn run(program: &Path, input: &[u8], timeout: Duration) -> Result<Ran, Trouble> {
+    let mut command = Command::new(program);
+    // In a group of its own, it is spared the terminal's Ctrl-C, and a time-out ends its children too.
+    command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command
+        .spawn()
+        .map_err(|error| Trouble::NotStarted(format!("cannot start {}: {error}", program.display())))?;
+    let group = child.id().and_then(|id| Pid::from_raw(i32::try_from(id).ok()?));
+    let (stdin, from_stdout, from_stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+    let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+    let send = async {
+        // A program that exits without reading is judged by what it printed.
+        if let Some(mut stdin) = stdin {
+            let _ = stdin.write_all(input).await;
+        }
+    };
+    let talk = async {
+        tokio::join!(send, capture(from_stdout, &mut stdout), capture(from_stderr, &mut stderr));
+        child.wait().await
+    };
+    match tokio::time::timeout(timeout, talk).await {
+        Ok(Ok(status)) => Ok(Ran { status, stdout, stderr }),
+        Ok(Err(error)) => Err(Trouble::NoAnswer(format!("lost the handler: {error}"))),
+        Err(_) => {
+            let _ = group.map(|group| kill_process_group(group, Signal::KILL));
+            let _ = child.wait().await;
+            let what = format!("the handler gave no answer within {} s", timeout.as_secs_f64());
+            Err(Trouble::NoAnswer(with_stderr(what, &stderr)))
+        }
+    }
+}
+
+/// Adds the end of a program's standard error to a message. Lines are kept whole or left out, because a
+/// secret that is cut in two would no longer be recognised and masked.
+pub fn with_stderr(message: String, stderr: &[u8]) -> String {
+    let text = String::from_utf8_lossy(stderr);
+    let lines: Vec<&str> =
+        text.lines().filter(|line| !line.trim().is_empty() && line.len() <= STDERR_LINE_BYTES).collect();
+    match &lines[lines.len().saturating_sub(STDERR_LINES_SHOWN)..] {
+        [] => message,
+        tail => format!("{message}; its standard error:\n{}", tail.join("\n")),
+    }
+}

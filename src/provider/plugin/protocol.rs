@@ -1,0 +1,136 @@
+//! Handler requests and ProgressEvents.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
+use uuid::Uuid;
+
+use crate::provider::{Call, ErrorCode, Outcome, ProviderError, Subject};
+use crate::schema::{insert_dotted, overlay};
+use crate::state::{Progress, Record, Site, Verb};
+use crate::value::{Map, Unrevealable, Value, revealed_map};
+
+fn with_identifier(mut properties: Map, object: &Record) -> Map {
+    for (name, value) in &object.identifier {
+        if crate::value::at_dotted(&properties, name).is_none() {
+            insert_dotted(&mut properties, name, value.clone());
+        }
+    }
+    properties
+}
+
+/// What was recorded, less any secret whose key is lost: that must not keep an object from being changed.
+fn recorded(record: &Record) -> Map {
+    let open = record.properties.iter().filter(|(_, value)| value.missing_key().is_none());
+    with_identifier(open.map(|(name, value)| (name.clone(), value.clone())).collect(), record)
+}
+
+fn request(
+    action: &str,
+    (site, record): (&Site, &Record),
+    token: Uuid,
+    mut properties: Map,
+    progress: Option<&Progress>,
+) -> Result<Json, Unrevealable> {
+    let mut context = Json::Null;
+    if let Some(progress) = progress {
+        overlay(&mut properties, &progress.model);
+        if let Json::String(text) = progress.context.to_revealed_json()? {
+            context = serde_json::from_str(&text).unwrap_or_default();
+        }
+    }
+    Ok(json!({
+        "action": action,
+        "bearerToken": token,
+        "resourceType": record.resource_type,
+        "awsAccountId": site.account_id(),
+        "region": site.region,
+        "stackId": site.stack_arn(),
+        "callbackContext": context,
+        "requestData": {"logicalResourceId": record.address, "resourceProperties": revealed_map(&properties)?},
+    }))
+}
+
+pub fn write_request(call: Call<'_>) -> Result<Json, Unrevealable> {
+    let record = call.intent.record.as_ref();
+    let (action, properties) = match call.intent.verb {
+        Verb::Create => ("CREATE", record.properties.clone()),
+        Verb::Update => ("UPDATE", with_identifier(record.properties.clone(), record)),
+        Verb::Delete => ("DELETE", recorded(record)),
+    };
+    let mut request = request(action, (call.site, record), call.intent.token, properties, call.progress)?;
+    if let Some(previous) = call.previous {
+        request["requestData"]["previousResourceProperties"] = revealed_map(&recorded(previous))?;
+    }
+    Ok(request)
+}
+
+pub fn read_request(
+    subject: Subject<'_>,
+    token: Uuid,
+    progress: Option<&Progress>,
+) -> Result<Json, Unrevealable> {
+    request(
+        "READ",
+        (subject.site, subject.record),
+        token,
+        with_identifier(Map::new(), subject.record),
+        progress,
+    )
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+enum Status {
+    Success,
+    InProgress,
+    Pending,
+    Failed,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ProgressEvent {
+    status: Status,
+    resource_model: Option<serde_json::Map<String, Json>>,
+    error_code: Option<String>,
+    message: Option<String>,
+    callback_context: Option<Json>,
+    callback_delay_seconds: Option<serde_json::Number>,
+}
+
+/// An error says why the output is no ProgressEvent. It quotes none of it, as that may be a secret.
+pub fn outcome(stdout: &[u8]) -> Result<Outcome, String> {
+    let (text, ..) = encoding_rs::UTF_8.decode(stdout);
+    let event: ProgressEvent = serde_json::from_str(&text).map_err(|error| match error.classify() {
+        _ if text.trim().is_empty() => "the handler printed nothing".to_owned(),
+        serde_json::error::Category::Data => {
+            "the handler printed JSON that is not a ProgressEvent".to_owned()
+        }
+        _ => format!("the handler printed something that is not a ProgressEvent ({error})"),
+    })?;
+    let entries = event.resource_model.into_iter().flatten().filter(|(_, value)| !value.is_null());
+    let model: Map = entries.map(|(name, value)| (name, Value::from_json(value))).collect();
+    Ok(match event.status {
+        Status::Success => Outcome::Done(model),
+        Status::InProgress | Status::Pending => {
+            let context = event
+                .callback_context
+                .map_or(Value::Null, |context| Value::Text(context.to_string()).concealed());
+            let seconds = event.callback_delay_seconds.and_then(|seconds| seconds.as_f64()).unwrap_or(0.0);
+            Outcome::Pending(
+                Progress { context, model },
+                Duration::try_from_secs_f64(seconds.min(86_400.0)).unwrap_or_default(),
+            )
+        }
+        Status::Failed => Outcome::Failed(ProviderError {
+            code: event.error_code.map_or(ErrorCode::InternalFailure, |code| ErrorCode::parse(&code)),
+            message: event
+                .message
+                .filter(|text| !text.is_empty())
+                .unwrap_or_else(|| "the handler gave no reason".into()),
+            left_behind: Some(model).filter(|model| !model.is_empty()),
+        }),
+    })
+}
