@@ -41,7 +41,7 @@ pub fn trace(bound: &Bound, catalog: &Catalog) -> Secrecy {
         if parts.is_empty() {
             break;
         }
-        bound.feeds(expr, &[]).parameters.iter().for_each(|(name, _)| drop(parts.remove(name)));
+        bound.feeds(expr, &[]).parameters.iter().for_each(|(name, _)| _ = parts.remove(name));
     }
     found.parameters.extend(parts);
     found

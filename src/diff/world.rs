@@ -110,7 +110,7 @@ impl<'a> World<'a> {
 impl Scope for World<'_> {
     fn read(&self, source: &Source) -> Result<Value, Stop> {
         match source {
-            Source::Pseudo(pseudo) => Ok(self.pseudo(pseudo.clone())),
+            Source::Pseudo(pseudo) => Ok(self.pseudo(*pseudo)),
             Source::Lookup(lookup) if self.is_offline() => Ok(Value::Unknown(format!("${{{lookup}}}"))),
             Source::Lookup(lookup) => {
                 let answer = self.ask(Question::Lookup(lookup.clone()))?;

@@ -15,7 +15,5 @@ mod scope;
 mod tests;
 
 pub use bind::{Bound, bind};
-pub use evaluator::Evaluated;
-pub use feeds::Feeds;
 pub use parameters::{Arguments, BoundParameter};
 pub use scope::{Pseudo, Read, Scope, Source, Stop};

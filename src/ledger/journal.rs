@@ -150,7 +150,7 @@ impl Shared {
     }
 
     fn fail(&self, error: LedgerError) {
-        self.standing.send_modify(|durable| drop(durable.failure.get_or_insert(error)));
+        self.standing.send_modify(|durable| _ = durable.failure.get_or_insert(error));
     }
 
     fn append(&self, deployment: Option<i64>, event: Event) -> Result<()> {

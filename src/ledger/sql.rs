@@ -38,8 +38,8 @@ impl Connection {
     /// Runs statements that take no parameters.
     pub async fn script(&mut self, sql: &'static str) -> Result<()> {
         match self {
-            Self::Sqlite(connection) => drop(connection.execute(sql).await?),
-            Self::Postgres(connection) => drop(connection.execute(sql).await?),
+            Self::Sqlite(connection) => _ = connection.execute(sql).await?,
+            Self::Postgres(connection) => _ = connection.execute(sql).await?,
         }
         Ok(())
     }

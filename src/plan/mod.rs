@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use petgraph::graph::{DiGraph, NodeIndex};
 
-pub use cleanup::{Cleanup, cleanup};
+pub use cleanup::cleanup;
 
 use crate::diff::{
     Action, Answers, Blueprint, Changes, Comparison, Hold, Providers, Question, Settings, Snapshot, World,

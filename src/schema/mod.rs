@@ -24,7 +24,7 @@ pub use attributes::Shape;
 pub use catalog::Catalog;
 pub use compare::Recreation;
 pub use conform::{Violation, ViolationKind};
-pub use describe::{AttributeDescription, Description, PropertyDescription};
+pub use describe::PropertyDescription;
 pub use identity::Identity;
 pub use paths::{insert_dotted, overlay};
 

@@ -15,7 +15,6 @@ use uuid::Uuid;
 
 pub use deployment::*;
 pub use event::*;
-pub use fold::Invalid;
 pub use project::identity_key;
 pub use record::*;
 pub(crate) use rows::cells;

@@ -1,0 +1,102 @@
+//! A throw-away Postgres server on the loopback address.
+
+use std::net::TcpListener;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{env, fs};
+
+use super::{Ran, finish};
+
+/// Postgres refuses to run as root.
+const NOBODY: u32 = 65534;
+
+static PROGRAMS: LazyLock<PathBuf> = LazyLock::new(|| {
+    let on_path = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect::<Vec<_>>();
+    let debian = fs::read_dir("/usr/lib/postgresql")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|version| version.path().join("bin"));
+    on_path.into_iter().chain(debian).find(|folder| folder.join("initdb").exists()).expect(
+        "the tests start their own Postgres, and found no `initdb`: run `apt-get install postgresql` (Debian, Ubuntu), \
+         `dnf install postgresql-server postgresql-contrib` (Fedora) or `brew install postgresql` (macOS)",
+    )
+});
+
+pub struct Server {
+    pub folder: PathBuf,
+    pub port: u16,
+    /// Stops the server and removes its folder once its standard input closes, so even if the tests are killed.
+    janitor: Child,
+}
+
+/// One server for all the tests that do not disturb it.
+pub fn shared() -> &'static Server {
+    static SHARED: LazyLock<Server> = LazyLock::new(Server::new);
+    &SHARED
+}
+
+pub fn psql(url: &str, statement: &str) -> Ran {
+    finish(Command::new(PROGRAMS.join("psql")).args(["-XAtq", "-v", "ON_ERROR_STOP=1", url, "-c", statement]))
+}
+
+pub fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+/// A command that does not run as root.
+pub fn unprivileged(program: impl AsRef<Path>) -> Command {
+    let mut command = Command::new(program.as_ref());
+    if rustix::process::geteuid().is_root() {
+        command.uid(NOBODY).gid(NOBODY);
+    }
+    command.current_dir("/");
+    command
+}
+
+impl Server {
+    pub fn new() -> Self {
+        let folder = PathBuf::from(
+            finish(unprivileged("mktemp").args(["-d", "/tmp/stackledger-pg.XXXXXX"])).exits(0).stdout.trim(),
+        );
+        let tidy = r#"read _; "$0" -D "$1/data" -m immediate stop; rm -rf "$1""#;
+        let mut janitor = unprivileged("sh");
+        janitor.args(["-c", tidy]).arg(PROGRAMS.join("pg_ctl")).arg(&folder).process_group(0);
+        let janitor =
+            janitor.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        let flags = ["-A", "trust", "-U", "postgres", "-E", "UTF8", "--locale=C", "--no-sync", "-D"];
+        finish(unprivileged(PROGRAMS.join("initdb")).args(flags).arg(folder.join("data"))).exits(0);
+        let server = Self { folder, port: free_port(), janitor };
+        server.control("start");
+        server
+    }
+
+    /// `start`, or `stop` and `restart`, which are as abrupt as a crash.
+    pub fn control(&self, action: &str) {
+        let settings = format!("-h 127.0.0.1 -p {} -k {} -c fsync=off", self.port, self.folder.display());
+        let mut command = unprivileged(PROGRAMS.join("pg_ctl"));
+        command.args([action, "-w", "-m", "immediate", "-o", &settings, "-D"]).arg(self.folder.join("data"));
+        finish(command.arg("-l").arg(self.folder.join("log"))).exits(0);
+    }
+
+    /// As the superuser.
+    pub fn url(&self, database: &str) -> String {
+        format!("postgres://postgres@127.0.0.1:{}/{database}", self.port)
+    }
+
+    pub fn new_database(&self) -> String {
+        static MADE: AtomicUsize = AtomicUsize::new(0);
+        let name = format!("ledger_{}", MADE.fetch_add(1, Ordering::Relaxed));
+        psql(&self.url("postgres"), &format!("CREATE DATABASE {name}")).exits(0);
+        self.url(&name)
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.janitor.wait();
+    }
+}
