@@ -20,7 +20,7 @@ static PROGRAMS: LazyLock<PathBuf> = LazyLock::new(|| {
         .flatten()
         .flatten()
         .map(|version| version.path().join("bin"));
-    on_path.into_iter().chain(debian).find(|folder| folder.join("initdb").exists()).expect(
+    on_path.into_iter().chain(debian).find_map(|folder| Some(folder.join("initdb").canonicalize().ok()?.parent()?.to_owned())).expect(
         "the tests start their own Postgres, and found no `initdb`: run `apt-get install postgresql` (Debian, Ubuntu), \
          `dnf install postgresql-server postgresql-contrib` (Fedora) or `brew install postgresql` (macOS)",
     )
