@@ -72,7 +72,7 @@ impl Run<'_> {
         let (mut retries, mut silences) = (0, 0);
         loop {
             // A process that has lost its lease or its ledger makes no further call.
-            session.journal.check()?;
+            session.journal.confirm_lease().await?;
             let call = Call {
                 site: &session.site,
                 schema: &served.schema,

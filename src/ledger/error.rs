@@ -29,6 +29,11 @@ pub enum LedgerError {
     Busy { stack: String, holder: String },
     #[error("another process has taken over stack {0}, so this one has stopped")]
     Fenced(String),
+    #[error(
+        "the stack's log ends at event {found}, though this process left it at event {expected}, as after a \
+         failover or a restore; objects that the lost events made are not tracked"
+    )]
+    Diverged { expected: i64, found: i64 },
     #[error("stack {stack} holds events of a later stackledger ({kind}); upgrade stackledger")]
     UnknownKind { stack: String, kind: String },
     #[error("event {seq} of stack {stack} is not valid: {cause}")]
@@ -53,9 +58,7 @@ impl From<sqlx::Error> for LedgerError {
         };
         let (code, message) = (refusal.code().unwrap_or_default(), refusal.message().to_owned());
         if refusal.try_downcast_ref::<sqlx::sqlite::SqliteError>().is_some() {
-            const SQLITE_BUSY: u32 = 5;
-            let busy = code.parse::<u32>().is_ok_and(|extended| extended & 0xff == SQLITE_BUSY);
-            return if busy { Self::Locked(message) } else { Self::Database(message) };
+            return Self::from_sqlite(code.parse().unwrap_or_default(), message);
         }
         // Connection exceptions, a server that is stopping or starting, and an idle transaction's end.
         if code.starts_with("08") || code.starts_with("57P") || code == "25P03" {
@@ -67,6 +70,21 @@ impl From<sqlx::Error> for LedgerError {
 }
 
 impl LedgerError {
+    fn from_sqlite(extended_code: u32, message: String) -> Self {
+        const BUSY: u32 = 5;
+        const IO_ERROR: u32 = 10;
+        const CORRUPT: u32 = 11;
+        const NOT_A_DATABASE: u32 = 26;
+        match extended_code & 0xff {
+            BUSY => Self::Locked(message),
+            IO_ERROR => Self::Database(format!("{message}; its disk may be full, over a quota or failing")),
+            CORRUPT | NOT_A_DATABASE => {
+                Self::Database(format!("{message}; if this is the right file, restore it from a backup"))
+            }
+            _ => Self::Database(message),
+        }
+    }
+
     /// The cause alone, for a message that gives its own context.
     pub(super) fn cause(self) -> String {
         match self {

@@ -4,10 +4,11 @@
 //! committed: by the time its own intent is durable, the result is too.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinHandle;
+use tokio::time::Instant;
 
 use super::{Batch, Committed, EventRow, LedgerError, Result, Store, Tip};
 use crate::ambient::Ambient;
@@ -16,6 +17,8 @@ use crate::state::{Envelope, Event, Intent, State};
 use crate::value::Value;
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
+/// How long after its renewal a lease is taken on trust: well within its term.
+const TRUSTED_FOR: Duration = Duration::from_secs(5);
 
 /// Told of the events of each commit, once they are durable.
 pub type Observer = Arc<dyn Fn(&[(EventRow, Event)]) + Send + Sync>;
@@ -50,9 +53,24 @@ struct Draft {
     closing: bool,
 }
 
-#[derive(Default)]
+/// A moment on both clocks: the steady one stands still while the machine sleeps.
+#[derive(Clone, Copy)]
+struct Moment(Instant, SystemTime);
+
+impl Moment {
+    fn now() -> Self {
+        Self(Instant::now(), SystemTime::now())
+    }
+
+    fn age(self) -> Duration {
+        self.0.elapsed().max(self.1.elapsed().unwrap_or_default())
+    }
+}
+
 struct Durable {
     seq: i64,
+    /// When the last commit that renewed the lease began.
+    renewed: Moment,
     /// Once set, nothing more is appended.
     failure: Option<LedgerError>,
     cancelled_by: Option<String>,
@@ -62,7 +80,12 @@ impl Journal {
     /// `state` and `tip` must have been read while `store` held the lease.
     pub fn new(store: Box<dyn Store>, state: State, tip: Tip, author: Author) -> Self {
         let opened_at = tip.seq;
-        let standing = watch::Sender::new(Durable { seq: tip.seq, ..Durable::default() });
+        let standing = watch::Sender::new(Durable {
+            seq: tip.seq,
+            renewed: Moment::now(),
+            failure: None,
+            cancelled_by: None,
+        });
         let draft =
             Mutex::new(Draft { state, tip, batch: Batch::default(), events: Vec::new(), closing: false });
         let shared = Arc::new(Shared { author, store, draft, work_waiting: Notify::new(), standing });
@@ -77,6 +100,17 @@ impl Journal {
     /// Fails once an append has, or the lease is lost.
     pub fn check(&self) -> Result<()> {
         self.shared.standing.borrow().failure.clone().map_or(Ok(()), Err)
+    }
+
+    /// As `check`, but after a pause or an outage, in which the lease may have passed to another process
+    /// unnoticed, it first waits for a renewal.
+    pub async fn confirm_lease(&self) -> Result<()> {
+        let (asked, mut standing) = (Instant::now(), self.shared.standing.subscribe());
+        if standing.borrow().renewed.age() > TRUSTED_FOR {
+            let _ =
+                standing.wait_for(|durable| durable.renewed.0 >= asked || durable.failure.is_some()).await;
+        }
+        self.check()
     }
 
     /// Whether this journal has committed anything.
@@ -195,12 +229,13 @@ async fn commit_until_closed(shared: Arc<Shared>) {
             )
         };
         if !(woken && events.is_empty()) {
+            let began = Moment::now();
             match shared.store.commit(&batch).await {
                 Ok(cancelled_by) => {
                     (shared.author.observer)(&batch.events.into_iter().zip(events).collect::<Vec<_>>());
-                    shared
-                        .standing
-                        .send_modify(|durable| (durable.seq, durable.cancelled_by) = (seq, cancelled_by));
+                    shared.standing.send_modify(|durable| {
+                        (durable.seq, durable.renewed, durable.cancelled_by) = (seq, began, cancelled_by);
+                    });
                 }
                 Err(error) => return shared.fail(error),
             }

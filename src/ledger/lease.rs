@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use uuid::Uuid;
 
 use super::{Ledger, LedgerError, Result, SqlRow, Tx};
-use crate::state::cells;
+use crate::state::{Site, cells};
 
 /// How long a lease outlives its holder's last sign of life.
 const LEASE_MS: i64 = 12_000;
@@ -14,11 +14,12 @@ const LEASE_MS: i64 = 12_000;
 pub struct Lease {
     pub stack: String,
     epoch: i64,
-    _presence: Option<Presence>,
+    presence: Option<Presence>,
 }
 
 /// A locked file that the operating system unlocks when this process dies, however it dies. Its name
-/// is the lease's random token, so finding it also proves that the holder was on this host.
+/// is the lease's random token, so finding it also proves that the holder was on this host. So the file
+/// stays for as long as the lease's row may name it: a holder that could not release is known to be gone.
 struct Presence {
     path: PathBuf,
     _lock: File,
@@ -41,14 +42,12 @@ impl Presence {
         Some(Self { path, _lock: lock })
     }
 
+    fn withdraw(&self) {
+        let _ = fs::remove_file(&self.path);
+    }
+
     fn proves_dead(token: Uuid) -> bool {
         File::open(Self::path(token)).is_ok_and(|file| file.try_lock_shared().is_ok())
-    }
-}
-
-impl Drop for Presence {
-    fn drop(&mut self) {
-        let _ = fs::remove_file(&self.path);
     }
 }
 
@@ -77,7 +76,9 @@ impl Lease {
 
     pub async fn release(&self, ledger: &Ledger) -> Result<()> {
         let release = "UPDATE leases SET expires_at = 0 WHERE stack = $1 AND epoch = $2";
-        ledger.execute(release, cells![&self.stack, self.epoch]).await.map(drop)
+        ledger.execute(release, cells![&self.stack, self.epoch]).await?;
+        self.presence.iter().for_each(Presence::withdraw);
+        Ok(())
     }
 }
 
@@ -85,7 +86,6 @@ impl Ledger {
     /// Takes a stack's lease, or says who has it.
     pub(super) async fn acquire(&self, stack: &str, holder: &str) -> Result<Lease> {
         let token = Uuid::new_v4();
-        let presence = Presence::announce(token);
         let mut tx = self.write().await?;
         // The no-op update locks the row, whether or not it was there.
         let claim = "INSERT INTO leases (stack, epoch, token, holder, expires_at) VALUES ($1, 0, '', '', 0) \
@@ -109,11 +109,12 @@ impl Ledger {
             tx.now()
         );
         tx.execute(&take, cells![stack, epoch, token, holder]).await?;
+        let presence = Presence::announce(token);
         tx.commit().await?;
         if let Ok(earlier) = row.get::<&str>("token")?.parse() {
             let _ = fs::remove_file(Presence::path(earlier));
         }
-        Ok(Lease { stack: stack.to_owned(), epoch, _presence: presence })
+        Ok(Lease { stack: stack.to_owned(), epoch, presence })
     }
 
     /// The stacks that a living process holds.
@@ -125,10 +126,11 @@ impl Ledger {
         held.filter_map(Result::transpose).collect()
     }
 
-    /// Asks a stack's holder to stop and undo. It hears at its next heartbeat.
-    pub async fn request_cancel(&self, stack: &str, actor: &str) -> Result<()> {
-        self.execute("UPDATE leases SET cancelled_by = $2 WHERE stack = $1", cells![stack, actor])
-            .await
-            .map(drop)
+    /// Asks a stack's holder to stop and undo, which it hears at its next heartbeat. Returns false if
+    /// that deployment has ended, so that the request never reaches the one after it.
+    pub async fn request_cancel(&self, site: &Site, deployment: i64, actor: &str) -> Result<bool> {
+        let ask = "UPDATE leases SET cancelled_by = $2 WHERE stack = $1 AND EXISTS \
+                   (SELECT 1 FROM deployments WHERE stack_id = $3 AND number = $4 AND status = 'running')";
+        Ok(self.execute(ask, cells![&site.stack, actor, site.stack_id, deployment]).await? > 0)
     }
 }

@@ -75,9 +75,12 @@ impl Ledger {
 
     /// Runs one query on a snapshot.
     pub async fn fetch(&self, sql: &str, parameters: Vec<Cell>) -> Result<Vec<SqlRow>> {
-        let mut tx = self.read().await?;
-        let rows = tx.fetch(sql, parameters).await?;
-        tx.commit().await.map(|()| rows)
+        self.through_outage(|| async {
+            let mut tx = self.read().await?;
+            let rows = tx.fetch(sql, parameters.clone()).await?;
+            tx.commit().await.map(|()| rows)
+        })
+        .await
     }
 
     /// Runs one statement durably, and returns how many rows it changed.

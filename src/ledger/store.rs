@@ -6,13 +6,15 @@ use async_trait::async_trait;
 use tokio::time::Instant;
 
 use super::lease::Lease;
-use super::{Batch, Ledger, LedgerError, Result};
+use super::{Batch, EventRow, Ledger, LedgerError, Result, Tx};
 use crate::state::cells;
 
 /// How long a Postgres server may be away, as in a restart or a failover, before a deployment stops.
 const OUTAGE: Duration = Duration::from_secs(30);
 /// A commit that takes longer than this is on a connection that died without a word.
 const SILENCE: Duration = Duration::from_secs(60);
+/// An unreleased lease runs out by itself, so giving it up is not worth a long wait.
+const RELEASE_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Where a journal's batches go. Tests put faults in front of the real one.
 #[async_trait]
@@ -34,35 +36,53 @@ impl LeasedStore {
         Ok(Self { ledger: ledger.clone(), lease: ledger.acquire(stack, holder).await? })
     }
 
-    async fn attempt(&self, batch: &Batch, may_be_written: bool) -> Result<Option<String>> {
+    async fn attempt(&self, batch: &Batch) -> Result<Option<String>> {
         let mut tx = self.ledger.write().await?;
         // This waits for the lease's row, so an earlier attempt has committed or aborted by now.
         let cancelled_by = self.lease.renew(&mut tx).await?;
-        if let Some(last) = batch.events.last() {
-            let find = "SELECT 1 FROM events WHERE stack_id = $1 AND seq = $2 AND hash = $3";
-            let written = may_be_written
-                && !tx.fetch(find, cells![&last.stack_id, last.seq, &last.hash]).await?.is_empty();
-            if !written {
-                batch.write(&mut tx, &last.stack_id).await?;
-            }
+        if let Some((first, last)) = batch.events.first().zip(batch.events.last())
+            && !is_written(&mut tx, first, last).await?
+        {
+            batch.write(&mut tx, &last.stack_id).await?;
         }
         tx.commit().await.map(|()| cancelled_by)
     }
+
+    /// Bounds the wait for a server. SQLite bounds its own.
+    async fn within<T>(&self, limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+        if !self.ledger.location().is_postgres() {
+            return work.await;
+        }
+        let silent = |_| Err(LedgerError::Disconnected("the server does not answer".into()));
+        tokio::time::timeout(limit, work).await.unwrap_or_else(silent)
+    }
 }
 
-#[async_trait]
-impl Store for LeasedStore {
-    async fn commit(&self, batch: &Batch) -> Result<Option<String>> {
-        if !self.ledger.location().is_postgres() {
-            return self.attempt(batch, false).await;
-        }
+/// Whether the log ends with these events, by a commit whose answer was lost. Otherwise it must end just
+/// before them: a server that came back without its last commits would take them and leave a gap.
+async fn is_written(tx: &mut Tx, first: &EventRow, last: &EventRow) -> Result<bool> {
+    let newest = "SELECT seq, hash FROM events WHERE stack_id = $1 ORDER BY seq DESC LIMIT 1";
+    let found = match tx.fetch_first(newest, cells![&last.stack_id]).await? {
+        Some(row) if row.get::<&str>("hash")? == last.hash => return Ok(true),
+        Some(row) => row.get("seq")?,
+        None => 0,
+    };
+    let expected = first.seq - 1;
+    if found == expected { Ok(false) } else { Err(LedgerError::Diverged { expected, found }) }
+}
+
+impl Ledger {
+    /// Repeats work that is safe to repeat for as long as a Postgres server may be away.
+    pub(super) async fn through_outage<T, F: Future<Output = Result<T>>>(
+        &self,
+        work: impl Fn() -> F,
+    ) -> Result<T> {
         let mut give_up_at = None;
         loop {
-            let attempt = tokio::time::timeout(SILENCE, self.attempt(batch, give_up_at.is_some())).await;
-            match attempt
-                .unwrap_or_else(|_| Err(LedgerError::Disconnected("the server does not answer".into())))
-            {
-                Err(error @ (LedgerError::Disconnected(_) | LedgerError::Open { .. })) => {
+            match work().await {
+                Err(error @ (LedgerError::Disconnected(_) | LedgerError::Open { .. }))
+                    if self.location.is_postgres() =>
+                {
                     if give_up_at.is_none() {
                         tracing::warn!("{error}; trying again for {} s", OUTAGE.as_secs());
                     }
@@ -75,8 +95,15 @@ impl Store for LeasedStore {
             }
         }
     }
+}
+
+#[async_trait]
+impl Store for LeasedStore {
+    async fn commit(&self, batch: &Batch) -> Result<Option<String>> {
+        self.ledger.through_outage(|| self.within(SILENCE, self.attempt(batch))).await
+    }
 
     async fn release(&self) -> Result<()> {
-        self.lease.release(&self.ledger).await
+        self.within(RELEASE_PATIENCE, self.lease.release(&self.ledger)).await
     }
 }
