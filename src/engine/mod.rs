@@ -93,6 +93,12 @@ pub struct Conclusion {
     pub error: Option<String>,
     /// The addresses with a call whose outcome is still not known.
     pub in_doubt: Vec<String>,
+    /// One of those whose call is a create: the only kind that `discard` gives up without losing an object.
+    pub create_in_doubt: Option<String>,
+    /// The deployment that a rollback was to go back to.
+    pub restores: Option<i64>,
+    /// Whether a template has been applied in full, so that there is something to go back to.
+    pub has_template: bool,
     pub outputs: Outputs,
     pub in_sandbox: bool,
     /// The name of the template that was deployed, where that is known.

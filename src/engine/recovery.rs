@@ -29,21 +29,14 @@ impl Engine {
         session.close(outcome).await
     }
 
-    /// Asks a stack's running deployment to stop and undo. Returns its number, or None if none is running.
-    pub async fn cancel(&self, stack: &str) -> Result<Option<i64>> {
-        let (ledger, stack_id) = self.find_stack(stack).await?;
-        let newest = ledger
-            .deployments(
-                "WHERE d.stack_id = $1 ORDER BY d.number DESC LIMIT 1",
-                crate::state::cells![stack_id],
-            )
-            .await?;
-        let Some(running) = newest.into_iter().find(|deployment| deployment.status == Status::Running.name())
-        else {
-            return Ok(None);
-        };
-        ledger.request_cancel(stack, &self.config.actor).await?;
-        Ok(Some(running.number))
+    /// Asks a stack's running deployment to stop and undo. Returns it, or None if none is running.
+    pub async fn cancel(&self, stack: &str) -> Result<Option<Deployment>> {
+        let (ledger, _) = self.find_stack(stack).await?;
+        let state = self.state_at(stack, None).await?;
+        let is_held = ledger.held_stacks().await?.iter().any(|held| held == stack);
+        let Some(open) = state.open_deployment().filter(|_| is_held) else { return Ok(None) };
+        let asked = ledger.request_cancel(&state.head.site, open.number, &self.config.actor).await?;
+        Ok(asked.then(|| open.clone()))
     }
 }
 

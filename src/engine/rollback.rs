@@ -6,8 +6,10 @@ use crate::ledger::{DeploymentRow, Ledger, LedgerError};
 use crate::state::cells;
 use crate::state::{Cell, Event, Operation, PlanOptions, State};
 
-/// A deployment whose template was applied in full. A drift record changes no template.
-const GOOD: &str = "d.status IN ('succeeded', 'cleanup_failed') AND d.operation <> 'drift'";
+/// A deployment whose template was applied in full, or a destroy. A drift record changes no template, and a
+/// `discard` after a failed first deployment has none: going back to it would delete everything.
+const GOOD: &str = "d.status IN ('succeeded', 'cleanup_failed') AND d.operation <> 'drift' \
+                    AND (d.inputs_seq IS NOT NULL OR d.operation = 'destroy')";
 
 struct History<'a> {
     ledger: &'a Ledger,
@@ -36,6 +38,16 @@ impl History<'_> {
         Ok(deployment.number)
     }
 
+    /// Whether the deployment that set these inputs was let pass properties that the schemas lack.
+    async fn allowed_unknown_properties(&self, inputs_seq: i64) -> Result<bool> {
+        let select = "SELECT started_seq FROM deployments WHERE stack_id = $1 \
+                      AND number = (SELECT deployment FROM events WHERE stack_id = $1 AND seq = $2)";
+        let rows = self.ledger.fetch(select, cells![&self.stack_id, inputs_seq]).await?;
+        let Some(row) = rows.first() else { return Ok(false) };
+        let start = self.ledger.event_at(&self.stack_id, row.get("started_seq")?).await?;
+        Ok(matches!(start, Event::DeploymentStarted(started) if started.options.allow_unknown_properties))
+    }
+
     async fn target(&self, stack: &str, to: Option<&Point>) -> Result<DeploymentRow> {
         let found = match to {
             Some(Point::Deployment(number)) => {
@@ -51,7 +63,7 @@ impl History<'_> {
                     .map(|good| format!("; the last good one before it is {}", good.number));
                 let (status, instead) = (&asked.status, instead.unwrap_or_default());
                 return Err(Error::refused(format!(
-                    "deployment {number} of {stack} was never applied in full ({status}){instead}"
+                    "deployment {number} of {stack} left no template applied in full ({status}){instead}"
                 )));
             }
             Some(Point::Time(time)) => {
@@ -83,6 +95,11 @@ impl History<'_> {
 
 fn is_good(deployment: &DeploymentRow) -> bool {
     ["succeeded", "cleanup_failed"].contains(&deployment.status.as_str())
+        && (deployment.inputs_seq.is_some() || is_destroy(deployment))
+}
+
+fn is_destroy(deployment: &DeploymentRow) -> bool {
+    deployment.operation == Operation::Destroy.name()
 }
 
 impl Engine {
@@ -97,7 +114,9 @@ impl Engine {
         let (ledger, stack_id) = self.find_stack(stack).await?;
         let history = History { ledger, stack_id };
         let target = history.target(stack, to).await?;
-        let inputs = match target.inputs_seq {
+        // A destroy that could not delete everything still has the inputs from before it.
+        let inputs_seq = target.inputs_seq.filter(|_| !is_destroy(&target));
+        let inputs = match inputs_seq {
             None => None,
             Some(seq) => match ledger.event_at(&history.stack_id, seq).await? {
                 Event::InputsSet(inputs) => inputs,
@@ -110,6 +129,9 @@ impl Engine {
         };
 
         let mut options = PlanOptions { going_back: true, ..options.clone() };
+        if let Some(seq) = inputs_seq {
+            options.allow_unknown_properties |= history.allowed_unknown_properties(seq).await?;
+        }
         let earlier =
             ledger.addresses_before_moves(&history.stack_id, target.finished_seq.unwrap_or_default()).await?;
         for record in state.objects.live().filter(|_| !earlier.is_empty()) {

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::{Conclusion, Context, Engine, Error, Result, make_folder_for};
 use crate::ledger::{Author, Journal, LeasedStore, Ledger, LedgerError, Store};
-use crate::state::{Event, Gone, IfUnknown, Reason, Site, Started, State, Status, Target};
+use crate::state::{Event, Gone, IfUnknown, Reason, Site, Started, State, Status, Target, Verb};
 
 pub struct Session<'e> {
     pub engine: &'e Engine,
@@ -32,14 +32,15 @@ impl Engine {
         let (began, mut told) = (Instant::now(), false);
         let store = loop {
             match LeasedStore::acquire(ledger, stack, &holder).await {
-                Err(LedgerError::Busy { holder, .. })
+                Err(obstacle @ (LedgerError::Busy { .. } | LedgerError::Locked(_)))
                     if began.elapsed() < wait && !self.interrupt.load(Ordering::Relaxed) =>
                 {
                     if !std::mem::replace(&mut told, true) {
-                        tracing::warn!(
-                            "stack {stack} is held by {holder}; waiting for up to {} s",
-                            wait.as_secs()
-                        );
+                        let what = match obstacle {
+                            LedgerError::Busy { holder, .. } => format!("stack {stack} is held by {holder}"),
+                            locked => locked.to_string(),
+                        };
+                        tracing::warn!("{what}; waiting for up to {} s", wait.as_secs());
                     }
                     tokio::time::sleep(self.ambient.jitter(Duration::from_millis(250))).await;
                 }
@@ -148,6 +149,11 @@ impl Session<'_> {
                 status: deployment.map_or(Status::Succeeded, |deployment| deployment.status),
                 error: deployment.and_then(|deployment| deployment.error.clone()),
                 in_doubt: state.intents.values().map(|open| open.intent.record.address.clone()).collect(),
+                create_in_doubt: (state.intents.values().map(|open| &open.intent))
+                    .find(|intent| intent.verb == Verb::Create)
+                    .map(|intent| intent.record.address.clone()),
+                restores: deployment.and_then(|deployment| deployment.restores),
+                has_template: state.head.inputs.is_some(),
                 outputs: state.head.outputs.clone(),
                 in_sandbox: self.site.target == Target::Sandbox,
                 template: None,

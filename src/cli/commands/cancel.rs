@@ -6,6 +6,7 @@ use serde_json::json;
 use crate::cli::options::FormatFlag;
 use crate::cli::{Exit, terminal};
 use crate::engine::{Engine, Result};
+use crate::state::Phase;
 
 /// Ask a running deployment, on any host, to stop and undo
 #[derive(Args)]
@@ -22,13 +23,21 @@ pub struct Cancel {
 impl Cancel {
     pub async fn run(self, engine: &Engine) -> Result<Exit> {
         let (stack, cancelled) = (&self.stack, engine.cancel(&self.stack).await?);
-        match cancelled {
-            _ if self.format.is_json() => {
-                terminal::print_json(&json!({"stack": stack, "deployment": cancelled}))
+        match cancelled.map(|deployment| (deployment.number, deployment.phase)) {
+            asked if self.format.is_json() => {
+                let (number, phase) = asked.unzip();
+                terminal::print_json(&json!({"stack": stack, "deployment": number, "phase": phase}))
             }
-            Some(number) => {
+            Some((number, Phase::Forward)) => {
                 terminal::print(&format!("Asked deployment {number} of {stack} to stop and undo."))
             }
+            Some((number, Phase::Undo)) => {
+                terminal::print(&format!("Deployment {number} of {stack} is already rolling back."))
+            }
+            Some((number, Phase::Cleanup)) => terminal::print(&format!(
+                "Deployment {number} of {stack} is applied and is deleting old objects; asked it to stop. \
+                 To go back, run `stackledger rollback {stack}`"
+            )),
             None => terminal::print(&format!("No deployment of {stack} is running.")),
         }
         Ok(Exit::Done)

@@ -8,6 +8,8 @@ use crate::engine::{Engine, Result};
 use crate::state::PlanOptions;
 
 /// Finish a stack's interrupted work, and exit as it would have
+///
+/// The deployment keeps the message, approver, ticket and --on-failure that it began with.
 #[derive(Args)]
 #[command(after_help = "Example:\n  stackledger resume web")]
 pub struct Resume {

@@ -59,40 +59,61 @@ pub fn discards(stack: &str, records: &[Arc<Record>]) -> String {
     )
 }
 
+/// A word as a shell takes it.
+fn quoted(word: &str) -> String {
+    if word.chars().all(|c| c.is_alphanumeric() || "-_./:@+=".contains(c)) {
+        word.to_owned()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
+}
+
+/// The command that tries the same thing again.
+fn again(conclusion: &Conclusion) -> String {
+    let stack = &conclusion.stack;
+    match (conclusion.deployment, conclusion.restores) {
+        (Some((_, Operation::Destroy)), _) => format!("stackledger destroy {stack}"),
+        (_, Some(number)) => format!("stackledger rollback {stack} --to {number}"),
+        _ => format!(
+            "stackledger deploy {stack} {}",
+            quoted(conclusion.template.as_deref().unwrap_or("TEMPLATE"))
+        ),
+    }
+}
+
+fn settle_doubt(conclusion: &Conclusion) -> String {
+    let stack = &conclusion.stack;
+    let ask = format!("run `stackledger resume {stack}`");
+    match &conclusion.create_in_doubt {
+        Some(address) => {
+            format!("To give the create up, run `stackledger discard {stack} {address}`; to ask again, {ask}")
+        }
+        None => format!("To ask again, {ask}"),
+    }
+}
+
 /// A failure leads with its first cause and ends with the command to run next.
 fn failure(conclusion: &Conclusion) -> String {
-    let stack = &conclusion.stack;
+    let (stack, again) = (&conclusion.stack, again(conclusion));
     let subject = conclusion
         .deployment
         .map_or_else(|| format!("Stack {stack}"), |(number, _)| format!("Deployment {number} of {stack}"));
-    let again = match conclusion.deployment {
-        Some((_, Operation::Destroy)) => format!("stackledger destroy {stack}"),
-        Some((_, Operation::Rollback)) => format!("stackledger rollback {stack}"),
-        _ => format!("stackledger deploy {stack} {}", conclusion.template.as_deref().unwrap_or("TEMPLATE")),
-    };
-    let (what, next) = match (conclusion.status, conclusion.in_doubt.first()) {
-        (Status::Interrupted, _) => {
-            ("was interrupted", format!("To finish it, run `stackledger resume {stack}`"))
+    let mend = format!("Mend the cause, then run `{again}`");
+    let (what, next) = match conclusion.status {
+        Status::Interrupted => ("was interrupted", format!("To finish it, run `stackledger resume {stack}`")),
+        _ if !conclusion.in_doubt.is_empty() => {
+            ("has a call whose outcome is not known", settle_doubt(conclusion))
         }
-        (_, Some(address)) => (
-            "has a call whose outcome is not known",
-            format!(
-                "To give that call up, run `stackledger discard {stack} {address}`; to ask again, run `stackledger resume {stack}`"
-            ),
-        ),
-        (Status::RolledBack, _) => {
-            ("failed and was rolled back", format!("Mend the cause, then run `{again}`"))
+        Status::RolledBack => ("failed and was rolled back", mend),
+        Status::CleanupFailed => ("was applied, but could not delete every old object", mend),
+        _ if conclusion.restores.is_some() => ("failed and is partly applied", mend),
+        _ => {
+            let back = if conclusion.has_template { "rollback" } else { "destroy" };
+            let next = format!(
+                "To go back, run `stackledger {back} {stack}`; to go on, mend the cause and run `{again}`"
+            );
+            ("failed and is partly applied", next)
         }
-        (Status::CleanupFailed, _) => (
-            "was applied, but could not delete every old object",
-            format!("Mend the cause, then run `{again}`"),
-        ),
-        _ => (
-            "failed and is partly applied",
-            format!(
-                "To go back, run `stackledger rollback {stack}`; to go on, mend the cause and run `{again}`"
-            ),
-        ),
     };
     conclusion
         .error
@@ -108,10 +129,9 @@ pub fn conclusion(conclusion: &Conclusion, stdout_is_taken: bool) {
     if conclusion.status != Status::Succeeded {
         return terminal::error(&failure(conclusion));
     }
-    for address in &conclusion.in_doubt {
-        terminal::warning(&format!(
-            "a call for {address} is still in doubt; `stackledger discard {stack} {address}` gives it up"
-        ));
+    if !conclusion.in_doubt.is_empty() {
+        let addresses = conclusion.in_doubt.join(", ");
+        terminal::warning(&format!("still in doubt: {addresses}. {}", settle_doubt(conclusion)));
     }
     let place = if conclusion.in_sandbox { " in the sandbox" } else { "" };
     let mut text = match conclusion.deployment {
