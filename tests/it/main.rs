@@ -4,3 +4,8 @@
 mod support;
 
 mod engine;
+mod leases;
+mod outages;
+mod outages_postgres;
+mod recovery;
+mod rollback;

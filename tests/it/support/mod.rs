@@ -77,6 +77,15 @@ impl Running {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
+    /// Its standard error so far.
+    pub fn errors(&self) -> String {
+        fs::read_to_string(&self.output[1]).unwrap()
+    }
+
+    pub fn wait_to_say(&self, words: &str) {
+        wait_until(words, || self.errors().contains(words));
+    }
+
     /// The code is -1 if a signal ended it.
     pub fn wait(mut self) -> Ran {
         let mut status = None;

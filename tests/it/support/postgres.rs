@@ -1,6 +1,6 @@
 //! A throw-away Postgres server on the loopback address.
 
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -8,10 +8,12 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{env, fs};
 
-use super::{Ran, finish};
+use super::{Ran, finish, wait_until};
 
 /// Postgres refuses to run as root.
 const NOBODY: u32 = 65534;
+
+const NEW_KEY: &str = "-newkey rsa:2048 -nodes";
 
 static PROGRAMS: LazyLock<PathBuf> = LazyLock::new(|| {
     let on_path = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect::<Vec<_>>();
@@ -82,6 +84,32 @@ impl Server {
         finish(command.arg("-l").arg(self.folder.join("log"))).exits(0);
     }
 
+    /// Runs a script in the server's folder, as the user that owns it.
+    fn shell(&self, script: &str) {
+        finish(unprivileged("sh").args(["-ec", script]).current_dir(&self.folder)).exits(0);
+    }
+
+    /// Makes a certificate authority, and returns its certificate.
+    pub fn new_authority(&self, name: &str) -> PathBuf {
+        self.shell(&format!(
+            "openssl req -x509 {NEW_KEY} -subj /CN={name} -keyout {name}.key -out {name}.crt"
+        ));
+        self.folder.join(format!("{name}.crt"))
+    }
+
+    /// Restarts with a certificate for 127.0.0.1 from that authority.
+    pub fn serve_tls(&self, authority: &str) {
+        self.shell(&format!(
+            "openssl req {NEW_KEY} -subj /CN=ledger -keyout data/server.key -out request
+             chmod 600 data/server.key
+             echo subjectAltName=IP:127.0.0.1 > names
+             openssl x509 -req -in request -extfile names -CA {authority}.crt -CAkey {authority}.key \
+                 -set_serial 1 -out data/server.crt
+             echo ssl=on >> data/postgresql.conf"
+        ));
+        self.control("restart");
+    }
+
     /// As the superuser.
     pub fn url(&self, database: &str) -> String {
         format!("postgres://postgres@127.0.0.1:{}/{database}", self.port)
@@ -96,6 +124,42 @@ impl Server {
 }
 
 impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.janitor.wait();
+    }
+}
+
+/// PgBouncer in transaction mode, handing two server sessions round among all its clients.
+pub struct Pooler {
+    port: u16,
+    /// Stops the pooler once its standard input closes.
+    janitor: Child,
+}
+
+impl Pooler {
+    pub fn before(server: &Server) -> Self {
+        let port = free_port();
+        let settings = format!(
+            "[databases]\n* = host=127.0.0.1 port={} user=postgres\n[pgbouncer]\nlisten_addr = 127.0.0.1\n\
+             listen_port = {port}\nunix_socket_dir =\nauth_type = any\npool_mode = transaction\n\
+             default_pool_size = 2\nserver_round_robin = 1\n",
+            server.port
+        );
+        let file = server.folder.join(format!("pooler-{port}.ini"));
+        fs::write(&file, settings).unwrap();
+        let mut janitor = unprivileged("sh");
+        janitor.args(["-c", r#"PATH=$PATH:/usr/sbin; pgbouncer -q "$0" & read _; kill $!"#]).arg(file);
+        let janitor = janitor.stdin(Stdio::piped()).spawn().unwrap();
+        wait_until("pgbouncer to listen", || TcpStream::connect(("127.0.0.1", port)).is_ok());
+        Self { port, janitor }
+    }
+
+    pub fn url(&self, database: &str) -> String {
+        format!("postgres://postgres@127.0.0.1:{}/{database}", self.port)
+    }
+}
+
+impl Drop for Pooler {
     fn drop(&mut self) {
         let _ = self.janitor.wait();
     }

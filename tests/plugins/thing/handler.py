@@ -9,6 +9,7 @@ in `*` is never used up:
     crash, garbage, hang     give no answer, having done nothing
     vanish                   apply the change, then crash
     hold                     apply the change, and answer once the file `release` exists
+    stall                    do nothing, and ask for a retry once the file `release` exists
 """
 
 import fcntl
@@ -71,6 +72,8 @@ def respond(cloud, request):
         return behaviour, None
     if behaviour in REFUSALS:
         return behaviour, refusal(REFUSALS[behaviour], f"told to refuse {json.dumps(sent)}")
+    if behaviour == "stall":
+        return behaviour, refusal("Throttling", "try again")
     if behaviour == "pending":
         polls = (request["callbackContext"] or {}).get("polls", 0)
         return behaviour, {"status": "IN_PROGRESS", "callbackContext": {"polls": polls + 1}}
@@ -97,7 +100,8 @@ def main():
     if behaviour in ("crash", "vanish"):
         sys.exit("the handler fell over")
     # The folder goes when its test ends, so a handler never outlives that.
-    while HOME.exists() and (behaviour == "hang" or (behaviour == "hold" and not (HOME / "release").exists())):
+    held = behaviour in ("hold", "stall")
+    while HOME.exists() and (behaviour == "hang" or (held and not (HOME / "release").exists())):
         time.sleep(0.01)
     print("<html>502</html>" if behaviour == "garbage" else json.dumps(answer))
 

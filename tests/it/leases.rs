@@ -1,0 +1,120 @@
+//! One writer a stack: races, readers, and holders that die or are paused.
+
+use rustix::process::Signal;
+
+use crate::recovery::{assert_chain_is_whole, chain, deploy_until, kill};
+use crate::support::cloud::things;
+use crate::support::{Running, Space, wait_until};
+
+on_both_databases!(
+    racing_deploys_take_turns,
+    first_runs_do_not_race_in_migration,
+    a_busy_stack_refuses_only_its_own_writers,
+    a_dead_holder_elsewhere_is_replaced_when_its_lease_ends,
+    a_paused_holder_appends_nothing_more,
+);
+
+fn racing_deploys_take_turns(space: &Space) {
+    let racers = [1, 2, 3, 4].map(|racer| {
+        space.write(&format!("{racer}.json"), things(&[&format!("A Zone={racer}"), "B Uses=A"]).to_string());
+        space.start(&format!("deploy app {racer}.json --yes --wait 170 -m {racer}"))
+    });
+    racers.into_iter().for_each(|racer| drop(racer.wait().exits(0)));
+    assert_eq!(space.statuses(), ["succeeded"; 4]);
+    let zone = &space.json("show app")["resources"]["A"]["properties"]["Zone"];
+    assert_eq!(*zone, space.json("history app")[3]["message"]);
+    assert_eq!(space.labels(), ["A", "B"]);
+    space.assert_ledger_matches_cloud();
+}
+
+fn first_runs_do_not_race_in_migration(space: &Space) {
+    space.write("app.json", things(&["A"]).to_string());
+    let racers = [1, 2, 3, 4, 5, 6].map(|racer| space.start(&format!("deploy s{racer} app.json --yes")));
+    racers.into_iter().for_each(|racer| drop(racer.wait().exits(0)));
+    assert_eq!(space.rows("SELECT count(*) FROM ledger"), ["1"]);
+    assert_eq!(space.labels().len(), 6);
+    space.assert_ledger_matches_cloud();
+}
+
+fn a_busy_stack_refuses_only_its_own_writers(space: &Space) {
+    let running = deploy_until(space, &chain(), "CREATE B");
+    space.deploy(things(&["Other"]), "").exits(4).says("busy: tester");
+    for writer in ["resume app", "destroy app", "rollback app", "discard app A"] {
+        space.run(&format!("{writer} --yes")).exits(4);
+    }
+    assert_eq!(space.statuses(), ["running"]);
+    assert_eq!(space.json("show app")["resources"]["A"]["type"], "Test::Fake::Thing");
+    space.run("plan app app.yaml").exits(0);
+    space.run("deploy other app.yaml --yes").exits(0);
+    space.release();
+    running.wait().exits(0);
+    let files = std::fs::read_dir(space.path("")).unwrap().map(|entry| entry.unwrap().file_name());
+    assert_eq!(files.filter(|name| name.to_string_lossy().ends_with(".lock")).count(), 0);
+}
+
+fn a_dead_holder_elsewhere_is_replaced_when_its_lease_ends(space: &Space) {
+    kill(deploy_until(space, &chain(), "CREATE B"));
+    std::fs::create_dir(space.path("elsewhere")).unwrap();
+    let resume =
+        || crate::support::finish(space.command("resume app --yes").env("TMPDIR", space.path("elsewhere")));
+    let now = if space.is_postgres() { "extract(epoch FROM now())" } else { "unixepoch()" };
+    assert_eq!(
+        space.rows(&format!("SELECT stack FROM leases WHERE expires_at / 1000 < {now} + 15")),
+        ["app"]
+    );
+    space.rows("UPDATE leases SET expires_at = expires_at + 600000");
+    resume().exits(4);
+    space.rows("UPDATE leases SET expires_at = 1");
+    resume().exits(0);
+    assert_chain_is_whole(space);
+}
+
+/// Pauses a process outside any commit: inside one it would keep SQLite's only write lock.
+fn pause(space: &Space, running: &Running) {
+    wait_until("a pause between commits", || {
+        running.signal(Signal::STOP);
+        let is_free =
+            space.is_postgres() || space.sql("PRAGMA busy_timeout = 200; BEGIN IMMEDIATE").code == 0;
+        if !is_free {
+            running.signal(Signal::CONT);
+        }
+        is_free
+    });
+}
+
+fn a_paused_holder_appends_nothing_more(space: &Space) {
+    let paused = deploy_until(space, &chain(), "CREATE B");
+    pause(space, &paused);
+    space.rows("UPDATE leases SET expires_at = 1");
+    space.release();
+    space.run("resume app --yes").exits(0);
+    let log = space.rows("SELECT hash FROM events ORDER BY seq");
+    paused.signal(Signal::CONT);
+    paused.wait().exits(1).says("another process has taken over");
+    assert_eq!(space.rows("SELECT hash FROM events ORDER BY seq"), log);
+    assert_chain_is_whole(space);
+}
+
+#[test]
+fn a_holder_paused_for_its_whole_lease_retries_no_call() {
+    let space = &Space::sqlite();
+    let requests = || space.cloud()["requests"].as_array().unwrap().len();
+    // The handler's answer comes during the pause, and asks for a retry.
+    space.script("CREATE-A", "stall");
+    space.write("app.json", things(&["A"]).to_string());
+    let paused = space.start("deploy app app.json --yes");
+    wait_until("the call", || requests() == 1);
+    pause(space, &paused);
+    space.release();
+    space.run("destroy app --yes --wait 170").exits(0);
+    let made = requests();
+    // While the write lock is taken, the heartbeat cannot tell the holder that it has lost.
+    let mut lock = std::process::Command::new("sqlite3");
+    lock.args([&space.ledger, "BEGIN IMMEDIATE", ".shell touch locked; sleep 2"]).current_dir(space.path(""));
+    let mut lock = lock.spawn().unwrap();
+    wait_until("the lock", || space.path("locked").exists());
+    paused.signal(Signal::CONT);
+    paused.wait().exits(1).says("another process has taken over");
+    lock.wait().unwrap();
+    assert_eq!(requests(), made);
+}
