@@ -3,6 +3,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
+use super::evaluator::Evaluated;
 use super::*;
 use crate::lookup::Lookup;
 use crate::template::{Diagnostic, Document, Report, SourceFile};
