@@ -140,6 +140,24 @@ CREATE TABLE failures (
     PRIMARY KEY (stack_id, seq)
 );
 
+CREATE TABLE drift (
+    stack_id TEXT COLLATE "C" NOT NULL,
+    seq BIGINT NOT NULL,
+    ordinal BIGINT NOT NULL,
+    deployment BIGINT,
+    object_id TEXT COLLATE "C" NOT NULL,
+    logical_id TEXT COLLATE "C" NOT NULL,
+    resource_type TEXT COLLATE "C" NOT NULL,
+    physical_id TEXT COLLATE "C",
+    status TEXT COLLATE "C" NOT NULL,
+    path TEXT COLLATE "C",
+    expected TEXT COLLATE "C",
+    actual TEXT COLLATE "C",
+    actor TEXT COLLATE "C" NOT NULL,
+    recorded_at TEXT COLLATE "C" NOT NULL,
+    PRIMARY KEY (stack_id, seq, ordinal)
+);
+
 -- A row with no to_seq is current. Its record is the payload of the event at record_seq.
 CREATE TABLE versions (
     stack_id TEXT COLLATE "C" NOT NULL,
@@ -215,6 +233,11 @@ CREATE VIEW audit_failures AS
 SELECT s.stack, f.deployment, f.seq, f.logical_id, f.resource_type, f.error_code, f.message, f.in_doubt,
        f.actor, f.recorded_at, f.object_id, s.stack_id, s.target, s.account, s.region
 FROM failures f JOIN stacks s ON s.stack_id = f.stack_id;
+
+CREATE VIEW audit_drift AS
+SELECT s.stack, d.deployment, d.seq, d.logical_id, d.resource_type, d.physical_id, d.status, d.path,
+       d.expected, d.actual, d.actor, d.recorded_at, d.object_id, s.stack_id, s.target, s.account, s.region
+FROM drift d JOIN stacks s ON s.stack_id = d.stack_id;
 
 CREATE VIEW current_resources AS
 SELECT s.stack, v.logical_id, v.resource_type, v.physical_id, v.properties, v.attributes, v.deposed,

@@ -116,6 +116,12 @@ pub struct ShapeFlags {
     /// Pass on properties that the schema does not know
     #[arg(long)]
     allow_unknown_properties: bool,
+    /// Compare with what the providers read, so that edits by hand are put right
+    #[arg(long)]
+    refresh: bool,
+    /// Take over matching objects that exist, set what the template names, and remove nothing
+    #[arg(long)]
+    additive: bool,
 }
 
 impl ShapeFlags {
@@ -125,6 +131,8 @@ impl ShapeFlags {
             delete_first: self.delete_before_replace.iter().cloned().collect(),
             exclude: self.exclude.iter().cloned().collect(),
             allow_unknown_properties: self.allow_unknown_properties,
+            refresh: self.refresh,
+            additive: self.additive,
             ..PlanOptions::default()
         })
     }

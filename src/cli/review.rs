@@ -27,6 +27,7 @@ impl Reviewer for Prompt {
                 render::warnings(proposal);
                 (render::plan_text(proposal), proposal.plan.data_at_risk().join(", "))
             }
+            Approval::Drift(survey) => (render::drift_text(survey), String::new()),
             Approval::Recovery { state, resuming } => (render::recovery(state, resuming), String::new()),
             Approval::Discard { stack, records } => (render::discards(stack, records), String::new()),
         };

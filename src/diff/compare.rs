@@ -12,7 +12,7 @@ use super::{
 };
 use crate::eval::Source;
 use crate::schema::{Catalog, Recreation, Schema};
-use crate::state::{Head, ObjectId, Objects, Record, Standing, Tracked};
+use crate::state::{Head, ObjectId, Objects, Policy, Record, Standing, Tracked};
 use crate::template::{Diagnostic, Resource, Span};
 
 /// Names the provider that serves a type, or says why none does and what to do.
@@ -27,6 +27,8 @@ pub struct Comparison<'a> {
     /// With the renames already applied.
     pub objects: &'a Objects,
     pub holds: &'a HashMap<String, Hold>,
+    /// No property is dropped.
+    pub additive: bool,
 }
 
 /// The resources decided so far.
@@ -58,6 +60,7 @@ impl<'a> Comparison<'a> {
         let (outputs, output_faults) = self.blueprint.outputs(&scope, &absent, &self.head.outputs);
         let changes = Changes {
             moves: Vec::new(),
+            observed: Default::default(),
             removals: unwanted(self.objects, &walk.decided, self.catalog, false),
             sections: sections(self.head, Some(&self.blueprint.inputs()), &outputs),
             resources: walk.decided,
@@ -131,7 +134,15 @@ impl<'a> Comparison<'a> {
         let live = self.objects.at(address);
         let resolve = |walk: &Walk<'a>, outlook, late| {
             let scope = self.foresight(walk, outlook, late);
-            self.blueprint.resolve((address, resource), schema.as_deref(), live.map(Arc::as_ref), &scope)
+            let mut resolved =
+                self.blueprint.resolve((address, resource), schema.as_deref(), live.map(Arc::as_ref), &scope);
+            if let Some(live) = live.filter(|live| live.resource_type == resource.resource_type) {
+                resolved.record.adopted = live.adopted && resource.deletion_policy.is_none();
+                if self.additive {
+                    super::keep_unnamed(&mut resolved.record, live);
+                }
+            }
+            resolved
         };
         let misses = self.world.misses();
         let mut resolved = resolve(walk, Outlook::Honest, false);
@@ -141,6 +152,7 @@ impl<'a> Comparison<'a> {
         let mut change = ResourceChange::new(address, &resource.resource_type, live);
         change.needs =
             resolved.needs.keys().filter_map(|need| walk.positions.get(need.as_str()).copied()).collect();
+        change.has_own_policy = resource.deletion_policy.is_some();
         change.late_lookups =
             self.must_look_up_late(&resolved, change.needs.iter().map(|need| &walk.decided[*need]));
         if change.late_lookups {
@@ -270,7 +282,7 @@ impl<'a> Comparison<'a> {
             (Some(_), Some(_)) => in_place_action(change),
         };
         if change.action != Action::Keep {
-            change.disposal = desired.replace_policy;
+            change.disposal = if desired.adopted { Policy::Retain } else { desired.replace_policy };
             change.deletes_first = schema.deletes_first() && change.action != Action::Restore;
             change.stateful = change.live.as_ref().is_some_and(|live| is_stateful(self.catalog, live));
             change.fixed_name =

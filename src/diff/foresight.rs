@@ -38,7 +38,9 @@ pub fn fate(change: &ResourceChange) -> Option<Fate> {
         Action::Replace | Action::Restore => Some(Fate::Replaced),
         _ if change.may_replace => Some(Fate::MayBeReplaced),
         Action::Update => Some(Fate::Updated),
-        Action::Keep | Action::Record => (!change.properties.is_empty()).then_some(Fate::Updated),
+        Action::Keep | Action::Record | Action::Import => {
+            (!change.properties.is_empty()).then_some(Fate::Updated)
+        }
     }
 }
 

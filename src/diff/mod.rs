@@ -3,6 +3,7 @@
 mod blueprint;
 mod causes;
 mod compare;
+mod drift;
 mod foresight;
 mod model;
 mod moves;
@@ -15,9 +16,10 @@ mod world;
 
 pub use blueprint::{Blueprint, Resolved, Settings};
 pub use compare::{Comparison, Providers};
+pub use drift::{Adoption, Drift, Observed, as_found};
 pub use model::*;
 pub use moves::apply_moves;
-pub use properties::{can_become, property_changes, record_changes};
+pub use properties::{can_become, keep_unnamed, property_changes, record_changes};
 pub use removals::disposal;
 pub use sections::sections;
 pub use snapshot::Snapshot;

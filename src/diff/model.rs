@@ -14,6 +14,8 @@ pub const METADATA: &str = "::Metadata";
 pub struct Changes {
     /// Renames, as the events that carry them out before any step.
     pub moves: Vec<Placed>,
+    /// Drift and existing objects, which the rest was planned against.
+    pub observed: super::Observed,
     /// Every resource of the goal, unchanged ones too, each after those that it needs.
     pub resources: Vec<ResourceChange>,
     /// Tracked objects that the goal has no use for, apart from those that this plan replaces.
@@ -33,6 +35,8 @@ pub enum Action {
     Replace,
     /// A deposed object serves its address again, updated in place if need be.
     Restore,
+    /// An existing object is taken over as it is. One that is also updated is an `Update`, and `imported`.
+    Import,
 }
 
 /// Why a resource is left as it is, whatever the goal says.
@@ -71,6 +75,10 @@ pub struct ResourceChange {
     pub fixed_name: Option<Map>,
     /// Its dynamic references are resolved at its step, because this deployment changes their source.
     pub late_lookups: bool,
+    /// Its object exists already, and this deployment takes it over.
+    pub imported: bool,
+    /// The template gives it a DeletionPolicy.
+    pub has_own_policy: bool,
 }
 
 impl ResourceChange {
@@ -92,6 +100,8 @@ impl ResourceChange {
             stateful: false,
             fixed_name: None,
             late_lookups: false,
+            imported: false,
+            has_own_policy: false,
         }
     }
 
@@ -113,7 +123,7 @@ impl ResourceChange {
     /// Whether the step may create or update anything.
     pub fn may_call(&self) -> bool {
         match self.action {
-            Action::Keep | Action::Record => false,
+            Action::Keep | Action::Record | Action::Import => false,
             Action::Restore => {
                 self.changed_properties().next().is_some()
                     || self.record_changes.contains(&RecordChange::Unsure)
@@ -156,6 +166,8 @@ pub struct PropertyChange {
 pub enum Cause {
     /// The template's own text, a mapping or a condition.
     Direct,
+    /// The object was changed behind the ledger's back.
+    Drift,
     /// A parameter that changed or is newly read.
     Parameter(String),
     /// A value from outside the template, described.
@@ -244,6 +256,7 @@ impl SectionChange {
 impl Changes {
     pub fn is_empty(&self) -> bool {
         self.moves.is_empty()
+            && self.observed.is_empty()
             && self.removals.is_empty()
             && self.sections.is_empty()
             && self.resources.iter().all(|change| change.action == Action::Keep)

@@ -16,7 +16,7 @@ pub fn apply_moves(objects: &mut Objects, moves: &BTreeMap<String, String>) -> V
     for (tracked, to) in moving.collect::<Vec<_>>() {
         let in_the_way = objects.at(to).and_then(|record| objects.get(record.object)).cloned();
         let displaces = in_the_way.map(|other| {
-            let displaced = Displaced { object: other.record.object, policy: other.record.deletion_policy };
+            let displaced = Displaced { object: other.record.object, policy: other.record.on_removal() };
             objects.insert(Tracked { standing: Standing::Deposed(displaced.policy), ..other });
             displaced
         });

@@ -65,6 +65,13 @@ pub fn can_become(schema: &Schema, object: &Record, hoped: &Record) -> bool {
         })
 }
 
+/// Gives a record the properties of an object that it leaves out, as `--additive` does.
+pub fn keep_unnamed(record: &mut Record, object: &Record) {
+    for (name, value) in &object.properties {
+        record.properties.entry(name.clone()).or_insert_with(|| value.clone());
+    }
+}
+
 /// What differs besides the properties' values.
 pub fn record_changes(before: &Record, after: &Record) -> Vec<RecordChange> {
     let sensitivity = |(name, new): (&String, &Value)| {
@@ -74,8 +81,8 @@ pub fn record_changes(before: &Record, after: &Record) -> Vec<RecordChange> {
             .is_some_and(|old| old.has_secret() != new.has_secret() && !new.has_unknown())
     };
     [
-        (before.deletion_policy != after.deletion_policy)
-            .then_some(RecordChange::DeletionPolicy(before.deletion_policy, after.deletion_policy)),
+        ((before.deletion_policy, before.adopted) != (after.deletion_policy, after.adopted))
+            .then_some(RecordChange::DeletionPolicy(before.on_removal(), after.on_removal())),
         (before.replace_policy != after.replace_policy)
             .then_some(RecordChange::ReplacePolicy(before.replace_policy, after.replace_policy)),
         (before.provider != after.provider)

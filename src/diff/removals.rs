@@ -14,7 +14,7 @@ pub(super) fn is_stateful(catalog: &Catalog, record: &Record) -> bool {
 /// except a new resource that asks to be retained.
 pub fn disposal(tracked: &Tracked, undoing: bool) -> Policy {
     let record = &tracked.record;
-    match (tracked.standing, record.deletion_policy) {
+    match (tracked.standing, record.on_removal()) {
         (Standing::Tainted, _) => Policy::Delete,
         (Standing::Deposed(policy), _) => policy,
         (Standing::Live, Policy::RetainExceptOnCreate) if undoing => Policy::Delete,

@@ -44,6 +44,7 @@ pub enum Point {
 }
 
 /// All that planning starts from, besides the state.
+#[derive(Clone)]
 pub struct Brief {
     pub operation: Operation,
     pub goal: Goal,
@@ -151,7 +152,7 @@ impl Engine {
                     tags.clone().or_else(|| current.map(|inputs| inputs.tags.clone())).unwrap_or_default();
                 let remembered = current.map(Inputs::given).unwrap_or_default();
                 plain(
-                    Operation::Deploy,
+                    if request.options.imports.is_empty() { Operation::Deploy } else { Operation::Import },
                     Goal::Template(TemplateGoal {
                         document: document.clone(),
                         given: Map::new(),

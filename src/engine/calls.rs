@@ -10,7 +10,7 @@ use crate::ledger::{Committed, Result};
 use crate::provider::{Call, ErrorCode, Outcome, ProviderError, Served};
 use crate::schema::overlay;
 use crate::state::{Event, Intent, Progress, Progressed, Record, Verb};
-use crate::value::{Map, Scrubber};
+use crate::value::Map;
 
 const RETRIES: u32 = 10;
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
@@ -44,15 +44,6 @@ pub async fn read_retrying<T, F: Future<Output = Result<T, ProviderError>>>(
 }
 
 impl Run<'_> {
-    /// A provider's model as it may be kept: secret attributes and echoed secrets concealed.
-    pub fn concealed(&self, served: &Served, requests: &[&Record], model: Map) -> Map {
-        model.values().for_each(|value| self.session.context.keys.open(value));
-        let scrubber = Scrubber::of(requests.iter().flat_map(|record| record.values()));
-        served
-            .schema
-            .conceal_model(model.into_iter().map(|(name, value)| (name, scrubber.value(value))).collect())
-    }
-
     /// `may_have_acted` says that the call may have been made before, by a process that died.
     pub async fn call(
         &self,
@@ -88,7 +79,7 @@ impl Run<'_> {
             };
             let so_far = |model: Map| {
                 let mut known = progress.as_ref().map(|progress| progress.model.clone()).unwrap_or_default();
-                overlay(&mut known, &self.concealed(served, &requests, model));
+                overlay(&mut known, &session.context.concealed(served, &requests, model));
                 known
             };
             match outcome {

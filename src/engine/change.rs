@@ -10,7 +10,7 @@ use super::{
     Approval, Conclusion, Conduct, Engine, Error, Proposal, Request, Result, Reviewer, Wish, templates,
 };
 use crate::plan::{Aim, Plan};
-use crate::state::{PlanOptions, Provenance, Started, State, Status};
+use crate::state::{Event, PlanOptions, Provenance, Started, State, Status};
 use crate::value::Value;
 
 impl Engine {
@@ -28,7 +28,7 @@ impl Engine {
                 (self.create_ledger().await?.0, Some(first))
             }
         };
-        let unborn = first.as_ref().map(|first| first.state.clone());
+        let unborn = first.as_ref().map(|first| State::unborn(first.plan.site.clone()));
         let start = |found: Option<State>| self.starting_state(request, found.or(unborn));
         let session = self.lease(ledger, &request.stack, conduct.wait, start).await?;
         let outcome = session.change(request, first, conduct, reviewer).await;
@@ -97,6 +97,7 @@ impl Session<'_> {
         };
         matches!(&plan.aim, Aim::Template(blueprint) if blueprint.holds_secret())
             || plan.inputs.iter().flat_map(|inputs| inputs.values()).any(unsealed)
+            || plan.changes.observed.events().iter().flat_map(Event::values).any(unsealed)
             || plan.changes.outputs.values().any(|output| unsealed(&output.value))
             || plan.changes.resources.iter().any(|change| {
                 change.desired.iter().flat_map(|desired| desired.values()).any(unsealed)
@@ -118,10 +119,16 @@ impl Session<'_> {
             restores,
             inputs: plan.inputs.clone().map(Arc::new),
             // The renames commit with this event, so a resume has none left to make.
-            options: PlanOptions { moves: Default::default(), accept_moves: false, ..plan.options.clone() },
+            options: PlanOptions {
+                moves: Default::default(),
+                accept_moves: false,
+                refresh: false,
+                ..plan.options.clone()
+            },
             on_failure: conduct.on_failure,
             steps: plan.summary(),
         })?;
+        self.record_observed(number, &plan.changes.observed)?;
         let template = plan.inputs.as_ref().map(|inputs| inputs.template.name.clone());
         let span =
             tracing::info_span!("deployment", stack = self.site.stack, number, operation = operation.name());

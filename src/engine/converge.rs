@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::calls::{Answer, read_retrying};
 use super::run::{FailureKind, Run};
 use super::schedule::Ending;
-use crate::diff::{Action, METADATA, ResourceChange, can_become, property_changes};
+use crate::diff::{Action, METADATA, ResourceChange, can_become, keep_unnamed, property_changes};
 use crate::ledger::Result;
 use crate::plan::{Aim, Plan};
 use crate::provider::{ErrorCode, ProviderError, Served, Subject};
@@ -37,9 +37,13 @@ impl Run<'_> {
                     resolved.link(scope.objects);
                     (resolved.record, resolved.faults)
                 });
-                let provider =
-                    change.desired.as_ref().map(|planned| planned.provider.clone()).unwrap_or_default();
-                Ok(Record { provider, ..record.await? })
+                let planned = change.desired.as_deref().ok_or_else(lost)?;
+                let mut record =
+                    Record { provider: planned.provider.clone(), adopted: planned.adopted, ..record.await? };
+                if let Some(live) = change.live.as_ref().filter(|_| plan.options.additive) {
+                    keep_unnamed(&mut record, live);
+                }
+                Ok(record)
             }
         }
     }
@@ -174,11 +178,11 @@ impl Run<'_> {
                 FailureKind::Final,
             );
         }
-        let intent = self
-            .session
-            .journal
-            .commit_intent(self.number, self.intent(Verb::Update, Arc::new(next)))
-            .await?;
+        let additive = self.notes().additive;
+        let mut generated = if additive { next.attributes.clone() } else { Map::new() };
+        generated.retain(|name, _| served.schema.is_writable(name) && !next.properties.contains_key(name));
+        let intent = Intent { generated, additive, ..self.intent(Verb::Update, Arc::new(next)) };
+        let intent = self.session.journal.commit_intent(self.number, intent).await?;
         match self.call(served, &intent, false).await? {
             Answer::Failed(error) if error.code == ErrorCode::NotUpdatable && may_replace => {
                 self.fail(&intent.record, Some(&intent), &error, FailureKind::Tolerated)?;
@@ -209,6 +213,7 @@ impl Run<'_> {
             identifier,
             attributes,
             unsure: false,
+            adopted: false,
             ..desired
         };
 
@@ -252,7 +257,15 @@ impl Run<'_> {
 
     fn intent(&self, verb: Verb, record: Arc<Record>) -> Intent {
         let token = self.session.engine.ambient.uuid();
-        Intent { token, verb, record, generated: Map::new(), displaces: None, snapshot: false }
+        Intent {
+            token,
+            verb,
+            record,
+            generated: Map::new(),
+            displaces: None,
+            snapshot: false,
+            additive: false,
+        }
     }
 
     async fn perform(&self, served: &Served, intent: Intent) -> Result<Ending> {

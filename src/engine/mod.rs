@@ -1,10 +1,12 @@
 //! Gathers a plan's inputs, runs its DAG, retries, recovers and rolls back.
 
+mod adopt;
 mod brief;
 mod calls;
 mod change;
 mod converge;
 mod discard;
+mod drift;
 mod error;
 mod keys;
 mod offline;
@@ -28,6 +30,7 @@ use async_trait::async_trait;
 use tokio::sync::OnceCell;
 
 pub use brief::{Point, Request, Wish};
+pub use drift::Survey;
 pub use error::{Error, Result};
 pub use keys::KeySource;
 pub use offline::plan_offline;
@@ -64,6 +67,8 @@ pub struct Conduct {
 /// What is put to the user before anything changes.
 pub enum Approval<'a> {
     Plan(&'a Proposal),
+    /// Change the records to what was found.
+    Drift(&'a Survey),
     /// Settle the open calls of this state; then go on with its deployment, or close it.
     Recovery {
         state: &'a State,

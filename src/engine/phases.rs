@@ -10,12 +10,20 @@ use super::change::blocked_by_doubt;
 use super::run::{FailureKind, Run};
 use super::schedule::{self, AfterFailure, Ending, Tally};
 use super::{Error, Result};
-use crate::diff::{Action, Answers, Question, Snapshot};
+use crate::diff::{Action, Answers, Question, ResourceChange, Snapshot};
 use crate::plan::{Aim, Goal, Plan, Step, cleanup, record_lookups};
 use crate::state::{
     Cause, Doomed, Event, Finished, ObjectId, Objects, OnFailure, Operation, Outputs, PlanOptions, Record,
     Standing, Status, identity_key,
 };
+
+/// An import is recorded before the steps, so it needs one only to finish its record.
+fn is_idle(change: &ResourceChange) -> bool {
+    change.action == Action::Keep
+        || (change.action == Action::Import
+            && change.record_changes.is_empty()
+            && change.properties.is_empty())
+}
 
 impl Run<'_> {
     pub fn finish(&self, status: Status, error: Option<String>) -> Result<()> {
@@ -32,6 +40,7 @@ impl Run<'_> {
 
     /// Runs a plan to the deployment's end. `start` is what an undo goes back to.
     pub async fn forward(&self, plan: Plan, start: Objects, on_failure: OnFailure) -> Result<()> {
+        self.notes().additive = plan.options.additive;
         let stop = || self.interrupted() || self.cancelled().is_some();
         let mut tally = self.run_plan(&plan, AfterFailure::Stop, stop).await?;
         let mut outputs = None;
@@ -116,7 +125,7 @@ impl Run<'_> {
         });
         self.note_shared(&early.collect()).await?;
         let start = |step| match step {
-            Step::Converge(position) if changes.resources[position].action == Action::Keep => None,
+            Step::Converge(position) if is_idle(&changes.resources[position]) => None,
             Step::Converge(position) => Some(self.converge(plan, position).left_future()),
             Step::Release(object, policy) => Some(self.release(object, policy).right_future()),
         };
@@ -164,6 +173,11 @@ impl Run<'_> {
             .iter()
             .filter_map(|object| Some((identity_key(&self.tracked(*object)?.record)?, *object)));
         let keyed: BTreeMap<String, ObjectId> = keyed.collect();
+        if keyed.is_empty() {
+            return Ok(());
+        }
+        // The commit and the query share a connection, so it is no slower to let the commit go first.
+        self.session.journal.flush().await?;
         let owners = self
             .session
             .ledger

@@ -8,7 +8,7 @@ use futures_util::{StreamExt, stream};
 use super::brief::Brief;
 use super::calls::read_retrying;
 use super::{Context, Engine, Error, Request, Result};
-use crate::diff::{Answers, Question};
+use crate::diff::{Answers, Observed, Question};
 use crate::lookup::Lookup;
 use crate::plan::{Plan, Planner, Unplanned};
 use crate::provider::Subject;
@@ -17,9 +17,9 @@ use crate::value::{Scrubber, Value};
 
 /// Each round answers all that is open, so only a lookup built from another's answer needs a further one.
 pub(super) const LOOKUP_ROUNDS: usize = 50;
-const LOOKUPS_AT_ONCE: usize = 16;
+pub(super) const READS_AT_ONCE: usize = 32;
 
-/// A plan with the state that it was made from.
+/// A plan with the state that it was made from, which already holds what was observed of the world.
 pub struct Proposal {
     pub operation: Operation,
     /// The deployment that a rollback goes back to.
@@ -52,12 +52,23 @@ impl Engine {
     pub(super) async fn propose(
         &self,
         request: &Request,
-        state: State,
+        mut state: State,
         context: &Context,
     ) -> Result<Proposal> {
         let brief = self.brief(request, &state, context).await?;
         let (operation, restores) = (brief.operation, brief.restores);
-        let plan = self.plan_brief(brief, &state, context).await?;
+        let mut observed = Observed::default();
+        if brief.options.refresh || brief.options.additive {
+            observed = self.survey(&state, context, READS_AT_ONCE).await.into_observed()?;
+            observed.lay_drift_over(&mut state.objects);
+        }
+        let mut plan;
+        if brief.options.additive || !brief.options.imports.is_empty() {
+            (observed.adoptions, plan) = self.adopt(brief, &mut state, context).await?;
+        } else {
+            plan = self.plan_brief(brief, &state, context).await?;
+        }
+        plan.changes.note_observed(observed);
         self.check_against_other_stacks(&plan, &state.head, context).await?;
         Ok(Proposal { operation, restores, plan, state })
     }
@@ -113,7 +124,7 @@ impl Engine {
             answer.iter().for_each(|value| context.keys.open(value));
             (question, answer)
         });
-        stream::iter(answers.collect::<Vec<_>>()).buffer_unordered(LOOKUPS_AT_ONCE).collect().await
+        stream::iter(answers.collect::<Vec<_>>()).buffer_unordered(READS_AT_ONCE).collect().await
     }
 
     async fn attribute(

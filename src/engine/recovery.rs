@@ -94,6 +94,7 @@ impl Session<'_> {
             tracing::info_span!("deployment", stack = self.site.stack, number = open.number, resumed = true);
         async {
             self.settle_open_intents(&state, conduct).await?;
+            self.journal.flush().await?;
             self.go_on(&run, open, &started).await
         }
         .instrument(span)
@@ -128,6 +129,7 @@ impl Session<'_> {
     }
 
     async fn go_on(&self, run: &Run<'_>, open: &Deployment, started: &Started) -> Result<()> {
+        run.notes().additive = started.options.additive;
         let stack_id = self.site.stack_id.to_string();
         let state = self.state();
         if open.phase == Phase::Cleanup {
@@ -143,7 +145,7 @@ impl Session<'_> {
                 .clean_up(&doomed.objects.into_iter().collect(), started.inputs.is_none(), blocked)
                 .await;
         }
-        let start: Objects = self.ledger.objects_at(&stack_id, open.started_seq).await?;
+        let start: Objects = self.ledger.objects_at(&stack_id, open.baseline_seq).await?;
         start
             .all()
             .flat_map(|tracked| tracked.record.values())

@@ -29,6 +29,8 @@ pub struct Notes {
     /// Recovery has no plan at hand, so any object may be taken over.
     pub recovering: bool,
     pub undoing: bool,
+    /// Updates remove nothing. That goes for those of the undo too.
+    pub additive: bool,
     /// The doomed objects that another stack holds too.
     pub shared: BTreeSet<ObjectId>,
     pub answers: Answers,
@@ -38,7 +40,7 @@ pub struct Notes {
     holders: Option<HashMap<String, ObjectId>>,
 }
 
-fn holder_key(record: &Record) -> Option<String> {
+pub(super) fn holder_key(record: &Record) -> Option<String> {
     identity_key(&Record {
         resource_type: record.resource_type.clone(),
         physical_id: record.physical_id.clone().exposed(),

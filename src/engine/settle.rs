@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::calls::{Answer, read_retrying};
+use super::calls::Answer;
 use super::run::{FailureKind, Run};
 use super::schedule::Ending;
 use crate::ledger::Result;
-use crate::provider::{ErrorCode, ProviderError, Served, Subject};
+use crate::provider::{ErrorCode, ProviderError, Served};
 use crate::schema::{Schema, insert_dotted, overlay};
 use crate::state::{
     Displaced, Event, Gone, Intent, Phase, Placed, Policy, Reason, Record, Standing, Tracked, Verb,
@@ -160,15 +160,14 @@ impl Run<'_> {
 
     /// Reads an object. None if it is gone.
     pub async fn read(&self, served: &Served, record: &Record) -> Result<Option<Map>, ProviderError> {
-        if !served.schema.is_readable() {
+        let super::session::Session { engine, site, context, .. } = self.session;
+        if !super::drift::is_readable(site, &served.schema) {
             return Err(ProviderError::new(
                 ErrorCode::Unavailable,
                 format!("{} cannot be read", record.resource_type),
             ));
         }
-        let subject = Subject { site: &self.session.site, schema: &served.schema, record };
-        let model = read_retrying(&self.session.engine.ambient, || served.provider.read(subject)).await?;
-        Ok(model.map(|model| self.concealed(served, &[record], model)))
+        engine.read(served, site, record, context).await
     }
 
     /// A failed update may have been applied in part. Whatever a read shows of that is recorded, so that

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use petgraph::algo::toposort;
+use petgraph::algo::has_path_connecting;
 use petgraph::graph::NodeIndex;
 
 use super::cleanup::dependents_first;
@@ -29,13 +29,23 @@ pub fn order(changes: &Changes, early: &BTreeMap<ObjectId, Early>) -> Dag {
         link(&mut dag, early.blocks.iter().map(|blocked| (releases[object], NodeIndex::new(*blocked))));
     }
 
-    // What cannot be undone waits until the create that needs it could start, so that a failure before
-    // that costs nothing. Where dependencies were turned round, that would close a cycle.
-    let mut patient = dag.clone();
+    // What cannot be undone waits for as much as it can: for what the create needs, so that a failure
+    // before that costs nothing, and for the updates that make other objects let go of it.
+    let mut waits = Vec::new();
     for (object, early) in early {
-        let needs = &changes.resources[early.makes_way_for].needs;
-        let independent = needs.iter().filter(|need| !changes.resources[**need].deletes_first);
-        link(&mut patient, independent.map(|need| (NodeIndex::new(*need), releases[object])));
+        let needs = changes.resources[early.makes_way_for].needs.iter();
+        let independent = needs.filter(|need| !changes.resources[**need].deletes_first);
+        waits.extend(independent.map(|need| (NodeIndex::new(*need), releases[object])));
     }
-    if toposort(&patient, None).is_ok() { patient } else { dag }
+    for (position, change) in changes.resources.iter().enumerate().filter(|(_, change)| !change.deletes_first)
+    {
+        let used = change.subject.iter().flat_map(|subject| &subject.dependencies);
+        waits.extend(used.filter_map(|used| Some((NodeIndex::new(position), *releases.get(used)?))));
+    }
+    for (first, then) in waits {
+        if !has_path_connecting(&dag, then, first, None) {
+            dag.add_edge(first, then, ());
+        }
+    }
+    dag
 }

@@ -6,6 +6,7 @@ mod digest;
 mod forward;
 mod guards;
 mod names;
+mod restraint;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -109,7 +110,13 @@ impl Planner<'_> {
         };
         let undoing = matches!(goal, Goal::Records(snapshot) if snapshot.is_undo());
         let mut refusals = guards::unknown_addresses(self.options, &plan.changes);
+        if !self.options.imports.is_empty() {
+            restraint::only_imports(&mut plan.changes);
+        }
         plan.held_back = cleanup::hold_back(&mut plan.changes, &objects, self.state, self.options);
+        if self.options.additive {
+            plan.held_back.extend(restraint::remove_nothing(&mut plan.changes, &mut refusals));
+        }
         let early =
             names::free_fixed_names(&mut plan.changes, self.catalog, self.options, undoing, &mut refusals);
         let early = delete_first::with_dependents(&mut plan.changes, early, self.options);
@@ -181,6 +188,7 @@ impl Planner<'_> {
             head,
             objects,
             holds: &holds,
+            additive: self.options.additive,
         };
         let (changes, more_faults) = comparison.run();
 
@@ -226,7 +234,7 @@ impl Plan {
     pub fn summary(&self) -> BTreeMap<String, Vec<String>> {
         let resources = self.changes.resources.iter().filter_map(|change| {
             let action = match change.action {
-                Action::Keep => return None,
+                Action::Keep | Action::Import => return None,
                 Action::Record => "record",
                 Action::Update if change.may_replace => "update_or_replace",
                 Action::Update => "update",
@@ -245,9 +253,11 @@ impl Plan {
             };
             (action, &removal.record.address)
         });
+        let imports =
+            self.changes.observed.adoptions.iter().map(|adoption| ("import", &adoption.record.address));
         let moves = self.changes.moves.iter().map(|moved| ("move", &moved.record.address));
         let mut summary: BTreeMap<String, Vec<String>> = BTreeMap::new();
-        for (action, address) in moves.chain(resources).chain(removals) {
+        for (action, address) in imports.chain(moves).chain(resources).chain(removals) {
             summary.entry(action.to_owned()).or_default().push(address.clone());
         }
         summary

@@ -141,6 +141,17 @@ pub trait Provider: Send + Sync {
     /// The object's model as it is now, or `None` if it is gone.
     async fn read(&self, subject: Subject<'_>) -> Result<Option<Map>, ProviderError>;
 
+    /// The existing object that a record describes before it is created, if there is one.
+    async fn find(&self, subject: Subject<'_>) -> Result<Option<Map>, ProviderError> {
+        let Ok(identity) = subject.schema.identify(&subject.record.properties) else { return Ok(None) };
+        let record = Record {
+            physical_id: identity.physical_id,
+            identifier: identity.identifier,
+            ..subject.record.clone()
+        };
+        self.read(Subject { record: &record, ..subject }).await
+    }
+
     /// An attribute that the record lacks. `as_list` says that the template uses it as a list.
     async fn attribute(
         &self,

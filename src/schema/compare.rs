@@ -68,6 +68,10 @@ impl Schema {
         present(before) == present(after) || self.normal(property, before) == self.normal(property, after)
     }
 
+    pub(super) fn same_at(&self, node: NodeId, one: &Value, other: &Value) -> bool {
+        one == other || self.normalise(node, one) == self.normalise(node, other)
+    }
+
     /// What this change of a top-level property needs.
     pub fn recreation(&self, property: &str, before: Option<&Value>, after: Option<&Value>) -> Recreation {
         if present(before) == present(after) || self.worst_recreation(property) == Recreation::Never {

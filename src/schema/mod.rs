@@ -9,6 +9,7 @@ mod describe;
 mod identity;
 mod node;
 mod number;
+mod observed;
 mod parse;
 mod paths;
 mod secrets;
@@ -154,7 +155,7 @@ impl Schema {
     }
 
     pub fn is_readable(&self) -> bool {
-        self.handlers.as_ref().is_some_and(|handlers| handlers.contains("read"))
+        self.handlers.as_ref().map_or(!self.is_bundled(), |handlers| handlers.contains("read"))
     }
 
     /// Whether any handler asks for AWS permissions.

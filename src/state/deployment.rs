@@ -101,6 +101,12 @@ pub struct PlanOptions {
     pub delete_first: BTreeSet<String>,
     pub exclude: BTreeSet<String>,
     pub allow_unknown_properties: bool,
+    /// Plan against what the providers read, rather than against the records.
+    pub refresh: bool,
+    /// Take over what exists, and remove nothing.
+    pub additive: bool,
+    /// Physical ids by address. With any, nothing is done but to take those objects over.
+    pub imports: BTreeMap<String, String>,
     /// A rollback: each object keeps the safer of its own and the template's retention policies, and
     /// a rename is reversed even where a newer resource has taken the old name.
     pub going_back: bool,
@@ -123,6 +129,8 @@ pub struct Deployment {
     /// The deployment that a rollback goes back to.
     pub restores: Option<i64>,
     pub started_seq: i64,
+    /// The event after which the stack held what an undo goes back to.
+    pub baseline_seq: i64,
     pub started_at: String,
     pub finished_seq: Option<i64>,
     pub finished_at: Option<String>,

@@ -110,6 +110,8 @@ events! {
     OutputsSet(Outputs) = "outputs_set", 1, Refuse;
     ProtectionSet(ProtectionSet) = "protection_set", 1, Refuse;
     SecretRevealed(Revealed) = "secret_revealed", 1, Keep;
+    DriftSeen(DriftSeen) = "drift_seen", 1, Keep;
+    WorldRead(WorldRead) = "world_read", 1, Refuse;
 }
 
 /// An event with the columns that the fold reads.
@@ -136,6 +138,10 @@ pub enum Reason {
     Partial,
     /// Taken back by an automatic rollback.
     Undone,
+    /// It existed already, and was taken over.
+    Imported,
+    /// The record was changed to what a read found.
+    Drift,
     Retained,
     Forgotten,
     Vanished,
@@ -151,6 +157,8 @@ impl Reason {
             Self::RecordOnly => "record_only",
             Self::Partial => "partial",
             Self::Undone => "undone",
+            Self::Imported => "imported",
+            Self::Drift => "drift",
             Self::Retained => "retained",
             Self::Forgotten => "forgotten",
             Self::Vanished => "vanished",
@@ -279,6 +287,28 @@ pub struct Revealed {
     pub outputs: Vec<String>,
 }
 
+/// A leaf value that is not what was recorded. Null stands for none.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Difference {
+    pub path: String,
+    pub expected: Value,
+    pub actual: Value,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DriftSeen {
+    pub about: Gone,
+    pub vanished: bool,
+    pub differences: Vec<Difference>,
+}
+
+/// Ends the events that bring the records up to date with the world. An undo goes back to this point.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WorldRead {
+    pub drifted: usize,
+    pub imported: usize,
+}
+
 impl Event {
     /// The logical id, type and physical id that the event is about.
     pub fn subject(&self) -> Option<(&str, &str, &Value)> {
@@ -289,7 +319,7 @@ impl Event {
             | Self::Intent(Intent { record, .. }) => {
                 Some((&record.address, &record.resource_type, &record.physical_id))
             }
-            Self::Removed(gone) | Self::Discarded(gone) => {
+            Self::Removed(gone) | Self::Discarded(gone) | Self::DriftSeen(DriftSeen { about: gone, .. }) => {
                 Some((&gone.address, &gone.resource_type, &gone.physical_id))
             }
             Self::StepFailed(failure) => Some((&failure.address, &failure.resource_type, &Value::Null)),
@@ -310,6 +340,11 @@ impl Event {
             Self::InputsSet(inputs) => inputs.iter().flat_map(|inputs| inputs.values()).collect(),
             Self::OutputsSet(outputs) => outputs.values().map(|output| &output.value).collect(),
             Self::Intent(intent) => intent.values().collect(),
+            Self::DriftSeen(seen) => {
+                let values =
+                    seen.differences.iter().flat_map(|difference| [&difference.expected, &difference.actual]);
+                values.chain([&seen.about.physical_id]).collect()
+            }
             Self::Progress(progressed) => progressed.progress.values().collect(),
             _ => Vec::new(),
         }

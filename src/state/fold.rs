@@ -44,6 +44,7 @@ impl State {
                 head_changed |= self.release(at, gone, &mut rows)?
             }
             Event::Intent(intent) => self.open_intent(at, intent, &mut rows)?,
+            Event::DriftSeen(seen) => project::drift(at, seen, &mut rows),
             Event::Progress(progressed) => {
                 let open = self.intent_mut(progressed.token)?;
                 open.progress = Some((at.seq, progressed.progress.clone()));
@@ -99,6 +100,7 @@ impl State {
                 project::outputs(&self.head.outputs, outputs, rows);
                 self.head.outputs.clone_from(outputs);
             }
+            Event::WorldRead(_) => self.running(at)?.baseline_seq = at.seq,
             Event::ProtectionSet(set) => self.head.protection = set.protection,
             Event::Foreign(foreign) if foreign.if_unknown == IfUnknown::Refuse => {
                 let (kind, version) = (&foreign.kind, foreign.version);
@@ -125,6 +127,7 @@ impl State {
             provenance: started.provenance.clone(),
             restores: started.restores,
             started_seq: at.seq,
+            baseline_seq: at.seq,
             started_at: at.recorded_at.clone(),
             finished_seq: None,
             finished_at: None,

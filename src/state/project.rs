@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use chrono::DateTime;
 
 use super::{
-    Deployment, Envelope, Failure, Gone, Head, OpenIntent, Outputs, Record, Row, RowChange, Standing, Table,
-    Tracked,
+    Deployment, DriftSeen, Envelope, Failure, Gone, Head, OpenIntent, Outputs, Record, Row, RowChange,
+    Standing, Table, Tracked,
 };
 use crate::seal::sha256;
 use crate::state::cells;
@@ -117,6 +117,31 @@ pub fn failure(at: &Envelope, failure: &Failure) -> RowChange {
         &at.recorded_at,
     ];
     put(Table::Failures, cells![at.seq], values)
+}
+
+/// One row for each difference, or one for an object that has vanished.
+pub fn drift(at: &Envelope, seen: &DriftSeen, rows: &mut Vec<RowChange>) {
+    let (about, status) = (&seen.about, if seen.vanished { "vanished" } else { "modified" });
+    let differences =
+        seen.differences.iter().map(|it| [Some(it.path.clone()), shown(&it.expected), shown(&it.actual)]);
+    for (ordinal, [path, expected, actual]) in
+        (0_i64..).zip(differences.chain(seen.vanished.then(Default::default)))
+    {
+        let values = cells![
+            at.deployment,
+            about.object.0,
+            &about.address,
+            &about.resource_type,
+            shown(&about.physical_id),
+            status,
+            path,
+            expected,
+            actual,
+            &at.actor,
+            &at.recorded_at
+        ];
+        rows.push(put(Table::Drift, cells![at.seq, ordinal], values));
+    }
 }
 
 /// A short key that two records share if they name the same object. A custom resource has none: its

@@ -77,6 +77,9 @@ pub struct Record {
     /// A failed update may have changed what no read shows, so the next plan updates it again.
     #[serde(skip_serializing_if = "is_default")]
     pub unsure: bool,
+    /// `--additive` found it, so it is retained until a template gives it a DeletionPolicy.
+    #[serde(skip_serializing_if = "is_default")]
+    pub adopted: bool,
 }
 
 pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -84,6 +87,11 @@ pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 }
 
 impl Record {
+    /// What becomes of the object when its resource is dropped.
+    pub fn on_removal(&self) -> Policy {
+        if self.adopted { Policy::Retain } else { self.deletion_policy }
+    }
+
     /// What `Ref` gives.
     pub fn reference(&self) -> &Value {
         self.reference.as_ref().unwrap_or(&self.physical_id)
@@ -149,7 +157,8 @@ pub struct Intent {
     pub verb: Verb,
     /// The object as it should be afterwards or, for a delete, as it is.
     pub record: Arc<Record>,
-    /// Properties that the provider chose before a create, such as a generated name.
+    /// Properties that the template does not set: a name that the provider chose before a create, or
+    /// what an additive update must keep.
     #[serde(default, skip_serializing_if = "is_default")]
     pub generated: Map,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -157,6 +166,9 @@ pub struct Intent {
     /// A delete takes a snapshot first.
     #[serde(default, skip_serializing_if = "is_default")]
     pub snapshot: bool,
+    /// An update removes nothing, not even sub-items that the template leaves out.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub additive: bool,
 }
 
 impl Intent {

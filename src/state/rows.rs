@@ -80,10 +80,11 @@ pub enum Table {
     Versions,
     Intents,
     Outputs,
+    Drift,
 }
 
 impl Table {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Stacks,
         Self::Deployments,
         Self::Changes,
@@ -92,6 +93,7 @@ impl Table {
         Self::Versions,
         Self::Intents,
         Self::Outputs,
+        Self::Drift,
     ];
 
     /// The table's name, its key columns and its other columns.
@@ -123,6 +125,12 @@ impl Table {
                 "to_seq record_seq logical_id resource_type physical_id identity_key properties attributes deposed \
                  standing valid_from valid_to",
             ),
+            Self::Drift => (
+                "drift",
+                "seq ordinal",
+                "deployment object_id logical_id resource_type physical_id status path expected actual \
+                 actor recorded_at",
+            ),
             Self::Intents => ("intents", "seq", "progress_seq doubt"),
             Self::Outputs => ("outputs", "name", "value export_name"),
         }
@@ -142,7 +150,7 @@ impl Table {
 
     /// Whether a row, once written, can be written again.
     pub fn is_mutable(self) -> bool {
-        !matches!(self, Self::Changes | Self::PropertyChanges | Self::Failures)
+        !matches!(self, Self::Changes | Self::PropertyChanges | Self::Failures | Self::Drift)
     }
 }
 

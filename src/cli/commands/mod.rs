@@ -4,7 +4,9 @@ mod cancel;
 mod deploy;
 mod destroy;
 mod discard;
+mod drift;
 mod history;
+mod import;
 mod init;
 mod list;
 mod migrate;
@@ -32,6 +34,8 @@ pub enum Command {
     Resume(resume::Resume),
     Cancel(cancel::Cancel),
     Discard(discard::Discard),
+    Drift(drift::Drift),
+    Import(import::Import),
     List(list::List),
     Show(show::Show),
     Outputs(outputs::Outputs),
@@ -52,6 +56,8 @@ impl Command {
             Self::Resume(command) => command.run(engine).await,
             Self::Cancel(command) => command.run(engine).await,
             Self::Discard(command) => command.run(engine).await,
+            Self::Drift(command) => command.run(engine).await,
+            Self::Import(command) => command.run(engine).await,
             Self::List(command) => command.run(engine).await,
             Self::Show(command) => command.run(engine).await,
             Self::Outputs(command) => command.run(engine).await,

@@ -1,11 +1,13 @@
 //! Renderings that more than one command uses.
 
+mod drift;
 mod outcome;
 mod plan_json;
 mod plan_text;
 
 use serde_json::{Value as Json, json};
 
+pub use drift::{drift_json, drift_text};
 pub use outcome::{conclusion, discards, outputs, recovery};
 pub use plan_json::plan_json;
 pub use plan_text::plan_text;

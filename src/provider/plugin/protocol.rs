@@ -56,7 +56,13 @@ pub fn write_request(call: Call<'_>) -> Result<Json, Unrevealable> {
     let record = call.intent.record.as_ref();
     let (action, properties) = match call.intent.verb {
         Verb::Create => ("CREATE", record.properties.clone()),
-        Verb::Update => ("UPDATE", with_identifier(record.properties.clone(), record)),
+        Verb::Update => (
+            "UPDATE",
+            with_identifier(
+                call.intent.generated.clone().into_iter().chain(record.properties.clone()).collect(),
+                record,
+            ),
+        ),
         Verb::Delete => ("DELETE", recorded(record)),
     };
     let mut request = request(action, (call.site, record), call.intent.token, properties, call.progress)?;

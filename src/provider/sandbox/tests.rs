@@ -46,6 +46,7 @@ impl Rig {
             generated,
             displaces: None,
             snapshot: false,
+            additive: false,
         };
         let call = Call { site, schema, intent: &Committed::for_test(intent), previous, progress: None };
         match self.sandbox.write(call).await {

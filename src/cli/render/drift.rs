@@ -1,0 +1,77 @@
+//! What a read of a stack found.
+
+use serde_json::{Value as Json, json};
+
+use crate::cli::terminal::{BOLD, DIM, GREEN, RED, YELLOW, clean, paint, plural};
+use crate::diff::Drift;
+use crate::engine::Survey;
+use crate::state::Difference;
+use crate::value::Value;
+
+const LONGEST_VALUE: usize = 200;
+
+fn short(value: &Value) -> String {
+    let text = if *value == Value::Null { "nothing".to_owned() } else { value.to_masked_json().to_string() };
+    match text.char_indices().nth(LONGEST_VALUE) {
+        Some((cut, _)) => format!("{}…", &text[..cut]),
+        None => text,
+    }
+}
+
+pub fn drift_text(survey: &Survey) -> String {
+    let site = &survey.site;
+    let mut lines = vec![paint(BOLD, &format!("Drift in {} ({})", site.stack, site.target.name()))];
+    for Drift { recorded, found, differences } in &survey.drift {
+        let (style, sign, what) =
+            if found.is_some() { (YELLOW, "~", "") } else { (RED, "-", "  has vanished") };
+        let about = paint(DIM, &format!("{}  {}", recorded.resource_type, recorded.physical_id));
+        lines.push(format!("  {}  {about}{what}", paint(style, &format!("{sign} {}", recorded.address))));
+        lines.extend(differences.iter().map(|Difference { path, expected, actual }| {
+            format!(
+                "      {}: expected {}, found {}",
+                clean(path),
+                paint(GREEN, &short(expected)),
+                paint(RED, &short(actual))
+            )
+        }));
+    }
+    lines.extend(
+        survey
+            .skipped
+            .iter()
+            .map(|(address, why)| paint(DIM, &format!("  ? {address}  not compared: {why}"))),
+    );
+    lines.push(match survey.drift.len() {
+        0 => format!("No drift in {}.", plural(survey.read, "resource")),
+        drifted => format!(
+            "{drifted} of {} drifted. `deploy --refresh` mends that; `drift --accept` records it.",
+            plural(survey.read, "resource")
+        ),
+    });
+    lines.join("\n")
+}
+
+pub fn drift_json(survey: &Survey) -> Json {
+    let difference = |Difference { path, expected, actual }: &Difference| json!({"path": path, "expected": expected.to_masked_json(), "actual": actual.to_masked_json()});
+    let drifted = |drift: &Drift| {
+        json!({
+            "logical_id": drift.recorded.address,
+            "type": drift.recorded.resource_type,
+            "physical_id": drift.recorded.physical_id.to_masked_json(),
+            "status": if drift.found.is_some() { "modified" } else { "vanished" },
+            "differences": drift.differences.iter().map(difference).collect::<Json>(),
+        })
+    };
+    let reasons = |all: &[(String, String)]| {
+        all.iter().map(|(address, why)| json!({"logical_id": address, "reason": why})).collect::<Json>()
+    };
+    json!({
+        "stack": survey.site.stack,
+        "target": survey.site.target,
+        "deployment": survey.deployment,
+        "read": survey.read,
+        "drifted": survey.drift.iter().map(drifted).collect::<Json>(),
+        "skipped": reasons(&survey.skipped),
+        "failed": reasons(&survey.failed),
+    })
+}
