@@ -3,6 +3,7 @@
 #[macro_use]
 mod support;
 
+mod drift;
 mod engine;
 mod leases;
 mod outages;
