@@ -90,6 +90,7 @@ CREATE TABLE deployments (
 );
 CREATE INDEX deployments_by_actor ON deployments (actor, started_at);
 CREATE INDEX deployments_by_time ON deployments (started_at);
+CREATE INDEX deployments_by_end ON deployments (stack_id, finished_at, number);
 
 CREATE TABLE changes (
     stack_id TEXT NOT NULL,

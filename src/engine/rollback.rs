@@ -27,6 +27,13 @@ impl History<'_> {
         self.last(&format!("{GOOD} AND d.number < $2"), Some(number.into())).await
     }
 
+    async fn last_good_by(&self, time: &str) -> Result<Option<DeploymentRow>> {
+        let rest = format!(
+            "WHERE d.stack_id = $1 AND {GOOD} AND d.finished_at <= $2 ORDER BY d.finished_at DESC, d.number DESC LIMIT 1"
+        );
+        Ok(self.ledger.deployments(&rest, cells![&self.stack_id, time]).await?.pop())
+    }
+
     /// A good rollback stands for the deployment that it went back to, and that one may do so in turn.
     async fn release_of(&self, mut deployment: DeploymentRow) -> Result<i64> {
         while let Some(earlier) =
@@ -67,8 +74,7 @@ impl History<'_> {
                 )));
             }
             Some(Point::Time(time)) => {
-                let found = self.last(&format!("{GOOD} AND d.finished_at <= $2"), Some(time.into())).await?;
-                return found.ok_or_else(|| {
+                return self.last_good_by(time).await?.ok_or_else(|| {
                     Error::refused(format!("stack {stack} had no good deployment by {time}"))
                 });
             }

@@ -84,6 +84,7 @@ async fn versions(tx: &mut Tx, condition: &str, parameters: Vec<Cell>) -> Result
             since: row.get("valid_from")?,
         })
     };
+    tx.prefer_indexes().await?;
     tx.fetch(&select, parameters).await?.into_iter().map(tracked).collect()
 }
 

@@ -107,6 +107,15 @@ impl Tx {
         self.connection.script(sql).await
     }
 
+    /// Has the rest of the transaction find rows by index. Postgres guesses a stack's current rows from
+    /// those of all stacks, and on a high guess would read its whole history instead.
+    pub async fn prefer_indexes(&mut self) -> Result<()> {
+        if !self.is_postgres() {
+            return Ok(());
+        }
+        self.script("SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off").await
+    }
+
     /// `sql` is always the program's own text; users' text goes in `parameters`. Postgres statements
     /// are unnamed, so that they work behind a transaction pooler.
     pub async fn fetch(&mut self, sql: &str, parameters: Vec<Cell>) -> Result<Vec<SqlRow>> {
