@@ -72,11 +72,15 @@ impl From<sqlx::Error> for LedgerError {
 impl LedgerError {
     fn from_sqlite(extended_code: u32, message: String) -> Self {
         const BUSY: u32 = 5;
+        const READ_ONLY: u32 = 8;
         const IO_ERROR: u32 = 10;
         const CORRUPT: u32 = 11;
         const NOT_A_DATABASE: u32 = 26;
         match extended_code & 0xff {
             BUSY => Self::Locked(message),
+            READ_ONLY => Self::Database(format!(
+                "{message}; SQLite must be able to write in the file's folder, and for a change to the file too"
+            )),
             IO_ERROR => Self::Database(format!("{message}; its disk may be full, over a quota or failing")),
             CORRUPT | NOT_A_DATABASE => {
                 Self::Database(format!("{message}; if this is the right file, restore it from a backup"))

@@ -118,3 +118,28 @@ fn a_holder_paused_for_its_whole_lease_retries_no_call() {
     lock.wait().unwrap();
     assert_eq!(requests(), made);
 }
+
+#[test]
+fn postgres_frees_the_lease_of_a_holder_paused_inside_a_commit() {
+    let space = &Space::postgres();
+    let sessions =
+        |condition: &str| format!("FROM pg_stat_activity WHERE datname = current_database() AND {condition}");
+    let wait_for = |condition| {
+        wait_until(condition, || !space.rows(&format!("SELECT 1 {}", sessions(condition))).is_empty())
+    };
+    let paused = deploy_until(space, &chain(), "CREATE B");
+    std::thread::scope(|scope| {
+        scope.spawn(|| space.sql("SELECT FROM leases FOR UPDATE; SELECT pg_sleep(170)"));
+        wait_for("wait_event = 'PgSleep'");
+        wait_for("wait_event_type = 'Lock'");
+        paused.signal(Signal::STOP);
+        space.rows(&format!("SELECT pg_terminate_backend(pid) {}", sessions("wait_event = 'PgSleep'")));
+    });
+    wait_for("state = 'idle in transaction'");
+    space.run("show app").exits(0);
+    space.release();
+    space.run("resume app --yes --wait 170").exits(0);
+    paused.signal(Signal::CONT);
+    paused.wait().exits(1).says("another process has taken over");
+    assert_chain_is_whole(space);
+}

@@ -304,3 +304,15 @@ fn bad_numbers_and_times_are_refused() {
     space.run("rollback other --yes").exits(2).says("there is no stack other");
     assert_eq!(space.statuses().len(), 2);
 }
+
+#[test]
+fn an_undo_makes_again_what_was_deleted_first() {
+    let space = &Space::sqlite();
+    space.deploy(things(&["Db Zone=a", "App Zone=a Uses=Db"]), "").exits(0);
+    space.script("CREATE-App", "fail");
+    space.deploy(things(&["Db Zone=a", "App Zone=b Uses=Db"]), "--delete-before-replace App").exits(1);
+    assert_eq!(space.effects()[2..], ["DELETE App", "CREATE App"]);
+    assert_eq!(space.json("show app")["resources"]["App"]["properties"]["Zone"], "a");
+    assert_eq!(space.statuses(), ["succeeded", "rolled_back"]);
+    space.assert_ledger_matches_cloud();
+}
