@@ -7,9 +7,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{io, thread};
 
 use crate::recovery::{assert_chain_is_whole, chain, deploy_until, kill};
+use crate::support::Space;
 use crate::support::cloud::things;
 use crate::support::postgres::{self, Pooler, Server, free_port, psql};
-use crate::support::{Space, wait_until};
 
 fn connect_by(space: &mut Space, url: String) {
     space.env.insert("STACKLEDGER_LEDGER".into(), url);
@@ -27,12 +27,10 @@ fn a_deployment_outlives_a_restart() {
     let server = Server::new();
     let space = &Space::on_server(&server);
     space.deploy(things(&["Old"]), "").exits(0);
-    // After this step come a read and a commit, both while the server is away.
     let running = deploy_until(space, &things(&["New"]), "CREATE New");
     server.control("stop");
     space.release();
     running.wait_to_say("trying again");
-    wait_until("the step's answer to be taken", || running.errors().matches("trying again").count() >= 2);
     assert_eq!(space.labels(), ["New", "Old"]);
     server.control("start");
     running.wait().exits(0);

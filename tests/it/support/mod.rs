@@ -77,13 +77,9 @@ impl Running {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
-    /// Its standard error so far.
-    pub fn errors(&self) -> String {
-        fs::read_to_string(&self.output[1]).unwrap()
-    }
-
+    /// Waits for these words on its standard error.
     pub fn wait_to_say(&self, words: &str) {
-        wait_until(words, || self.errors().contains(words));
+        wait_until(words, || fs::read_to_string(&self.output[1]).unwrap().contains(words));
     }
 
     /// The code is -1 if a signal ended it.
