@@ -18,6 +18,8 @@ mod run;
 mod schedule;
 mod session;
 mod settle;
+#[cfg(test)]
+mod simulation;
 mod templates;
 
 use std::fs;

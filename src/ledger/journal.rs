@@ -4,9 +4,8 @@
 //! committed: by the time its own intent is durable, the result is too.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
-use tokio::sync::{Notify, watch};
+use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 
 use super::{Batch, Committed, EventRow, LedgerError, Result, Store, Tip};
@@ -14,8 +13,6 @@ use crate::ambient::Ambient;
 use crate::seal::Keyring;
 use crate::state::{Envelope, Event, Intent, State};
 use crate::value::Value;
-
-const HEARTBEAT: Duration = Duration::from_secs(1);
 
 /// Told of the events of each commit, once they are durable.
 pub type Observer = Arc<dyn Fn(&[(EventRow, Event)]) + Send + Sync>;
@@ -39,7 +36,9 @@ struct Shared {
     store: Box<dyn Store>,
     draft: Mutex<Draft>,
     work_waiting: Notify,
-    standing: watch::Sender<Durable>,
+    durable: Mutex<Durable>,
+    /// Wakes waiters in a fixed order, which a watch channel does not, so that a simulation can be repeated.
+    advanced: Notify,
 }
 
 struct Draft {
@@ -62,10 +61,17 @@ impl Journal {
     /// `state` and `tip` must have been read while `store` held the lease.
     pub fn new(store: Box<dyn Store>, state: State, tip: Tip, author: Author) -> Self {
         let opened_at = tip.seq;
-        let standing = watch::Sender::new(Durable { seq: tip.seq, ..Durable::default() });
+        let durable = Mutex::new(Durable { seq: tip.seq, ..Durable::default() });
         let draft =
             Mutex::new(Draft { state, tip, batch: Batch::default(), events: Vec::new(), closing: false });
-        let shared = Arc::new(Shared { author, store, draft, work_waiting: Notify::new(), standing });
+        let shared = Arc::new(Shared {
+            author,
+            store,
+            draft,
+            work_waiting: Notify::new(),
+            durable,
+            advanced: Notify::new(),
+        });
         Self { committer: tokio::spawn(commit_until_closed(shared.clone())), shared, opened_at }
     }
 
@@ -76,16 +82,16 @@ impl Journal {
 
     /// Fails once an append has, or the lease is lost.
     pub fn check(&self) -> Result<()> {
-        self.shared.standing.borrow().failure.clone().map_or(Ok(()), Err)
+        self.shared.durable().failure.clone().map_or(Ok(()), Err)
     }
 
     /// Whether this journal has committed anything.
     pub fn has_begun(&self) -> bool {
-        self.shared.standing.borrow().seq > self.opened_at
+        self.shared.durable().seq > self.opened_at
     }
 
     pub fn cancelled_by(&self) -> Option<String> {
-        self.shared.standing.borrow().cancelled_by.clone()
+        self.shared.durable().cancelled_by.clone()
     }
 
     /// Stores a blob with the next event.
@@ -107,9 +113,14 @@ impl Journal {
     /// Waits until everything recorded so far is durable.
     pub async fn flush(&self) -> Result<()> {
         let seq = self.shared.draft().tip.seq;
-        let mut standing = self.shared.standing.subscribe();
-        let _ = standing.wait_for(|durable| durable.seq >= seq || durable.failure.is_some()).await;
-        self.check()
+        loop {
+            let advanced = self.shared.advanced.notified();
+            self.check()?;
+            if self.shared.durable().seq >= seq {
+                return Ok(());
+            }
+            advanced.await;
+        }
     }
 
     /// Records an intent and waits for its commit.
@@ -149,8 +160,17 @@ impl Shared {
         self.draft.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    fn durable(&self) -> MutexGuard<'_, Durable> {
+        self.durable.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn advance(&self, change: impl FnOnce(&mut Durable)) {
+        change(&mut self.durable());
+        self.advanced.notify_waiters();
+    }
+
     fn fail(&self, error: LedgerError) {
-        self.standing.send_modify(|durable| _ = durable.failure.get_or_insert(error));
+        self.advance(|durable| _ = durable.failure.get_or_insert(error));
     }
 
     fn append(&self, deployment: Option<i64>, event: Event) -> Result<()> {
@@ -182,7 +202,14 @@ impl Shared {
 
 async fn commit_until_closed(shared: Arc<Shared>) {
     loop {
-        let woken = tokio::time::timeout(HEARTBEAT, shared.work_waiting.notified()).await.is_ok();
+        let work = shared.work_waiting.notified();
+        let woken = match shared.store.heartbeat() {
+            Some(interval) => tokio::time::timeout(interval, work).await.is_ok(),
+            None => {
+                work.await;
+                true
+            }
+        };
         // Every step that can run now adds its events first.
         tokio::task::yield_now().await;
         let (batch, events, seq, closing) = {
@@ -198,9 +225,7 @@ async fn commit_until_closed(shared: Arc<Shared>) {
             match shared.store.commit(&batch).await {
                 Ok(cancelled_by) => {
                     (shared.author.observer)(&batch.events.into_iter().zip(events).collect::<Vec<_>>());
-                    shared
-                        .standing
-                        .send_modify(|durable| (durable.seq, durable.cancelled_by) = (seq, cancelled_by));
+                    shared.advance(|durable| (durable.seq, durable.cancelled_by) = (seq, cancelled_by));
                 }
                 Err(error) => return shared.fail(error),
             }

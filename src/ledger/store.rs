@@ -22,6 +22,11 @@ pub trait Store: Send + Sync {
     async fn commit(&self, batch: &Batch) -> Result<Option<String>>;
 
     async fn release(&self) -> Result<()>;
+
+    /// How long the writer may go without a commit. None if its lease cannot run out.
+    fn heartbeat(&self) -> Option<Duration> {
+        Some(Duration::from_secs(1))
+    }
 }
 
 pub struct LeasedStore {

@@ -1,0 +1,184 @@
+//! `SIM_SEEDS` and `SIM_EXHAUSTIVE_SEEDS` lengthen the runs, and `SIM_FIRST_SEED` says where they start.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::*;
+
+const MISHAPS: [Mishap; 4] =
+    [Mishap::DiesBeforeCommit, Mishap::DiesAfterCommit, Mishap::AppendFails, Mishap::AppendLandsUnheard];
+
+struct Run {
+    verdict: Verdict,
+    events: usize,
+    struck: bool,
+    trace: String,
+    seen: BTreeSet<String>,
+}
+
+fn simulate(
+    seed: u64,
+    cut: Option<(usize, Mishap)>,
+    life: impl AsyncFnOnce(&mut Simulation) -> Verdict,
+) -> Run {
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    runtime.block_on(async {
+        let mut simulation = Simulation::new(seed, cut).await;
+        let verdict = life(&mut simulation).await;
+        simulation.ledger.close().await;
+        let (trace, sabotage) = (
+            simulation
+                .cloud
+                .world()
+                .trace
+                .join("\n")
+                .replace(&simulation.ledger.location().to_string(), "memory"),
+            &simulation.sabotage,
+        );
+        Run {
+            verdict,
+            events: sabotage.events.load(Relaxed),
+            struck: sabotage.struck.load(Relaxed) > 0,
+            trace,
+            seen: simulation.seen,
+        }
+    })
+}
+
+#[track_caller]
+fn passing(
+    seed: u64,
+    cut: Option<(usize, Mishap)>,
+    life: impl AsyncFnOnce(&mut Simulation) -> Verdict,
+) -> Run {
+    let run = simulate(seed, cut, life);
+    if let Err(why) = &run.verdict {
+        panic!("{}\nseed {seed}, cut {cut:?}: {why}", run.trace);
+    }
+    run
+}
+
+fn seeds(variable: &str, quick: u64) -> Range<u64> {
+    let number = |name: &str| std::env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
+    let first = number("SIM_FIRST_SEED").unwrap_or(0);
+    first..first + number(variable).unwrap_or(quick)
+}
+
+#[test]
+fn one_cut_in_each_run_loses_nothing() {
+    let (seeds, mut seen) = (seeds("SIM_SEEDS", 100), BTreeSet::new());
+    for seed in seeds.clone() {
+        let mut chance = StdRng::seed_from_u64(seed);
+        let (mut at, mishap) = (chance.random_range(0..120), MISHAPS[chance.random_range(0..MISHAPS.len())]);
+        // A run that ends before its cut is run again with one that it reaches.
+        loop {
+            let run = passing(seed, Some((at, mishap)), Simulation::live_through_faults);
+            seen.extend(run.seen);
+            if run.struck {
+                break;
+            }
+            at %= run.events;
+        }
+    }
+    let rare = [
+        "rolled_back",
+        "failed",
+        "cleanup_failed",
+        "in doubt",
+        "resumed in Forward",
+        "resumed in Undo",
+        "resumed in Cleanup",
+        "restored",
+        "partial",
+        "retained",
+        "moved",
+    ];
+    assert!(
+        seeds.count() < 100 || rare.iter().all(|branch| seen.contains(*branch)),
+        "only these were seen: {seen:?}"
+    );
+}
+
+#[test]
+fn a_cut_at_every_event_loses_nothing() {
+    for seed in seeds("SIM_EXHAUSTIVE_SEEDS", 1) {
+        let events = passing(seed, None, Simulation::live_through_faults).events;
+        for at in 0..events {
+            let mishap = MISHAPS[(at + seed as usize) % MISHAPS.len()];
+            assert!(passing(seed, Some((at, mishap)), Simulation::live_through_faults).struck);
+        }
+    }
+}
+
+#[test]
+fn a_seed_reproduces_its_run() {
+    for seed in 0..5 {
+        let [first, second] = [(); 2].map(|()| {
+            passing(seed, Some((30, Mishap::DiesAfterCommit)), Simulation::live_through_faults).trace
+        });
+        assert_eq!(first, second);
+    }
+}
+
+#[test]
+fn a_store_that_drops_an_acknowledged_intent_is_caught() {
+    for seed in 0..5 {
+        let verdict =
+            simulate(seed, Some((0, Mishap::DropsAnIntent)), Simulation::live_through_faults).verdict;
+        assert!(
+            verdict.as_ref().is_err_and(|why| why.starts_with("the ledger has")),
+            "seed {seed}: {verdict:?}"
+        );
+    }
+}
+
+/// `aim_for` holds the world to each template, as worked out from that template alone.
+#[test]
+fn deploying_a_and_then_b_ends_like_deploying_b_and_a_replay_equals_the_projections() {
+    for seed in seeds("SIM_SEEDS", 30) {
+        passing(seed, None, async |simulation| {
+            let mut sketch = Sketch::default();
+            for _ in 0..3 {
+                let moves = sketch.change(&mut simulation.chance, false);
+                let status = simulation.deploy(&sketch, moves, OnFailure::Stop).await?;
+                ensure(status == Some(Status::Succeeded), || format!("it ended as {status:?}"))?;
+                simulation.check_replay().await?;
+            }
+            let seq = simulation.state().await.seq;
+            simulation.deploy(&sketch, BTreeMap::new(), OnFailure::Stop).await?;
+            ensure(simulation.state().await.seq == seq, || "the same template appended events".into())?;
+            ensure(simulation.cloud.world().out_of_order == 0, || "a call came out of order".into())
+        });
+    }
+}
+
+/// Latencies and the concurrency differ with the seed, and with them the order of the steps.
+#[test]
+fn every_order_of_steps_respects_every_edge() {
+    for seed in seeds("SIM_SEEDS", 30) {
+        passing(seed, None, async |simulation| {
+            let mut sketch = Sketch::default();
+            (0..3).for_each(|_| _ = sketch.change(&mut simulation.chance, false));
+            simulation.deploy(&sketch, BTreeMap::new(), OnFailure::Stop).await?;
+            simulation.destroy().await?;
+            let id = simulation.state().await.head.site.stack_id.to_string();
+            let log = simulation.ledger.events_after(&id, 0).await.unwrap();
+            let span = |deployment: i64, address: &str| {
+                let own = log.iter().filter(|row| {
+                    row.deployment == Some(deployment) && row.logical_id.as_deref() == Some(address)
+                });
+                let seqs: Vec<i64> = own.map(|row| row.seq).collect();
+                (seqs[0], seqs[seqs.len() - 1])
+            };
+            for (at, item) in sketch.items.iter().enumerate() {
+                for need in sketch.needs(at) {
+                    let in_order = span(1, need).1 < span(1, &item.address).0
+                        && span(2, &item.address).1 < span(2, need).0;
+                    ensure(in_order, || format!("{} and {need} overlap", item.address))?;
+                }
+            }
+            Ok(())
+        });
+    }
+}
