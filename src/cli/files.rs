@@ -5,8 +5,9 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::terminal;
 use crate::engine::{Error, Result};
-use crate::template::{Document, MAX_FILE_BYTES, SourceFile};
+use crate::template::{Document, MAX_FILE_BYTES, ParameterValues, SourceFile, parse_parameter_file};
 
 pub fn read_text(path: &Path) -> Result<Arc<SourceFile>> {
     let mut bytes = Vec::new();
@@ -18,4 +19,10 @@ pub fn read_text(path: &Path) -> Result<Arc<SourceFile>> {
 
 pub fn read_template(path: &Path) -> Result<Arc<Document>> {
     Ok(Arc::new(Document::parse(read_text(path)?)?))
+}
+
+pub fn read_parameters(path: &Path) -> Result<ParameterValues> {
+    let (values, warnings) = parse_parameter_file(&read_text(path)?)?;
+    terminal::note(&warnings.render());
+    Ok(values)
 }

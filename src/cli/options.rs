@@ -5,10 +5,9 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 
-use super::files::read_text;
+use super::files::read_parameters;
 use crate::engine::{Error, Request, Result, Wish};
 use crate::state::{PlanOptions, Target};
-use crate::template::parse_parameter_file;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub enum Format {
@@ -74,7 +73,7 @@ impl InputFlags {
     pub fn parameters(&self) -> Result<BTreeMap<String, Option<String>>> {
         let mut parameters = BTreeMap::new();
         for path in &self.parameters {
-            parameters.extend(parse_parameter_file(&read_text(path)?)?);
+            parameters.extend(read_parameters(path)?);
         }
         parameters.extend(
             pairs("-p", "KEY=VALUE", &self.parameter)?.into_iter().map(|(key, value)| (key, Some(value))),

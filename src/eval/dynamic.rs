@@ -33,7 +33,14 @@ impl Evaluator<'_> {
             }
         };
         let (secure, subject) = (lookup.is_secure(), lookup.to_string());
-        let answer = match self.read(Source::Lookup(lookup), span) {
+        let faults_before = self.faults.len();
+        let answer = self.read(Source::Lookup(lookup), span);
+        for fault in &mut self.faults[faults_before..] {
+            fault
+                .help
+                .get_or_insert_with(|| "if this template creates it, name that resource in DependsOn".into());
+        }
+        let answer = match answer {
             Value::List(items) => {
                 let comma = Value::text(",");
                 self.concatenate(

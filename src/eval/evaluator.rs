@@ -210,7 +210,16 @@ impl<'a> Evaluator<'a> {
 
     pub fn require_scalar(&mut self, value: Value, span: Span, what: &str) -> Value {
         let value = self.opened(value, span);
-        if spelling(&value).is_some() { value } else { self.fault(span, format!("{what} must be a string")) }
+        let help = match value.plain() {
+            _ if spelling(&value).is_some() => return value,
+            Value::List(_) => Some("this is a list; Fn::Join or Fn::Select makes a string of it"),
+            Value::Map(pairs) if pairs.values().all(|value| *value == Value::Null) => {
+                Some("put text that ends with `:` in quotes")
+            }
+            _ => None,
+        };
+        let fault = Diagnostic::error(span, format!("{what} must be a string"));
+        self.report(fault.with_optional_help(help.map(str::to_owned)))
     }
 
     /// A list or an unknown value.

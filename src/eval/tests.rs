@@ -3,10 +3,12 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
+use super::evaluator::Evaluated;
 use super::*;
 use crate::lookup::Lookup;
+use crate::seal::Keyring;
 use crate::template::{Diagnostic, Document, Report, SourceFile};
-use crate::value::Value;
+use crate::value::{Value, from_stored};
 
 const HEAD: &str = "
 Transform: AWS::LanguageExtensions
@@ -38,6 +40,10 @@ impl Scope for World {
             Source::Resource(name) | Source::Parameter(name) => Value::Unknown(format!("${{{name}}}")),
             Source::Attribute { resource, name, .. } => Value::Unknown(format!("${{{resource}.{name}}}")),
             Source::Lookup(Lookup::Secret { id, .. }) => Value::Text(format!(r#"{{"id":"{id}"}}"#)),
+            Source::Lookup(Lookup::ValueOf { id, attribute, .. }) => Value::Text(format!("{attribute}-{id}")),
+            Source::Lookup(Lookup::AllOf { attribute, .. }) => {
+                Value::List(vec![Value::text(attribute.as_deref().unwrap_or("id"))])
+            }
             Source::Lookup(lookup) => Value::Text(lookup.to_string()),
         })
     }
@@ -113,6 +119,8 @@ fn each_fault_is_reported_once() {
         ("!FindInMap [Sizes, !Ref Password, Disk]", "no key `****`"),
         ("!Cidr [10.0.0.0/24, 3, 7]", "2 that fit"),
         ("!If [Nevr, a, b]", "`Never`"),
+        ("!Join [x, [arn:aws:s3:::, b]]", "ends with `:`"),
+        ("!Sub '${Zones}'", "Fn::Join or Fn::Select"),
         ("!Jion []", "Fn::Join"),
         ("!Transform {Name: Macro}", "`Macro`"),
         ("'{{resolve:vault:x}}'", "malformed"),
@@ -175,6 +183,108 @@ fn feeds_are_data_and_not_names() {
     let feeds = bound.feeds(&bound.template.resources["Item"].properties[0].value, &["*".into()]);
     assert_eq!(feeds.literals.iter().map(|span| &text[span.range()]).collect::<Vec<_>>(), ["1.10", "9"]);
     assert_eq!(feeds.parameters, [("Password".into(), true)]);
+}
+
+#[test]
+fn rules_compare_members_and_look_objects_up() {
+    let cases = [
+        ("!EachMemberEquals [[a, a], a]", true),
+        ("!EachMemberEquals [[a, b], a]", false),
+        ("!Equals [!ValueOf [Vpc, Tags.Team], Tags.Team-v]", true),
+        ("!EachMemberIn [!ValueOf [Subnets, VpcId], [VpcId-a, VpcId-b]]", true),
+        ("!EachMemberEquals [!ValueOf [Subnets, VpcId], VpcId-a]", false),
+        ("!EachMemberEquals [!ValueOfAll ['AWS::EC2::Subnet::Id', VpcId], VpcId]", true),
+        ("!Contains [!RefAll 'AWS::EC2::VPC::Id', id]", true),
+        ("!Contains [!RefAll 'AWS::EC2::VPC::Id', !Ref Vpc]", false),
+    ];
+    for (test, holds) in cases {
+        let (_, faults) = bound(&format!(
+            "Parameters:
+  Vpc: {{Type: 'AWS::EC2::VPC::Id', Default: v}}
+  Subnets: {{Type: 'List<AWS::EC2::Subnet::Id>', Default: 'a,b'}}
+Resources: {{R: {{Type: T}}}}
+Rules: {{Check: {{Assertions: [{{Assert: {test}, AssertDescription: why}}]}}}}"
+        ));
+        let messages: String = faults.iter().map(|fault| fault.message.as_str()).collect();
+        assert_eq!(messages, if holds { "" } else { "rule `Check` is broken: why" }, "{test}");
+    }
+}
+
+#[test]
+fn metadata_may_name_its_own_resource() {
+    let (bound, faults) = bound(&format!(
+        "{HEAD}x\n    Metadata: [!Ref Item, !GetAtt Item.Arn, !Ref AWS::Other, '{{{{resolve:ssm:a}}}}', !Ref Vpc]"
+    ));
+    let metadata = bound.template.resources["Item"].metadata.as_ref().unwrap();
+    let result = bound.evaluate_metadata("Item", metadata, &World);
+    assert_eq!([faults, result.faults].concat(), []);
+    let stable = ["${Item}", "${Item.Arn}", "${AWS::Other}", "{{resolve:ssm:a}}"].map(Value::text);
+    assert_eq!(result.value.unwrap().as_list().unwrap()[..4], stable);
+    let sources: Vec<_> = result.reads.into_iter().map(|read| read.source).collect();
+    assert_eq!(sources, [Source::Resource("Vpc".into())]);
+}
+
+#[test]
+fn properties_may_be_an_if() {
+    for (condition, wanted) in [("Always", "A=1 B=2"), ("Never", "B=3 C=4")] {
+        let (bound, faults) = bound(&format!(
+            "{HEAD}x\n  R: {{Type: T, Properties: !If [{condition}, {{A: 1, B: 2}}, {{B: 3, C: 4}}]}}"
+        ));
+        let set = bound.template.resources["R"].properties.iter().filter_map(|entry| {
+            Some(format!("{}={}", entry.key, bound.evaluate(&entry.value, &World).value?))
+        });
+        assert_eq!((set.collect::<Vec<_>>().join(" ").as_str(), faults), (wanted, vec![]));
+    }
+}
+
+#[test]
+fn an_unopened_secret_passes_through_and_is_never_computed_with() {
+    let secret = Value::text("hunter2").concealed();
+    Keyring::fixed(1).seal(&secret).unwrap();
+    let unopened: Value = from_stored(&serde_json::to_string(&secret).unwrap()).unwrap();
+    let arguments = Arguments { given: [("Password".into(), unopened)].into(), ..Arguments::default() };
+    for (expr, refused) in
+        [("!Ref Password", false), ("!Sub 'a${Password}'", true), ("!Base64 {Ref: Password}", true)]
+    {
+        let file = SourceFile::decode("t", format!("{HEAD}{expr}").as_bytes()).unwrap();
+        let (bound, _) = bind(&Document::parse(file).unwrap(), &arguments, &World);
+        let result = bound.evaluate(&bound.template.resources["Item"].properties[0].value, &World);
+        assert_eq!(
+            result.faults.iter().any(|fault| fault.message.contains("sealed with key")),
+            refused,
+            "{expr}"
+        );
+        assert!(refused || result.value.unwrap().missing_key().is_some());
+    }
+}
+
+#[test]
+fn resources_are_counted_against_their_limit() {
+    let resources: Vec<_> = (0..=100_000).map(|n| format!(r#""R{n}":0"#)).collect();
+    let (_, faults) = bound(&format!(r#"{{"Resources":{{{}}}}}"#, resources.join(",")));
+    assert!(faults.len() == 1 && faults[0].message.contains("limit of 100000"), "{faults:?}");
+}
+
+#[test]
+fn loops_are_held_to_their_limits() {
+    let nested = |levels, collection: &str| {
+        let wrap = |body, n| format!("{{Fn::ForEach::L{n}: [X{n}, {collection}, {body}]}}");
+        (0..levels).fold("{'R${X0}': {Type: T}}".to_owned(), wrap)
+    };
+    let only_fault = |text: String| {
+        let faults = bound(&text).1;
+        assert_eq!(faults.len(), 1, "{faults:?}");
+        faults[0].message.clone()
+    };
+    for collection in ["[a, b, c]", "!Ref Zones", "!Split [., a.b.c]"] {
+        assert!(only_fault(format!("{HEAD}{}", nested(45, collection))).contains("limit of 5000000 values"));
+    }
+    let resources = format!("Transform: AWS::LanguageExtensions\nResources: {}", nested(11, "[a, b, c]"));
+    assert!(only_fault(resources).contains("limit of 100000 members"));
+    // No forecast sees this one, since it is the items that are long.
+    let (item, uses) = ("x".repeat(64_000), "!Ref X,".repeat(5001));
+    let long = format!("{HEAD}{{Fn::ForEach::L: [X, [{item}], {{K: [{uses}]}}]}}");
+    assert!(only_fault(long).contains("limit of 5000000 values"));
 }
 
 proptest! {

@@ -25,7 +25,8 @@ impl Document {
             Ok((root, findings)) => Ok(Self { file, root, findings }),
             Err(fault) => {
                 let hidden = likely_defaults(&file.text);
-                Err(Report { hidden, ..Report::new(file, vec![fault.into_diagnostic()]) })
+                let faults = vec![fault.into_diagnostic(&file.text)];
+                Err(Report { hidden, ..Report::new(file, faults) })
             }
         }
     }

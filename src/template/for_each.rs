@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::reader::Lowering;
+use super::sections::MAX_MEMBERS;
 use super::tree::weight;
 use super::{Diagnostic, Node, NodeKind, Pair, Span};
 
@@ -11,13 +12,19 @@ const MAX_EXPANDED_VALUES: usize = 5_000_000;
 const LOOP_PREFIX: &str = "Fn::ForEach";
 
 /// The identifiers of the enclosing loops with their current items, outermost first.
-type Bindings = Vec<(String, String)>;
+type Bindings = Vec<(String, Arc<str>)>;
 
 /// What a string is for, which decides whether identifiers in it are replaced.
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
     Data,
     Name,
+}
+
+/// What one pair of a map expands to.
+struct Size {
+    keys: usize,
+    values: usize,
 }
 
 /// Unwinds an expansion that has passed the limit.
@@ -28,10 +35,82 @@ impl Lowering<'_, '_> {
         if !has_loop(section) {
             return section.clone();
         }
-        self.expand(section, Role::Data, &mut Vec::new()).unwrap_or_else(|OverLimit| {
+        let within = self.forecast(section);
+        within.and_then(|()| self.expand(section, Role::Data, &mut Vec::new())).unwrap_or_else(|OverLimit| {
             self.reader.incomplete = true;
             Node { span: section.span, kind: NodeKind::Null }
         })
+    }
+
+    /// Refuses, without building anything, what is certain to pass a limit.
+    fn forecast(&mut self, section: &Node) -> Result<(), OverLimit> {
+        let mut members = 0_usize;
+        let mut values = self.reader.expanded_values;
+        for pair in section.as_map().unwrap_or_default() {
+            let least = self.least_size(pair, &mut Vec::new());
+            (members, values) = (members.saturating_add(least.keys), values.saturating_add(least.values));
+            if values > MAX_EXPANDED_VALUES {
+                return self.charge(MAX_EXPANDED_VALUES + 1, pair.key_span);
+            }
+            self.count_members(members, pair.key_span)?;
+        }
+        Ok(())
+    }
+
+    fn count_members(&mut self, members: usize, span: Span) -> Result<(), OverLimit> {
+        if members <= MAX_MEMBERS {
+            return Ok(());
+        }
+        self.reader.fault(span, format!("Fn::ForEach takes a map past the limit of {MAX_MEMBERS} members"));
+        Err(OverLimit)
+    }
+
+    fn least_size<'n>(&mut self, pair: &'n Pair, identifiers: &mut Vec<&'n str>) -> Size {
+        let Some((identifier, collection, body)) = loop_parts(pair) else {
+            return Size { keys: 1, values: self.least_values(&pair.value, identifiers) };
+        };
+        let turns = self.least_turns(collection, identifiers);
+        identifiers.push(identifier);
+        let turn = body.iter().fold(Size { keys: 0, values: 1 }, |sum, pair| {
+            let size = self.least_size(pair, identifiers);
+            Size { keys: sum.keys.saturating_add(size.keys), values: sum.values.saturating_add(size.values) }
+        });
+        identifiers.pop();
+        Size { keys: turn.keys.saturating_mul(turns), values: turn.values.saturating_mul(turns) }
+    }
+
+    fn least_values<'n>(&mut self, node: &'n Node, identifiers: &mut Vec<&'n str>) -> usize {
+        let own = if identifiers.is_empty() { 0 } else { node.scalar().map_or(1, weight) };
+        match &node.kind {
+            NodeKind::List(items) => {
+                items.iter().map(|item| self.least_values(item, identifiers)).fold(own, usize::saturating_add)
+            }
+            // It may turn into one item.
+            NodeKind::Map(_) if node.get("Ref").is_some() => own,
+            NodeKind::Map(pairs) => pairs
+                .iter()
+                .map(|pair| self.least_size(pair, identifiers).values)
+                .fold(own, usize::saturating_add),
+            _ => own,
+        }
+    }
+
+    /// A collection that an outer loop's item decides may be empty, unless it is written as a list.
+    fn least_turns(&mut self, collection: &Node, identifiers: &[&str]) -> usize {
+        let mut varies = false;
+        collection.each_leaf(&mut |leaf| {
+            let mut words = leaf.scalar().unwrap_or_default().split(['{', '}']);
+            varies |= words.any(|word| identifiers.contains(&word));
+        });
+        if varies {
+            let is_certain = |item: &&Node| item.scalar().is_some() || item.get("Fn::Sub").is_some();
+            return collection.as_list().unwrap_or_default().iter().filter(is_certain).count();
+        }
+        // The expansion reports any fault in it.
+        let faults = self.reader.faults.len();
+        let items = self.items(collection);
+        self.reader.faults.truncate(faults);
+        items.map_or(0, |items| items.len())
     }
 
     fn charge(&mut self, values: usize, span: Span) -> Result<(), OverLimit> {
@@ -61,7 +140,7 @@ impl Lowering<'_, '_> {
             NodeKind::Map(pairs) => match referenced_item(pairs, bindings) {
                 Some(item) => {
                     self.charge(weight(item), node.span)?;
-                    NodeKind::Text(item.into())
+                    NodeKind::Text(item.clone())
                 }
                 None => {
                     let mut expanded = Vec::with_capacity(pairs.len());
@@ -136,16 +215,16 @@ impl Lowering<'_, '_> {
             bindings.push((identifier.to_owned(), item));
             self.expand_pairs(body, bindings, out)?;
             bindings.pop();
+            self.count_members(out.len(), pair.key_span)?;
         }
         Ok(())
     }
 
-    fn items(&mut self, collection: &Node) -> Option<Vec<String>> {
+    fn items(&mut self, collection: &Node) -> Option<Vec<Arc<str>>> {
         const WHAT: &str = "the collection of Fn::ForEach";
         let value = self.constant(collection, WHAT)?;
-        let items = value
-            .as_list()
-            .and_then(|items| items.iter().map(|item| item.scalar().map(str::to_owned)).collect());
+        let items =
+            value.as_list().and_then(|items| items.iter().map(|item| item.scalar().map(Arc::from)).collect());
         if items.is_none() {
             self.reader.fault(collection.span, format!("{WHAT} must be a list of strings"));
         }
@@ -213,12 +292,12 @@ fn loop_parts(pair: &Pair) -> Option<(&str, &Node, &[Pair])> {
     Some((identifier.scalar()?, collection, body.as_map()?))
 }
 
-fn item_of<'b>(name: &str, bindings: &'b Bindings) -> Option<&'b str> {
-    bindings.iter().rev().find(|(identifier, _)| identifier == name).map(|(_, item)| item.as_str())
+fn item_of<'b>(name: &str, bindings: &'b Bindings) -> Option<&'b Arc<str>> {
+    bindings.iter().rev().find(|(identifier, _)| identifier == name).map(|(_, item)| item)
 }
 
 /// The item, if the map is a Ref to a loop's identifier.
-fn referenced_item<'b>(pairs: &[Pair], bindings: &'b Bindings) -> Option<&'b str> {
+fn referenced_item<'b>(pairs: &[Pair], bindings: &'b Bindings) -> Option<&'b Arc<str>> {
     match pairs {
         [pair] if &*pair.key == "Ref" => item_of(pair.value.scalar()?, bindings),
         _ => None,

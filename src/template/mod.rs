@@ -23,7 +23,7 @@ pub use document::Document;
 pub use expr::{Branches, Entry, Expr, ExprKind, Sub, SubPart};
 pub use model::{Assertion, Condition, Output, Resource, Rule, Template};
 pub use parameter::{ItemType, Parameter};
-pub use parameter_file::parse_parameter_file;
+pub use parameter_file::{ParameterValues, parse_parameter_file};
 pub use reader::Reader;
 pub use source::{MAX_FILE_BYTES, SourceFile, Span};
 pub use tree::{Node, NodeKind, Pair, parse_tree};

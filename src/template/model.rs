@@ -59,10 +59,8 @@ pub struct Resource {
 
 #[derive(Clone, Debug)]
 pub struct Output {
-    pub span: Span,
     pub condition: Option<String>,
     pub condition_span: Span,
     pub value: Expr,
     pub export_name: Option<Expr>,
-    pub description: Option<String>,
 }

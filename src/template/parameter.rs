@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::{Diagnostic, Node, Pair, Reader, Span, did_you_mean};
+use super::{Diagnostic, Node, NodeKind, Pair, Reader, Span, did_you_mean};
 
 const AWS_TYPES: &[&str] = &[
     "AWS::EC2::AvailabilityZone::Name",
@@ -26,7 +26,6 @@ pub struct Parameter {
     pub default: Option<(String, Span)>,
     /// The scalars of Default and AllowedValues.
     pub default_spans: Vec<Span>,
-    pub description: Option<String>,
     pub constraints: Constraints,
 }
 
@@ -124,6 +123,7 @@ impl Reader<'_> {
         {
             self.fault(flag.span, "NoEcho must be true or false");
         }
+        self.description(about);
         let constraints = Constraints {
             allowed_values: allowed.and_then(|node| self.allowed_values(node)),
             allowed_pattern: pattern.and_then(|node| Some((self.text(node, "AllowedPattern")?, node.span))),
@@ -137,11 +137,24 @@ impl Reader<'_> {
             span: pair.key_span,
             parameter_type: self.parameter_type(pair, kind).unwrap_or_default(),
             no_echo: is_no_echo(&pair.value),
-            default: default.and_then(|node| Some((self.text(node, "Default")?, node.span))),
+            default: default.and_then(|node| Some((self.default(node)?, node.span))),
             default_spans: value_spans(&pair.value),
-            description: about.and_then(|node| self.text(node, "Description")),
             constraints,
         }
+    }
+
+    /// A list is refused and still read, so that the parameter does not seem to lack a value as well.
+    fn default(&mut self, node: &Node) -> Option<String> {
+        if let Some(text) = node.scalar() {
+            return Some(text.to_owned());
+        }
+        let help = match node.kind {
+            NodeKind::List(_) => "write a list as one string with commas, such as \"a,b\"",
+            NodeKind::Null => "write \"\" for an empty string",
+            _ => "a function cannot be used here; choose the value with a condition where it is used",
+        };
+        self.faults.push(Diagnostic::error(node.span, "Default must be a string").with_help(help));
+        Some(node.as_list()?.iter().filter_map(Node::scalar).collect::<Vec<_>>().join(","))
     }
 
     fn parameter_type(&mut self, pair: &Pair, node: Option<&Node>) -> Option<ParameterType> {
@@ -153,7 +166,10 @@ impl Reader<'_> {
         let parsed = ParameterType::parse(&name);
         if parsed.is_none() {
             let common = ["String", "Number", "List<Number>", "CommaDelimitedList"];
-            let help = did_you_mean(&name, common.iter().chain(AWS_TYPES))
+            let plain =
+                common.iter().chain(AWS_TYPES).flat_map(|item| [item.to_string(), format!("List<{item}>")]);
+            let all = plain.flat_map(|kind| [format!("AWS::SSM::Parameter::Value<{kind}>"), kind]);
+            let help = did_you_mean(&name, all.filter(|kind| ParameterType::parse(kind).is_some()))
                 .unwrap_or_else(|| format!("the common types are {}", common.join(", ")));
             self.faults.push(
                 Diagnostic::error(node.span, format!("unknown parameter type `{name}`")).with_help(help),

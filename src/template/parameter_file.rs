@@ -3,27 +3,30 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::{Diagnostic, Node, NodeKind, Pair, Report, SourceFile, Span, parse_tree};
+use super::tree::parse_tree_with_warnings;
+use super::{Diagnostic, Node, NodeKind, Pair, Report, Severity, SourceFile, Span};
 
 /// Names with their values, in the file's order. `None` asks for the previous value.
-pub fn parse_parameter_file(file: &Arc<SourceFile>) -> Result<Vec<(String, Option<String>)>, Report> {
+pub type ParameterValues = Vec<(String, Option<String>)>;
+
+/// The values, and a report of any warnings.
+pub fn parse_parameter_file(file: &Arc<SourceFile>) -> Result<(ParameterValues, Report), Report> {
     // Any value may be a secret, so errors give a position and no excerpt.
     let without_excerpts = |report| Report { hidden: vec![Span::new(0, file.text.len())], ..report };
     let mut found = Found::default();
     if content_lines(&file.text).next().is_some_and(|(_, line)| assignment(line).is_some()) {
-        content_lines(&file.text).for_each(|(span, line)| found.assignment(span, line));
+        content_lines(&file.text).for_each(|(span, line)| found.line(span, line));
     } else {
-        found.tree(&parse_tree(file).map_err(without_excerpts)?);
+        let (root, warnings) = parse_tree_with_warnings(file).map_err(without_excerpts)?;
+        found.faults = warnings;
+        found.tree(&root);
     }
-    if found.faults.is_empty() {
-        Ok(found.values)
-    } else {
-        Err(without_excerpts(Report::new(file.clone(), found.faults)))
-    }
+    let report = without_excerpts(Report::new(file.clone(), found.faults));
+    if report.has_errors() { Err(report) } else { Ok((found.values, report)) }
 }
 
 fn content_lines(text: &str) -> impl Iterator<Item = (Span, &str)> {
-    let lines = text.split_inclusive('\n').scan(0, |start, line| {
+    let lines = text.split_inclusive(['\n', '\r']).scan(0, |start, line| {
         let span = Span::new(*start, *start + line.len());
         *start += line.len();
         Some((span, line.trim()))
@@ -31,16 +34,23 @@ fn content_lines(text: &str) -> impl Iterator<Item = (Span, &str)> {
     lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
 }
 
+/// What is inside a pair of quotes that only a comment follows.
+fn unquoted(value: &str) -> Option<&str> {
+    let quote = value.chars().next().filter(|first| matches!(first, '"' | '\''))?;
+    let (inside, after) = value[1..].split_once(quote)?;
+    (after.is_empty() || after.trim_start().starts_with('#')).then_some(inside)
+}
+
 fn assignment(text: &str) -> Option<(&str, &str)> {
     let (name, value) = text.split_once('=')?;
-    let (trimmed, spaced) = (name.trim(), name.ends_with(' '));
+    let (trimmed, spaced) = (name.trim(), name.ends_with([' ', '\t']));
     let is_name = !trimmed.is_empty() && trimmed.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     is_name.then_some((trimmed, if spaced { value.trim_start() } else { value }))
 }
 
 #[derive(Default)]
 struct Found {
-    values: Vec<(String, Option<String>)>,
+    values: ParameterValues,
     places: HashMap<String, Span>,
     faults: Vec<Diagnostic>,
 }
@@ -73,15 +83,37 @@ impl Found {
         }
     }
 
+    fn line(&mut self, span: Span, line: &str) {
+        let Some((name, value)) = assignment(line) else { return self.fault(span, "expected Key=Value") };
+        match unquoted(value.trim_start()) {
+            None if value.contains(" #") || value.contains("\t#") => {
+                let fault = Diagnostic::error(
+                    span,
+                    format!("a `#` after `{name}` may be a comment or part of its value"),
+                );
+                self.faults
+                    .push(fault.with_help("put the value in quotes, or the comment on a line of its own"));
+            }
+            inside => self.add(span, name, Some(inside.unwrap_or(value).to_owned())),
+        }
+    }
+
     fn tree(&mut self, root: &Node) {
         let is_wrapped = |inner: &&Node| match inner.as_list() {
             Some(items) => items.iter().all(|item| item.scalar().is_none_or(|text| text.contains('='))),
             None => inner.as_map().is_some(),
         };
         let wrapped = root.get("Parameters").filter(is_wrapped);
+        let beside = wrapped.and(root.as_map()).unwrap_or_default().iter();
+        self.faults.extend(beside.filter(|pair| &*pair.key != "Parameters").map(|pair| {
+            Diagnostic::warning(pair.key_span, format!("`{}` is not read from a parameter file", pair.key))
+        }));
         let values = wrapped.unwrap_or(root);
         match &values.kind {
-            NodeKind::Null => {}
+            NodeKind::Null => {
+                let empty = Diagnostic::general("the file gives no parameters");
+                self.faults.push(Diagnostic { severity: Severity::Warning, ..empty });
+            }
             NodeKind::Map(pairs) => {
                 pairs.iter().for_each(|Pair { key, key_span, value }| self.add_node(*key_span, key, value));
             }

@@ -67,6 +67,10 @@ impl<'a> Reader<'a> {
         node.scalar().map(str::to_owned)
     }
 
+    pub(super) fn description(&mut self, node: Option<&Node>) -> Option<String> {
+        self.text(node.filter(|node| !node.is_null())?, "Description")
+    }
+
     /// The values of the keys that a map may have. Any other key is a fault.
     pub(super) fn fields<'n, const N: usize>(
         &mut self,
@@ -79,8 +83,11 @@ impl<'a> Reader<'a> {
             if let Some(at) = keys.iter().position(|key| **key == *pair.key) {
                 values[at] = Some(&pair.value);
             } else if !self.refuse_macro(pair) {
-                let help =
-                    did_you_mean(&pair.key, keys).unwrap_or_else(|| format!("expected {}", keys.join(", ")));
+                let help = if pair.key.starts_with('\u{a0}') {
+                    "this line is indented with no-break spaces; use plain ones".to_owned()
+                } else {
+                    did_you_mean(&pair.key, keys).unwrap_or_else(|| format!("expected {}", keys.join(", ")))
+                };
                 let fault = Diagnostic::error(pair.key_span, format!("unknown key `{}` in {what}", pair.key));
                 self.faults.push(fault.with_help(help));
             }

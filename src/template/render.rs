@@ -137,7 +137,8 @@ struct Lines<'a> {
 
 impl<'a> Lines<'a> {
     fn new(text: &'a str) -> Self {
-        let later = text.match_indices('\n').map(|(at, _)| at as u32 + 1);
+        let later = text.match_indices(['\n', '\r']).filter(|(at, _)| !text[*at..].starts_with("\r\n"));
+        let later = later.map(|(at, _)| at as u32 + 1);
         Self { text, starts: std::iter::once(0).chain(later).collect(), counted: (0, 1) }
     }
 

@@ -10,7 +10,7 @@ use super::{
     Resource, Rule, Span,
 };
 
-const MAX_RESOURCES: usize = 100_000;
+pub(super) const MAX_MEMBERS: usize = 100_000;
 
 /// The sections of a template, not read yet: the later ones need the values of the earlier.
 #[derive(Default)]
@@ -59,8 +59,7 @@ impl Reader<'_> {
                 Diagnostic::general("the template needs a Resources section with at least one resource");
             self.faults.push(Diagnostic { span: resources.map(|section| section.span), ..fault });
         }
-        let description =
-            about.filter(|node| !node.is_null()).and_then(|node| self.text(node, "Description"));
+        let description = self.description(about);
         Sections { description, parameters, mappings, conditions, rules, resources, outputs }
     }
 
@@ -167,8 +166,8 @@ impl Reader<'_> {
         let mut lowering = Lowering { reader: self, evaluate };
         let section = lowering.expand_loops(section);
         let pairs = lowering.reader.pairs(&section, name);
-        if let Some(excess) = pairs.get(MAX_RESOURCES) {
-            let message = format!("{name} has {} members, past the limit of {MAX_RESOURCES}", pairs.len());
+        if let Some(excess) = pairs.get(MAX_MEMBERS) {
+            let message = format!("{name} has {} members, past the limit of {MAX_MEMBERS}", pairs.len());
             self.fault(excess.key_span, message);
             self.incomplete = true;
             return IndexMap::new();
@@ -306,6 +305,7 @@ impl Lowering<'_, '_> {
         self.reader.check_logical_id(pair, "output");
         let keys = ["Value", "Export", "Condition", "Description"];
         let [value, export, condition, about] = self.reader.fields(&pair.value, "an output", keys);
+        self.reader.description(about);
         let export_name = export.and_then(|export| {
             let [name] = self.reader.fields(export, "Export", ["Name"]);
             if name.is_none_or(Node::is_null) {
@@ -318,12 +318,10 @@ impl Lowering<'_, '_> {
             return None;
         };
         Some(Output {
-            span: pair.key_span,
             condition: self.condition_name(condition),
             condition_span: condition.map_or(pair.key_span, |node| node.span),
             value: self.expr(value),
             export_name,
-            description: about.and_then(|node| self.reader.text(node, "Description")),
         })
     }
 }

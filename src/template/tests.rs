@@ -82,6 +82,10 @@ fn secrets_stay_out_of_excerpts_and_copies() {
     assert_eq!(report.to_json()[0]["column"], 42);
 }
 
+fn parameters(text: &str) -> ParameterValues {
+    parse_parameter_file(&file(text)).unwrap().0
+}
+
 #[test]
 fn parameter_files_in_every_form() {
     let forms = [
@@ -90,15 +94,53 @@ fn parameter_files_in_every_form() {
         r#"[{"ParameterKey": "Env", "ParameterValue": "a=b"}]"#,
         r#"["Env=a=b"]"#,
         "Env: a=b",
+        "# note\rEnv\t=\ta=b\r",
+        "Env=\"a=b\"",
+        "Env='a=b' # note",
         "# note\r\nEnv=a=b\r\n",
     ];
     for form in forms {
-        assert_eq!(parse_parameter_file(&file(form)).unwrap(), [("Env".into(), Some("a=b".into()))]);
+        assert_eq!(parameters(form), [("Env".into(), Some("a=b".into()))]);
     }
-    let previous = parse_parameter_file(&file("- {ParameterKey: A, UsePreviousValue: true}"));
-    assert_eq!(previous.unwrap(), [("A".into(), None)]);
-    assert_eq!(parse_parameter_file(&file("A: [x, 1.10]")).unwrap()[0].1.as_deref(), Some("x,1.10"));
-    for bad in ["A=hunter2\nA=hunter2", "A=1\nhunter2", "{\"A\": \"hunter2"] {
+    let previous = parameters("- {ParameterKey: A, UsePreviousValue: true}");
+    assert_eq!(previous, [("A".into(), None)]);
+    assert_eq!(parameters("A: [x, 1.10]")[0].1.as_deref(), Some("x,1.10"));
+    for bad in ["A=hunter2\nA=hunter2", "A=1\nhunter2", "A=hunter2 # note", "{\"A\": \"hunter2"] {
         assert!(!parse_parameter_file(&file(bad)).unwrap_err().to_string().contains("hunter2"));
     }
+}
+
+#[test]
+fn quotes_and_hashes_inside_a_line_are_kept() {
+    for (line, wanted) in
+        [("A=a#b", "a#b"), ("A='a #b'", "a #b"), (r#"A="a","b""#, r#""a","b""#), ("A=\"", "\"")]
+    {
+        assert_eq!(parameters(line)[0].1.as_deref(), Some(wanted));
+    }
+}
+
+#[test]
+fn common_slips_get_advice() {
+    let slips = [
+        ("a: !Base64 !Sub x", "Fn::Base64: !Sub"),
+        ("Resource: *", "in quotes"),
+        ("{\n // note\n \"a\": 1}", "JSON has no comments"),
+        ("// note\n{}", "JSON has no comments"),
+        ("```yaml\na: 1\n```", "Markdown"),
+        ("a: 1\nb:\u{a0}2\nc: 3", "no-break space"),
+        ("a\0:\0", "UTF-16"),
+        ("a: 1\rb: 2\ra: 3", "t.yaml:3:1"),
+    ];
+    for (text, advice) in slips {
+        assert!(refusal(text).contains(advice), "{}", refusal(text));
+    }
+    assert_eq!(tree("a: [ - , [x - , '- ,']]"), json!({"a": ["-", ["x -", "- ,"]]}));
+}
+
+#[test]
+fn a_file_may_be_as_large_as_the_limit_and_no_larger() {
+    let bytes = vec![0; MAX_FILE_BYTES + 1];
+    let message = SourceFile::decode("big", &bytes).unwrap_err().to_string();
+    assert!(message.contains("limit of 128 MiB") && message.contains("big"), "{message}");
+    assert_eq!(SourceFile::decode("big", &bytes[1..]).unwrap().text.len(), MAX_FILE_BYTES);
 }

@@ -135,17 +135,48 @@ impl Unreadable {
         Self::Limit(span, format!("the nesting is deeper than the limit of {MAX_DEPTH} levels"))
     }
 
-    pub fn into_diagnostic(self) -> Diagnostic {
+    pub fn into_diagnostic(self, text: &str) -> Diagnostic {
         match self {
-            Self::Syntax(span, message) | Self::Limit(span, message) => Diagnostic::error(span, message),
+            Self::Syntax(span, message) => {
+                let help = text.get(span.range().start..).and_then(usual_cause);
+                let fault = Diagnostic::error(span, message).with_optional_help(help.map(str::to_owned));
+                match text.find('\u{a0}').filter(|at| *at < span.range().end) {
+                    Some(at) => fault
+                        .with_related(Span::new(at, at), "a no-break space, which does not count as a space"),
+                    None => fault,
+                }
+            }
+            Self::Limit(span, message) => Diagnostic::error(span, message),
             Self::BareDash(span) => Diagnostic::error(span, "invalid YAML: this dash needs quotes"),
         }
     }
 }
 
+fn opens_comment(rest: &str) -> bool {
+    rest.starts_with("//") || rest.starts_with("/*")
+}
+
+/// Advice for the slip that usually lies behind a syntax error at the start of `rest`.
+fn usual_cause(rest: &str) -> Option<&'static str> {
+    Some(match rest.chars().next()? {
+        '!' => "a value takes one short tag; write the outer function in full, as in `Fn::Base64: !Sub …`",
+        _ if rest.starts_with("```") => "remove the Markdown fence around the text",
+        '*' | '|' | '>' | '@' | '%' | '`' => "put text that starts with this character in quotes",
+        '\0' => "the file may be UTF-16 with no byte order mark; save it as UTF-8",
+        _ if opens_comment(rest) => "JSON has no comments; remove this one, or write the file in YAML",
+        _ => return None,
+    })
+}
+
 pub(super) fn read(text: &str) -> Result<(Node, Findings), Unreadable> {
+    if opens_comment(text.trim_start()) {
+        return json::parse(text);
+    }
     let Some(inside) = text.trim_start().strip_prefix(['{', '[']) else { return yaml::parse(text) };
     match json::parse(text) {
+        Err(Unreadable::Syntax(at, why)) if text.get(at.range().start..).is_some_and(opens_comment) => {
+            Err(Unreadable::Syntax(at, why))
+        }
         // YAML's flow style opens the same way.
         Err(as_json @ Unreadable::Syntax(..)) => yaml::parse(text).map_err(|as_yaml| match as_yaml {
             Unreadable::Syntax(..) if inside.trim_start().starts_with(['"', '{']) => as_json,
@@ -157,8 +188,13 @@ pub(super) fn read(text: &str) -> Result<(Node, Findings), Unreadable> {
 
 /// Reads any JSON or YAML file. An empty one is a null.
 pub fn parse_tree(file: &Arc<SourceFile>) -> Result<Node, Report> {
+    parse_tree_with_warnings(file).map(|(root, _)| root)
+}
+
+pub(super) fn parse_tree_with_warnings(file: &Arc<SourceFile>) -> Result<(Node, Vec<Diagnostic>), Report> {
+    let refuse = |faults| Report::new(file.clone(), faults);
     let (root, findings) =
-        read(&file.text).map_err(|fault| Report::new(file.clone(), vec![fault.into_diagnostic()]))?;
-    let errors: Vec<_> = findings.diagnostics.into_iter().filter(Diagnostic::is_error).collect();
-    if errors.is_empty() { Ok(root) } else { Err(Report::new(file.clone(), errors)) }
+        read(&file.text).map_err(|fault| refuse(vec![fault.into_diagnostic(&file.text)]))?;
+    let (errors, warnings): (Vec<_>, _) = findings.diagnostics.into_iter().partition(Diagnostic::is_error);
+    if errors.is_empty() { Ok((root, warnings)) } else { Err(refuse(errors)) }
 }

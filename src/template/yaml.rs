@@ -31,7 +31,7 @@ fn without_bare_dashes(text: &str) -> String {
         copy.push_str(&text[copy.len()..]);
         copy
     };
-    let before_delimiter = |at: &usize| text[at + 1..].starts_with([',', ']', '}']);
+    let before_delimiter = |at: &usize| text[at + 1..].trim_start_matches(' ').starts_with([',', ']', '}']);
     let likely: Vec<_> = text.match_indices('-').map(|(at, _)| at).filter(before_delimiter).collect();
     let trial = replaced(&likely);
     let mut alone = Vec::new();
@@ -99,7 +99,8 @@ impl<'a> Builder<'a> {
                 let at = offset(error.marker());
                 let span = Span::new(at, at + 1);
                 Err(match error.kind() {
-                    ErrorKind::PlainScalarStartsWithDashFlowIndicator => Unreadable::BareDash(span),
+                    ErrorKind::PlainScalarStartsWithDashFlowIndicator
+                    | ErrorKind::BlockEntryInFlowCollection => Unreadable::BareDash(span),
                     ErrorKind::RecursionLimitExceeded => Unreadable::too_deep(span),
                     _ => Unreadable::Syntax(span, format!("invalid YAML: {}", error.info())),
                 })

@@ -32,8 +32,12 @@ impl Show {
         let held = ledger.held_stacks().await?;
         let state = engine.state_at(&self.stack, self.at.as_ref()).await?;
         if self.template {
-            let no_template =
-                || Error::refused(format!("stack {} has no template at that point", self.stack));
+            let no_template = || {
+                Error::refused(format!(
+                    "stack {} has no template at that point; pick a deployment with --at",
+                    self.stack
+                ))
+            };
             let stored = &state.head.inputs.as_ref().ok_or_else(no_template)?.template;
             let text = ledger.blob(&stored.readable).await?;
             if self.format.is_json() {
