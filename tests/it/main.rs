@@ -3,4 +3,10 @@
 #[macro_use]
 mod support;
 
+mod cli;
 mod engine;
+mod ledger;
+mod parameters;
+mod planner;
+mod sandbox;
+mod templates;
