@@ -4,6 +4,7 @@
 mod support;
 
 mod cli;
+mod drift;
 mod engine;
 mod ledger;
 mod parameters;
