@@ -15,6 +15,9 @@ use crate::schema::{Catalog, Recreation, Schema};
 use crate::state::{Head, ObjectId, Objects, Policy, Record, Standing, Tracked};
 use crate::template::{Diagnostic, Resource, Span};
 
+/// Each is reported with its path, and one wrong edge can close thousands.
+const MOST_CYCLES: usize = 20;
+
 /// Names the provider that serves a type, or says why none does and what to do.
 pub type Providers<'a> = &'a dyn Fn(&Schema) -> Result<String, (String, String)>;
 
@@ -38,6 +41,7 @@ struct Walk<'a> {
     positions: HashMap<&'a str, usize>,
     deposed: HashMap<String, Vec<&'a Tracked>>,
     faults: Vec<Diagnostic>,
+    cycles: usize,
 }
 
 impl<'a> Comparison<'a> {
@@ -105,7 +109,9 @@ impl<'a> Comparison<'a> {
             let Some((address, waiting)) = path.last_mut() else { return };
             let address = *address;
             match waiting.pop() {
+                Some((need, _)) if on_path.contains(need) && walk.cycles == MOST_CYCLES => {}
                 Some((need, span)) if on_path.contains(need) => {
+                    walk.cycles += 1;
                     let cycle = path.iter().map(|(name, _)| *name).skip_while(|name| *name != need);
                     walk.faults.push(cycle_fault(cycle.chain([need]).collect(), span));
                 }

@@ -13,12 +13,15 @@ static FRAMES: &[u8] = include_bytes!("bundle/schemas.bin");
 static DICTIONARY: &[u8] = include_bytes!("bundle/dictionary.bin");
 
 const CUSTOM_RESOURCE: &str = "AWS::CloudFormation::CustomResource";
+/// A suggestion scans every name, so only the first unknown types get one.
+const MOST_SUGGESTIONS: usize = 50;
 
 /// Every known type. A bundled schema is unpacked when it is first asked for.
 #[derive(Default)]
 pub struct Catalog {
     registered: HashMap<String, Arc<Schema>>,
     unpacked: Mutex<HashMap<String, Option<Arc<Schema>>>>,
+    suggested: Mutex<HashMap<String, Option<String>>>,
 }
 
 impl Catalog {
@@ -45,7 +48,11 @@ impl Catalog {
     }
 
     pub fn suggest(&self, type_name: &str) -> Option<String> {
-        closest(type_name, self.each_name()).map(str::to_owned)
+        let mut suggested = self.suggested.lock().unwrap_or_else(PoisonError::into_inner);
+        if suggested.len() < MOST_SUGGESTIONS && !suggested.contains_key(type_name) {
+            suggested.insert(type_name.to_owned(), closest(type_name, self.each_name()).map(str::to_owned));
+        }
+        suggested.get(type_name)?.clone()
     }
 
     fn each_name(&self) -> impl Iterator<Item = &str> {

@@ -163,3 +163,10 @@ Outputs: {Name: {Value: !GetAtt Topic.TopicName, Export: {Name: !Join [-, [net, 
     space.run("deploy twin net.yaml --yes --target sandbox").exits(2).says("stack net exports it");
     space.run("deploy qa:app app.yaml --yes --target sandbox").exits(2).says("no export net-Name");
 }
+
+#[test]
+fn only_the_first_of_many_cycles_are_spelt_out() {
+    let link = |n| format!("  R{n}: {{Type: AWS::SNS::Topic, DependsOn: [R{}, R0]}}\n", (n + 1) % 100);
+    let ran = Space::sqlite().rehearse(format!("Resources:\n{}", (0..100).map(link).collect::<String>()), "");
+    assert_eq!(ran.exits(2).stderr.matches("in a cycle").count(), 20);
+}
