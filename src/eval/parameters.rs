@@ -216,7 +216,13 @@ fn from_java(pattern: &str) -> String {
     ];
     let (mut translated, mut rest) = (String::from(r"\A(?:"), pattern);
     while let Some((before, escaped)) = rest.split_once('\\') {
-        translated.push_str(before);
+        translated.push_str(&without_set_operators(before));
+        if let Some(quoted) = escaped.strip_prefix('Q') {
+            let (literal, after) = quoted.split_once(r"\E").unwrap_or((quoted, ""));
+            translated.push_str(&fancy_regex::escape(literal));
+            rest = after;
+            continue;
+        }
         let class = CLASSES.iter().find(|(java, _)| escaped.starts_with(java));
         let (taken, after) =
             escaped.split_at(class.map_or(escaped.ceil_char_boundary(1), |(java, _)| java.len()));
@@ -227,5 +233,10 @@ fn from_java(pattern: &str) -> String {
         }
         rest = after;
     }
-    translated + rest + r")\z"
+    translated + &without_set_operators(rest) + r")\z"
+}
+
+/// Inside a class, `--` and `~~` are plain characters in Java and operators here.
+fn without_set_operators(text: &str) -> String {
+    text.replace("[--", r"[\x2D-").replace("--", r"-\x2D").replace('~', r"\x7E")
 }

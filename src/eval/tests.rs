@@ -125,6 +125,7 @@ fn each_fault_is_reported_once() {
         ("!Transform {Name: Macro}", "`Macro`"),
         ("'{{resolve:vault:x}}'", "malformed"),
         ("{Fn::ForEach::L: [X, [a, a], {'${X}': 1}]}", "more than once"),
+        ("x\nOutputs: {O: {Value: [a]}}", "only a string"),
         ("x\nOutputs: {O: {Value: ~}}", "needs a Value"),
         ("x\nRules: {R: {Assertions: [{Assert: !Contains [[prod], !Ref Env]}]}}", "rule `R`"),
         ("x\nRules: {R: {Assertions: [{Assert: !EachMemberIn [!Ref Zones, [a, b]]}]}}", "rule `R`"),
@@ -144,6 +145,7 @@ fn constraints_hold() {
         ("String, MinLength: 2", "ab", "é"),
         ("String, MaxLength: 1", "é", "ab"),
         (r"String, AllowedPattern: '[\w-]+|\d'", "a-1", "a b"),
+        (r"String, AllowedPattern: '[+--a~~]+\Q.*\E'", "a,-~.*", "a,-~xx"),
         ("CommaDelimitedList, AllowedValues: [a, b]", "b, a", "a,c"),
     ];
     for (kind, good, bad) in cases {

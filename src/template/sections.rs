@@ -317,10 +317,20 @@ impl Lowering<'_, '_> {
             self.reader.fault(pair.key_span, format!("output `{}` needs a Value that is not null", pair.key));
             return None;
         };
+        let value = self.expr(value);
+        if let ExprKind::List(_)
+        | ExprKind::Map(_)
+        | ExprKind::Split(_)
+        | ExprKind::GetAzs(_)
+        | ExprKind::Cidr(_) = value.kind
+        {
+            let warning = Diagnostic::warning(value.span, "CloudFormation takes only a string as an output");
+            self.reader.faults.push(warning.with_help("Fn::Join makes a string of a list"));
+        }
         Some(Output {
             condition: self.condition_name(condition),
             condition_span: condition.map_or(pair.key_span, |node| node.span),
-            value: self.expr(value),
+            value,
             export_name,
         })
     }

@@ -140,7 +140,10 @@ impl Unreadable {
             Self::Syntax(span, message) => {
                 let help = text.get(span.range().start..).and_then(usual_cause);
                 let fault = Diagnostic::error(span, message).with_optional_help(help.map(str::to_owned));
-                match text.find('\u{a0}').filter(|at| *at < span.range().end) {
+                let on_or_above = |at: &usize| {
+                    text.get(span.range().start..*at).is_none_or(|between| !between.contains('\n'))
+                };
+                match text.find('\u{a0}').filter(on_or_above) {
                     Some(at) => fault
                         .with_related(Span::new(at, at), "a no-break space, which does not count as a space"),
                     None => fault,
