@@ -3,5 +3,11 @@
 #[macro_use]
 mod support;
 
+mod cli;
 mod drift;
 mod engine;
+mod ledger;
+mod parameters;
+mod planner;
+mod sandbox;
+mod templates;
