@@ -6,7 +6,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
-use tokio::sync::{Notify, watch};
+use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
@@ -16,7 +16,6 @@ use crate::seal::Keyring;
 use crate::state::{Envelope, Event, Intent, State};
 use crate::value::Value;
 
-const HEARTBEAT: Duration = Duration::from_secs(1);
 /// How long after its renewal a lease is taken on trust: well within its term.
 const TRUSTED_FOR: Duration = Duration::from_secs(5);
 
@@ -42,7 +41,9 @@ struct Shared {
     store: Box<dyn Store>,
     draft: Mutex<Draft>,
     work_waiting: Notify,
-    standing: watch::Sender<Durable>,
+    durable: Mutex<Durable>,
+    /// Wakes waiters in a fixed order, which a watch channel does not, so that a simulation can be repeated.
+    advanced: Notify,
 }
 
 struct Draft {
@@ -80,15 +81,18 @@ impl Journal {
     /// `state` and `tip` must have been read while `store` held the lease.
     pub fn new(store: Box<dyn Store>, state: State, tip: Tip, author: Author) -> Self {
         let opened_at = tip.seq;
-        let standing = watch::Sender::new(Durable {
-            seq: tip.seq,
-            renewed: Moment::now(),
-            failure: None,
-            cancelled_by: None,
-        });
+        let durable =
+            Mutex::new(Durable { seq: tip.seq, renewed: Moment::now(), failure: None, cancelled_by: None });
         let draft =
             Mutex::new(Draft { state, tip, batch: Batch::default(), events: Vec::new(), closing: false });
-        let shared = Arc::new(Shared { author, store, draft, work_waiting: Notify::new(), standing });
+        let shared = Arc::new(Shared {
+            author,
+            store,
+            draft,
+            work_waiting: Notify::new(),
+            durable,
+            advanced: Notify::new(),
+        });
         Self { committer: tokio::spawn(commit_until_closed(shared.clone())), shared, opened_at }
     }
 
@@ -99,27 +103,26 @@ impl Journal {
 
     /// Fails once an append has, or the lease is lost.
     pub fn check(&self) -> Result<()> {
-        self.shared.standing.borrow().failure.clone().map_or(Ok(()), Err)
+        self.shared.durable().failure.clone().map_or(Ok(()), Err)
     }
 
     /// As `check`, but after a pause or an outage, in which the lease may have passed to another process
     /// unnoticed, it first waits for a renewal.
     pub async fn confirm_lease(&self) -> Result<()> {
-        let (asked, mut standing) = (Instant::now(), self.shared.standing.subscribe());
-        if standing.borrow().renewed.age() > TRUSTED_FOR {
-            let _ =
-                standing.wait_for(|durable| durable.renewed.0 >= asked || durable.failure.is_some()).await;
+        let asked = Instant::now();
+        if self.shared.store.heartbeat().is_none() || self.shared.durable().renewed.age() <= TRUSTED_FOR {
+            return self.check();
         }
-        self.check()
+        self.wait_until(|durable| durable.renewed.0 >= asked).await
     }
 
     /// Whether this journal has committed anything.
     pub fn has_begun(&self) -> bool {
-        self.shared.standing.borrow().seq > self.opened_at
+        self.shared.durable().seq > self.opened_at
     }
 
     pub fn cancelled_by(&self) -> Option<String> {
-        self.shared.standing.borrow().cancelled_by.clone()
+        self.shared.durable().cancelled_by.clone()
     }
 
     /// Stores a blob with the next event.
@@ -141,9 +144,18 @@ impl Journal {
     /// Waits until everything recorded so far is durable.
     pub async fn flush(&self) -> Result<()> {
         let seq = self.shared.draft().tip.seq;
-        let mut standing = self.shared.standing.subscribe();
-        let _ = standing.wait_for(|durable| durable.seq >= seq || durable.failure.is_some()).await;
-        self.check()
+        self.wait_until(|durable| durable.seq >= seq).await
+    }
+
+    async fn wait_until(&self, holds: impl Fn(&Durable) -> bool) -> Result<()> {
+        loop {
+            let advanced = self.shared.advanced.notified();
+            self.check()?;
+            if holds(&self.shared.durable()) {
+                return Ok(());
+            }
+            advanced.await;
+        }
     }
 
     /// Records an intent and waits for its commit.
@@ -183,8 +195,17 @@ impl Shared {
         self.draft.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    fn durable(&self) -> MutexGuard<'_, Durable> {
+        self.durable.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn advance(&self, change: impl FnOnce(&mut Durable)) {
+        change(&mut self.durable());
+        self.advanced.notify_waiters();
+    }
+
     fn fail(&self, error: LedgerError) {
-        self.standing.send_modify(|durable| _ = durable.failure.get_or_insert(error));
+        self.advance(|durable| _ = durable.failure.get_or_insert(error));
     }
 
     fn append(&self, deployment: Option<i64>, event: Event) -> Result<()> {
@@ -216,7 +237,14 @@ impl Shared {
 
 async fn commit_until_closed(shared: Arc<Shared>) {
     loop {
-        let woken = tokio::time::timeout(HEARTBEAT, shared.work_waiting.notified()).await.is_ok();
+        let work = shared.work_waiting.notified();
+        let woken = match shared.store.heartbeat() {
+            Some(interval) => tokio::time::timeout(interval, work).await.is_ok(),
+            None => {
+                work.await;
+                true
+            }
+        };
         // Every step that can run now adds its events first.
         tokio::task::yield_now().await;
         let (batch, events, seq, closing) = {
@@ -233,7 +261,7 @@ async fn commit_until_closed(shared: Arc<Shared>) {
             match shared.store.commit(&batch).await {
                 Ok(cancelled_by) => {
                     (shared.author.observer)(&batch.events.into_iter().zip(events).collect::<Vec<_>>());
-                    shared.standing.send_modify(|durable| {
+                    shared.advance(|durable| {
                         (durable.seq, durable.renewed, durable.cancelled_by) = (seq, began, cancelled_by);
                     });
                 }

@@ -3,10 +3,16 @@
 #[macro_use]
 mod support;
 
+mod cli;
 mod drift;
 mod engine;
 mod leases;
+mod ledger;
 mod outages;
 mod outages_postgres;
+mod parameters;
+mod planner;
 mod recovery;
 mod rollback;
+mod sandbox;
+mod templates;
