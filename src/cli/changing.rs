@@ -8,7 +8,7 @@ use clap::{Args, ValueEnum};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::Exit;
-use super::options::FormatFlag;
+use super::options::{FormatFlag, JsonChoice};
 use super::progress::Progress;
 use super::render;
 use super::review::Prompt;
@@ -24,7 +24,7 @@ enum OnFailureName {
 }
 
 #[derive(Args)]
-pub struct ChangeFlags {
+pub struct ChangeFlags<F: JsonChoice = FormatFlag> {
     /// Do not ask; needed without a terminal
     #[arg(short, long)]
     yes: bool,
@@ -50,7 +50,7 @@ pub struct ChangeFlags {
     #[arg(long, value_name = "TEXT")]
     ticket: Option<String>,
     #[command(flatten)]
-    pub format: FormatFlag,
+    pub format: F,
 }
 
 /// A changing command under way.
@@ -60,7 +60,7 @@ pub struct Changing {
     progress: Arc<Progress>,
 }
 
-impl ChangeFlags {
+impl<F: JsonChoice> ChangeFlags<F> {
     fn overrides(&self, options: &PlanOptions) -> Vec<String> {
         let switches = [
             ("--allow-data-loss", self.allow_data_loss),
@@ -74,7 +74,7 @@ impl ChangeFlags {
 
     /// Connects the engine to the terminal and to signals.
     pub fn begin(&self, engine: &mut Engine, options: &PlanOptions) -> Changing {
-        let progress = Arc::new(Progress::new(self.format.is_json()));
+        let progress = Arc::new(Progress::new(self.format.wants_json()));
         let observer = progress.clone();
         engine.observer = Arc::new(move |events| observer.committed(events));
         listen_for_signals(engine.interrupt.clone(), progress.clone());
@@ -99,7 +99,7 @@ impl ChangeFlags {
             prompt: Prompt {
                 yes: self.yes,
                 allow_data_loss: self.allow_data_loss,
-                stdout_is_taken: self.format.is_json(),
+                stdout_is_taken: self.format.wants_json(),
                 interrupt: engine.interrupt.clone(),
             },
             progress,

@@ -46,7 +46,7 @@ enum Exit {
 fn exit_for(error: &Error) -> Exit {
     use LedgerError::{BadAddress, Busy, Copied, Newer, Seal, UnknownKind};
     match error {
-        Error::Ledger(Busy { .. }) => Exit::Busy,
+        Error::Ledger(Busy { .. }) | Error::Stale(_) => Exit::Busy,
         Error::Faults(_) | Error::Refused(_) => Exit::Refused,
         Error::Ledger(BadAddress(_) | Copied(_) | Newer { .. } | Seal(_) | UnknownKind { .. }) => {
             Exit::Refused

@@ -29,6 +29,17 @@ impl FormatFlag {
     }
 }
 
+/// A `--format` flag, whichever other formats it offers.
+pub trait JsonChoice: Args {
+    fn wants_json(&self) -> bool;
+}
+
+impl JsonChoice for FormatFlag {
+    fn wants_json(&self) -> bool {
+        self.is_json()
+    }
+}
+
 #[derive(Clone, Copy, ValueEnum)]
 pub enum TargetName {
     Live,
@@ -107,6 +118,9 @@ pub struct ShapeFlags {
     /// Rename a resource, keeping its object; repeatable
     #[arg(long = "move", value_name = "OLD=NEW")]
     moves: Vec<String>,
+    /// Make every rename that the plan suggests
+    #[arg(long)]
+    accept_moves: bool,
     /// Delete this resource's old object before creating its replacement; repeatable
     #[arg(long, value_name = "ID")]
     delete_before_replace: Vec<String>,
@@ -128,6 +142,7 @@ impl ShapeFlags {
     pub fn options(&self) -> Result<PlanOptions> {
         Ok(PlanOptions {
             moves: pairs("--move", "OLD=NEW", &self.moves)?,
+            accept_moves: self.accept_moves,
             delete_first: self.delete_before_replace.iter().cloned().collect(),
             exclude: self.exclude.iter().cloned().collect(),
             allow_unknown_properties: self.allow_unknown_properties,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Context, Engine, Error, Result, templates};
+use super::{Context, Engine, Error, Result, SavedPlan, templates};
 use crate::diff::{Answers, Question};
 use crate::ledger::Ledger;
 use crate::plan::{Goal, TemplateGoal};
@@ -33,6 +33,7 @@ pub enum Wish {
     /// With no point, to the last good deployment before the newest.
     Rollback(Option<Point>),
     Destroy,
+    Saved(Arc<SavedPlan>),
 }
 
 /// A point in a stack's history.
@@ -110,6 +111,10 @@ impl Engine {
     /// The state that a request starts from: the stack's own, or a new stack's.
     pub(super) async fn starting_state(&self, request: &Request, found: Option<State>) -> Result<State> {
         let stack = &request.stack;
+        let found = match &request.wish {
+            Wish::Saved(saved) => Some(saved.starting_state(found)?),
+            _ => found,
+        };
         let Some(state) = found else {
             if !matches!(request.wish, Wish::Deploy { .. }) {
                 return Err(self.unknown_stack(stack).await);
@@ -146,6 +151,7 @@ impl Engine {
             |operation, goal| Brief { operation, goal, answers: Answers::new(), options, restores: None };
         let mut brief = match &request.wish {
             Wish::Destroy => plain(Operation::Destroy, Goal::Records(Arc::default())),
+            Wish::Saved(saved) => saved.brief(context)?,
             Wish::Rollback(to) => self.rollback_brief(to.as_ref(), &request.options, state, context).await?,
             Wish::Deploy { document, tags } => {
                 let tags =

@@ -21,6 +21,9 @@ pub enum Error {
         "{cause}\nNo further call was made. Once the ledger is in order, run `stackledger resume {stack}`"
     )]
     Halted { stack: String, cause: LedgerError },
+    /// A saved plan no longer fits its stack. Nothing has changed.
+    #[error("{0}")]
+    Stale(String),
     #[error("{0}")]
     Failed(String),
 }

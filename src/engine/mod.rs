@@ -15,6 +15,7 @@ mod planning;
 mod recovery;
 mod rollback;
 mod run;
+mod saved;
 mod schedule;
 mod session;
 mod settle;
@@ -35,6 +36,7 @@ pub use error::{Error, Result};
 pub use keys::KeySource;
 pub use offline::plan_offline;
 pub use planning::Proposal;
+pub use saved::SavedPlan;
 
 use crate::ambient::Ambient;
 use crate::ledger::{Ledger, Location, Observer, Store};

@@ -7,7 +7,7 @@ use futures_util::{StreamExt, stream};
 
 use super::brief::Brief;
 use super::calls::read_retrying;
-use super::{Context, Engine, Error, Request, Result};
+use super::{Context, Engine, Error, Request, Result, Wish};
 use crate::diff::{Answers, Observed, Question};
 use crate::lookup::Lookup;
 use crate::plan::{Plan, Planner, Unplanned};
@@ -69,6 +69,9 @@ impl Engine {
             plan = self.plan_brief(brief, &state, context).await?;
         }
         plan.changes.note_observed(observed);
+        if let Wish::Saved(saved) = &request.wish {
+            saved.refuse_if_different(&plan)?;
+        }
         self.check_against_other_stacks(&plan, &state.head, context).await?;
         Ok(Proposal { operation, restores, plan, state })
     }

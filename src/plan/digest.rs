@@ -21,7 +21,10 @@ impl Plan {
         let mut text = json!([self.site.stack_id, template, parameters, self.summary()]).to_string();
         for change in self.changes.resources.iter().filter(|change| change.action != Action::Keep) {
             let properties = change.desired.as_ref().map(|desired| masked_map(&desired.properties));
-            let object = change.subject.as_ref().map(|subject| subject.object);
+            // An object that is taken over gets a fresh id in each plan.
+            let object = change.subject.as_ref().map(|subject| {
+                if change.imported { subject.physical_id.to_masked_json() } else { json!(subject.object) }
+            });
             text += &json!([change.address, object, properties, change.deletes_first, change.disposal])
                 .to_string();
         }

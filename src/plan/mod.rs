@@ -7,6 +7,7 @@ mod forward;
 mod guards;
 mod names;
 mod restraint;
+mod review;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -17,8 +18,8 @@ use petgraph::graph::{DiGraph, NodeIndex};
 pub use cleanup::cleanup;
 
 use crate::diff::{
-    Action, Answers, Blueprint, Changes, Comparison, Hold, Providers, Question, Settings, Snapshot, World,
-    apply_moves, sections,
+    Action, Answers, Blueprint, Changes, Comparison, Hold, Providers, Question, Schemas, Settings, Snapshot,
+    World, apply_moves, schemas_of, sections,
 };
 use crate::eval::Arguments;
 use crate::schema::Catalog;
@@ -75,6 +76,7 @@ pub struct Plan {
     pub aim: Aim,
     pub options: PlanOptions,
     pub changes: Changes,
+    pub schemas: Schemas,
     pub forward: Dag,
     /// None where the goal has no template.
     pub inputs: Option<Inputs>,
@@ -108,6 +110,9 @@ impl Planner<'_> {
             Goal::Template(goal) => self.compare_template(goal, &mut objects)?,
             Goal::Records(snapshot) => self.compare_records(snapshot),
         };
+        if self.options.accept_moves {
+            return self.accepting_renames(&plan, goal);
+        }
         let undoing = matches!(goal, Goal::Records(snapshot) if snapshot.is_undo());
         let mut refusals = guards::unknown_addresses(self.options, &plan.changes);
         if !self.options.imports.is_empty() {
@@ -134,6 +139,7 @@ impl Planner<'_> {
             base_seq: self.state.seq,
             aim,
             options: self.options.clone(),
+            schemas: schemas_of(&changes, self.catalog),
             changes,
             forward: Dag::new(),
             inputs: None,

@@ -5,3 +5,8 @@ mod support;
 
 mod drift;
 mod engine;
+mod review_calls;
+mod review_diff;
+mod review_merger;
+mod review_plan;
+mod review_saved;

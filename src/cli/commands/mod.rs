@@ -3,8 +3,10 @@
 mod cancel;
 mod deploy;
 mod destroy;
+mod diff;
 mod discard;
 mod drift;
+mod graph;
 mod history;
 mod import;
 mod init;
@@ -27,7 +29,9 @@ use crate::engine::{Engine, Result};
 #[derive(Subcommand)]
 pub enum Command {
     Validate(validate::Validate),
+    Diff(diff::Diff),
     Plan(plan::Plan),
+    Graph(graph::Graph),
     Deploy(deploy::Deploy),
     Destroy(destroy::Destroy),
     Rollback(rollback::Rollback),
@@ -49,6 +53,8 @@ impl Command {
     pub async fn run(self, engine: &mut Engine) -> Result<Exit> {
         match self {
             Self::Validate(command) => command.run(engine),
+            Self::Diff(command) => command.run(engine).await,
+            Self::Graph(command) => command.run(engine).await,
             Self::Plan(command) => command.run(engine).await,
             Self::Deploy(command) => command.run(engine).await,
             Self::Destroy(command) => command.run(engine).await,

@@ -2,11 +2,12 @@
 
 use clap::Args;
 
+use super::plan::{PlanFormat, PlanFormatFlags};
 use crate::cli::Exit;
 use crate::cli::changing::ChangeFlags;
 use crate::cli::options::{InputFlags, ShapeFlags};
 use crate::cli::time::parse_point;
-use crate::engine::{Engine, Point, Result, Wish};
+use crate::engine::{Engine, Error, Point, Result, Wish};
 
 /// Go back to an earlier deployment, from the ledger alone
 #[derive(Args)]
@@ -16,7 +17,7 @@ pub struct Rollback {
     /// A deployment's number, or a time [default: the last good deployment before the newest]
     #[arg(long, value_name = "N|TIME", value_parser = parse_point)]
     to: Option<Point>,
-    /// Only show what would change
+    /// Only show what would change, and what cannot come back
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
@@ -24,16 +25,19 @@ pub struct Rollback {
     #[command(flatten)]
     shape: ShapeFlags,
     #[command(flatten)]
-    change: ChangeFlags,
+    change: ChangeFlags<PlanFormatFlags>,
 }
 
 impl Rollback {
     pub async fn run(self, engine: &mut Engine) -> Result<Exit> {
         let request = self.inputs.request(&self.stack, Wish::Rollback(self.to), &self.shape)?;
-        if !self.dry_run {
-            return self.change.apply(engine, &request).await;
+        if self.dry_run {
+            self.change.format.print(&engine.plan(&request).await?);
+            return Ok(Exit::Done);
         }
-        super::plan::print(&engine.plan(&request).await?, self.change.format.is_json());
-        Ok(Exit::Done)
+        match self.change.format.format {
+            PlanFormat::Text | PlanFormat::Json => self.change.apply(engine, &request).await,
+            _ => Err(Error::refused("that format describes a plan, so it needs --dry-run")),
+        }
     }
 }

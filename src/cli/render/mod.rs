@@ -1,16 +1,23 @@
 //! Renderings that more than one command uses.
 
 mod drift;
+mod graph;
+mod lines;
 mod outcome;
 mod plan_json;
+mod plan_markdown;
 mod plan_text;
+mod plan_words;
 
 use serde_json::{Value as Json, json};
 
 pub use drift::{drift_json, drift_text};
+pub use graph::Graph;
 pub use outcome::{conclusion, discards, outputs, recovery};
-pub use plan_json::plan_json;
-pub use plan_text::plan_text;
+pub use plan_json::{change_set_json, plan_json, review_json};
+pub use plan_markdown::page_markdown;
+pub use plan_text::{page_text, plan_text};
+pub use plan_words::Page;
 
 use super::terminal;
 use crate::engine::Proposal;

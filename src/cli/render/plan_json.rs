@@ -1,10 +1,181 @@
-//! A plan for programs.
+//! A plan or a diff for programs. docs/reviewing.md lists the fields, which are only ever added to.
 
 use serde_json::{Value as Json, json};
 
+use crate::diff::{
+    AccessChange, AccessKind, Cause, Effect, Entry, Hold, METADATA, PropertyReview, Reason, RecordChange,
+    Review, Section, SectionChange, change_set,
+};
 use crate::engine::Proposal;
+use crate::state::Standing;
+use crate::value::Value;
+
+const FORMAT_VERSION: u32 = 1;
 
 pub fn plan_json(proposal: &Proposal) -> Json {
-    let site = &proposal.plan.site;
-    json!({"stack": site.stack, "target": site.target.name(), "has_changes": !proposal.changes_nothing(), "summary": proposal.plan.summary()})
+    let (plan, site) = (&proposal.plan, &proposal.plan.site);
+    let mut described = review_json(&plan.review(&proposal.state));
+    let own = [
+        ("stack", json!(site.stack)),
+        ("target", json!(site.target.name())),
+        ("account", json!(site.account)),
+        ("region", json!(site.region)),
+        ("operation", json!(proposal.operation)),
+        ("restores", json!(proposal.restores)),
+        ("base_deployment", json!(proposal.state.head.deployment.as_ref().map(|base| base.number))),
+        ("needs_recovery", json!(proposal.state.needs_recovery())),
+        ("has_changes", json!(!proposal.changes_nothing())),
+        ("digest", json!(plan.digest())),
+        ("summary", json!(plan.summary())),
+    ];
+    own.into_iter().for_each(|(key, value)| described[key] = value);
+    described
+}
+
+/// What `aws cloudformation describe-change-set` would print.
+pub fn change_set_json(proposal: &Proposal, with_values: bool) -> Json {
+    let plan = &proposal.plan;
+    let parameters = plan.inputs.iter().flat_map(|inputs| &inputs.parameters);
+    let tags = plan.inputs.iter().flat_map(|inputs| &inputs.tags);
+    json!({
+        "StackName": plan.site.short_name(),
+        "Status": "CREATE_COMPLETE",
+        "ExecutionStatus": "AVAILABLE",
+        "Parameters": parameters
+            .map(|(name, argument)| json!({"ParameterKey": name, "ParameterValue": argument.value.shown()}))
+            .collect::<Json>(),
+        "Tags": tags.map(|(key, value)| json!({"Key": key, "Value": value})).collect::<Json>(),
+        "Changes": change_set(&plan.changes, &plan.schemas, with_values),
+    })
+}
+
+pub fn review_json(review: &Review) -> Json {
+    let section = |section: Section| -> Json {
+        review.sections.iter().filter(|change| change.section == section).map(section_json).collect()
+    };
+    let access = |kind: AccessKind| -> Json {
+        review.access.iter().filter(|change| change.access.kind == kind).map(access_json).collect()
+    };
+    json!({
+        "format_version": FORMAT_VERSION,
+        "has_changes": !review.is_empty(),
+        "resources": review.entries.iter().map(entry_json).collect::<Json>(),
+        "parameters": section(Section::Parameter),
+        "mappings": section(Section::Mapping),
+        "conditions": section(Section::Condition),
+        "tags": section(Section::Tag),
+        "outputs": section(Section::Output),
+        "exports": section(Section::Export),
+        "security": {
+            "broadened": review.broadens_access(),
+            "statements": access(AccessKind::Statement),
+            "managed_policies": access(AccessKind::Attachment),
+            "security_group_rules": access(AccessKind::Rule),
+        },
+        "suggested_moves": review.renames.iter().map(|(from, to)| json!({"from": from, "to": to})).collect::<Json>(),
+        "dismissed": review.dismissed,
+    })
+}
+
+fn values_json(name: &str, before: Option<&Value>, after: Option<&Value>) -> Json {
+    json!({
+        "name": name,
+        "change": match (before, after) {
+            (None, Some(_)) => "added",
+            (Some(_), None) => "removed",
+            _ => "modified",
+        },
+        "before": before.map(Value::to_masked_json),
+        "after": after.map(Value::to_masked_json),
+        "unknown": after.is_some_and(Value::has_unknown),
+        "sensitive": before.into_iter().chain(after).any(Value::has_secret),
+    })
+}
+
+fn section_json(change: &SectionChange) -> Json {
+    values_json(&change.name, change.before.as_ref(), change.after.as_ref())
+}
+
+fn property_json(property: &PropertyReview) -> Json {
+    let mut described =
+        values_json(property.name.trim_start_matches(':'), property.before.as_ref(), property.after.as_ref());
+    described["certain"] = property.certain.into();
+    described["impact"] = json!(property.impact);
+    described["causes"] = property.reasons.iter().map(reason_json).collect();
+    described
+}
+
+fn reason_json(reason: &Reason) -> Json {
+    let (kind, name) = match reason {
+        Reason::Condition(name, _) => ("condition", Some(name)),
+        Reason::Mapping(name) => ("mapping", Some(name)),
+        Reason::Edited(address, _) | Reason::TypeChanged(address) => ("template", Some(address)),
+        Reason::Evaluated(Cause::Direct) => ("template", None),
+        Reason::Evaluated(Cause::Drift) => ("drift", None),
+        Reason::Evaluated(Cause::Parameter(name)) => ("parameter", Some(name)),
+        Reason::Evaluated(Cause::Lookup(what)) => ("lookup", Some(what)),
+        Reason::Evaluated(Cause::Resource { address, .. }) => ("resource", Some(address)),
+    };
+    json!({"kind": kind, "name": name, "text": reason.to_string()})
+}
+
+fn record_json(change: &RecordChange) -> Json {
+    let (name, before, after) = match change {
+        RecordChange::DeletionPolicy(old, new) => ("deletion_policy", json!(old), json!(new)),
+        RecordChange::ReplacePolicy(old, new) => ("update_replace_policy", json!(old), json!(new)),
+        RecordChange::Provider(old, new) => ("provider", json!(old), json!(new)),
+        RecordChange::Dependencies => ("dependencies", Json::Null, Json::Null),
+        RecordChange::Sensitivity => ("sensitivity", Json::Null, Json::Null),
+        RecordChange::Unsure => ("failed_update", Json::Null, Json::Null),
+        RecordChange::Standing => ("standing", Json::Null, Json::Null),
+    };
+    json!({"name": name, "before": before, "after": after})
+}
+
+fn entry_json(entry: &Entry) -> Json {
+    let (metadata, properties): (Vec<_>, Vec<_>) =
+        entry.properties.iter().partition(|it| it.name == METADATA);
+    json!({
+        "logical_id": entry.address,
+        "type": entry.resource_type,
+        "old_type": entry.old_type,
+        "physical_id": entry.physical_id.as_ref().filter(|id| !id.has_unknown()).map(Value::to_masked_json),
+        "action": entry.effect,
+        "impact": entry.impact(),
+        "moved_from": entry.moved_from,
+        "imported": entry.imported || entry.effect == Effect::Import,
+        "drift": entry.drift,
+        "because": entry.because.links.iter().map(reason_json).collect::<Json>(),
+        "because_skipped": entry.because.skipped,
+        "properties": properties.into_iter().map(property_json).collect::<Json>(),
+        "metadata": metadata.into_iter().map(property_json).next(),
+        "record_changes": entry.record_changes.iter().map(record_json).collect::<Json>(),
+        "standing": match entry.standing {
+            Standing::Live => "live",
+            Standing::Deposed(_) => "deposed",
+            Standing::Tainted => "tainted",
+        },
+        "disposal": entry.leaves_by(),
+        "data_loss": entry.loses_data(),
+        "starts_empty": entry.starts_empty,
+        "irreversible": entry.irreversible,
+        "taken_over_by": entry.taken_over_by,
+        "hold": entry.hold.map(|hold| match hold {
+            Hold::Excluded => "excluded",
+            Hold::InDoubt => "in_doubt",
+        }),
+        "remark": entry.remark,
+    })
+}
+
+fn access_json(change: &AccessChange) -> Json {
+    let mut described = json!({
+        "logical_id": change.address,
+        "change": if change.added { "added" } else { "removed" },
+        "broadens": change.broadens(),
+    });
+    for (column, cell) in change.access.kind.columns().iter().zip(&change.access.cells) {
+        described[*column] = json!(cell);
+    }
+    described
 }

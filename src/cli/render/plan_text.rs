@@ -1,56 +1,66 @@
-//! A plan for people.
+//! A plan or a diff for a terminal.
 
-use crate::cli::terminal::{ALARM, BOLD, CYAN, DIM, GREEN, RED, YELLOW, clean, paint, plural};
-use crate::diff::{Action, Likelihood};
+use anstyle::Style;
+
+use super::lines::Line;
+use super::plan_words::{Page, access_heading};
+use crate::cli::terminal::{self, ALARM, BOLD, CYAN, DIM, GREEN, RED, paint};
+use crate::diff::{AccessChange, AccessKind};
 use crate::engine::Proposal;
-use crate::value::Value;
 
 pub fn plan_text(proposal: &Proposal) -> String {
-    let (plan, site) = (&proposal.plan, &proposal.plan.site);
-    let mut lines = vec![paint(BOLD, &format!("Plan for {} ({})", site.stack, site.target.name()))];
-    let shown = |value: &Option<Value>| {
-        value.as_ref().map_or_else(|| "(none)".to_owned(), |value| clean(&value.shown()).into_owned())
-    };
-    for moved in &plan.changes.moves {
-        lines.push(paint(
-            CYAN,
-            &format!("  > {} from {}", moved.record.address, moved.moved_from.as_deref().unwrap_or_default()),
-        ));
+    page_text(&Page::of_plan(proposal))
+}
+
+pub fn page_text(page: &Page) -> String {
+    let mut out = vec![paint(BOLD, &page.title)];
+    out.extend(page.preface.iter().map(|sentence| paint(DIM, sentence)));
+    for (heading, lines) in page.parts() {
+        out.extend([String::new(), paint(BOLD, heading)]);
+        out.extend(lines.all.iter().map(painted));
     }
-    for change in plan.changes.resources.iter().filter(|change| change.action != Action::Keep) {
-        let (style, sign) = match change.action {
-            Action::Create => (GREEN, "+"),
-            Action::Replace | Action::Restore => (ALARM, "±"),
-            _ => (YELLOW, "~"),
-        };
-        lines.push(format!(
-            "  {}  {}",
-            paint(style, &format!("{sign} {}", change.address)),
-            paint(DIM, &change.resource_type)
-        ));
-        for property in
-            change.properties.iter().filter(|property| property.likelihood != Likelihood::Unchanged)
-        {
-            lines.push(format!(
-                "      {}: {} -> {}",
-                clean(&property.name),
-                shown(&property.before),
-                shown(&property.after)
-            ));
+    for kind in AccessKind::ALL {
+        let changes: Vec<_> = page.review.access.iter().filter(|change| change.access.kind == kind).collect();
+        if !changes.is_empty() {
+            out.extend([String::new(), paint(BOLD, access_heading(kind))]);
+            out.extend(access_table(kind, &changes));
         }
     }
-    for removal in &plan.changes.removals {
-        lines.push(format!(
-            "  {}  {}",
-            paint(RED, &format!("- {}", removal.record.address)),
-            paint(DIM, &removal.record.resource_type)
-        ));
+    let advice = page.advice();
+    out.extend((!advice.is_empty()).then(String::new));
+    out.extend(advice.iter().map(|sentence| paint(CYAN, sentence)));
+    out.push(String::new());
+    out.extend(page.alarms().iter().map(|alarm| paint(ALARM, &format!("! {alarm}"))));
+    out.push(paint(BOLD, &page.summary()));
+    out.join("\n")
+}
+
+fn painted(line: &Line) -> String {
+    let style = line.spans.first().map_or(Style::new(), |(style, _)| *style);
+    let spans: String = line.spans.iter().map(|(style, text)| paint(*style, text)).collect();
+    format!("{}{style}{}{style:#} {spans}", "  ".repeat(line.depth + 1), line.sign)
+}
+
+/// Each value of a cell has a line of its own, which keeps the table narrow.
+fn access_table(kind: AccessKind, changes: &[&AccessChange]) -> Vec<String> {
+    let (mut rows, mut styles) = (Vec::new(), Vec::new());
+    for change in changes {
+        let cells = &change.access.cells;
+        let sign = format!(
+            "{}{}",
+            if change.added { '+' } else { '-' },
+            if change.broadens() { " broadens" } else { "" }
+        );
+        for at in 0..cells.iter().map(Vec::len).max().unwrap_or_default() {
+            let values = cells.iter().map(|cell| cell.get(at).cloned().unwrap_or_default());
+            rows.push(
+                [if at == 0 { sign.clone() } else { String::new() }].into_iter().chain(values).collect(),
+            );
+            styles.push(if change.added { GREEN } else { RED });
+        }
     }
-    let counts: Vec<String> = plan
-        .summary()
-        .iter()
-        .map(|(action, all)| format!("{action}: {}", plural(all.len(), "resource")))
-        .collect();
-    lines.push(if proposal.changes_nothing() { "No changes.".to_owned() } else { counts.join(", ") });
-    lines.join("\n")
+    let header: Vec<String> = [""].iter().chain(kind.columns()).map(|name| name.to_uppercase()).collect();
+    let table = terminal::table(&header.iter().map(String::as_str).collect::<Vec<_>>(), rows);
+    let styles = [Style::new()].into_iter().chain(styles);
+    table.lines().zip(styles).map(|(line, style)| format!("  {style}{line}{style:#}")).collect()
 }

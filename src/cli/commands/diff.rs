@@ -1,0 +1,112 @@
+//! `diff`
+
+use std::path::{Path, PathBuf};
+
+use clap::{Args, ValueEnum};
+
+use crate::cli::files::{read_template, read_text};
+use crate::cli::options::InputFlags;
+use crate::cli::render::{self, Page};
+use crate::cli::time::parse_point;
+use crate::cli::{Exit, terminal};
+use crate::diff::{RealChangeSet, as_if_deployed, between_states, review_open_conditions};
+use crate::engine::{Engine, Error, Point, Result, plan_offline};
+use crate::schema::Catalog;
+use crate::state::{PlanOptions, State};
+use crate::template::Document;
+
+/// Compare two templates offline, or two points of a stack's history
+#[derive(Args)]
+#[command(after_help = "Examples:\n  stackledger diff old.yaml new.yaml -p Env=prod\n  \
+    stackledger diff old.yaml new.yaml --change-set answer.json\n  stackledger diff --stack web --from 7d")]
+pub struct Diff {
+    #[arg(required_unless_present = "stack")]
+    old: Option<PathBuf>,
+    #[arg(required_unless_present = "stack")]
+    new: Option<PathBuf>,
+    /// Correct the diff by what `aws cloudformation describe-change-set` printed
+    #[arg(long, value_name = "FILE")]
+    change_set: Option<PathBuf>,
+    /// Compare this stack with itself at another point
+    #[arg(long, requires = "from", conflicts_with_all = ["old", "new", "change_set", "InputFlags"])]
+    stack: Option<String>,
+    /// A deployment's number, or a time
+    #[arg(long, value_name = "N|TIME", value_parser = parse_point, conflicts_with = "old")]
+    from: Option<Point>,
+    /// [default: now]
+    #[arg(long, value_name = "N|TIME", value_parser = parse_point, conflicts_with = "old")]
+    to: Option<Point>,
+    /// Exit 3 if there are differences
+    #[arg(long)]
+    exit_code: bool,
+    #[command(flatten)]
+    inputs: InputFlags,
+    #[arg(long, value_enum, default_value = "text", ignore_case = true)]
+    format: DiffFormat,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum DiffFormat {
+    Text,
+    Json,
+    Markdown,
+}
+
+impl Diff {
+    pub async fn run(self, engine: &Engine) -> Result<Exit> {
+        let registry = engine.offline_registry()?;
+        let page = match (&self.stack, &self.old, &self.new) {
+            (Some(stack), ..) => self.history(stack, engine, &registry.catalog).await?,
+            (None, Some(old), Some(new)) => self.templates(old, new, &registry.catalog)?,
+            _ => return Err(Error::refused("diff takes two templates, or --stack with --from")),
+        };
+        match self.format {
+            DiffFormat::Text => terminal::print(&render::page_text(&page)),
+            DiffFormat::Json => terminal::print_json(&render::review_json(&page.review)),
+            DiffFormat::Markdown => terminal::print(&render::page_markdown(&page)),
+        }
+        Ok(if self.exit_code && !page.changes_nothing { Exit::Differences } else { Exit::Done })
+    }
+
+    async fn history(&self, stack: &str, engine: &Engine, catalog: &Catalog) -> Result<Page> {
+        let old = engine.state_at(stack, self.from.as_ref()).await?;
+        let new = engine.state_at(stack, self.to.as_ref()).await?;
+        let [from, to] =
+            [&old, &new].map(|state| state.head.deployment.as_ref().map_or(0, |last| last.number));
+        let title = format!("Stack {stack}, from deployment {from} to deployment {to}");
+        Ok(Page::of_diff(title, between_states(&old, &new, catalog)))
+    }
+
+    fn templates(&self, old_path: &Path, new_path: &Path, catalog: &Catalog) -> Result<Page> {
+        let (old, new) = (read_template(old_path)?, read_template(new_path)?);
+        let change_set = self.change_set.as_deref().map(read_change_set).transpose()?;
+        // Each template gets the parameters that it declares. The new one complains of the rest.
+        let declares = |document: &Document, name: &str| {
+            document.root.get("Parameters").is_some_and(|declared| declared.get(name).is_some())
+        };
+        let mut for_old = self.inputs.parameters()?;
+        let mut for_new = for_old.clone();
+        for_old.retain(|name, _| declares(&old, name));
+        for_new.retain(|name, _| declares(&new, name) || !declares(&old, name));
+
+        let options = PlanOptions { allow_unknown_properties: true, ..PlanOptions::default() };
+        let no_template = || Error::Failed("an offline plan has no template".into());
+        let first = plan_offline(old, &for_old, &options, &State::default(), catalog)?;
+        let before = first.blueprint().ok_or_else(no_template)?;
+        let state = as_if_deployed(&first.changes, before, &first.schemas);
+        let plan = plan_offline(new, &for_new, &options, &state, catalog)?;
+        plan.warnings.as_ref().inspect(|report| terminal::note(&report.render()));
+
+        let mut review = plan.review(&state);
+        review_open_conditions(&mut review, before, plan.blueprint().ok_or_else(no_template)?);
+        if let Some(change_set) = change_set {
+            change_set.merge_into(&mut review, catalog);
+        }
+        Ok(Page::of_diff(format!("From {} to {}", old_path.display(), new_path.display()), review))
+    }
+}
+
+fn read_change_set(path: &Path) -> Result<RealChangeSet> {
+    RealChangeSet::parse(&read_text(path)?.text)
+        .map_err(|why| Error::refused(format!("the change set {} {why}", path.display())))
+}

@@ -1,0 +1,306 @@
+//! What the text and the Markdown renderings of a plan or a diff both say.
+
+use std::collections::BTreeMap;
+
+use anstyle::Style;
+
+use super::lines::Lines;
+use crate::cli::terminal::{ALARM, BOLD, CYAN, DIM, GREEN, RED, YELLOW, plural};
+use crate::diff::{
+    AccessKind, Chain, Drifted, Effect, Entry, Hold, Impact, METADATA, Reason, RecordChange, Review, Section,
+};
+use crate::engine::Proposal;
+use crate::state::{Operation, Policy, Standing, Target};
+
+const MOST_NAMED: usize = 10;
+
+/// A review with what it is of.
+pub struct Page {
+    pub title: String,
+    /// Sentences that follow the title.
+    pub preface: Vec<String>,
+    pub review: Review,
+    /// A plan, as opposed to a diff.
+    pub applies: bool,
+    pub changes_nothing: bool,
+}
+
+impl Page {
+    pub fn of_plan(proposal: &Proposal) -> Self {
+        let (site, stack) = (&proposal.plan.site, &proposal.plan.site.stack);
+        let title = match (proposal.operation, proposal.restores) {
+            (_, Some(number)) => format!("Plan to roll {stack} back to deployment {number}"),
+            (Operation::Destroy, _) => format!("Plan to destroy {stack}"),
+            (Operation::Import, _) => format!("Plan to import into {stack}"),
+            _ if proposal.state.exists() => format!("Plan for {stack}"),
+            _ => format!("Plan for the new stack {stack}"),
+        };
+        let target = match (site.target, &site.account) {
+            (Target::Sandbox, _) => "Target: the sandbox, where nothing is made for real.".to_owned(),
+            (Target::Live, Some(account)) => format!("Target: live, account {account}, {}.", site.region),
+            (Target::Live, None) => "Target: live.".to_owned(),
+        };
+        let review = proposal.plan.review(&proposal.state);
+        Self {
+            title,
+            preface: vec![target],
+            review,
+            applies: true,
+            changes_nothing: proposal.changes_nothing(),
+        }
+    }
+
+    pub fn of_diff(title: String, review: Review) -> Self {
+        Self { title, preface: Vec::new(), changes_nothing: review.is_empty(), review, applies: false }
+    }
+
+    /// One line.
+    pub fn summary(&self) -> String {
+        let mut counts: BTreeMap<Effect, usize> = BTreeMap::new();
+        for entry in &self.review.entries {
+            *counts.entry(entry.effect).or_default() += 1;
+            if entry.imported && entry.effect != Effect::Import {
+                *counts.entry(Effect::Import).or_default() += 1;
+            }
+            if entry.moved_from.is_some() && entry.effect != Effect::Move {
+                *counts.entry(Effect::Move).or_default() += 1;
+            }
+        }
+        let counts = counts.into_iter().map(|(effect, count)| match effect {
+            Effect::Undecided => format!("{count} that may come or go"),
+            Effect::Hold => format!("{count} left alone"),
+            Effect::Record => plural(count, "record-only change"),
+            _ if self.applies => format!("{count} to {}", look(effect).2),
+            _ => format!("{count} {}", participle(effect)),
+        });
+        let counts = counts.collect::<Vec<_>>().join(", ");
+        match (self.changes_nothing, counts.is_empty()) {
+            (true, true) => "No changes.".to_owned(),
+            (true, false) => format!("No changes; {counts}."),
+            (false, true) => "No resource changes.".to_owned(),
+            (false, false) => format!("{}: {counts}.", if self.applies { "Plan" } else { "Resources" }),
+        }
+    }
+
+    /// What nobody should approve without having seen.
+    pub fn alarms(&self) -> Vec<String> {
+        let those = |words: &str, test: &dyn Fn(&Entry) -> bool| {
+            let names: Vec<_> =
+                self.review.entries.iter().filter(|it| test(it)).map(|it| it.address.as_str()).collect();
+            (!names.is_empty()).then(|| format!("{words}: {}", some_of(&names)))
+        };
+        let is_certain = |entry: &Entry| entry.impact() != Impact::MayReplace;
+        let broadening = self.review.access.iter().filter(|change| change.broadens());
+        let mut broadening: Vec<&str> = broadening.map(|change| change.address.as_str()).collect();
+        broadening.sort_unstable();
+        broadening.dedup();
+        let alarms = [
+            those("Data will be lost", &|entry| entry.loses_data() && is_certain(entry)),
+            those("Data may be lost", &|entry| entry.loses_data() && !is_certain(entry)),
+            those("Created empty, as the earlier data cannot come back", &|entry| entry.starts_empty),
+            those("Deleted first, which cannot be undone", &|entry| entry.irreversible),
+            (!broadening.is_empty()).then(|| format!("Access is broadened: {}", some_of(&broadening))),
+        ];
+        alarms.into_iter().flatten().collect()
+    }
+
+    /// Sentences that come before the summary.
+    pub fn advice(&self) -> Vec<String> {
+        let review = &self.review;
+        let mut advice: Vec<String> =
+            review.renames.iter().map(|(old, new)| format!("{old} looks renamed to {new}.")).collect();
+        if !advice.is_empty() {
+            advice.push(
+                "To keep the objects, pass --accept-moves or --move OLD=NEW to plan and deploy.".into(),
+            );
+        }
+        if !review.dismissed.is_empty() {
+            let names: Vec<&str> = review.dismissed.iter().map(String::as_str).collect();
+            advice.push(format!("The change set shows no change in {}.", some_of(&names)));
+        }
+        advice
+    }
+
+    /// The parts that have any lines, with their headings.
+    pub fn parts(&self) -> Vec<(&'static str, Lines)> {
+        let section = |section: Section| {
+            let mut lines = Lines { applies: self.applies, ..Lines::default() };
+            for change in self.review.sections.iter().filter(|change| change.section == section) {
+                match &change.after {
+                    Some(value) if change.before == change.after => {
+                        let words = "stays, but whether it follows the template's default changes";
+                        lines.push(0, '~', YELLOW, format!("{}: {value} {words}", change.name));
+                    }
+                    after => lines.difference(0, &change.name, change.before.as_ref(), after.as_ref()),
+                }
+            }
+            lines
+        };
+        let mut resources = Lines { applies: self.applies, ..Lines::default() };
+        self.review.entries.iter().for_each(|entry| entry_lines(entry, &mut resources));
+        let parts = [
+            ("Parameters", section(Section::Parameter)),
+            ("Mappings", section(Section::Mapping)),
+            ("Conditions", section(Section::Condition)),
+            ("Stack tags", section(Section::Tag)),
+            ("Resources", resources),
+            ("Outputs", section(Section::Output)),
+            ("Exports", section(Section::Export)),
+        ];
+        parts.into_iter().filter(|(_, lines)| !lines.all.is_empty()).collect()
+    }
+}
+
+fn some_of(names: &[&str]) -> String {
+    match names.split_at_checked(MOST_NAMED) {
+        Some((first, rest)) if !rest.is_empty() => format!("{} and {} more", first.join(", "), rest.len()),
+        _ => names.join(", "),
+    }
+}
+
+/// An effect's sign, colour and name.
+pub fn look(effect: Effect) -> (char, Style, &'static str) {
+    match effect {
+        Effect::Create => ('+', GREEN, "create"),
+        Effect::Import => ('<', CYAN, "import"),
+        Effect::Update => ('~', YELLOW, "update"),
+        Effect::UpdateOrReplace => ('?', ALARM, "update or replace"),
+        Effect::Replace => ('±', ALARM, "replace"),
+        Effect::Restore => ('±', ALARM, "restore"),
+        Effect::Delete => ('-', ALARM, "delete"),
+        Effect::Remove => ('-', RED, "remove"),
+        Effect::CleanUp => ('-', RED, "clean up"),
+        Effect::Retain => ('-', CYAN, "retain"),
+        Effect::TakeOver => ('>', CYAN, "hand over"),
+        Effect::Move => ('>', CYAN, "move"),
+        Effect::Record => ('~', CYAN, "record only"),
+        Effect::Undecided => ('?', ALARM, "may come or go"),
+        Effect::Hold => ('=', DIM, "left alone"),
+    }
+}
+
+fn participle(effect: Effect) -> String {
+    match effect {
+        Effect::UpdateOrReplace => "updated or replaced".to_owned(),
+        Effect::TakeOver => "handed over".to_owned(),
+        other => format!("{}ed", look(other).2.trim_end_matches('e')),
+    }
+}
+
+pub fn access_heading(kind: AccessKind) -> &'static str {
+    match kind {
+        AccessKind::Statement => "IAM statements",
+        AccessKind::Attachment => "Managed policies",
+        AccessKind::Rule => "Security group rules",
+    }
+}
+
+pub fn because(chain: &Chain) -> String {
+    let mut links: Vec<String> = chain.links.iter().map(|reason| format!("because {reason}")).collect();
+    if chain.skipped > 0 {
+        links.insert(1.min(links.len()), format!("… {} more …", chain.skipped));
+    }
+    links.join(", ")
+}
+
+fn record_words(change: &RecordChange) -> String {
+    match change {
+        RecordChange::DeletionPolicy(old, new) => format!("DeletionPolicy: {old:?} → {new:?}"),
+        RecordChange::ReplacePolicy(old, new) => format!("UpdateReplacePolicy: {old:?} → {new:?}"),
+        RecordChange::Provider(old, new) => format!("provider: {old} → {new}"),
+        RecordChange::Dependencies => "what it depends on changes".into(),
+        RecordChange::Sensitivity => "a value becomes sensitive, or stops being so".into(),
+        RecordChange::Unsure => "an update of it failed halfway, so it is sent again".into(),
+        RecordChange::Standing => "it goes back to its earlier place".into(),
+    }
+}
+
+fn disposal_words(entry: &Entry) -> Option<String> {
+    let replaced = matches!(entry.impact(), Impact::MayReplace | Impact::WillReplace);
+    let fate = match entry.leaves_by()? {
+        Policy::Delete if !replaced => return None,
+        Policy::Delete if entry.irreversible => "deleted",
+        Policy::Delete => "deleted once all else has succeeded",
+        Policy::Snapshot => "deleted after a snapshot is taken",
+        Policy::Retain | Policy::RetainExceptOnCreate => "kept, and no longer tracked",
+    };
+    Some(match entry.effect {
+        Effect::UpdateOrReplace => format!("if it is replaced, the old object is {fate}"),
+        Effect::Restore => format!("the object that serves now is {fate}"),
+        Effect::Replace => format!("the old object is {fate}"),
+        _ => format!("the object is {fate}"),
+    })
+}
+
+/// All that is said of an entry besides its properties, with whether it is an alarm.
+pub fn notes(entry: &Entry) -> Vec<(bool, String)> {
+    let when = |holds: bool, words: &str| holds.then(|| words.to_owned());
+    let alarms = [
+        when(
+            entry.loses_data(),
+            if entry.impact() == Impact::MayReplace { "DATA MAY BE LOST" } else { "DATA LOSS" },
+        ),
+        when(entry.starts_empty, "CREATED EMPTY: the data that it had then cannot come back"),
+        when(entry.irreversible, "IRREVERSIBLE: deleted first, so a failed deployment cannot bring it back"),
+    ];
+    let remarks = [
+        entry.moved_from.as_ref().map(|old| format!("moved from {old}, with no call")),
+        when(entry.imported, "it exists already, and is tracked from now on"),
+        when(entry.drift == Some(Drifted::Modified), "it was changed outside stackledger, which is recorded"),
+        when(entry.drift == Some(Drifted::Vanished), "its object has vanished, which is recorded"),
+        entry.old_type.as_ref().map(|old| format!("its type was {old}")),
+        when(entry.effect == Effect::Restore, "an object that was replaced and not yet deleted serves again"),
+        when(matches!(entry.standing, Standing::Deposed(_)), "an old object that has been replaced"),
+        when(entry.standing == Standing::Tainted, "left behind by a failed create"),
+        entry.taken_over_by.as_ref().map(|new| format!("{new} takes it over, so no delete is sent")),
+        disposal_words(entry),
+        when(entry.hold == Some(Hold::Excluded), "excluded, or tied to something that is"),
+        when(entry.hold == Some(Hold::InDoubt), "a call for it, or for something tied to it, is in doubt"),
+        entry.remark.map(str::to_owned),
+    ];
+    let alarms = alarms.into_iter().flatten().map(|words| (true, words));
+    alarms.chain(remarks.into_iter().flatten().map(|words| (false, words))).collect()
+}
+
+fn entry_lines(entry: &Entry, lines: &mut Lines) {
+    let ((sign, style, name), heading) = (look(entry.effect), lines.all.len());
+    lines.push(0, sign, style.effects(BOLD.get_effects()), &entry.address);
+    lines.annotate(heading, DIM, &entry.resource_type);
+    lines.annotate(heading, style, &if style == ALARM { name.to_uppercase() } else { name.to_owned() });
+    let names_object = entry.impact() >= Impact::Orphan || entry.effect == Effect::Import || entry.imported;
+    if let Some(id) = entry.physical_id.as_ref().filter(|id| names_object && id.scalar().is_some()) {
+        lines.annotate(heading, DIM, &format!("({id})"));
+    }
+    // An edit of its own properties is in plain sight below.
+    if entry
+        .because
+        .links
+        .first()
+        .is_some_and(|it| !matches!(it, Reason::Edited(..) | Reason::TypeChanged(_)))
+    {
+        lines.push(2, ' ', Style::new(), because(&entry.because));
+    }
+    for (is_alarm, words) in notes(entry) {
+        lines.push(2, if is_alarm { '!' } else { ' ' }, if is_alarm { ALARM } else { DIM }, words);
+    }
+    for property in &entry.properties {
+        let (first, label) =
+            (lines.all.len(), if property.name == METADATA { "Metadata" } else { &property.name });
+        lines.difference(2, label, property.before.as_ref(), property.after.as_ref());
+        match property.impact {
+            _ if entry.old_type.is_some() => {}
+            Impact::WillReplace => lines.annotate(first, ALARM, "(forces replacement)"),
+            Impact::MayReplace => lines.annotate(first, RED, "(may force replacement)"),
+            _ if !property.certain => lines.annotate(first, DIM, "(may stay the same)"),
+            _ => {}
+        }
+    }
+    // New dependencies go without saying where properties change.
+    let telling =
+        |change: &&RecordChange| **change != RecordChange::Dependencies || entry.properties.is_empty();
+    entry
+        .record_changes
+        .iter()
+        .filter(telling)
+        .for_each(|change| lines.push(2, '~', CYAN, record_words(change)));
+}
