@@ -1,6 +1,6 @@
 //! Corrects a diff of two templates by what CloudFormation itself answered to DescribeChangeSet.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde::Deserialize;
 
@@ -138,6 +138,8 @@ impl RealChangeSet {
                 review.dismissed.push(entry.address);
             }
         }
+        let dismissed: HashSet<&String> = review.dismissed.iter().collect();
+        review.access.retain(|change| !dismissed.contains(&change.address));
         for (address, listed) in self.0 {
             let kind = listed.resource_type.as_deref().unwrap_or(UNKNOWN_TYPE);
             let mut entry = Entry {

@@ -22,6 +22,12 @@ pub enum Reason {
     Evaluated(Cause),
 }
 
+impl Reason {
+    pub fn is_own_edit(&self) -> bool {
+        matches!(self, Self::Edited(..) | Self::TypeChanged(_))
+    }
+}
+
 impl fmt::Display for Reason {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

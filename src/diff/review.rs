@@ -11,7 +11,7 @@ use super::{
 };
 use crate::schema::{Catalog, Recreation, Schema};
 use crate::state::{Policy, Standing};
-use crate::value::Value;
+use crate::value::{MASK, Value};
 
 /// The schemas of the types that a plan names.
 pub type Schemas = BTreeMap<String, Arc<Schema>>;
@@ -207,7 +207,15 @@ impl Review {
         }
         note_drift(&mut entries, changes);
         let access = access_changes(changes, schemas);
-        Self { entries, sections: changes.sections.clone(), access, ..Self::default() }
+        let mut sections = changes.sections.clone();
+        // A value that has just become a secret is likely to be the same one.
+        for change in sections.iter_mut().filter(|it| matches!(it.after, Some(Value::Secret(_)))) {
+            change.before = change
+                .before
+                .take()
+                .map(|old| if old.has_secret() { old } else { Value::text(MASK).concealed() });
+        }
+        Self { entries, sections, access, ..Self::default() }
     }
 
     pub fn is_empty(&self) -> bool {

@@ -58,6 +58,38 @@ fn inline(value: &Value) -> String {
     }
 }
 
+/// A key or an index, with what it holds before and after.
+type Part<'v> = (String, Option<&'v Value>, Option<&'v Value>);
+
+/// None unless both are maps, or both are lists.
+fn changed_parts<'v>(old: &'v Value, new: &'v Value) -> Option<Vec<Part<'v>>> {
+    let mut parts: Vec<Part<'v>> = Vec::new();
+    if let Some((old, new)) = old.as_map().zip(new.as_map()) {
+        let keys: BTreeSet<&String> = old.keys().chain(new.keys()).collect();
+        parts.extend(keys.into_iter().map(|key| (key.clone(), old.get(key), new.get(key))));
+    } else {
+        let (old, new) = old.as_list().zip(new.as_list())?;
+        let spelt = [old, new].map(|items| items.iter().map(inline).collect::<Vec<_>>());
+        let [old_keys, new_keys] =
+            spelt.each_ref().map(|keys| keys.iter().map(String::as_str).collect::<Vec<_>>());
+        // Elements that are spelt alike are paired too: they may hold different secrets.
+        for operation in operations(&old_keys, &new_keys) {
+            let (mut olds, mut news) = (operation.old_range(), operation.new_range());
+            while let (from, to) = (olds.next(), news.next())
+                && let Some(at) = to.or(from)
+            {
+                parts.push((
+                    format!("[{at}]"),
+                    from.and_then(|at| old.get(at)),
+                    to.and_then(|at| new.get(at)),
+                ));
+            }
+        }
+    }
+    parts.retain(|(_, was, now)| was != now);
+    Some(parts)
+}
+
 fn text_of(value: &Value) -> Option<&str> {
     match value {
         Value::Text(text) | Value::Unknown(text) => Some(text),
@@ -113,15 +145,13 @@ impl Lines {
     /// A value that is added or removed.
     fn whole(&mut self, depth: usize, sign: char, label: &str, value: &Value) {
         let short = inline(value);
-        let nested = |items: &mut dyn Iterator<Item = &Value>| {
-            short.len() > WIDEST || Iterator::any(&mut &mut *items, |it| it.as_map().is_some())
-        };
+        let (is_long, is_map) = (short.len() > WIDEST, |item: &Value| item.as_map().is_some());
         match value {
-            Value::Map(map) if nested(&mut map.values()) => {
+            Value::Map(map) if is_long || map.values().any(is_map) => {
                 self.marked(depth, sign, format!("{label}:"));
                 map.iter().for_each(|(key, item)| self.whole(depth + 1, sign, key, item));
             }
-            Value::List(items) if nested(&mut items.iter()) => {
+            Value::List(items) if is_long || items.iter().any(is_map) => {
                 self.marked(depth, sign, format!("{label}:"));
                 items
                     .iter()
@@ -146,43 +176,29 @@ impl Lines {
             (None, None) => self.marked(depth, '~', label.to_owned()),
             (None, Some(new)) => self.whole(depth, '+', label, new),
             (Some(old), None) => self.whole(depth, '-', label, old),
-            (Some(Value::Map(old)), Some(Value::Map(new))) => {
-                self.marked(depth, '~', format!("{label}:"));
-                let keys: BTreeSet<&String> = old.keys().chain(new.keys()).collect();
-                for key in keys.into_iter().filter(|key| old.get(*key) != new.get(*key)) {
-                    self.difference(depth + 1, key, old.get(key), new.get(key));
+            (Some(old), Some(new)) => match changed_parts(old, new).as_deref() {
+                None => self.scalars(depth, label, old, new),
+                Some([(step, was, now)]) => {
+                    let dot = if old.as_map().is_some() { "." } else { "" };
+                    self.difference(depth, &format!("{label}{dot}{step}"), *was, *now);
                 }
-            }
-            (Some(Value::List(old)), Some(Value::List(new))) => {
-                self.marked(depth, '~', format!("{label}:"));
-                self.elements(depth + 1, old, new);
-            }
-            (Some(old), Some(new)) => self.scalars(depth, label, old, new),
-        }
-    }
-
-    fn elements(&mut self, depth: usize, old: &[Value], new: &[Value]) {
-        let spelt = [old, new].map(|items| items.iter().map(inline).collect::<Vec<_>>());
-        let [old_keys, new_keys] =
-            spelt.each_ref().map(|keys| keys.iter().map(String::as_str).collect::<Vec<_>>());
-        for operation in operations(&old_keys, &new_keys) {
-            let (mut olds, mut news) = (operation.old_range(), operation.new_range());
-            // Elements that are spelt alike are compared too: they may hold different secrets.
-            while let (from, to) = (olds.next(), news.next())
-                && let Some(at) = to.or(from)
-            {
-                let (was, now) = (from.and_then(|at| old.get(at)), to.and_then(|at| new.get(at)));
-                if was != now {
-                    self.difference(depth, &format!("[{at}]"), was, now);
+                Some(parts) => {
+                    self.marked(depth, '~', format!("{label}:"));
+                    parts.iter().for_each(|(step, was, now)| self.difference(depth + 1, step, *was, *now));
                 }
-            }
+            },
         }
     }
 
     fn scalars(&mut self, depth: usize, label: &str, old: &Value, new: &Value) {
         if let (Some(was), Some(now)) = (text_of(old), text_of(new)) {
             if let Some((was, now)) = as_json(was).zip(as_json(now)).filter(|(was, now)| was != now) {
-                return self.difference(depth, &format!("{label} (JSON text)"), Some(&was), Some(&now));
+                self.marked(depth, '~', format!("{label} (JSON text):"));
+                let parts =
+                    changed_parts(&was, &now).unwrap_or_else(|| vec![("all".into(), Some(&was), Some(&now))]);
+                return parts
+                    .iter()
+                    .for_each(|(step, was, now)| self.difference(depth + 1, step, *was, *now));
             }
             if let Some((was, now)) = as_base64(was).zip(as_base64(now)) {
                 self.marked(depth, '~', format!("{label} (Base64 text):"));
@@ -207,6 +223,7 @@ impl Lines {
     }
 
     fn text_lines(&mut self, depth: usize, old: &str, new: &str) {
+        let (old, new) = old.strip_suffix('\n').zip(new.strip_suffix('\n')).unwrap_or((old, new));
         let [old, new] = [old, new].map(|text| text.split('\n').collect::<Vec<_>>());
         let mut shown = 0;
         for operation in group_diff_ops(operations(&old, &new), CONTEXT_LINES).into_iter().flatten() {

@@ -90,7 +90,7 @@ fn entry_row(entry: &Entry) -> Vec<String> {
     let strong = |is_strong: bool, words: &str| {
         if is_strong { format!("**{}**", escaped(words)) } else { escaped(words) }
     };
-    let why = Some(because(&entry.because)).filter(|why| !why.is_empty()).map(|why| (false, why));
+    let why = because(&entry.because).map(|why| (false, why));
     let said: Vec<String> =
         notes(entry).into_iter().chain(why).map(|(alarm, words)| strong(alarm, &words)).collect();
     let action = strong(entry.impact() >= Impact::MayReplace, look(entry.effect).2);

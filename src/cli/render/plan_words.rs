@@ -195,12 +195,14 @@ pub fn access_heading(kind: AccessKind) -> &'static str {
     }
 }
 
-pub fn because(chain: &Chain) -> String {
+/// None where the cause is an edit of the resource itself, which is in plain sight.
+pub fn because(chain: &Chain) -> Option<String> {
+    chain.links.first().filter(|nearest| !nearest.is_own_edit())?;
     let mut links: Vec<String> = chain.links.iter().map(|reason| format!("because {reason}")).collect();
     if chain.skipped > 0 {
-        links.insert(1.min(links.len()), format!("… {} more …", chain.skipped));
+        links.insert(1, format!("… {} more …", chain.skipped));
     }
-    links.join(", ")
+    Some(links.join(", "))
 }
 
 fn record_words(change: &RecordChange) -> String {
@@ -271,14 +273,8 @@ fn entry_lines(entry: &Entry, lines: &mut Lines) {
     if let Some(id) = entry.physical_id.as_ref().filter(|id| names_object && id.scalar().is_some()) {
         lines.annotate(heading, DIM, &format!("({id})"));
     }
-    // An edit of its own properties is in plain sight below.
-    if entry
-        .because
-        .links
-        .first()
-        .is_some_and(|it| !matches!(it, Reason::Edited(..) | Reason::TypeChanged(_)))
-    {
-        lines.push(2, ' ', Style::new(), because(&entry.because));
+    if let Some(why) = because(&entry.because) {
+        lines.push(2, ' ', Style::new(), why);
     }
     for (is_alarm, words) in notes(entry) {
         lines.push(2, if is_alarm { '!' } else { ' ' }, if is_alarm { ALARM } else { DIM }, words);
@@ -293,6 +289,10 @@ fn entry_lines(entry: &Entry, lines: &mut Lines) {
             Impact::MayReplace => lines.annotate(first, RED, "(may force replacement)"),
             _ if !property.certain => lines.annotate(first, DIM, "(may stay the same)"),
             _ => {}
+        }
+        let is_news = |reason: &&Reason| !reason.is_own_edit() && entry.because.links.first() != Some(reason);
+        if let Some(reason) = property.reasons.iter().find(is_news) {
+            lines.annotate(first, DIM, &format!("(because {reason})"));
         }
     }
     // New dependencies go without saying where properties change.
