@@ -95,3 +95,40 @@ fn write_new(path: &Path, key: &Key) -> io::Result<()> {
     file.persist_noclobber(path)?;
     File::open(folder)?.sync_all()
 }
+
+/// Puts a key first in the key file, which is replaced whole or not at all.
+fn prepend(path: &Path, key: &Key) -> io::Result<()> {
+    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+    let parent = path.parent().unwrap_or(&path);
+    // Of two rotations at once, neither may lose the other's key.
+    let folder = File::open(parent)?;
+    folder.lock()?;
+    let older = KeySource::File(path.clone()).read().map_err(io::Error::other)?;
+    let mut file = tempfile::NamedTempFile::new_in(parent)?;
+    let keys: Vec<String> = [key].into_iter().chain(&older).map(Key::encoded).collect();
+    writeln!(file, "{}", keys.join(","))?;
+    file.as_file().sync_all()?;
+    file.persist(&path)?;
+    folder.sync_all()
+}
+
+impl Engine {
+    /// Makes a key, adds it to the key file if there is one, and lets it seal values in the ledger. Also
+    /// returns the ids of the ledger's keys that are not at hand.
+    pub async fn rotate_key(&self) -> Result<(Key, Vec<String>)> {
+        let (source, key) = (&self.config.keys, Key::new(rand::random()));
+        let (older, ledger) = (source.read()?, self.ledger().await?);
+        let missing = || Error::refused(format!("there is no ledger at {}", self.config.ledger));
+        let ledger = ledger.ok_or_else(missing)?;
+        ledger.require_live().await?;
+        let mut absent = ledger.sealing_keys().await?;
+        absent.retain(|id| older.iter().all(|key| key.id() != id));
+        if let KeySource::File(path) = source {
+            make_folder_for(path)?;
+            prepend(path, &key)
+                .map_err(|error| Error::refused(format!("cannot write the key file {}: {error}", path.display())))?;
+        }
+        ledger.admit_key(key.id()).await?;
+        Ok((key, absent.into_iter().collect()))
+    }
+}

@@ -1,71 +1,203 @@
 //! `history`
 
-use clap::Args;
+use std::time::Duration;
 
+use clap::Args;
+use serde_json::Value as Json;
+
+use super::blame::{no_resource, short_commit};
+use crate::audit::{self, Change, EventFilter, Feed};
 use crate::cli::options::FormatFlag;
-use crate::cli::terminal::{self, short_time};
+use crate::cli::render::rows::{Printer, RowFormat, plain};
+use crate::cli::terminal::{self, BOLD, clean, paint, short_time};
+use crate::cli::time::parse_time;
 use crate::cli::{Exit, render};
 use crate::engine::{Engine, Result};
-use crate::ledger::{DeploymentRow, EventRow};
-use crate::state::cells;
+use crate::ledger::{DeploymentRow, EventRow, Ledger, Sink};
+use crate::state::{Cell, cells};
 
-/// Show a stack's deployments, or its events
+const POLL: Duration = Duration::from_millis(250);
+const EVENT_HEADER: [&str; 7] = ["TIME", "STACK", "SEQ", "KIND", "ACTOR", "LOGICAL ID", "PHYSICAL ID"];
+
+/// Show the deployments or events of the ledger or a stack, or the changes to one resource
 #[derive(Args)]
-#[command(after_help = "Example:\n  stackledger history web --events")]
+#[command(after_help = "Examples:\n  stackledger history web\n  stackledger history web Queue\n  \
+    stackledger history --since 1h --follow")]
 pub struct History {
-    stack: String,
+    /// Without one, every stack
+    stack: Option<String>,
+    /// A logical id, past or present; the resource is followed through moves and replacements
+    resource: Option<String>,
     /// Every event, rather than one line a deployment
     #[arg(long)]
     events: bool,
+    /// From this time on
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    since: Option<String>,
+    /// Print the events so far, and then each one as it is committed
+    #[arg(short, long)]
+    follow: bool,
     #[command(flatten)]
     format: FormatFlag,
 }
 
 impl History {
     pub async fn run(self, engine: &Engine) -> Result<Exit> {
-        let (ledger, id) = engine.find_stack(&self.stack).await?;
-        if !self.events {
-            let deployments =
-                ledger.deployments("WHERE d.stack_id = $1 ORDER BY d.number", cells![id]).await?;
-            let row = |d: &DeploymentRow| {
-                let message = d.message.clone().unwrap_or_default();
-                vec![
-                    d.number.to_string(),
-                    short_time(&d.started_at),
-                    d.operation.clone(),
-                    d.status.clone(),
-                    d.actor.clone(),
-                    message,
-                ]
-            };
-            if self.format.is_json() {
-                terminal::print_json(&deployments);
-            } else {
-                terminal::print(&terminal::table(
-                    &["#", "STARTED", "OPERATION", "STATUS", "ACTOR", "MESSAGE"],
-                    deployments.iter().map(row),
-                ));
+        let mut filter = EventFilter { stack_id: None, address: self.resource.clone(), since: self.since.clone() };
+        if let Some(stack) = &self.stack {
+            let (ledger, id) = engine.find_stack(stack).await?;
+            if let Some(resource) = self.resource.as_ref().filter(|_| !self.follow) {
+                let changes = audit::resource_history(ledger, &id, resource).await?;
+                // A resource whose every create failed has events and no changes.
+                let tried = "SELECT 1 FROM events WHERE stack_id = $1 AND logical_id = $2 LIMIT 1";
+                if changes.is_empty() && ledger.fetch(tried, cells![&id, resource]).await?.is_empty() {
+                    return Err(no_resource(engine, stack, resource).await);
+                }
+                if !self.events {
+                    self.print_changes(changes);
+                    return Ok(Exit::Done);
+                }
             }
-            return Ok(Exit::Done);
+            filter.stack_id = Some(id);
         }
-        let mut events: Vec<EventRow> = Vec::new();
-        while let page @ [_, ..] =
-            ledger.events_after(&id, events.last().map_or(0, |last| last.seq)).await?.as_slice()
-        {
-            events.extend_from_slice(page);
-        }
-        let row = |e: &EventRow| {
-            let ids = [&e.logical_id, &e.physical_id].map(|id| id.clone().unwrap_or_default());
-            [e.seq.to_string(), short_time(&e.recorded_at), e.kind.clone()].into_iter().chain(ids).collect()
-        };
-        if self.format.is_json() {
-            terminal::print_json(&events.iter().map(render::event_json).collect::<Vec<_>>());
-        } else {
-            terminal::print(&terminal::table(
-                &["SEQ", "TIME", "KIND", "LOGICAL ID", "PHYSICAL ID"],
-                events.iter().map(row),
-            ));
+        match (self.follow, self.events) {
+            (true, _) => self.follow(engine, Feed::new(filter)).await?,
+            (false, true) => self.print_events(engine.ledger().await?, Feed::new(filter)).await?,
+            (false, false) => self.print_deployments(engine.ledger().await?, filter).await?,
         }
         Ok(Exit::Done)
     }
+
+    fn print_changes(&self, mut changes: Vec<Change>) {
+        changes.retain(|change| self.since.as_ref().is_none_or(|since| change.cause.recorded_at >= *since));
+        if self.format.is_json() {
+            terminal::print_json(&changes);
+        } else {
+            terminal::print(&changes.iter().map(change_text).collect::<Vec<_>>().join("\n"));
+        }
+    }
+
+    async fn print_deployments(&self, ledger: Option<&Ledger>, filter: EventFilter) -> Result<()> {
+        let mut parameters = cells![filter.since.unwrap_or_default()];
+        parameters.extend(filter.stack_id.as_ref().map(Cell::from));
+        let rest = match filter.stack_id {
+            Some(_) => "WHERE d.stack_id = $2 AND d.started_at || '' >= $1 ORDER BY d.number",
+            None => "WHERE d.started_at >= $1 ORDER BY d.started_at, s.stack, d.number",
+        };
+        let deployments = match ledger {
+            Some(ledger) => ledger.deployments(rest, parameters).await?,
+            None => Vec::new(),
+        };
+        let first_column = usize::from(self.stack.is_some());
+        let row = |d: &DeploymentRow| {
+            let dirty = if d.git_dirty == Some(true) { "+" } else { "" };
+            let cells = [
+                d.stack.clone(),
+                d.number.to_string(),
+                short_time(&d.started_at),
+                d.operation.clone(),
+                d.status.clone(),
+                d.actor.clone(),
+                short_commit(d.git_commit.as_deref()) + dirty,
+                d.message.clone().unwrap_or_default(),
+            ];
+            cells.into_iter().skip(first_column).collect()
+        };
+        if self.format.is_json() {
+            terminal::print_json(&deployments);
+        } else if deployments.is_empty() {
+            terminal::note("No deployments.");
+        } else {
+            let header = ["STACK", "#", "STARTED", "OPERATION", "STATUS", "ACTOR", "COMMIT", "MESSAGE"];
+            terminal::print(&terminal::table(&header[first_column..], deployments.iter().map(row)));
+        }
+        Ok(())
+    }
+
+    async fn print_events(&self, ledger: Option<&Ledger>, mut feed: Feed) -> Result<()> {
+        let as_json = self.format.is_json();
+        let mut printer = Printer::new(if as_json { RowFormat::Json } else { RowFormat::Text });
+        if !as_json {
+            printer.columns(EVENT_HEADER.map(String::from).into());
+        }
+        if let Some(ledger) = ledger {
+            feed.refresh(ledger).await?;
+            while let Some(event) = feed.next(ledger).await? {
+                let values = match as_json.then(|| render::event_json(&event)) {
+                    Some(Json::Object(members)) => {
+                        if printer.count == 0 {
+                            printer.columns(members.keys().cloned().collect());
+                        }
+                        members.into_values().collect()
+                    }
+                    _ => event_cells(event),
+                };
+                if printer.row(values).is_break() {
+                    break;
+                }
+            }
+        }
+        printer.finish();
+        Ok(())
+    }
+
+    async fn follow(&self, engine: &Engine, mut feed: Feed) -> Result<()> {
+        loop {
+            if let Some(ledger) = engine.ledger().await? {
+                feed.refresh(ledger).await?;
+                while let Some(event) = feed.next(ledger).await? {
+                    terminal::print(&if self.format.is_json() {
+                        terminal::json_line(&render::event_json(&event))
+                    } else {
+                        let cells = event_cells(event);
+                        clean(cells.iter().map(plain).collect::<Vec<_>>().join("  ").trim_end()).into_owned()
+                    });
+                    if terminal::stdout_is_closed() {
+                        return Ok(());
+                    }
+                }
+            }
+            tokio::time::sleep(POLL).await;
+        }
+    }
+}
+
+fn event_cells(event: EventRow) -> Vec<Json> {
+    vec![
+        short_time(&event.recorded_at).into(),
+        event.stack.into(),
+        event.seq.into(),
+        event.kind.into(),
+        event.actor.into(),
+        event.logical_id.into(),
+        event.physical_id.into(),
+    ]
+}
+
+fn change_text(Change { cause, properties }: &Change) -> String {
+    let part = |before: &str, text: Option<&str>| text.map(|text| format!("{before}{text}")).unwrap_or_default();
+    let headline = format!(
+        "{} {}/{}{}{}",
+        cause.kind,
+        cause.stack,
+        cause.logical_id,
+        part(" from ", cause.moved_from.as_deref()),
+        part(", ", cause.reason.as_deref()),
+    );
+    let byline = format!(
+        "{} {} by {} at {}{}{}",
+        cause.operation.as_deref().unwrap_or_default(),
+        cause.deployment.map(|number| format!("#{number}")).unwrap_or_default(),
+        cause.actor,
+        short_time(&cause.recorded_at),
+        part(", commit ", cause.git_commit.as_deref().map(|commit| short_commit(Some(commit))).as_deref()),
+        part(": ", cause.message.as_deref()),
+    );
+    let edits = properties.iter().map(|edit| match (&edit.before, &edit.after) {
+        (Some(before), Some(after)) => format!("  ~ {}: {before} -> {after}", edit.path),
+        (None, after) => format!("  + {}: {}", edit.path, after.as_deref().unwrap_or_default()),
+        (Some(before), None) => format!("  - {}: {before}", edit.path),
+    });
+    let lines = [byline].into_iter().chain(edits).map(|line| format!("  {}\n", clean(&line)));
+    format!("{}\n{}", paint(BOLD, &headline), lines.collect::<String>())
 }

@@ -1,0 +1,119 @@
+//! `report`
+
+use clap::builder::{PossibleValue, PossibleValuesParser};
+use clap::{Args, ValueEnum};
+
+use crate::audit::{self, Selection};
+use crate::cli::reading::Reading;
+use crate::cli::render::html::print_page;
+use crate::cli::render::rows::{ByStack, Printer, RowFormat, pour};
+use crate::cli::time::parse_time;
+use crate::cli::{Exit, terminal};
+use crate::engine::{Engine, Error, Result};
+use crate::state::Target;
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    Csv,
+    Html,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Targets {
+    Live,
+    Sandbox,
+    All,
+}
+
+fn names() -> PossibleValuesParser {
+    audit::Report::ALL.iter().map(|report| PossibleValue::new(report.name).help(report.about)).into()
+}
+
+/// Print an audit report
+#[derive(Args)]
+#[command(after_help = "Examples:\n  stackledger report access --stack 'prod:*' --since 30d --format csv\n  \
+    stackledger report --format html > audit.html")]
+pub struct Report {
+    /// Without one, the reports are listed or, as HTML, all printed
+    #[arg(value_parser = names(), ignore_case = true)]
+    name: Option<String>,
+    /// Only the stacks whose names match, with * and ?
+    #[arg(long, value_name = "GLOB")]
+    stack: Option<String>,
+    /// From this time on
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    since: Option<String>,
+    /// Before this time
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    until: Option<String>,
+    /// Which stacks to cover
+    #[arg(long, value_enum, default_value = "live", ignore_case = true)]
+    target: Targets,
+    /// Print the query instead of running it
+    #[arg(long)]
+    show_sql: bool,
+    #[arg(long, value_enum, default_value = "text", ignore_case = true)]
+    format: Format,
+}
+
+impl Report {
+    fn selection(&self) -> Result<Selection> {
+        if self.since.as_ref().zip(self.until.as_ref()).is_some_and(|(since, until)| since > until) {
+            return Err(Error::refused("--since is later than --until"));
+        }
+        let target = match self.target {
+            Targets::Live => Some(Target::Live),
+            Targets::Sandbox => Some(Target::Sandbox),
+            Targets::All => None,
+        };
+        Ok(Selection { stack: self.stack.clone(), since: self.since.clone(), until: self.until.clone(), target })
+    }
+
+    pub async fn run(self, engine: &Engine) -> Result<Exit> {
+        let (selection, all) = (self.selection()?, audit::Report::ALL);
+        let named = self.name.as_ref().and_then(|name| all.iter().find(|r| r.name.eq_ignore_ascii_case(name)));
+        let reports = named.map_or(all, std::slice::from_ref);
+        if self.show_sql {
+            let query = |report: &audit::Report| match named {
+                Some(_) => format!("{};\n", report.sql(&selection)),
+                None => format!("-- {}\n{};\n\n", report.name, report.sql(&selection)),
+            };
+            terminal::print(&terminal::clean_lines(&reports.iter().map(query).collect::<String>()));
+            return Ok(Exit::Done);
+        }
+        let format = match self.format {
+            Format::Text => RowFormat::Text,
+            Format::Json => RowFormat::Json,
+            Format::Csv => RowFormat::Csv,
+            Format::Html => {
+                let reading = Reading::open(engine).await?;
+                print_page(&reading.ledger, reports, &selection, &engine.ambient.now()).await?;
+                return Ok(Exit::Done);
+            }
+        };
+        let mut printer = Printer::new(format);
+        let Some(report) = named else {
+            let rows = all.iter().map(|report| vec![report.name.into(), report.about.into()]).collect();
+            pour(&mut printer, (vec!["name".into(), "description".into()], rows));
+            printer.finish();
+            return Ok(Exit::Done);
+        };
+        let reading = Reading::open(engine).await?;
+        let mut rows = ByStack::new(&mut printer, if format == RowFormat::Text { report.stack_columns } else { 0 });
+        reading.ledger.query(&report.sql(&selection), &mut rows).await?;
+        let (summary, count) = (rows.summary(), printer.count);
+        printer.finish();
+        if let Some(summary) = summary {
+            terminal::print("\n");
+            let mut printer = Printer::new(format);
+            pour(&mut printer, summary);
+            printer.finish();
+        }
+        if count == 0 && self.target == Targets::Live {
+            terminal::note("Nothing to report. Sandbox stacks are left out unless you pass --target sandbox.");
+        }
+        Ok(Exit::Done)
+    }
+}

@@ -1,0 +1,31 @@
+//! `sql`
+
+use clap::Args;
+
+use crate::cli::Exit;
+use crate::cli::reading::Reading;
+use crate::cli::render::rows::{Printer, RowFormat};
+use crate::engine::{Engine, Result};
+
+/// Run one read-only SQL query on the ledger
+#[derive(Args)]
+#[command(after_help = "Views: audit_deployments, audit_changes, audit_property_changes, audit_failures, \
+    audit_drift, audit_actions, current_resources, resource_versions, current_outputs\n\n\
+    Example:\n  stackledger sql \"SELECT stack, actor, started_at FROM audit_deployments\" --format csv")]
+pub struct Sql {
+    #[arg(allow_hyphen_values = true)]
+    query: String,
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    format: RowFormat,
+}
+
+impl Sql {
+    pub async fn run(self, engine: &Engine) -> Result<Exit> {
+        let reading = Reading::open(engine).await?;
+        let mut printer = Printer::new(self.format);
+        // `"$(cat query.sql)"` brings a file's byte order mark with it.
+        reading.ledger.query(self.query.trim_start_matches('\u{feff}'), &mut printer).await?;
+        printer.finish();
+        Ok(Exit::Done)
+    }
+}

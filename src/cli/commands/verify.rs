@@ -1,0 +1,44 @@
+//! `verify`
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::checkpoint::read_checkpoint;
+use crate::cli::Exit;
+use crate::cli::options::FormatFlag;
+use crate::cli::reading::Reading;
+use crate::cli::render::survey;
+use crate::cli::terminal::{clean, plural, short_time};
+use crate::engine::{Engine, Result};
+use crate::ledger::Finding;
+
+/// Check that the history is unaltered, and that the views agree with it
+#[derive(Args)]
+#[command(after_help = "Example:\n  stackledger verify --checkpoint 2026-03.checkpoint")]
+pub struct Verify {
+    /// Also check that all this checkpoint covers is still there
+    #[arg(long, value_name = "FILE")]
+    checkpoint: Option<PathBuf>,
+    #[command(flatten)]
+    format: FormatFlag,
+}
+
+impl Verify {
+    pub async fn run(self, engine: &Engine) -> Result<Exit> {
+        let checkpoint = self.checkpoint.as_deref().map(read_checkpoint).transpose()?;
+        let reading = Reading::open(engine).await?;
+        let found = reading.ledger.verify(checkpoint.as_ref()).await?;
+        let (extent, problems) = (survey::extent(&found), plural(found.problems.len(), "problem"));
+        let mendable = found.problems.iter().all(|p| matches!(p.kind, Finding::Projection | Finding::Trigger));
+        let last_word = match (found.problems.is_empty(), checkpoint) {
+            (true, Some(checkpoint)) => {
+                format!("Verified {extent}, against the checkpoint of {}.", clean(&short_time(&checkpoint.taken_at)))
+            }
+            (true, None) => format!("Verified {extent}. Only a checkpoint would show a rewritten or shortened log."),
+            (false, _) if mendable => format!("Found {problems}. The chains hold; `stackledger rebuild` mends the rest."),
+            (false, _) => format!("Found {problems}."),
+        };
+        Ok(survey::print(&found, self.format.is_json(), &last_word))
+    }
+}

@@ -1,0 +1,252 @@
+//! Copies a ledger so that, whenever the process dies, at most one of the two takes changes.
+//!
+//! The destination is made dormant and filled. Then the source is retired, what it gained meanwhile is
+//! copied, and only then does the destination wake. Each step can be repeated.
+
+use super::verify::Survey;
+use super::walk::{Walk, blobs_after, hash_at, intact_blob, logged_stacks, newest};
+use super::{Ledger, LedgerError, Location, Result, Tx, lease};
+use crate::state::cells;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// The destination takes over from the source.
+    Move,
+    /// The source stays as it is, and the destination takes no changes.
+    Backup,
+    /// The destination takes over from a ledger that is lost, of which the source is a copy.
+    Restore,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Duty {
+    Live,
+    Retired { copied_to: String },
+    Incomplete,
+    Backup,
+}
+
+/// The row of the table `ledger`.
+pub(super) struct Identity {
+    id: String,
+    duty: Duty,
+    handover: Option<String>,
+}
+
+impl Identity {
+    pub async fn read(tx: &mut Tx) -> Result<Self> {
+        let row = tx.fetch_first("SELECT id, copied_to, dormant, handover FROM ledger", cells![]).await?;
+        let row = row.ok_or_else(|| LedgerError::Damaged("the table `ledger` is empty".into()))?;
+        let duty = match (row.get("copied_to")?, row.get::<Option<&str>>("dormant")?) {
+            (Some(copied_to), _) => Duty::Retired { copied_to },
+            (None, None) => Duty::Live,
+            (None, Some("backup")) => Duty::Backup,
+            (None, Some(_)) => Duty::Incomplete,
+        };
+        Ok(Self { id: row.get("id")?, duty, handover: row.get("handover")? })
+    }
+
+    pub fn require_live(&self) -> Result<()> {
+        match &self.duty {
+            Duty::Live => Ok(()),
+            Duty::Retired { copied_to } => Err(LedgerError::Copied(copied_to.clone())),
+            Duty::Incomplete => Err(refused(
+                "this ledger is a copy that did not finish; run the same `stackledger copy` again",
+            )),
+            Duty::Backup => Err(refused(
+                "this ledger is a backup and takes no changes; if the original is lost, \
+                 `stackledger copy --to LEDGER --restore` makes one that does",
+            )),
+        }
+    }
+}
+
+fn refused(why: impl Into<String>) -> LedgerError {
+    LedgerError::Refused(why.into())
+}
+
+impl Ledger {
+    async fn identity(&self) -> Result<Identity> {
+        let mut tx = self.read().await?;
+        let identity = Identity::read(&mut tx).await?;
+        tx.commit().await.map(|()| identity)
+    }
+
+    /// Fails on a backup, an unfinished copy, or a ledger that has handed over to its copy.
+    pub async fn require_live(&self) -> Result<()> {
+        self.identity().await?.require_live()
+    }
+
+    pub async fn copy(&self, to: &Location, purpose: Purpose) -> Result<Survey> {
+        let source = self.identity().await?;
+        match (&source.duty, purpose) {
+            (Duty::Incomplete, _) | (Duty::Backup, Purpose::Move) | (Duty::Retired { .. }, Purpose::Backup) => {
+                source.require_live()?;
+            }
+            (Duty::Live, Purpose::Restore) => {
+                return Err(refused("this ledger is in use; --restore is for a backup of one that is lost"));
+            }
+            (Duty::Live, Purpose::Move) => {
+                let mut tx = self.read().await?;
+                lease::require_idle(&mut tx).await?;
+                tx.commit().await?;
+            }
+            _ => {}
+        }
+        let resuming = matches!((&source.duty, purpose), (Duty::Retired { .. }, Purpose::Move));
+        let destination = if resuming {
+            Self::open(to).await?.ok_or_else(|| source.not_its_heir())?
+        } else {
+            Self::create(to).await?.0
+        };
+        let copied = self.copy_into(&destination, &source, purpose, resuming).await;
+        destination.close().await;
+        copied
+    }
+
+    async fn copy_into(&self, to: &Self, source: &Identity, purpose: Purpose, resuming: bool) -> Result<Survey> {
+        let handover = if resuming {
+            let heir = to.identity().await?;
+            match (heir.duty, heir.handover.filter(|token| source.handover.as_ref() == Some(token))) {
+                (Duty::Incomplete, Some(token)) => token,
+                (Duty::Live, Some(_)) => return self.extent().await,
+                _ => return Err(source.not_its_heir()),
+            }
+        } else {
+            to.make_dormant(&source.id, purpose).await?
+        };
+        let mut copied = self.send(to).await?;
+        if purpose == Purpose::Move && !resuming {
+            self.retire(to, &handover).await?;
+            copied = self.send(to).await?;
+        }
+        let dormant = (purpose == Purpose::Backup).then(|| "backup".to_owned());
+        let wake = "UPDATE ledger SET dormant = $1 WHERE handover = $2 AND copied_to IS NULL";
+        match to.execute(wake, cells![dormant, handover]).await? {
+            0 => Err(LedgerError::Database(format!("another copy has written to {} meanwhile", to.location))),
+            _ => Ok(copied),
+        }
+    }
+
+    /// Stops a destination from taking changes. Returns the token by which the source will know it.
+    async fn make_dormant(&self, id: &str, purpose: Purpose) -> Result<String> {
+        let mut tx = self.write().await?;
+        lease::revoke_all(&mut tx).await?;
+        let own = Identity::read(&mut tx).await?;
+        let is_empty = tx.fetch("SELECT 1 FROM events LIMIT 1", cells![]).await?.is_empty();
+        let (is_live, is_ours) = (own.duty == Duty::Live, own.id == id);
+        let usable = if is_live { is_empty && !is_ours } else { is_ours };
+        if !usable {
+            let holds = if is_ours { "this ledger, in use" } else { "another ledger" };
+            return Err(refused(format!("{} holds {holds}; copy to an empty database", self.location)));
+        }
+        // An earlier backup stays one while it is brought up to date.
+        let unchanged = own.duty == Duty::Incomplete || (own.duty == Duty::Backup && purpose == Purpose::Backup);
+        let handover = match own.handover.filter(|_| unchanged) {
+            Some(token) => token,
+            None => {
+                let token = uuid::Uuid::new_v4().to_string();
+                let mark = "UPDATE ledger SET id = $1, handover = $2, dormant = 'incomplete', copied_to = NULL";
+                tx.execute(mark, cells![id, &token]).await?;
+                token
+            }
+        };
+        // A key that `init` made for the empty database never sealed anything.
+        if is_live {
+            tx.execute("DELETE FROM sealing_keys", cells![]).await?;
+        }
+        tx.commit().await.map(|()| handover)
+    }
+
+    async fn retire(&self, heir: &Self, handover: &str) -> Result<()> {
+        let mut tx = self.write().await?;
+        lease::revoke_all(&mut tx).await?;
+        Identity::read(&mut tx).await?.require_live()?;
+        let retire = "UPDATE ledger SET copied_to = $1, handover = $2";
+        tx.execute(retire, cells![heir.location.to_string(), handover]).await?;
+        tx.commit().await
+    }
+
+    async fn extent(&self) -> Result<Survey> {
+        let count = "SELECT count(DISTINCT stack_id) AS stacks, count(*) AS events FROM events";
+        let rows = self.fetch(count, cells![]).await?;
+        let number = |column| rows.first().map_or(Ok(0), |row| row.get::<i64>(column));
+        Ok(Survey { stacks: number("stacks")? as usize, events: number("events")?, problems: Vec::new() })
+    }
+
+    /// Gives `to` what it lacks of one snapshot of this ledger.
+    async fn send(&self, to: &Self) -> Result<Survey> {
+        let mut from = self.read().await?;
+        let stacks = logged_stacks(&mut from).await?;
+        let mut tx = to.read().await?;
+        let mut tips = std::collections::BTreeMap::new();
+        for (id, stack) in logged_stacks(&mut tx).await? {
+            let (seq, hash) = newest(&mut tx, &id).await?.unwrap_or_default();
+            if hash_at(&mut from, &id, seq).await? != Some(hash) {
+                let place = &to.location;
+                return Err(refused(format!("{place} holds events of stack {stack} that this ledger does not")));
+            }
+            tips.insert(id, seq);
+        }
+        tx.commit().await?;
+
+        for row in from.fetch("SELECT id FROM sealing_keys", cells![]).await? {
+            to.admit_key(row.get("id")?).await?;
+        }
+        send_blobs(&mut from, to).await?;
+        let mut survey = Survey { stacks: stacks.len(), ..Survey::default() };
+        for (id, stack) in &stacks {
+            let (last, _) = newest(&mut from, id).await?.unwrap_or_default();
+            let held = tips.get(id).copied().unwrap_or(0);
+            if held != last {
+                send_stack(&mut from, to, id, stack, held).await?;
+            }
+            survey.events += last;
+        }
+        from.commit().await.map(|()| survey)
+    }
+}
+
+impl Identity {
+    fn not_its_heir(&self) -> LedgerError {
+        let heir = if let Duty::Retired { copied_to } = &self.duty { copied_to } else { "another" };
+        refused(format!(
+            "this ledger has handed over to {heir}; copy from that one or, if it is lost, pass --restore"
+        ))
+    }
+}
+
+async fn send_blobs(from: &mut Tx, to: &Ledger) -> Result<()> {
+    let mut page = blobs_after(from, None).await?;
+    while !page.is_empty() {
+        let mut tx = to.write().await?;
+        for hash in &page {
+            if tx.fetch("SELECT 1 FROM blobs WHERE hash = $1", cells![hash]).await?.is_empty() {
+                let altered = || LedgerError::Damaged(format!("the stored file {hash} was altered"));
+                let body = intact_blob(from, hash).await?.ok_or_else(altered)?;
+                tx.execute("INSERT INTO blobs (hash, body) VALUES ($1, $2)", cells![hash, body]).await?;
+            }
+        }
+        tx.commit().await?;
+        page = blobs_after(from, page.last()).await?;
+    }
+    Ok(())
+}
+
+/// Appends the events after `held`. Each page commits with its projections, so `to` is always whole.
+async fn send_stack(from: &mut Tx, to: &Ledger, id: &str, stack: &str, held: i64) -> Result<()> {
+    let mut walk = Walk::new(id, stack);
+    while walk.page(from, held).await?.is_some() {}
+    while let Some(batch) = walk.page(from, i64::MAX).await? {
+        walk.require_folded()?;
+        let mut tx = to.write().await?;
+        for hash in std::mem::take(&mut walk.blobs).into_keys() {
+            if tx.fetch("SELECT 1 FROM blobs WHERE hash = $1", cells![&hash]).await?.is_empty() {
+                return Err(LedgerError::Damaged(format!("the stored file {hash} is missing")));
+            }
+        }
+        batch.write(&mut tx, id).await?;
+        tx.commit().await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,161 @@
+//! Checks the chains, the blobs, the triggers and the projections, all on one snapshot.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use super::compare::Comparison;
+use super::walk::{Walk, blobs_after, intact_blob, logged_stacks};
+use super::{Checkpoint, Ledger, LedgerError, Result, Tx, guards};
+use crate::state::{Table, cells};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Finding {
+    Chain,
+    Blob,
+    Checkpoint,
+    Projection,
+    Trigger,
+    UnknownKind,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Problem {
+    pub kind: Finding,
+    pub stack: Option<String>,
+    /// The first bad event.
+    pub seq: Option<i64>,
+    pub message: String,
+}
+
+impl Problem {
+    pub(super) fn new(kind: Finding, stack: Option<&str>, seq: Option<i64>, message: String) -> Self {
+        Self { kind, stack: stack.map(str::to_owned), seq, message }
+    }
+
+    /// What an error says about a stack's log. Any other error is passed on.
+    pub(super) fn in_log(error: LedgerError) -> Result<Self> {
+        match &error {
+            LedgerError::BadEvent { stack, seq, cause } => {
+                Ok(Self::new(Finding::Chain, Some(stack), Some(*seq), cause.clone()))
+            }
+            LedgerError::UnknownKind { stack, kind } => {
+                let message = format!("it holds events of a later stackledger ({kind}); upgrade to replay it");
+                Ok(Self::new(Finding::UnknownKind, Some(stack), None, message))
+            }
+            _ => Err(error),
+        }
+    }
+}
+
+/// What a pass over the whole ledger covered and found.
+#[derive(Debug, Default, Serialize)]
+pub struct Survey {
+    pub stacks: usize,
+    pub events: i64,
+    pub problems: Vec<Problem>,
+}
+
+/// The stacks that have projection rows and no events, by id, with their names where those survive.
+pub(super) async fn orphans(tx: &mut Tx) -> Result<BTreeMap<String, String>> {
+    let mut orphans = BTreeMap::new();
+    for table in Table::ALL {
+        let select = format!(
+            "SELECT p.stack_id, coalesce(s.stack, p.stack_id) AS stack FROM (SELECT DISTINCT stack_id FROM {}) p \
+             LEFT JOIN stacks s ON s.stack_id = p.stack_id \
+             WHERE (SELECT min(seq) FROM events e WHERE e.stack_id = p.stack_id) IS NULL",
+            table.name()
+        );
+        for row in tx.fetch(&select, cells![]).await? {
+            orphans.insert(row.get("stack_id")?, row.get("stack")?);
+        }
+    }
+    Ok(orphans)
+}
+
+/// Says so if the projections remember a later event than the log's last.
+pub(super) async fn cut_tail(tx: &mut Tx, stack_id: &str) -> Result<Option<(i64, String)>> {
+    let select = "SELECT (SELECT max(seq) FROM events WHERE stack_id = $1) AS logged, \
+                  max(coalesce(finished_seq, started_seq)) AS projected FROM deployments WHERE stack_id = $1";
+    let Some(row) = tx.fetch_first(select, cells![stack_id]).await? else { return Ok(None) };
+    let seq = |column| row.get::<i64>(column).ok();
+    let cut = seq("logged").zip(seq("projected")).filter(|(logged, projected)| logged < projected);
+    Ok(cut.map(|(logged, projected)| {
+        (logged + 1, format!("the log ends before it, though the projections know of event {projected}"))
+    }))
+}
+
+async fn altered_blobs(tx: &mut Tx) -> Result<BTreeSet<String>> {
+    let (mut altered, mut page) = (BTreeSet::new(), blobs_after(tx, None).await?);
+    while !page.is_empty() {
+        for hash in &page {
+            if intact_blob(tx, hash).await?.is_none() {
+                altered.insert(hash.clone());
+            }
+        }
+        page = blobs_after(tx, page.last()).await?;
+    }
+    Ok(altered)
+}
+
+async fn projection_problems(tx: &mut Tx, walk: &mut Walk, id: &str, stack: &str) -> Result<Vec<Problem>> {
+    let mut comparison = Comparison::default();
+    while let Some(batch) = walk.page(tx, i64::MAX).await? {
+        comparison.page(tx, id, batch).await?;
+    }
+    walk.require_folded()?;
+    if let Some((seq, message)) = cut_tail(tx, id).await? {
+        return Ok(vec![Problem::new(Finding::Chain, Some(stack), Some(seq), message)]);
+    }
+    let differences = comparison.finish(tx, id).await?;
+    Ok(differences.into_iter().map(|how| Problem::new(Finding::Projection, Some(stack), None, how)).collect())
+}
+
+impl Ledger {
+    pub async fn verify(&self, checkpoint: Option<&Checkpoint>) -> Result<Survey> {
+        let mut tx = self.read().await?;
+        let mut survey = Survey::default();
+        let altered = altered_blobs(&mut tx).await?;
+        let mut unexplained = altered.clone();
+        for (id, stack) in logged_stacks(&mut tx).await? {
+            let mut walk = Walk::new(&id, &stack);
+            let mut problems = match projection_problems(&mut tx, &mut walk, &id, &stack).await {
+                Ok(problems) => problems,
+                Err(error) => vec![Problem::in_log(error)?],
+            };
+            for (hash, seq) in &walk.blobs {
+                let fate = if altered.contains(hash) {
+                    "was altered"
+                } else if tx.fetch("SELECT 1 FROM blobs WHERE hash = $1", cells![hash]).await?.is_empty() {
+                    "is missing"
+                } else {
+                    continue;
+                };
+                unexplained.remove(hash);
+                let message = format!("its stored template or file {hash} {fate}");
+                problems.push(Problem::new(Finding::Blob, Some(&stack), Some(*seq), message));
+            }
+            problems.sort_by_key(|problem| problem.seq.unwrap_or(i64::MAX));
+            survey.problems.extend(problems);
+            survey.stacks += 1;
+            survey.events += walk.seq;
+        }
+        let problems = &mut survey.problems;
+        if let Some(checkpoint) = checkpoint {
+            problems.extend(checkpoint.problems(&mut tx).await?);
+        }
+        for stack in orphans(&mut tx).await?.into_values() {
+            let message = "it has projection rows and no events".to_owned();
+            problems.push(Problem::new(Finding::Chain, Some(&stack), None, message));
+        }
+        for hash in unexplained {
+            problems.push(Problem::new(Finding::Blob, None, None, format!("the stored file {hash} was altered")));
+        }
+        for name in guards::missing(&mut tx).await? {
+            let message = format!("the append-only trigger {name} is missing, switched off or rewritten");
+            problems.push(Problem::new(Finding::Trigger, None, None, message));
+        }
+        tx.commit().await.map(|()| survey)
+    }
+}
