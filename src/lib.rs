@@ -3,6 +3,7 @@
 //! `docs/architecture.md` walks one deployment through these modules.
 
 mod ambient;
+mod audit;
 mod cli;
 mod diff;
 mod engine;

@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::value::MASK;
+
 /// A question that the planner cannot answer itself. The engine fetches the answer.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -22,17 +24,26 @@ pub enum Lookup {
     ValueOf { parameter_type: String, id: String, attribute: String },
     /// A rule's `Fn::RefAll`, or with an attribute its `Fn::ValueOfAll`.
     AllOf { parameter_type: String, attribute: Option<String> },
+    /// A dynamic reference in a sensitive string, whose very name may be a secret. It is never shown or
+    /// recorded, and providers get only what is inside.
+    #[serde(skip)]
+    Concealed(Box<Lookup>),
 }
 
 impl Lookup {
     /// Whether its source can be a resource of the template that reads it.
     pub fn is_dynamic_reference(&self) -> bool {
-        matches!(self, Self::Ssm { .. } | Self::Secret { .. })
+        matches!(self, Self::Ssm { .. } | Self::Secret { .. } | Self::Concealed(_))
     }
 
     /// Secure answers are never recorded, so that a revoked password does not return with a rollback.
     pub fn is_secure(&self) -> bool {
-        matches!(self, Self::Secret { .. } | Self::Ssm { secure: true, .. })
+        matches!(self, Self::Secret { .. } | Self::Ssm { secure: true, .. } | Self::Concealed(_))
+    }
+
+    /// The question to put to a provider.
+    pub fn plain(&self) -> &Self {
+        if let Self::Concealed(inner) = self { inner } else { self }
     }
 }
 
@@ -42,6 +53,8 @@ impl fmt::Display for Lookup {
             Self::Ssm { name, version: None, .. } => write!(out, "SSM parameter {name}"),
             Self::Ssm { name, version: Some(version), .. } => write!(out, "SSM parameter {name}:{version}"),
             Self::Secret { id, .. } => write!(out, "secret {id}"),
+            Self::Concealed(inner) if matches!(**inner, Self::Secret { .. }) => write!(out, "secret {MASK}"),
+            Self::Concealed(_) => write!(out, "SSM parameter {MASK}"),
             Self::Zones { region } => write!(out, "availability zones of {region}"),
             Self::Export { name } => write!(out, "export {name}"),
             Self::StackOutput { stack, output, .. } => write!(out, "output {output} of stack {stack}"),

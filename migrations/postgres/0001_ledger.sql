@@ -5,7 +5,11 @@ CREATE TABLE ledger (
     id TEXT COLLATE "C" NOT NULL,
     format BIGINT NOT NULL,
     -- Set by `copy`: this ledger no longer manages its objects.
-    copied_to TEXT COLLATE "C"
+    copied_to TEXT COLLATE "C",
+    -- Set on a copy that takes no changes: 'incomplete' or 'backup'.
+    dormant TEXT COLLATE "C",
+    -- A random token by which a ledger knows the copy that it handed over to.
+    handover TEXT COLLATE "C"
 );
 
 -- The log. Each stack's events form a hash chain over all the other columns.
@@ -88,6 +92,7 @@ CREATE TABLE deployments (
     started_at TEXT COLLATE "C" NOT NULL,
     finished_at TEXT COLLATE "C",
     duration_ms BIGINT,
+    started_ms BIGINT,
     PRIMARY KEY (stack_id, number)
 );
 CREATE INDEX deployments_by_actor ON deployments (actor, started_at);
@@ -111,6 +116,7 @@ CREATE TABLE changes (
 );
 CREATE INDEX changes_by_deployment ON changes (stack_id, deployment, kind);
 CREATE INDEX changes_by_resource ON changes (logical_id, stack_id);
+CREATE INDEX changes_by_lineage ON changes (lineage);
 CREATE INDEX changes_by_actor ON changes (actor, recorded_at);
 CREATE INDEX changes_by_time ON changes (recorded_at);
 CREATE INDEX changes_moves ON changes (stack_id, seq) WHERE moved_from IS NOT NULL;
@@ -180,6 +186,17 @@ CREATE TABLE versions (
 CREATE INDEX versions_by_end ON versions (stack_id, to_seq);
 CREATE INDEX versions_by_identity ON versions (identity_key) WHERE to_seq IS NULL;
 
+CREATE TABLE actions (
+    stack_id TEXT COLLATE "C" NOT NULL,
+    seq BIGINT NOT NULL,
+    kind TEXT COLLATE "C" NOT NULL,
+    detail TEXT COLLATE "C",
+    message TEXT COLLATE "C",
+    actor TEXT COLLATE "C" NOT NULL,
+    recorded_at TEXT COLLATE "C" NOT NULL,
+    PRIMARY KEY (stack_id, seq, kind)
+);
+
 CREATE TABLE intents (
     stack_id TEXT COLLATE "C" NOT NULL,
     seq BIGINT NOT NULL,
@@ -213,7 +230,7 @@ SELECT s.stack, d.number, d.operation, d.status, d.actor, d.message, d.git_commi
        (SELECT count(*) FROM changes c
         WHERE c.stack_id = d.stack_id AND c.deployment = d.number AND c.kind = 'discarded') AS discarded,
        d.approver, d.ticket, d.git_dirty, d.pull_request, d.run_url, d.plan_digest, d.aws_caller,
-       d.overrides, d.restores, d.error, s.stack_id, s.target, s.account, s.region
+       d.overrides, d.restores, d.error, d.started_ms, s.stack_id, s.target, s.account, s.region
 FROM deployments d JOIN stacks s ON s.stack_id = d.stack_id;
 
 CREATE VIEW audit_changes AS
@@ -249,6 +266,11 @@ CREATE VIEW resource_versions AS
 SELECT s.stack, v.logical_id, v.resource_type, v.physical_id, v.properties, v.attributes, v.deposed,
        v.valid_from, v.valid_to, v.object_id, s.stack_id, s.target, s.account, s.region
 FROM versions v JOIN stacks s ON s.stack_id = v.stack_id;
+
+CREATE VIEW audit_actions AS
+SELECT s.stack, a.seq, a.kind, a.detail, a.message, a.actor, a.recorded_at,
+       s.stack_id, s.target, s.account, s.region
+FROM actions a JOIN stacks s ON s.stack_id = a.stack_id;
 
 CREATE VIEW current_outputs AS
 SELECT s.stack, o.name, o.value, o.export_name, s.stack_id, s.target, s.account, s.region

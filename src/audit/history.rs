@@ -92,7 +92,11 @@ async fn changes(ledger: &Ledger, lineages: &str, stack_id: &str, address: &str)
             changes.push(Change { cause: cause_in(&row)?, properties: Vec::new() });
         }
         if let Some((change, path)) = changes.last_mut().zip(row.get("path")?) {
-            change.properties.push(Edit { path, before: row.get("old_value")?, after: row.get("new_value")? });
+            change.properties.push(Edit {
+                path,
+                before: row.get("old_value")?,
+                after: row.get("new_value")?,
+            });
         }
     }
     Ok(changes)
@@ -114,7 +118,9 @@ pub async fn blame(ledger: &Ledger, stack_id: &str, address: &str) -> Result<Opt
     for Change { cause, properties } in changes.into_iter().filter(|change| change.cause.kind != "moved") {
         for Edit { path, before, after } in properties {
             match after {
-                Some(value) => origins.insert(path.clone(), Origin { path, value, before, cause: cause.clone() }),
+                Some(value) => {
+                    origins.insert(path.clone(), Origin { path, value, before, cause: cause.clone() })
+                }
                 None => origins.remove(&path),
             };
         }
@@ -163,12 +169,18 @@ impl Feed {
     pub async fn refresh(&mut self, ledger: &Ledger) -> Result<()> {
         if let EventFilter { stack_id: Some(id), address: Some(address), .. } = &self.filter {
             self.cursors.entry(id.clone()).or_default().addresses.insert(address.clone());
-            let select = format!("SELECT DISTINCT stack_id, logical_id FROM changes WHERE lineage IN ({EVER_AT})");
+            let select =
+                format!("SELECT DISTINCT stack_id, logical_id FROM changes WHERE lineage IN ({EVER_AT})");
             for row in ledger.fetch(&select, cells![id, address]).await? {
-                self.cursors.entry(row.get("stack_id")?).or_default().addresses.insert(row.get("logical_id")?);
+                self.cursors
+                    .entry(row.get("stack_id")?)
+                    .or_default()
+                    .addresses
+                    .insert(row.get("logical_id")?);
             }
         }
-        let known: BTreeSet<String> = self.filter.stack_id.iter().chain(self.cursors.keys()).map(|id| literal(id)).collect();
+        let known: BTreeSet<String> =
+            self.filter.stack_id.iter().chain(self.cursors.keys()).map(|id| literal(id)).collect();
         let only = match self.filter.stack_id {
             Some(_) => format!("AND f.stack_id IN ({})", Vec::from_iter(known).join(", ")),
             None => String::new(),
@@ -215,7 +227,8 @@ impl Feed {
             let since = self.filter.since.as_deref().unwrap_or_default();
             let rows = ledger.fetch(&select, cells![&id, cursor.seq, cursor.end, since, page as i64]).await?;
             cursor.ahead = rows.iter().rev().map(EventRow::read).collect::<Result<_>>()?;
-            cursor.seq = cursor.ahead.first().filter(|_| rows.len() == page).map_or(cursor.end, |last| last.seq);
+            cursor.seq =
+                cursor.ahead.first().filter(|_| rows.len() == page).map_or(cursor.end, |last| last.seq);
         }
         self.due.extend(cursor.ahead.last().map(|next| (next.recorded_at.clone(), id)));
         Ok(())

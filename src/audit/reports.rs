@@ -126,7 +126,11 @@ impl Report {
     pub const ALL: &[Self] = &[
         Self {
             stack_columns: 3,
-            ..report("deployments", "Each deployment, with frequency, failure rate and time to restore", DEPLOYMENTS)
+            ..report(
+                "deployments",
+                "Each deployment, with frequency, failure rate and time to restore",
+                DEPLOYMENTS,
+            )
         },
         report("changes", "Each object that was added, modified, removed, moved or discarded", CHANGES),
         report("access", "Changes to IAM, resource policies and security groups, value by value", ACCESS),
@@ -134,7 +138,11 @@ impl Report {
         report("failures", "Each step that failed", FAILURES),
         report("drift", "Differences that were seen between the ledger and the world", DRIFT),
         report("inventory", "The objects that are tracked now, or were at the end of the period", INVENTORY),
-        report("exceptions", "Overridden guards, discards, revealed secrets and lifted protection", EXCEPTIONS),
+        report(
+            "exceptions",
+            "Overridden guards, discards, revealed secrets and lifted protection",
+            EXCEPTIONS,
+        ),
     ];
 
     pub fn sql(&self, selection: &Selection) -> String {
@@ -166,7 +174,8 @@ impl Selection {
     fn condition(&self, time: &str) -> String {
         let (alias, _) = time.split_once('.').unwrap_or_default();
         // SQLite's LIKE ignores case, so Postgres is made to as well.
-        let like = |glob: &String| format!("lower({alias}.stack) LIKE {} ESCAPE '!'", literal(&like_pattern(glob)));
+        let like =
+            |glob: &String| format!("lower({alias}.stack) LIKE {} ESCAPE '!'", literal(&like_pattern(glob)));
         let conditions = [
             self.target.map(|target| format!("{alias}.target = {}", literal(target.name()))),
             self.stack.as_ref().map(like),

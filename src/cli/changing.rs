@@ -1,5 +1,6 @@
 //! What every command that changes a stack shares: its flags, signals, progress and last word.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -74,6 +75,16 @@ impl ChangeFlags {
 
     /// Connects the engine to the terminal and to signals.
     pub fn begin(&self, engine: &mut Engine, options: &PlanOptions) -> Changing {
+        self.begin_from(engine, options, None)
+    }
+
+    /// The same, recording the commit of the repository that holds a template.
+    pub fn begin_from(
+        &self,
+        engine: &mut Engine,
+        options: &PlanOptions,
+        template: Option<&Path>,
+    ) -> Changing {
         let progress = Arc::new(Progress::new(self.format.is_json()));
         let observer = progress.clone();
         engine.observer = Arc::new(move |events| observer.committed(events));
@@ -83,7 +94,7 @@ impl ChangeFlags {
             approver: self.approver.clone(),
             ticket: self.ticket.clone(),
             overrides: self.overrides(options),
-            ..Provenance::default()
+            ..super::provenance::gather(template)
         };
         let on_failure = match self.on_failure {
             OnFailureName::Rollback => OnFailure::Rollback,
@@ -108,7 +119,11 @@ impl ChangeFlags {
 
     /// Runs a deploy, a rollback or a destroy.
     pub async fn apply(&self, engine: &mut Engine, request: &Request) -> Result<Exit> {
-        let mut changing = self.begin(engine, &request.options);
+        let template = match &request.wish {
+            Wish::Deploy { document, .. } => Some(Path::new(&document.file.name)),
+            _ => None,
+        };
+        let mut changing = self.begin_from(engine, &request.options, template);
         changing.prompt.allow_data_loss |= matches!(request.wish, Wish::Destroy);
         changing.end(engine.change(request, &changing.conduct, &changing.prompt).await)
     }

@@ -6,6 +6,8 @@ mod files;
 mod global;
 mod options;
 mod progress;
+mod provenance;
+mod reading;
 mod render;
 mod review;
 mod terminal;
@@ -48,6 +50,7 @@ fn exit_for(error: &Error) -> Exit {
     match error {
         Error::Ledger(Busy { .. }) => Exit::Busy,
         Error::Faults(_) | Error::Refused(_) => Exit::Refused,
+        Error::Ledger(LedgerError::Refused(_) | LedgerError::Query(_)) => Exit::Refused,
         Error::Ledger(BadAddress(_) | Copied(_) | Newer { .. } | Seal(_) | UnknownKind { .. }) => {
             Exit::Refused
         }

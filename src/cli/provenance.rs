@@ -9,7 +9,8 @@ use crate::state::Provenance;
 /// For the repository that holds the template or, with none, the working directory.
 pub fn gather(template: Option<&Path>) -> Provenance {
     let file = template.and_then(|file| file.canonicalize().ok()).filter(|file| file.is_file());
-    let folder = file.and_then(|file| Some(file.parent()?.to_owned())).or_else(|| std::env::current_dir().ok());
+    let folder =
+        file.and_then(|file| Some(file.parent()?.to_owned())).or_else(|| std::env::current_dir().ok());
     let (commit, git_dirty) = folder.and_then(|folder| git_status(&folder)).unzip();
     Provenance {
         git_commit: commit.or_else(|| variable(&["GITHUB_SHA", "CI_COMMIT_SHA"])),

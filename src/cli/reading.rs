@@ -18,7 +18,8 @@ impl Reading {
             return Ok(Self { ledger: ledger.clone(), _stand_in: None });
         }
         terminal::warning(&format!("there is no ledger at {}", engine.config.ledger));
-        let folder = TempDir::new().map_err(|error| Error::Failed(format!("no temporary folder: {error}")))?;
+        let folder =
+            TempDir::new().map_err(|error| Error::Failed(format!("no temporary folder: {error}")))?;
         let (ledger, _) = Ledger::create(&Location::Sqlite(folder.path().join("empty.db"))).await?;
         Ok(Self { ledger, _stand_in: Some(folder) })
     }

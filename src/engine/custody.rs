@@ -22,7 +22,8 @@ impl Engine {
         change(&mut protection);
         let mut recorded = Ok(());
         if protection != before {
-            recorded = session.journal.record(None, Event::ProtectionSet(ProtectionSet { protection, message }));
+            recorded =
+                session.journal.record(None, Event::ProtectionSet(ProtectionSet { protection, message }));
         }
         session.close(recorded.map(|()| (protection, protection != before)).map_err(Into::into)).await
     }

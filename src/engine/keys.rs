@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::{Error, Result, make_folder_for};
+use super::{Engine, Error, Result, make_folder_for};
 use crate::seal::{Key, Keyring, SealError};
 
 #[derive(Clone)]
@@ -125,8 +125,9 @@ impl Engine {
         absent.retain(|id| older.iter().all(|key| key.id() != id));
         if let KeySource::File(path) = source {
             make_folder_for(path)?;
-            prepend(path, &key)
-                .map_err(|error| Error::refused(format!("cannot write the key file {}: {error}", path.display())))?;
+            prepend(path, &key).map_err(|error| {
+                Error::refused(format!("cannot write the key file {}: {error}", path.display()))
+            })?;
         }
         ledger.admit_key(key.id()).await?;
         Ok((key, absent.into_iter().collect()))

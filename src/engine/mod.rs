@@ -5,6 +5,7 @@ mod brief;
 mod calls;
 mod change;
 mod converge;
+mod custody;
 mod discard;
 mod drift;
 mod error;

@@ -153,11 +153,17 @@ impl Engine {
             Lookup::Export { .. } | Lookup::StackOutput { .. } => {
                 self.other_stacks_output(lookup, site).await.map_err(|error| error.to_string())
             }
-            _ => read_retrying(&self.ambient, || context.registry.look_up(site, lookup))
+            _ => read_retrying(&self.ambient, || context.registry.look_up(site, lookup.plain()))
                 .await
                 .map_err(|error| error.message),
         };
-        let found = found.map_err(|why| format!("cannot look up {lookup}: {why}"))?;
+        let found = found.map_err(|why| match lookup {
+            // A provider's reason would repeat the name.
+            Lookup::Concealed(_) => {
+                format!("cannot look up {lookup}; the reason is withheld, as its name is sensitive")
+            }
+            _ => format!("cannot look up {lookup}: {why}"),
+        })?;
         let found =
             found.ok_or_else(|| format!("there is no {lookup} on the {} target", site.target.name()))?;
         Ok(if lookup.is_secure() { found.concealed() } else { found })

@@ -4,7 +4,7 @@ use super::Source;
 use super::evaluator::{Evaluator, derived, invalid, is_unknown};
 use crate::lookup::Lookup;
 use crate::template::{Diagnostic, Span};
-use crate::value::Value;
+use crate::value::{MASK, Value};
 
 pub(super) const OPENING: &str = "{{resolve:";
 pub(super) const CLOSING: &str = "}}";
@@ -18,20 +18,21 @@ impl Evaluator<'_> {
         while let Some((before, opened)) = rest.split_once(OPENING)
             && let Some((reference, after)) = opened.split_once(CLOSING)
         {
-            pieces.extend([Value::text(before), self.resolve(reference, span)]);
+            pieces.extend([Value::text(before), self.resolve(reference, leaf.has_secret(), span)]);
             rest = after;
         }
         pieces.push(Value::text(rest));
         derived(self.concatenate(&pieces.iter().collect::<Vec<_>>(), span), &[&leaf])
     }
 
-    fn resolve(&mut self, reference: &str, span: Span) -> Value {
+    fn resolve(&mut self, reference: &str, sensitive: bool, span: Span) -> Value {
         let (lookup, json_key) = match parse(reference) {
             Ok(parsed) => parsed,
             Err(form) => {
                 return self.report(Diagnostic::error(span, "malformed dynamic reference").with_help(form));
             }
         };
+        let lookup = if sensitive { Lookup::Concealed(Box::new(lookup)) } else { lookup };
         let (secure, subject) = (lookup.is_secure(), lookup.to_string());
         let answer = match self.read(Source::Lookup(lookup), span) {
             Value::List(items) => {
@@ -46,8 +47,10 @@ impl Evaluator<'_> {
         let value = match (json_key, answer.scalar()) {
             _ if answer == invalid() => return answer,
             _ if is_unknown(&answer) => Value::Unknown(format!("{OPENING}{reference}{CLOSING}")),
-            (Some(key), Some(json)) => member(json, key)
-                .unwrap_or_else(|| self.fault(span, format!("{subject} is not JSON with a key `{key}`"))),
+            (Some(key), Some(json)) => member(json, key).unwrap_or_else(|| {
+                let key = if sensitive { MASK } else { key };
+                self.fault(span, format!("{subject} is not JSON with a key `{key}`"))
+            }),
             _ => answer,
         };
         if secure { value.concealed() } else { value }

@@ -28,22 +28,22 @@ impl Checkpoint {
 
     /// Where the ledger has lost or rewritten what this covers. The chains are checked elsewhere.
     pub(super) async fn problems(&self, tx: &mut Tx) -> Result<Vec<Problem>> {
-            let mut problems = Vec::new();
-            for Mark { stack, stack_id, seq, hash } in &self.stacks {
-                let (first_bad, message) = match hash_at(tx, stack_id, *seq).await? {
-                    Some(found) if found.eq_ignore_ascii_case(hash) => continue,
-                    Some(_) => (*seq, "its hash is not the checkpoint's, so the chain was rewritten".into()),
-                    None => match newest(tx, stack_id).await? {
-                        Some((last, _)) if last < *seq => {
-                            (last + 1, format!("the log ends before it, and the checkpoint covers {seq} events"))
-                        }
-                        Some(_) => (*seq, "the checkpoint covers it, and it is missing".into()),
-                        None => (1, format!("the stack is gone, and the checkpoint covers {seq} events")),
-                    },
-                };
-                problems.push(Problem::new(Finding::Checkpoint, Some(stack), Some(first_bad), message));
-            }
-            Ok(problems)
+        let mut problems = Vec::new();
+        for Mark { stack, stack_id, seq, hash } in &self.stacks {
+            let (first_bad, message) = match hash_at(tx, stack_id, *seq).await? {
+                Some(found) if found.eq_ignore_ascii_case(hash) => continue,
+                Some(_) => (*seq, "its hash is not the checkpoint's, so the chain was rewritten".into()),
+                None => match newest(tx, stack_id).await? {
+                    Some((last, _)) if last < *seq => {
+                        (last + 1, format!("the log ends before it, and the checkpoint covers {seq} events"))
+                    }
+                    Some(_) => (*seq, "the checkpoint covers it, and it is missing".into()),
+                    None => (1, format!("the stack is gone, and the checkpoint covers {seq} events")),
+                },
+            };
+            problems.push(Problem::new(Finding::Checkpoint, Some(stack), Some(first_bad), message));
+        }
+        Ok(problems)
     }
 }
 

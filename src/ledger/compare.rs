@@ -46,11 +46,18 @@ impl Comparison {
                 self.differences.entry(table).or_insert_with(extra);
             }
         }
-        let sentence = |(table, how): (Table, _)| format!("table {} differs from the log: {how}", table.name());
+        let sentence =
+            |(table, how): (Table, _)| format!("table {} differs from the log: {how}", table.name());
         Ok(self.differences.into_iter().map(sentence).collect())
     }
 
-    async fn check(&mut self, tx: &mut Tx, stack_id: &str, table: Table, rows: Vec<(Row, Row)>) -> Result<()> {
+    async fn check(
+        &mut self,
+        tx: &mut Tx,
+        stack_id: &str,
+        table: Table,
+        rows: Vec<(Row, Row)>,
+    ) -> Result<()> {
         *self.compared.entry(table).or_default() += rows.len() as i64;
         for chunk in rows.chunks(KEYS_A_QUERY) {
             if !self.differences.contains_key(&table)
@@ -71,7 +78,12 @@ fn cell_like(row: &SqlRow, column: &str, like: &Cell) -> Option<Cell> {
     }
 }
 
-async fn difference(tx: &mut Tx, stack_id: &str, table: Table, rows: &[(Row, Row)]) -> Result<Option<String>> {
+async fn difference(
+    tx: &mut Tx,
+    stack_id: &str,
+    table: Table,
+    rows: &[(Row, Row)],
+) -> Result<Option<String>> {
     let Some((sample, _)) = rows.first() else { return Ok(None) };
     let (mut select, mut parameters) =
         (format!("SELECT * FROM {} WHERE stack_id = ", table.name()), cells![stack_id]);

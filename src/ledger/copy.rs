@@ -80,7 +80,9 @@ impl Ledger {
     pub async fn copy(&self, to: &Location, purpose: Purpose) -> Result<Survey> {
         let source = self.identity().await?;
         match (&source.duty, purpose) {
-            (Duty::Incomplete, _) | (Duty::Backup, Purpose::Move) | (Duty::Retired { .. }, Purpose::Backup) => {
+            (Duty::Incomplete, _)
+            | (Duty::Backup, Purpose::Move)
+            | (Duty::Retired { .. }, Purpose::Backup) => {
                 source.require_live()?;
             }
             (Duty::Live, Purpose::Restore) => {
@@ -104,7 +106,13 @@ impl Ledger {
         copied
     }
 
-    async fn copy_into(&self, to: &Self, source: &Identity, purpose: Purpose, resuming: bool) -> Result<Survey> {
+    async fn copy_into(
+        &self,
+        to: &Self,
+        source: &Identity,
+        purpose: Purpose,
+        resuming: bool,
+    ) -> Result<Survey> {
         let handover = if resuming {
             let heir = to.identity().await?;
             match (heir.duty, heir.handover.filter(|token| source.handover.as_ref() == Some(token))) {
@@ -141,12 +149,14 @@ impl Ledger {
             return Err(refused(format!("{} holds {holds}; copy to an empty database", self.location)));
         }
         // An earlier backup stays one while it is brought up to date.
-        let unchanged = own.duty == Duty::Incomplete || (own.duty == Duty::Backup && purpose == Purpose::Backup);
+        let unchanged =
+            own.duty == Duty::Incomplete || (own.duty == Duty::Backup && purpose == Purpose::Backup);
         let handover = match own.handover.filter(|_| unchanged) {
             Some(token) => token,
             None => {
                 let token = uuid::Uuid::new_v4().to_string();
-                let mark = "UPDATE ledger SET id = $1, handover = $2, dormant = 'incomplete', copied_to = NULL";
+                let mark =
+                    "UPDATE ledger SET id = $1, handover = $2, dormant = 'incomplete', copied_to = NULL";
                 tx.execute(mark, cells![id, &token]).await?;
                 token
             }
@@ -184,7 +194,9 @@ impl Ledger {
             let (seq, hash) = newest(&mut tx, &id).await?.unwrap_or_default();
             if hash_at(&mut from, &id, seq).await? != Some(hash) {
                 let place = &to.location;
-                return Err(refused(format!("{place} holds events of stack {stack} that this ledger does not")));
+                return Err(refused(format!(
+                    "{place} holds events of stack {stack} that this ledger does not"
+                )));
             }
             tips.insert(id, seq);
         }

@@ -25,6 +25,11 @@ pub enum LedgerError {
     MigrationRefused(String),
     #[error("this ledger was copied to {0} and no longer takes changes; use that one")]
     Copied(String),
+    /// A copy that would leave two ledgers in use, or a change to one that is not in use.
+    #[error("{0}")]
+    Refused(String),
+    #[error("the query failed: {0}\nOnly one read-only query is run at a time, and nothing was changed")]
+    Query(String),
     #[error("stack {stack} is busy: {holder} holds it; try again later, or pass --wait SECONDS")]
     Busy { stack: String, holder: String },
     #[error("another process has taken over stack {0}, so this one has stopped")]

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use uuid::Uuid;
 
+use super::copy::Identity;
 use super::{Ledger, LedgerError, Result, SqlRow, Tx};
 use crate::state::cells;
 
@@ -63,6 +64,32 @@ fn select_leases(tx: &Tx) -> String {
     format!("SELECT stack, epoch, token, holder, expires_at - {} AS remaining FROM leases", tx.now())
 }
 
+/// The no-op update locks a stack's row until the commit, whether or not it was there.
+pub(super) async fn lock_row(tx: &mut Tx, stack: &str) -> Result<()> {
+    let claim = "INSERT INTO leases (stack, epoch, token, holder, expires_at) VALUES ($1, 0, '', '', 0) \
+                 ON CONFLICT (stack) DO UPDATE SET epoch = leases.epoch";
+    tx.execute(claim, cells![stack]).await.map(drop)
+}
+
+/// Fails if a living process holds any stack.
+pub(super) async fn require_idle(tx: &mut Tx) -> Result<()> {
+    for row in tx.fetch(&format!("{} WHERE expires_at > 0", select_leases(tx)), cells![]).await? {
+        if let Some(holder) = living_holder(&row)? {
+            return Err(LedgerError::Busy { stack: row.get("stack")?, holder });
+        }
+    }
+    Ok(())
+}
+
+/// Keeps new holders out until the commit, and fences any whose time has run out but who may yet wake.
+pub(super) async fn revoke_all(tx: &mut Tx) -> Result<()> {
+    if tx.is_postgres() {
+        tx.script("LOCK TABLE leases IN EXCLUSIVE MODE").await?;
+    }
+    require_idle(tx).await?;
+    tx.execute("UPDATE leases SET epoch = epoch + 1, expires_at = 0", cells![]).await.map(drop)
+}
+
 impl Lease {
     /// Extends the lease in a transaction, which on Postgres also locks its row until the commit.
     /// Returns who has asked the holder to stop, if anyone has.
@@ -87,15 +114,8 @@ impl Ledger {
         let token = Uuid::new_v4();
         let presence = Presence::announce(token);
         let mut tx = self.write().await?;
-        // The no-op update locks the row, whether or not it was there.
-        let claim = "INSERT INTO leases (stack, epoch, token, holder, expires_at) VALUES ($1, 0, '', '', 0) \
-                     ON CONFLICT (stack) DO UPDATE SET epoch = leases.epoch";
-        tx.execute(claim, cells![stack]).await?;
-        let copied =
-            tx.fetch_first("SELECT copied_to FROM ledger WHERE copied_to IS NOT NULL", cells![]).await?;
-        if let Some(row) = copied {
-            return Err(LedgerError::Copied(row.get("copied_to")?));
-        }
+        lock_row(&mut tx, stack).await?;
+        Identity::read(&mut tx).await?.require_live()?;
         let row = tx.fetch_first(&format!("{} WHERE stack = $1", select_leases(&tx)), cells![stack]).await?;
         let row = row.ok_or_else(|| LedgerError::Fenced(stack.to_owned()))?;
         if let Some(holder) = living_holder(&row)? {

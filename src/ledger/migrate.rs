@@ -9,7 +9,7 @@ use super::{Ledger, LedgerError, Result, Tx};
 use crate::state::cells;
 
 /// The SQLite and Postgres text of each migration. A released one is never edited.
-const MIGRATIONS: [(&str, &str); 1] = [(
+pub(super) const MIGRATIONS: [(&str, &str); 1] = [(
     include_str!("../../migrations/sqlite/0001_ledger.sql"),
     include_str!("../../migrations/postgres/0001_ledger.sql"),
 )];

@@ -2,15 +2,23 @@
 
 mod batch;
 mod chain;
+mod checkpoint;
 mod committed;
+mod compare;
+mod copy;
 mod error;
+mod guards;
 mod journal;
 mod lease;
 mod location;
 mod migrate;
+mod query;
 mod read;
+mod rebuild;
 mod sql;
 mod store;
+mod verify;
+mod walk;
 
 use std::sync::Arc;
 
@@ -18,14 +26,18 @@ use tokio::sync::Mutex;
 
 pub use batch::Batch;
 pub use chain::{EventRow, Tip};
+pub use checkpoint::Checkpoint;
 pub use committed::Committed;
+pub use copy::Purpose;
 pub use error::LedgerError;
 pub use journal::{Author, Journal, Observer};
 pub use location::Location;
 pub use migrate::FORMAT;
+pub use query::Sink;
 pub use read::{DeploymentRow, StackSummary};
 pub use sql::{SqlRow, Tx};
 pub use store::{LeasedStore, Store};
+pub use verify::{Finding, Survey};
 
 use crate::state::Cell;
 use sql::Connection;

@@ -67,7 +67,8 @@ async fn on_postgres(on: &mut PgConnection, sql: &str, sink: &mut dyn Sink) -> R
         let (mut rows, mut exhausted) = (on.fetch(FETCH), true);
         while let Some(row) = rows.try_next().await? {
             exhausted = false;
-            if sink.row((0..row.len()).map(|at| postgres_value(&row, at)).collect::<Result<_>>()?).is_break() {
+            if sink.row((0..row.len()).map(|at| postgres_value(&row, at)).collect::<Result<_>>()?).is_break()
+            {
                 return Ok(());
             }
         }

@@ -30,6 +30,13 @@ pub struct DeploymentRow {
     pub finished_at: Option<String>,
     pub restores: Option<i64>,
     pub error: Option<String>,
+    pub git_dirty: Option<bool>,
+    pub git_commit: Option<String>,
+    pub pull_request: Option<String>,
+    pub run_url: Option<String>,
+    pub approver: Option<String>,
+    pub ticket: Option<String>,
+    pub overrides: Option<String>,
     #[serde(skip)]
     pub finished_seq: Option<i64>,
     #[serde(skip)]
@@ -218,6 +225,13 @@ impl Ledger {
                 finished_at: row.get("finished_at")?,
                 restores: row.get("restores")?,
                 error: row.get("error")?,
+                git_dirty: row.get::<Option<i64>>("git_dirty")?.map(|dirty| dirty != 0),
+                git_commit: row.get("git_commit")?,
+                pull_request: row.get("pull_request")?,
+                run_url: row.get("run_url")?,
+                approver: row.get("approver")?,
+                ticket: row.get("ticket")?,
+                overrides: row.get("overrides")?,
                 finished_seq: row.get("finished_seq")?,
                 inputs_seq: row.get("inputs_seq")?,
             });

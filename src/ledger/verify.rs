@@ -41,7 +41,8 @@ impl Problem {
                 Ok(Self::new(Finding::Chain, Some(stack), Some(*seq), cause.clone()))
             }
             LedgerError::UnknownKind { stack, kind } => {
-                let message = format!("it holds events of a later stackledger ({kind}); upgrade to replay it");
+                let message =
+                    format!("it holds events of a later stackledger ({kind}); upgrade to replay it");
                 Ok(Self::new(Finding::UnknownKind, Some(stack), None, message))
             }
             _ => Err(error),
@@ -150,7 +151,12 @@ impl Ledger {
             problems.push(Problem::new(Finding::Chain, Some(&stack), None, message));
         }
         for hash in unexplained {
-            problems.push(Problem::new(Finding::Blob, None, None, format!("the stored file {hash} was altered")));
+            problems.push(Problem::new(
+                Finding::Blob,
+                None,
+                None,
+                format!("the stored file {hash} was altered"),
+            ));
         }
         for name in guards::missing(&mut tx).await? {
             let message = format!("the append-only trigger {name} is missing, switched off or rewritten");

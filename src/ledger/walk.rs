@@ -8,7 +8,7 @@ use crate::state::{Event, IfUnknown, State, cells};
 const EVENTS_A_PAGE: i64 = 500;
 
 /// The next stack in id order. It asks the log itself, which may have lost any event or projection.
-pub(super) async fn stack_after(tx: &mut Tx, id: Option<&str>) -> Result<Option<(String, String)>> {
+async fn stack_after(tx: &mut Tx, id: Option<&str>) -> Result<Option<(String, String)>> {
     let (condition, parameters) = id.map_or(("", cells![]), |id| ("WHERE stack_id > $1", cells![id]));
     let select = format!("SELECT stack_id, stack FROM events {condition} ORDER BY stack_id, seq LIMIT 1");
     let row = tx.fetch_first(&select, parameters).await?;
@@ -40,8 +40,8 @@ pub(super) async fn hash_at(tx: &mut Tx, stack_id: &str, seq: i64) -> Result<Opt
 /// The hashes of the next few blobs.
 pub(super) async fn blobs_after(tx: &mut Tx, hash: Option<&String>) -> Result<Vec<String>> {
     let (condition, parameters) = hash.map_or(("", cells![]), |hash| ("WHERE hash > $1", cells![hash]));
-    let rows = tx.fetch(&format!("SELECT hash FROM blobs {condition} ORDER BY hash LIMIT 500"), parameters);
-    rows.await?.iter().map(|row| row.get("hash")).collect()
+    let select = format!("SELECT hash FROM blobs {condition} ORDER BY hash LIMIT 500");
+    tx.fetch(&select, parameters).await?.iter().map(|row| row.get("hash")).collect()
 }
 
 /// A blob's body, unless it is missing or does not match its name.

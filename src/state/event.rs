@@ -327,6 +327,18 @@ impl Event {
         }
     }
 
+    /// The hash of every blob that the event refers to.
+    pub fn blobs(&self) -> Vec<&str> {
+        let inputs = match self {
+            Self::DeploymentStarted(started) => started.inputs.as_ref(),
+            Self::InputsSet(inputs) => inputs.as_ref(),
+            _ => None,
+        };
+        let templates = inputs.into_iter().map(|inputs| &inputs.template);
+        let hashes = templates.flat_map(|template| template.sealed.iter().chain([&template.readable]));
+        hashes.map(String::as_str).filter(|hash| !hash.is_empty()).collect()
+    }
+
     /// Every value that could hold a secret. One that is missed here cannot be serialised.
     pub fn values(&self) -> Vec<&Value> {
         match self {

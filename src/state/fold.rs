@@ -101,7 +101,11 @@ impl State {
                 self.head.outputs.clone_from(outputs);
             }
             Event::WorldRead(_) => self.running(at)?.baseline_seq = at.seq,
-            Event::ProtectionSet(set) => self.head.protection = set.protection,
+            Event::ProtectionSet(set) => {
+                project::protection(at, self.head.protection, set, rows);
+                self.head.protection = set.protection;
+            }
+            Event::SecretRevealed(revealed) => rows.push(project::reveal(at, revealed)),
             Event::Foreign(foreign) if foreign.if_unknown == IfUnknown::Refuse => {
                 let (kind, version) = (&foreign.kind, foreign.version);
                 return Err(Invalid(format!(

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use chrono::DateTime;
 
 use super::{
-    Deployment, DriftSeen, Envelope, Failure, Gone, Head, OpenIntent, Outputs, Record, Row, RowChange,
-    Standing, Table, Tracked,
+    Deployment, DriftSeen, Envelope, Failure, Gone, Head, OpenIntent, Outputs, Protection, ProtectionSet,
+    Record, Revealed, Row, RowChange, Standing, Table, Tracked,
 };
 use crate::seal::sha256;
 use crate::state::cells;
@@ -57,6 +57,7 @@ pub fn deployment(deployment: &Deployment, inputs_seq: Option<i64>) -> RowChange
         &deployment.started_at,
         &deployment.finished_at,
         span.map(|(end, start)| (end - start).num_milliseconds()),
+        time(&deployment.started_at).map(|start| start.timestamp_millis()),
     ];
     put(Table::Deployments, cells![deployment.number], values)
 }
@@ -176,6 +177,23 @@ pub fn version(tracked: &Tracked, ended: Option<&Envelope>) -> serde_json::Resul
         ended.map(|at| at.recorded_at.clone()),
     ];
     Ok(put(Table::Versions, cells![tracked.since_seq, record.object.0], values))
+}
+
+fn action(at: &Envelope, kind: &str, detail: Option<String>, message: &Option<String>) -> RowChange {
+    put(Table::Actions, cells![at.seq, kind], cells![detail, message, &at.actor, &at.recorded_at])
+}
+
+pub fn reveal(at: &Envelope, revealed: &Revealed) -> RowChange {
+    action(at, "reveal", Some(revealed.outputs.join(", ")), &None)
+}
+
+pub fn protection(at: &Envelope, before: Protection, set: &ProtectionSet, rows: &mut Vec<RowChange>) {
+    let guards = [
+        (before.protected, set.protection.protected, "protect", "unprotect"),
+        (before.frozen, set.protection.frozen, "freeze", "unfreeze"),
+    ];
+    let switched = guards.into_iter().filter(|(was, is, ..)| was != is);
+    rows.extend(switched.map(|(_, is, on, off)| action(at, if is { on } else { off }, None, &set.message)));
 }
 
 pub fn intent(open: &OpenIntent) -> RowChange {

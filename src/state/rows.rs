@@ -78,19 +78,21 @@ pub enum Table {
     PropertyChanges,
     Failures,
     Versions,
+    Actions,
     Intents,
     Outputs,
     Drift,
 }
 
 impl Table {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Stacks,
         Self::Deployments,
         Self::Changes,
         Self::PropertyChanges,
         Self::Failures,
         Self::Versions,
+        Self::Actions,
         Self::Intents,
         Self::Outputs,
         Self::Drift,
@@ -105,7 +107,7 @@ impl Table {
                 "number",
                 "operation status actor message approver ticket git_commit git_dirty pull_request run_url \
                  aws_caller plan_digest overrides restores error started_seq finished_seq inputs_seq started_at \
-                 finished_at duration_ms",
+                 finished_at duration_ms started_ms",
             ),
             Self::Changes => (
                 "changes",
@@ -131,6 +133,7 @@ impl Table {
                 "deployment object_id logical_id resource_type physical_id status path expected actual \
                  actor recorded_at",
             ),
+            Self::Actions => ("actions", "seq kind", "detail message actor recorded_at"),
             Self::Intents => ("intents", "seq", "progress_seq doubt"),
             Self::Outputs => ("outputs", "name", "value export_name"),
         }
@@ -148,9 +151,19 @@ impl Table {
         self.layout().2.split_whitespace()
     }
 
+    /// Whether no later event can change a row with these values, so that a replay need not keep it.
+    pub fn is_final(self, values: &Row, has_highest_key: bool) -> bool {
+        match self {
+            Self::Deployments => !has_highest_key,
+            // The first value is `to_seq`.
+            Self::Versions => values.first() != Some(&Cell::Int(None)),
+            other => !other.is_mutable(),
+        }
+    }
+
     /// Whether a row, once written, can be written again.
     pub fn is_mutable(self) -> bool {
-        !matches!(self, Self::Changes | Self::PropertyChanges | Self::Failures | Self::Drift)
+        !matches!(self, Self::Actions | Self::Changes | Self::PropertyChanges | Self::Failures | Self::Drift)
     }
 }
 

@@ -3,5 +3,8 @@
 #[macro_use]
 mod support;
 
+mod audit;
 mod drift;
 mod engine;
+mod proof;
+mod secrets;

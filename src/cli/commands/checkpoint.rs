@@ -56,7 +56,8 @@ impl Checkpoint {
             return Err(Error::refused(format!("{file} exists and is not a checkpoint; name another file")));
         }
         let checkpoint = existing(engine).await?.checkpoint(engine.ambient.now()).await?;
-        write(&self.out, &checkpoint).map_err(|error| Error::Failed(format!("cannot write {file}: {error}")))?;
+        write(&self.out, &checkpoint)
+            .map_err(|error| Error::Failed(format!("cannot write {file}: {error}")))?;
         let stacks = checkpoint.stacks.len();
         if self.format.is_json() {
             terminal::print_json(&json!({"file": file, "stacks": stacks, "taken_at": checkpoint.taken_at}));

@@ -38,8 +38,13 @@ impl Copy {
         let ledger = existing(engine).await?;
         let (purpose, outcome) = match (self.backup, self.restore) {
             (true, _) => (Purpose::Backup, "It is a backup, and takes no changes."),
-            (_, true) => (Purpose::Restore, "It takes changes; `stackledger drift` shows what it has missed."),
-            _ => (Purpose::Move, "Use it from now on, with the same keys; this ledger no longer takes changes."),
+            (_, true) => {
+                (Purpose::Restore, "It takes changes; `stackledger drift` shows what it has missed.")
+            }
+            _ => (
+                Purpose::Move,
+                "Use it from now on, with the same keys; this ledger no longer takes changes.",
+            ),
         };
         to.file().map(make_folder_for).transpose()?;
         let copied = ledger.copy(&to, purpose).await?;

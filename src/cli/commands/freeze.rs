@@ -8,7 +8,9 @@ use crate::engine::{Engine, Result};
 
 /// Block every change to a stack
 #[derive(Args)]
-#[command(after_help = "Examples:\n  stackledger freeze prod:web -m 'Year-end close'\n  stackledger freeze prod:web --off")]
+#[command(
+    after_help = "Examples:\n  stackledger freeze prod:web -m 'Year-end close'\n  stackledger freeze prod:web --off"
+)]
 pub struct Freeze {
     #[command(flatten)]
     switch: Switch,

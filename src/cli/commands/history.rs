@@ -43,7 +43,8 @@ pub struct History {
 
 impl History {
     pub async fn run(self, engine: &Engine) -> Result<Exit> {
-        let mut filter = EventFilter { stack_id: None, address: self.resource.clone(), since: self.since.clone() };
+        let mut filter =
+            EventFilter { stack_id: None, address: self.resource.clone(), since: self.since.clone() };
         if let Some(stack) = &self.stack {
             let (ledger, id) = engine.find_stack(stack).await?;
             if let Some(resource) = self.resource.as_ref().filter(|_| !self.follow) {
@@ -175,7 +176,8 @@ fn event_cells(event: EventRow) -> Vec<Json> {
 }
 
 fn change_text(Change { cause, properties }: &Change) -> String {
-    let part = |before: &str, text: Option<&str>| text.map(|text| format!("{before}{text}")).unwrap_or_default();
+    let part =
+        |before: &str, text: Option<&str>| text.map(|text| format!("{before}{text}")).unwrap_or_default();
     let headline = format!(
         "{} {}/{}{}{}",
         cause.kind,

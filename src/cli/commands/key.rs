@@ -35,7 +35,9 @@ impl Key {
         let (key, absent) = engine.rotate_key().await?;
         if !absent.is_empty() {
             let ids = absent.join(" or ");
-            terminal::warning(&format!("key {ids} is not among the keys given, so what it sealed stays closed"));
+            terminal::warning(&format!(
+                "key {ids} is not among the keys given, so what it sealed stays closed"
+            ));
         }
         match (&engine.config.keys, format.is_json()) {
             (KeySource::File(path), true) => {

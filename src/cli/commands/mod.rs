@@ -1,22 +1,32 @@
 //! One file a command.
 
+mod blame;
 mod cancel;
+mod checkpoint;
+mod copy;
 mod deploy;
 mod destroy;
 mod discard;
 mod drift;
+mod freeze;
 mod history;
 mod import;
 mod init;
+mod key;
 mod list;
 mod migrate;
 mod outputs;
 mod plan;
+mod protect;
+mod rebuild;
+mod report;
 mod resume;
 mod rollback;
 mod show;
+mod sql;
 mod types;
 mod validate;
+mod verify;
 
 use clap::Subcommand;
 
@@ -40,6 +50,16 @@ pub enum Command {
     Show(show::Show),
     Outputs(outputs::Outputs),
     History(history::History),
+    Blame(blame::Blame),
+    Sql(sql::Sql),
+    Report(report::Report),
+    Verify(verify::Verify),
+    Checkpoint(checkpoint::Checkpoint),
+    Rebuild(rebuild::Rebuild),
+    Copy(copy::Copy),
+    Protect(protect::Protect),
+    Freeze(freeze::Freeze),
+    Key(key::Key),
     Types(types::Types),
     Init(init::Init),
     Migrate(migrate::Migrate),
@@ -62,6 +82,16 @@ impl Command {
             Self::Show(command) => command.run(engine).await,
             Self::Outputs(command) => command.run(engine).await,
             Self::History(command) => command.run(engine).await,
+            Self::Blame(command) => command.run(engine).await,
+            Self::Sql(command) => command.run(engine).await,
+            Self::Report(command) => command.run(engine).await,
+            Self::Verify(command) => command.run(engine).await,
+            Self::Checkpoint(command) => command.run(engine).await,
+            Self::Rebuild(command) => command.run(engine).await,
+            Self::Copy(command) => command.run(engine).await,
+            Self::Protect(command) => command.run(engine).await,
+            Self::Freeze(command) => command.run(engine).await,
+            Self::Key(command) => command.run(engine).await,
             Self::Types(command) => command.run(engine),
             Self::Init(command) => command.run(engine).await,
             Self::Migrate(command) => command.run(engine).await,

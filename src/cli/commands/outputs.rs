@@ -1,5 +1,7 @@
 //! `outputs`
 
+use std::time::Duration;
+
 use clap::Args;
 use serde_json::Value as Json;
 
@@ -15,13 +17,25 @@ use crate::template::did_you_mean;
 pub struct Outputs {
     stack: String,
     name: Option<String>,
+    /// Print secrets in the clear. This is recorded in the ledger
+    #[arg(long)]
+    reveal: bool,
+    /// With --reveal: how long to wait for a busy stack
+    #[arg(long, value_name = "SECONDS", default_value_t = 0)]
+    wait: u32,
     #[command(flatten)]
     format: FormatFlag,
 }
 
 impl Outputs {
     pub async fn run(self, engine: &Engine) -> Result<Exit> {
-        let outputs = engine.state_at(&self.stack, None).await?.head.outputs;
+        let mut outputs = engine.state_at(&self.stack, None).await?.head.outputs;
+        let mut wanted =
+            outputs.iter().filter(|(name, _)| self.name.as_ref().is_none_or(|only| only == *name));
+        if self.reveal && wanted.any(|(_, output)| output.value.has_secret()) {
+            let wait = Duration::from_secs(self.wait.into());
+            outputs = engine.reveal(&self.stack, self.name.as_deref(), wait).await?;
+        }
         let Some(name) = &self.name else {
             if self.format.is_json() {
                 terminal::print_json(

@@ -13,7 +13,9 @@ use crate::state::Protection;
 
 /// Block `destroy` and `--prune` for a stack
 #[derive(Args)]
-#[command(after_help = "Examples:\n  stackledger protect prod:db\n  stackledger protect prod:db --off -m 'Retiring it'")]
+#[command(
+    after_help = "Examples:\n  stackledger protect prod:db\n  stackledger protect prod:db --off -m 'Retiring it'"
+)]
 pub struct Protect {
     #[command(flatten)]
     switch: Switch,
@@ -46,12 +48,18 @@ pub struct Switch {
 }
 
 impl Switch {
-    pub async fn set(self, engine: &Engine, word: &str, guard: fn(&mut Protection) -> &mut bool) -> Result<Exit> {
+    pub async fn set(
+        self,
+        engine: &Engine,
+        word: &str,
+        guard: fn(&mut Protection) -> &mut bool,
+    ) -> Result<Exit> {
         let (stack, wait) = (&self.stack, Duration::from_secs(self.wait.into()));
         let change = |protection: &mut Protection| *guard(protection) = !self.off;
         let (now, changed) = engine.set_protection(stack, wait, self.message.clone(), change).await?;
         if self.format.is_json() {
-            let result = json!({"stack": stack, "protected": now.protected, "frozen": now.frozen, "changed": changed});
+            let result =
+                json!({"stack": stack, "protected": now.protected, "frozen": now.frozen, "changed": changed});
             terminal::print(&terminal::json_line(&result));
         } else {
             let how = match (changed, self.off) {

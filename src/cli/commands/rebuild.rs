@@ -26,7 +26,9 @@ impl Rebuild {
         let ledger = existing(engine).await?;
         let interrupt = engine.interrupt.clone();
         let prompt = Prompt { yes: self.yes, allow_data_loss: false, stdout_is_taken: false, interrupt };
-        prompt.confirm("This replaces the projections, and with them any sign of tampering there. Go ahead?").await?;
+        prompt
+            .confirm("This replaces the projections, and with them any sign of tampering there. Go ahead?")
+            .await?;
         let rebuilt = ledger.rebuild().await?;
         let mut last_word = format!("Rebuilt the projections of {}.", survey::extent(&rebuilt));
         if !rebuilt.problems.is_empty() {

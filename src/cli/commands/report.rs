@@ -33,8 +33,10 @@ fn names() -> PossibleValuesParser {
 
 /// Print an audit report
 #[derive(Args)]
-#[command(after_help = "Examples:\n  stackledger report access --stack 'prod:*' --since 30d --format csv\n  \
-    stackledger report --format html > audit.html")]
+#[command(
+    after_help = "Examples:\n  stackledger report access --stack 'prod:*' --since 30d --format csv\n  \
+    stackledger report --format html > audit.html"
+)]
 pub struct Report {
     /// Without one, the reports are listed or, as HTML, all printed
     #[arg(value_parser = names(), ignore_case = true)]
@@ -68,12 +70,18 @@ impl Report {
             Targets::Sandbox => Some(Target::Sandbox),
             Targets::All => None,
         };
-        Ok(Selection { stack: self.stack.clone(), since: self.since.clone(), until: self.until.clone(), target })
+        Ok(Selection {
+            stack: self.stack.clone(),
+            since: self.since.clone(),
+            until: self.until.clone(),
+            target,
+        })
     }
 
     pub async fn run(self, engine: &Engine) -> Result<Exit> {
         let (selection, all) = (self.selection()?, audit::Report::ALL);
-        let named = self.name.as_ref().and_then(|name| all.iter().find(|r| r.name.eq_ignore_ascii_case(name)));
+        let named =
+            self.name.as_ref().and_then(|name| all.iter().find(|r| r.name.eq_ignore_ascii_case(name)));
         let reports = named.map_or(all, std::slice::from_ref);
         if self.show_sql {
             let query = |report: &audit::Report| match named {
@@ -101,7 +109,8 @@ impl Report {
             return Ok(Exit::Done);
         };
         let reading = Reading::open(engine).await?;
-        let mut rows = ByStack::new(&mut printer, if format == RowFormat::Text { report.stack_columns } else { 0 });
+        let mut rows =
+            ByStack::new(&mut printer, if format == RowFormat::Text { report.stack_columns } else { 0 });
         reading.ledger.query(&report.sql(&selection), &mut rows).await?;
         let (summary, count) = (rows.summary(), printer.count);
         printer.finish();
@@ -112,7 +121,9 @@ impl Report {
             printer.finish();
         }
         if count == 0 && self.target == Targets::Live {
-            terminal::note("Nothing to report. Sandbox stacks are left out unless you pass --target sandbox.");
+            terminal::note(
+                "Nothing to report. Sandbox stacks are left out unless you pass --target sandbox.",
+            );
         }
         Ok(Exit::Done)
     }

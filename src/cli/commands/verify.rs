@@ -30,13 +30,21 @@ impl Verify {
         let reading = Reading::open(engine).await?;
         let found = reading.ledger.verify(checkpoint.as_ref()).await?;
         let (extent, problems) = (survey::extent(&found), plural(found.problems.len(), "problem"));
-        let mendable = found.problems.iter().all(|p| matches!(p.kind, Finding::Projection | Finding::Trigger));
+        let mendable =
+            found.problems.iter().all(|p| matches!(p.kind, Finding::Projection | Finding::Trigger));
         let last_word = match (found.problems.is_empty(), checkpoint) {
             (true, Some(checkpoint)) => {
-                format!("Verified {extent}, against the checkpoint of {}.", clean(&short_time(&checkpoint.taken_at)))
+                format!(
+                    "Verified {extent}, against the checkpoint of {}.",
+                    clean(&short_time(&checkpoint.taken_at))
+                )
             }
-            (true, None) => format!("Verified {extent}. Only a checkpoint would show a rewritten or shortened log."),
-            (false, _) if mendable => format!("Found {problems}. The chains hold; `stackledger rebuild` mends the rest."),
+            (true, None) => {
+                format!("Verified {extent}. Only a checkpoint would show a rewritten or shortened log.")
+            }
+            (false, _) if mendable => {
+                format!("Found {problems}. The chains hold; `stackledger rebuild` mends the rest.")
+            }
             (false, _) => format!("Found {problems}."),
         };
         Ok(survey::print(&found, self.format.is_json(), &last_word))

@@ -11,7 +11,8 @@ use crate::cli::terminal::{clean_lines, short_time};
 use crate::ledger::{Ledger, Result, Sink};
 
 const MOST_MARKS: usize = 2000;
-const STATUSES: [&str; 6] = ["succeeded", "rolled_back", "failed", "cleanup_failed", "interrupted", "running"];
+const STATUSES: [&str; 6] =
+    ["succeeded", "rolled_back", "failed", "cleanup_failed", "interrupted", "running"];
 
 fn escape(text: &str) -> String {
     let entities = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;"), ('\'', "&#39;")];
@@ -43,15 +44,20 @@ impl Sink for Page {
 
     fn row(&mut self, values: Vec<Json>) -> ControlFlow<()> {
         if self.rows == 0 {
-            let heading = |name: &String| format!("<th scope=\"col\">{}</th>", escape(&name.replace('_', " ")));
+            let heading =
+                |name: &String| format!("<th scope=\"col\">{}</th>", escape(&name.replace('_', " ")));
             let header: String = self.names.iter().map(heading).collect();
-            self.write(&format!("<div class=\"scroll\" tabindex=\"0\"><table><thead><tr>{header}</tr></thead><tbody>"));
+            self.write(&format!(
+                "<div class=\"scroll\" tabindex=\"0\"><table><thead><tr>{header}</tr></thead><tbody>"
+            ));
         }
         self.rows += 1;
         let cell = |(name, value): (&String, &Json)| match (name.as_str(), plain(value)) {
             (_, text) if value.is_number() => format!("<td class=\"number\">{text}</td>"),
             (_, text) if name.ends_with("_at") => format!("<td>{}</td>", escape(&short_time(&text))),
-            ("status", text) if STATUSES.contains(&&*text) => format!("<td><i class=\"{text}\"></i> {text}</td>"),
+            ("status", text) if STATUSES.contains(&&*text) => {
+                format!("<td><i class=\"{text}\"></i> {text}</td>")
+            }
             (_, text) if text.len() > 40 => format!("<td class=\"long\">{}</td>", escape(&text)),
             (_, text) => format!("<td>{}</td>", escape(&text)),
         };
@@ -103,7 +109,9 @@ impl Timeline {
             for Mark { at_ms, status, label, .. } in marks.iter().rev() {
                 let left = 100.0 * (*at_ms as f64 - first.at_ms as f64) / span;
                 let (status, label) = (escape(status), escape(label.trim_end()));
-                page.write(&format!("<i class=\"{status}\" style=\"left:{left:.2}%\" role=\"img\" title=\"{label}\"></i>"));
+                page.write(&format!(
+                    "<i class=\"{status}\" style=\"left:{left:.2}%\" role=\"img\" title=\"{label}\"></i>"
+                ));
             }
             page.write("</div>");
         }
@@ -127,7 +135,8 @@ fn scope(selection: &Selection) -> String {
 pub async fn print_page(ledger: &Ledger, reports: &[Report], selection: &Selection, now: &str) -> Result<()> {
     let mut timeline = Timeline::default();
     ledger.query(&timeline_sql(selection, MOST_MARKS), &mut timeline).await?;
-    let links: String = reports.iter().map(|report| format!("<a href=\"#{0}\">{0}</a>", report.name)).collect();
+    let links: String =
+        reports.iter().map(|report| format!("<a href=\"#{0}\">{0}</a>", report.name)).collect();
     let mut page = Page::default();
     page.write(&format!(
         "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n\

@@ -1,9 +1,12 @@
 //! Renderings that more than one command uses.
 
 mod drift;
+pub mod html;
 mod outcome;
 mod plan_json;
 mod plan_text;
+pub mod rows;
+pub mod survey;
 
 use serde_json::{Value as Json, json};
 

@@ -86,8 +86,15 @@ impl Printer {
         let rows = std::mem::take(&mut self.held);
         let widths = self.widths.get_or_insert_with(|| {
             let header: Vec<String> = self.names.iter().map(|name| clean(name).into_owned()).collect();
-            let widest = |at| rows.iter().chain([&header]).filter_map(|row| row.get(at)).map(|cell: &String| cell.width()).max();
-            let widths: Vec<usize> = (0..header.len()).map(|at| widest(at).unwrap_or(0).min(WIDEST)).collect();
+            let widest = |at| {
+                rows.iter()
+                    .chain([&header])
+                    .filter_map(|row| row.get(at))
+                    .map(|cell: &String| cell.width())
+                    .max()
+            };
+            let widths: Vec<usize> =
+                (0..header.len()).map(|at| widest(at).unwrap_or(0).min(WIDEST)).collect();
             let _ = self.out.push(&format!("{BOLD}{}{BOLD:#}", aligned(&header, &widths)));
             widths
         });
@@ -106,7 +113,9 @@ fn aligned(cells: &[String], widths: &[usize]) -> String {
 /// A spreadsheet would run text that starts like a formula.
 fn csv_line(values: &[Json]) -> String {
     let defused = |value: &Json| match value {
-        Json::String(text) if text.starts_with(['=', '+', '-', '@', '\t', '\r']) => format!("'{}", clean_lines(text)),
+        Json::String(text) if text.starts_with(['=', '+', '-', '@', '\t', '\r']) => {
+            format!("'{}", clean_lines(text))
+        }
         other => clean_lines(&plain(other)),
     };
     let mut writer = csv::WriterBuilder::new().buffer_capacity(256).from_writer(Vec::new());
@@ -142,14 +151,16 @@ impl Sink for Printer {
         match self.format {
             RowFormat::Csv => self.out.push(&csv_line(&values)),
             RowFormat::Json => {
-                let members = self.names.iter().zip(&values).map(|(key, value)| format!("{key}: {}", json_line(value)));
+                let members =
+                    self.names.iter().zip(&values).map(|(key, value)| format!("{key}: {}", json_line(value)));
                 let object = format!("  {{{}}}", members.collect::<Vec<_>>().join(", "));
                 let before = self.held.pop().map_or("[".to_owned(), |last| last.concat() + ",");
                 self.held.push(vec![object]);
                 self.out.push(&before)
             }
             RowFormat::Text => {
-                let cells: Vec<String> = values.iter().map(|value| clean(&plain(value)).into_owned()).collect();
+                let cells: Vec<String> =
+                    values.iter().map(|value| clean(&plain(value)).into_owned()).collect();
                 self.held_bytes += cells.iter().map(String::len).sum::<usize>();
                 self.held.push(cells);
                 let sampled = self.count >= SAMPLE.0 || self.held_bytes >= SAMPLE.1;

@@ -14,7 +14,9 @@ pub fn extent(survey: &Survey) -> String {
 pub fn print(survey: &Survey, as_json: bool, last_word: &str) -> Exit {
     let Survey { stacks, events, problems } = survey;
     if as_json {
-        terminal::print_json(&json!({"ok": problems.is_empty(), "stacks": stacks, "events": events, "problems": problems}));
+        terminal::print_json(
+            &json!({"ok": problems.is_empty(), "stacks": stacks, "events": events, "problems": problems}),
+        );
     } else {
         for problem in problems {
             let place = match (&problem.stack, problem.seq) {

@@ -33,7 +33,7 @@ impl Sandbox {
                 Some(Value::List(zones.collect()))
             }
             Lookup::ValueOf { .. } | Lookup::AllOf { .. } => Some(Value::Unknown(format!("${{{lookup}}}"))),
-            Lookup::Export { .. } | Lookup::StackOutput { .. } => None,
+            Lookup::Export { .. } | Lookup::StackOutput { .. } | Lookup::Concealed(_) => None,
         };
         Ok(found.map(|value| if lookup.is_secure() { value.concealed() } else { value }))
     }
