@@ -8,12 +8,15 @@ use super::literal;
 use crate::ledger::{EventRow, Ledger, Result, SqlRow};
 use crate::state::cells;
 
-/// The resources that have ever had the address `$2` in stack `$1`.
-const EVER_AT: &str = "SELECT lineage FROM changes WHERE stack_id = $1 AND logical_id = $2";
-/// The resource that has it now.
-const NOW_AT: &str = "SELECT n.lineage FROM changes n JOIN versions v ON v.stack_id = n.stack_id \
-    AND v.from_seq = n.seq AND v.object_id = n.object_id \
-    WHERE n.stack_id = $1 AND n.logical_id = $2 AND v.to_seq + 0 IS NULL AND v.deposed = 0";
+/// The resources that have ever had the address `$2` in stack `$1`. In one step, SQLite would read the
+/// whole stack's changes rather than use the index.
+const EVER_AT: &str = "SELECT lineage FROM changes WHERE stack_id = $1 AND seq IN \
+    (SELECT seq FROM changes WHERE stack_id = $1 AND logical_id = $2)";
+/// The resource that has it now. The `+ 0` keeps both databases on the primary key of `versions`.
+const NOW_AT: &str = "SELECT lineage FROM changes WHERE stack_id = $1 AND seq IN \
+    (SELECT n.seq FROM changes n WHERE n.stack_id = $1 AND n.logical_id = $2 AND 0 < \
+    (SELECT count(*) FROM versions v WHERE v.stack_id = $1 AND v.from_seq = n.seq \
+    AND v.to_seq + 0 IS NULL AND v.deposed = 0))";
 
 /// An event of the five kinds, with its deployment.
 #[derive(Clone, Debug, Serialize)]
@@ -183,7 +186,8 @@ impl Feed {
             self.filter.stack_id.iter().chain(self.cursors.keys()).map(|id| literal(id)).collect();
         let only = match self.filter.stack_id {
             Some(_) => format!("AND f.stack_id IN ({})", Vec::from_iter(known).join(", ")),
-            None => String::new(),
+            // Always true, and leads SQLite to the index of first events.
+            None => "AND f.stack >= ''".to_owned(),
         };
         let select = format!(
             "SELECT f.stack_id, (SELECT max(seq) FROM events e WHERE e.stack_id = f.stack_id) AS last \

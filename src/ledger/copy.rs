@@ -3,6 +3,8 @@
 //! The destination is made dormant and filled. Then the source is retired, what it gained meanwhile is
 //! copied, and only then does the destination wake. Each step can be repeated.
 
+use std::collections::BTreeMap;
+
 use super::verify::Survey;
 use super::walk::{Walk, blobs_after, hash_at, intact_blob, logged_stacks, newest};
 use super::{Ledger, LedgerError, Location, Result, Tx, lease};
@@ -121,6 +123,12 @@ impl Ledger {
                 _ => return Err(source.not_its_heir()),
             }
         } else {
+            // An earlier copy that has gone further than this ledger is refused as it stands.
+            if to.identity().await?.id == source.id {
+                let mut from = self.read().await?;
+                shared_tips(&mut from, to).await?;
+                from.commit().await?;
+            }
             to.make_dormant(&source.id, purpose).await?
         };
         let mut copied = self.send(to).await?;
@@ -188,20 +196,7 @@ impl Ledger {
     async fn send(&self, to: &Self) -> Result<Survey> {
         let mut from = self.read().await?;
         let stacks = logged_stacks(&mut from).await?;
-        let mut tx = to.read().await?;
-        let mut tips = std::collections::BTreeMap::new();
-        for (id, stack) in logged_stacks(&mut tx).await? {
-            let (seq, hash) = newest(&mut tx, &id).await?.unwrap_or_default();
-            if hash_at(&mut from, &id, seq).await? != Some(hash) {
-                let place = &to.location;
-                return Err(refused(format!(
-                    "{place} holds events of stack {stack} that this ledger does not"
-                )));
-            }
-            tips.insert(id, seq);
-        }
-        tx.commit().await?;
-
+        let tips = shared_tips(&mut from, to).await?;
         for row in from.fetch("SELECT id FROM sealing_keys", cells![]).await? {
             to.admit_key(row.get("id")?).await?;
         }
@@ -226,6 +221,21 @@ impl Identity {
             "this ledger has handed over to {heir}; copy from that one or, if it is lost, pass --restore"
         ))
     }
+}
+
+/// How far `to` has each stack, by id. Fails unless all that it holds is in `from` too.
+async fn shared_tips(from: &mut Tx, to: &Ledger) -> Result<BTreeMap<String, i64>> {
+    let mut tx = to.read().await?;
+    let mut tips = BTreeMap::new();
+    for (id, stack) in logged_stacks(&mut tx).await? {
+        let (seq, hash) = newest(&mut tx, &id).await?.unwrap_or_default();
+        if hash_at(from, &id, seq).await? != Some(hash) {
+            let place = &to.location;
+            return Err(refused(format!("{place} holds events of stack {stack} that this ledger does not")));
+        }
+        tips.insert(id, seq);
+    }
+    tx.commit().await.map(|()| tips)
 }
 
 async fn send_blobs(from: &mut Tx, to: &Ledger) -> Result<()> {

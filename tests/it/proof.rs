@@ -189,7 +189,7 @@ fn a_ledger_moves_both_ways_and_only_one_takes_changes() {
     server.run("init").exits(0);
     server.rows("ALTER TABLE events ADD CONSTRAINT full_disk CHECK (seq < 3)");
     home.run(&go).exits(1);
-    home.run(&format!("protect app {there}")).exits(2).says("did not finish");
+    home.rehearse(queues(1, 3), &there).exits(2).says("did not finish");
     home.run("protect app").exits(0);
     server.rows("ALTER TABLE events DROP CONSTRAINT full_disk; ALTER TABLE ledger ADD CONSTRAINT gone CHECK (dormant IS NOT NULL)");
     home.run(&go).exits(1);
@@ -224,6 +224,9 @@ fn a_backup_takes_no_changes_until_it_is_restored() {
     space.run("verify --ledger new.db").exits(0);
     assert_eq!(space.json("history --ledger new.db"), space.json("history"));
     space.rehearse(queues(1, 4), "--ledger new.db").exits(0);
+    space.run("copy --ledger new.db --to backup.db --backup").exits(0);
+    space.run("copy --to backup.db").exits(2).says("that this ledger does not");
+    space.run("protect app --ledger backup.db").exits(2).says("is a backup");
 
     space.run("deploy other app.yaml --target sandbox --yes --ledger other.db").exits(0);
     space.run("copy --to other.db --backup").exits(2).says("another ledger");
