@@ -9,7 +9,7 @@ use crate::cli::Exit;
 use crate::cli::options::FormatFlag;
 use crate::cli::reading::Reading;
 use crate::cli::render::survey;
-use crate::cli::terminal::{clean, plural, short_time};
+use crate::cli::terminal::{clean, plural};
 use crate::engine::{Engine, Result};
 use crate::ledger::Finding;
 
@@ -34,10 +34,7 @@ impl Verify {
             found.problems.iter().all(|p| matches!(p.kind, Finding::Projection | Finding::Trigger));
         let last_word = match (found.problems.is_empty(), checkpoint) {
             (true, Some(checkpoint)) => {
-                format!(
-                    "Verified {extent}, against the checkpoint of {}.",
-                    clean(&short_time(&checkpoint.taken_at))
-                )
+                format!("Verified {extent}, against the checkpoint of {}.", clean(&checkpoint.taken_at))
             }
             (true, None) => {
                 format!("Verified {extent}. Only a checkpoint would show a rewritten or shortened log.")
