@@ -26,7 +26,8 @@ fn eventful_history(space: &Space) {
         template["Outputs"] = json!({"Token": {"Value": {"Ref": "Token"}}});
         template
     };
-    let first = ["Api Value=one Size=1", "Db Zone=a", "Logs DeletionPolicy=Retain", "Old"];
+    // Independent objects are cleaned up in the order of their random ids.
+    let first = ["Api Value=one Size=1", "Db Zone=a", "Logs DeletionPolicy=Retain", "Old DependsOn=Logs"];
     space.deploy(template(&first), "--concurrency 1 --actor ci-blue --approver security").exits(0);
     let second = |value: &str| {
         let mut template = template(&[&format!("Api Value={value} Size=1"), "Store Zone=a"]);
