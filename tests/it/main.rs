@@ -4,7 +4,13 @@
 mod support;
 
 mod audit;
+mod cli;
 mod drift;
 mod engine;
+mod ledger;
+mod parameters;
+mod planner;
 mod proof;
+mod sandbox;
 mod secrets;
+mod templates;
