@@ -3,6 +3,7 @@
 #[macro_use]
 mod support;
 
+mod audit;
 mod cli;
 mod drift;
 mod engine;
@@ -12,6 +13,7 @@ mod outages;
 mod outages_postgres;
 mod parameters;
 mod planner;
+mod proof;
 mod recovery;
 mod review_calls;
 mod review_diff;
@@ -20,4 +22,5 @@ mod review_plan;
 mod review_saved;
 mod rollback;
 mod sandbox;
+mod secrets;
 mod templates;

@@ -2,12 +2,15 @@
 
 mod drift;
 mod graph;
+pub mod html;
 mod lines;
 mod outcome;
 mod plan_json;
 mod plan_markdown;
 mod plan_text;
 mod plan_words;
+pub mod rows;
+pub mod survey;
 
 use serde_json::{Value as Json, json};
 
