@@ -1,0 +1,240 @@
+//! `Local::Exec::Command`. Nothing makes a command safe to repeat, so it settles its own calls.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use tokio::process::Command as Process;
+use uuid::Uuid;
+
+use super::machine::{self, Machine};
+use crate::provider::controller::{Offer, Result, already_exists, model, required};
+use crate::provider::process::{self, Ran, Trouble};
+use crate::provider::{Call, ErrorCode, Outcome, Provider, ProviderError, Subject};
+use crate::schema::{Complaint, Rules, Schema, Surroundings};
+use crate::state::{Record, Site, Verb};
+use crate::value::{Map, Unrevealable, Value};
+
+const TIME_LIMIT: Duration = Duration::from_mins(120);
+const LONGEST_OUTPUT: usize = 16 << 10;
+const LISTS: [&str; 4] = ["Create", "Update", "Delete", "Read"];
+/// Marks a create before which Read already succeeded, so that Read cannot tell whether it ran.
+const EXISTED: &str = "Existed";
+
+#[derive(Debug)]
+struct Command;
+
+pub fn offer() -> Result<Offer, String> {
+    Ok((Schema::built_in(include_str!("command.json"), Arc::new(Command))?, Arc::new(Command)))
+}
+
+impl Rules for Command {
+    fn check(&self, properties: &Map) -> Vec<Complaint> {
+        let has_nul = |value: &Value| value.any_leaf(&mut |it| it.scalar().is_some_and(|it| it.contains('\0')));
+        let given = |name: &'static str| Some((name, properties.get(name)?));
+        let is_unusable = |name: &String| name.is_empty() || name.contains(['=', '\0']);
+        let complain = |(name, value): (_, &Value)| {
+            let why = match value {
+                _ if has_nul(value) => "must not hold NUL",
+                Value::List(words) if words.first().is_none_or(|it| it.scalar() == Some("")) => {
+                    "must start with the program to run"
+                }
+                Value::Map(variables) if variables.keys().any(is_unusable) => "has a name that is empty or holds =",
+                _ => return None,
+            };
+            Some(Complaint::new(name, why))
+        };
+        LISTS.into_iter().chain(["Environment"]).filter_map(given).filter_map(complain).collect()
+    }
+
+    fn normalise(&self, properties: &mut Map, around: &Surroundings<'_>) -> Result<(), Complaint> {
+        if let Some(machine) = Machine::bind(properties, around)? {
+            properties.insert("Folder".into(), Value::text(machine.folder()));
+        }
+        Ok(())
+    }
+}
+
+/// The commands of one record.
+#[derive(Clone, Copy)]
+struct Commands<'a> {
+    site: &'a Site,
+    record: &'a Record,
+    /// None for a read that settles no call.
+    token: Option<Uuid>,
+}
+
+fn text_of(value: &Value) -> Result<&str> {
+    match value.missing_key() {
+        Some(key) => Err(Unrevealable::Sealed(key).into()),
+        None => Ok(value.scalar().unwrap_or_default()),
+    }
+}
+
+impl Commands<'_> {
+    fn has(self, list: &str) -> bool {
+        self.record.properties.contains_key(list)
+    }
+
+    fn id(self) -> Value {
+        self.record.identifier.get("Id").cloned().unwrap_or_else(|| Value::Text(self.record.object.0.to_string()))
+    }
+
+    async fn start(self, list: &str) -> Result<Ran> {
+        let properties = &self.record.properties;
+        let not_started = |why| ProviderError::new(ErrorCode::Unavailable, why);
+        let folder = required(properties, "Folder")?;
+        if let Some(why) = machine::objection(self.record) {
+            return Err(not_started(why));
+        }
+        if !std::path::Path::new(folder).is_dir() {
+            return Err(not_started(format!("{list} runs in {folder}, which is no longer there")));
+        }
+        let mut words = properties.get(list).and_then(Value::as_list).unwrap_or_default().iter().map(text_of);
+        let mut process = Process::new(words.next().transpose()?.unwrap_or_default());
+        process.args(words.collect::<Result<Vec<_>>>()?).current_dir(folder).env("PWD", folder);
+        for (name, value) in properties.get("Environment").and_then(Value::as_map).into_iter().flatten() {
+            process.env(name, text_of(value)?);
+        }
+        process.envs([
+            ("STACKLEDGER_TOKEN", self.token.map(|token| token.to_string()).unwrap_or_default()),
+            ("STACKLEDGER_STACK", self.site.stack.clone()),
+            ("STACKLEDGER_LOGICAL_ID", self.record.address.clone()),
+            ("STACKLEDGER_PHYSICAL_ID", self.id().to_string()),
+        ]);
+        process::run(process, list, &[], TIME_LIMIT).await.map_err(|trouble| match trouble {
+            Trouble::NotStarted(why) => not_started(why),
+            Trouble::NoAnswer(why) => ProviderError::new(ErrorCode::InternalFailure, why),
+        })
+    }
+
+    /// What it printed. Long output is left out whole, as a secret that is cut in two is not recognised.
+    fn output(self, list: &str, ran: &Ran) -> Result<Value> {
+        if !ran.status.success() {
+            let why = process::with_stderr(format!("{list} ended with {}", ran.status), &ran.stderr);
+            return Err(ProviderError::new(ErrorCode::Other("CommandFailed".into()), why));
+        }
+        let text = match std::str::from_utf8(&ran.stdout) {
+            Ok(text) if text.len() <= LONGEST_OUTPUT && !text.contains('\0') => {
+                text.trim_end_matches(['\n', '\r']).to_owned()
+            }
+            _ => format!("sha256:{}", crate::seal::sha256(&ran.stdout)),
+        };
+        // A command can derive anything from a secret that it is given.
+        let knows_secret = !text.is_empty() && self.record.properties.values().any(Value::has_secret);
+        Ok(if knows_secret { Value::Text(text).concealed() } else { Value::Text(text) })
+    }
+
+    /// What Read prints, or None if it says that there is no such object.
+    async fn state(self) -> Result<Option<Value>> {
+        let ran = self.start("Read").await?;
+        if ran.status.code() == Some(1) { Ok(None) } else { self.output("Read", &ran).map(Some) }
+    }
+
+    fn model(self, state: Option<Value>) -> Map {
+        let recorded = |name| self.record.attribute(name).cloned().unwrap_or(Value::text(""));
+        let mut found = model(["Host", "Folder", "Output", "State"].map(|name| (name, recorded(name))));
+        found.insert("Id".into(), self.id());
+        found.extend(state.map(|state| ("State".into(), state)));
+        found
+    }
+
+    async fn perform(self, list: &str) -> Result<Map> {
+        let output = self.output(list, &self.start(list).await?)?;
+        // The command has done its work, whatever becomes of the Read.
+        let state = if self.has("Read") && list != "Delete" { self.state().await.ok().flatten() } else { None };
+        let mut done = self.model(Some(state.unwrap_or(Value::text(""))));
+        done.insert("Output".into(), output);
+        Ok(done)
+    }
+}
+
+/// The list that a call runs, if it runs any.
+fn list_for(call: Call<'_>) -> Option<&'static str> {
+    let properties = &call.intent.record.properties;
+    let is_stale = |before: &Record| {
+        let differs = |name: &&str| !call.schema.same(name, before.properties.get(*name), properties.get(*name));
+        before.unsure || ["Create", "Update", "Environment"].iter().any(differs)
+    };
+    match call.intent.verb {
+        Verb::Create => Some("Create"),
+        Verb::Delete => properties.contains_key("Delete").then_some("Delete"),
+        Verb::Update if !call.previous.is_none_or(is_stale) => None,
+        Verb::Update => Some(if properties.contains_key("Update") { "Update" } else { "Create" }),
+    }
+}
+
+fn commands_of(call: Call<'_>) -> Commands<'_> {
+    Commands { site: call.site, record: &call.intent.record, token: Some(call.intent.token) }
+}
+
+/// The model if an interrupted command did its work, None if it did not, and an error if nothing tells.
+async fn verdict(call: Call<'_>, list: &str) -> Result<Option<Map>> {
+    let commands = commands_of(call);
+    let doubt = |why: &str| {
+        let advice = "look for yourself, then close the call with `stackledger import` or `stackledger discard`";
+        ProviderError::new(ErrorCode::Unavailable, format!("{list} may or may not have run, and {why}; {advice}"))
+    };
+    if !commands.has("Read") {
+        return Err(doubt("there is no Read to tell"));
+    }
+    let state = commands.state().await.map_err(|error| doubt(&error.message))?;
+    let earlier = call.previous.and_then(|before| before.attribute("State")).or(call.intent.generated.get(EXISTED));
+    let has_run = match (call.intent.verb, state.as_ref().map(text_of).transpose()?) {
+        (Verb::Delete, state) => state.is_none(),
+        (_, None) => false,
+        (_, Some(now)) if earlier.and_then(Value::scalar) != Some(now) => true,
+        (_, Some("")) => match call.previous {
+            // A Read that was changed too has told the old from the new if the old one now fails.
+            Some(record) if record.properties.contains_key("Read")
+                && matches!(Commands { record, ..commands }.state().await, Ok(None)) => true,
+            _ => return Err(doubt("Read prints nothing that would show it")),
+        },
+        (_, Some(_)) => false,
+    };
+    Ok(has_run.then(|| commands.model(state)))
+}
+
+#[async_trait]
+impl Provider for Command {
+    fn objection(&self, record: &Record) -> Option<String> {
+        machine::objection(record)
+    }
+
+    async fn prepare(&self, Subject { site, record, .. }: Subject<'_>) -> Result<Map> {
+        let commands = Commands { site, record, token: None };
+        match if commands.has("Read") { commands.state().await? } else { None } {
+            None => Ok(Map::new()),
+            // What a replacement finds is what its predecessor left.
+            Some(state) if record.lineage != record.object => Ok(model([(EXISTED, state)])),
+            Some(_) => Err(already_exists("what its Read looks for")),
+        }
+    }
+
+    async fn write(&self, call: Call<'_>) -> Outcome {
+        let Some(list) = list_for(call) else { return Outcome::Done(commands_of(call).model(None)) };
+        commands_of(call).perform(list).await.map_or_else(Outcome::Failed, Outcome::Done)
+    }
+
+    async fn settle(&self, call: Call<'_>) -> Outcome {
+        let Some(list) = list_for(call) else { return self.write(call).await };
+        match verdict(call, list).await {
+            Ok(Some(model)) => Outcome::Done(model),
+            Ok(None) => self.write(call).await,
+            Err(error) => Outcome::Unknown(error),
+        }
+    }
+
+    /// With no Read, the record is taken at its word.
+    async fn read(&self, Subject { site, record, .. }: Subject<'_>) -> Result<Option<Map>> {
+        let commands = Commands { site, record, token: None };
+        if !commands.has("Read") {
+            return Ok(Some(commands.model(None)));
+        }
+        Ok(commands.state().await?.map(|state| commands.model(Some(state))))
+    }
+
+    async fn find(&self, subject: Subject<'_>) -> Result<Option<Map>> {
+        if subject.record.properties.contains_key("Read") { self.read(subject).await } else { Ok(None) }
+    }
+}

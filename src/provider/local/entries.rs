@@ -1,0 +1,294 @@
+//! `Local::FS::Directory`, `File` and `Symlink`.
+
+use std::fs::{self, Metadata};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use async_trait::async_trait;
+
+use super::disk::Place;
+use super::machine::{self, Machine, tidy};
+use super::source::sha256_of;
+use super::{ContentsSlot, blocking};
+use crate::lookup::Lookup;
+use crate::provider::controller::{Job, Kind, Result, already_exists, model, optional, required};
+use crate::provider::{ErrorCode, ProviderError};
+use crate::schema::{Complaint, Links, Rules, Surroundings, respelt, spelling};
+use crate::state::Record;
+use crate::value::{Map, Value};
+
+/// Changed content that is longer than this is reported by its size and hash.
+const LONGEST_REPORTED: u64 = 16 << 10;
+const FILE_MODE: u32 = 0o644;
+const DIRECTORY_MODE: u32 = 0o755;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Entry {
+    Directory,
+    File,
+    Symlink,
+}
+
+fn parse_mode(text: &str) -> Option<u32> {
+    let digits = text.trim().trim_start_matches("0o");
+    let is_whole = digits.len() >= 3 && digits.bytes().all(|digit| digit.is_ascii_digit());
+    u32::from_str_radix(digits, 8).ok().filter(|mode| is_whole && *mode <= 0o7777)
+}
+
+fn spelt_mode(mode: u32) -> Value {
+    Value::Text(format!("{:04o}", mode & 0o7777))
+}
+
+fn mode_in(properties: &Map) -> Option<u32> {
+    parse_mode(properties.get("Mode")?.scalar()?)
+}
+
+impl Rules for Entry {
+    fn check(&self, properties: &Map) -> Vec<Complaint> {
+        let text = |name| properties.get(name).and_then(Value::scalar);
+        let mut complaints = Vec::new();
+        for name in ["Path", "Target", "Source"] {
+            let why = match text(name) {
+                Some(path) if path.trim().is_empty() => "must not be empty",
+                Some(path) if path.contains(['\0', '\n', '\r']) => "must not hold a line break or NUL",
+                Some(path) if path.starts_with('~') && !Path::new(path).starts_with("~") => {
+                    "cannot name another user's home; spell it out, or start with ./ if the name begins with ~"
+                }
+                _ => continue,
+            };
+            complaints.push(Complaint::new(name, why));
+        }
+        if text("Mode").is_some_and(|mode| parse_mode(mode).is_none()) {
+            complaints.push(Complaint::new("Mode", "must be three or four octal digits, such as 0644"));
+        }
+        match properties.get("Source") {
+            Some(_) if properties.get("Content").is_some_and(|content| !content.has_unknown()) => {
+                complaints.push(Complaint::new("Source", "cannot be given together with `Content`"));
+            }
+            Some(source) if source.has_secret() => {
+                complaints.push(Complaint::new("Source", "is recorded in the clear, so it cannot hold a secret"));
+            }
+            _ => {}
+        }
+        complaints
+    }
+
+    fn defaults(&self) -> Map {
+        match self {
+            Self::Directory => model([("Mode", spelt_mode(DIRECTORY_MODE))]),
+            Self::File => model([("Mode", spelt_mode(FILE_MODE))]),
+            Self::Symlink => Map::new(),
+        }
+    }
+
+    fn normalise(&self, properties: &mut Map, around: &Surroundings<'_>) -> Result<(), Complaint> {
+        if let Some((mode, value)) = mode_in(properties).zip(properties.get_mut("Mode")) {
+            *value = respelt(value, spelt_mode(mode).to_string());
+        }
+        let Some(machine) = Machine::bind(properties, around)? else { return Ok(()) };
+        machine.make_absolute(properties, "Path")?;
+        machine.make_absolute(properties, "Target")?;
+        // `Source` stays as it is written, so that the same content from another checkout is no change.
+        if let Some(source) = properties.get("Source") {
+            let complain = |why: &str| Complaint::new("Source", why);
+            if properties.contains_key("Content") {
+                return Err(complain("cannot be given together with `Content`"));
+            }
+            let source = source.scalar().ok_or_else(|| complain("must be known when the plan is made"))?;
+            let hash = (around.look_up)(Lookup::FileHash { path: machine.absolute("Source", source)? })
+                .map_err(|why| complain(&format!("cannot be used: {why}")))?;
+            properties.insert("Sha256".into(), hash);
+        }
+        Ok(())
+    }
+
+    fn links(&self, properties: &Map) -> Links {
+        let path_at = |name| properties.get(name).and_then(spelling).map(Path::new);
+        let named = |what: &str, path: &Path| format!("{what} {}", path.display());
+        let Some(path) = path_at("Path") else { return Links::default() };
+        let above = |what| path.ancestors().skip(1).map(|folder| named(what, folder)).collect::<Vec<_>>();
+        let mut links = Links { is: Some(named("path", path)), offers: Vec::new(), needs: above("path") };
+        match path_at("Target") {
+            // A link is switched only once all that it will show is in place.
+            Some(target) => links.needs.extend([named("path", target), named("content of", target)]),
+            None => links.offers = above("content of"),
+        }
+        links
+    }
+}
+
+impl Entry {
+    /// A symlink that has taken a managed file's place counts as that file, changed. It is replaced or
+    /// removed itself, and what it points to is never touched.
+    fn fits(self, place: &Place, about: &Metadata) -> bool {
+        match self {
+            Self::Directory => about.is_dir(),
+            Self::File => about.is_file() || (about.is_symlink() && place.known_as.is_some()),
+            Self::Symlink => about.is_symlink(),
+        }
+    }
+
+    fn observe(self, place: &Place, recorded: &Map) -> io::Result<Option<Map>> {
+        let Some(about) = place.look()?.filter(|about| self.fits(place, about)) else { return Ok(None) };
+        if place.is_diverted()? {
+            return Ok(None);
+        }
+        let path = recorded.get("Path").unwrap_or(&Value::Null);
+        let mut found =
+            model([("Path", Value::Text(tidy(&place.path))), ("RealPath", respelt(path, place.real()?))]);
+        let mut report = |name: &str, value| found.insert(name.to_owned(), value);
+        recorded.get("Host").cloned().map(|host| report("Host", host));
+        if self == Self::Symlink {
+            let (written, real) = (fs::read_link(&place.path)?, place.real()?);
+            report("Target", Value::Text(tidy(&Path::new(&real).with_file_name("").join(written))));
+        } else if !about.is_symlink() {
+            report("Mode", spelt_mode(about.mode()));
+        }
+        if about.is_file() && recorded.contains_key("Sha256") {
+            report("Sha256", Value::Text(sha256_of(place.open()?)?));
+        }
+        if let Some(content) = recorded.get("Content").filter(|_| about.is_file()) {
+            report("Content", content_of(place, about.len(), content)?);
+        }
+        Ok(Some(found))
+    }
+}
+
+fn content_of(place: &Place, size: u64, recorded: &Value) -> io::Result<Value> {
+    let expected = recorded.scalar().unwrap_or_default();
+    if size <= LONGEST_REPORTED || size == expected.len() as u64 {
+        let mut bytes = Vec::new();
+        place.open()?.take(size).read_to_end(&mut bytes)?;
+        if let Ok(text) = String::from_utf8(bytes)
+            && (text == expected || (size <= LONGEST_REPORTED && !text.contains('\0')))
+        {
+            return Ok(Value::Text(text));
+        }
+    }
+    // Not text, so that it can never be written back as if it were the content.
+    let hash = Value::Text(sha256_of(place.open()?)?);
+    Ok(Value::Map(model([("Bytes", Value::Number(size.to_string())), ("Sha256", hash)])))
+}
+
+/// Does some work on a record's path; an error names the path and the verb.
+async fn at<T: Send + 'static>(
+    record: &Record,
+    verb: &'static str,
+    work: impl FnOnce(&Place) -> io::Result<T> + Send + 'static,
+) -> Result<T> {
+    let place = Place::of(record)?;
+    blocking(move || work(&place).map_err(|error| place.cannot(verb, error))).await
+}
+
+async fn write_file(contents: &ContentsSlot, job: &Job<'_>, mode: u32, overwrite: bool) -> Result<()> {
+    let (record, token, place) = (job.record(), job.call.intent.token, Place::of(job.record())?);
+    let failed = |why: String| place.cannot("write", io::Error::other(why));
+    if job.wanted.get("Content").is_some_and(|content| content.as_map().is_some()) {
+        return Err(failed("the ledger holds only the hash of the content that was accepted as drift".into()));
+    }
+    let text = optional(&job.wanted, "Content")?.unwrap_or_default().to_owned();
+    let draft = at(record, "write", move |place| {
+        let mut draft = place.draft(token)?;
+        draft.write_all(text.as_bytes()).map(|()| draft)
+    });
+    let draft = draft.await?;
+    if let Some(hash) = optional(&job.wanted, "Sha256")? {
+        let store = contents.get().ok_or_else(|| failed("there is no ledger to hold its content".into()))?;
+        let into = draft.as_file().try_clone().map_err(|error| place.cannot("write", error))?;
+        store.copy(job.call.site, hash, into).await.map_err(failed)?;
+    }
+    at(record, "write", move |place| place.publish(draft, mode, overwrite)).await
+}
+
+#[async_trait]
+impl Kind for Entry {
+    type Service = ContentsSlot;
+
+    fn schema(&self) -> &'static str {
+        match self {
+            Self::Directory => include_str!("directory.json"),
+            Self::File => include_str!("file.json"),
+            Self::Symlink => include_str!("symlink.json"),
+        }
+    }
+
+    fn label(&self, record: &Record) -> String {
+        record.properties.get("Path").unwrap_or(&record.physical_id).to_string()
+    }
+
+    fn objection(&self, record: &Record) -> Option<String> {
+        machine::objection(record)
+    }
+
+    async fn candidates(&self, _: &ContentsSlot, record: &Record) -> Result<Vec<Map>> {
+        let (entry, recorded) = (*self, record.properties.clone());
+        Ok(at(record, "read", move |place| entry.observe(place, &recorded)).await?.into_iter().collect())
+    }
+
+    async fn check_room(&self, _: &ContentsSlot, record: &Record) -> Result<()> {
+        let is_taken = at(record, "create", |place| match place.look()? {
+            None if !place.folder().is_dir() => Err(io::Error::other(format!(
+                "there is no directory {}; add a Local::FS::Directory for it",
+                place.folder().display()
+            ))),
+            found => Ok(found.is_some()),
+        });
+        if is_taken.await? { Err(already_exists(&self.label(record))) } else { Ok(()) }
+    }
+
+    async fn create(&self, contents: &ContentsSlot, job: &Job<'_>) -> Result<()> {
+        let mode = mode_in(&job.wanted);
+        match self {
+            Self::File => write_file(contents, job, mode.unwrap_or(FILE_MODE), false).await,
+            Self::Directory => {
+                at(job.record(), "create", move |place| place.make_directory(mode.unwrap_or(DIRECTORY_MODE))).await
+            }
+            Self::Symlink => {
+                let target = required(&job.wanted, "Target")?.to_owned();
+                at(job.record(), "create", move |place| place.make_link(&target)).await
+            }
+        }
+    }
+
+    /// A directory gets its mode in a second step, which a crash may have cut off.
+    fn is_made_by(&self, job: &Job<'_>, found: &Map) -> bool {
+        let is_half_made = *self == Self::Directory && mode_in(found).is_some_and(|mode| mode & 0o777 == 0o700);
+        is_half_made || ["Content", "Sha256", "Target", "Mode"].iter().all(|name| !job.differs(name, found))
+    }
+
+    async fn modify(&self, contents: &ContentsSlot, job: &Job<'_>, found: &Map) -> Result<()> {
+        let (record, token) = (job.record(), job.call.intent.token);
+        at(record, "change", move |place| place.sweep(token)).await?;
+        let names = ["Content", "Sha256"];
+        let is_emptied =
+            names.iter().any(|name| job.drops(name)) && !names.iter().any(|name| job.wanted.contains_key(*name));
+        let is_displaced = *self == Self::File && !found.contains_key("Mode");
+        let mode = mode_in(&job.wanted);
+        if is_emptied || is_displaced || names.iter().any(|name| job.differs(name, found)) {
+            write_file(contents, job, mode.or(mode_in(found)).unwrap_or(FILE_MODE), true).await
+        } else if job.differs("Target", found) {
+            let target = required(&job.wanted, "Target")?.to_owned();
+            at(record, "switch", move |place| place.switch_link(&target, token)).await
+        } else if let Some(mode) = mode.filter(|_| job.differs("Mode", found)) {
+            at(record, "change the mode of", move |place| place.set_mode(mode)).await
+        } else {
+            Ok(())
+        }
+    }
+
+    async fn remove(&self, _: &ContentsSlot, record: &Record) -> Result<()> {
+        let entry = *self;
+        let removed = at(record, "delete", move |place| match place.look()? {
+            // Whatever else has taken the name is not ours.
+            about if !about.as_ref().is_some_and(|about| entry.fits(place, about)) => Ok(true),
+            _ if place.is_diverted()? => Ok(false),
+            _ if entry == Self::Directory => place.remove_empty_directory().map(|()| true),
+            _ => place.unlink().map(|()| true),
+        });
+        let why = "now leads elsewhere through a symlink, which is not followed; put the directory back, or \
+                   let go of it with `stackledger discard`";
+        let diverted = || ProviderError::new(ErrorCode::InvalidRequest, format!("{} {why}", self.label(record)));
+        removed.await?.then_some(()).ok_or_else(diverted)
+    }
+}

@@ -1,0 +1,42 @@
+//! The `Local::` types: files, directories, symlinks and commands on this machine.
+
+mod command;
+mod disk;
+mod entries;
+mod machine;
+mod source;
+
+use std::sync::{Arc, OnceLock};
+
+use async_trait::async_trait;
+
+pub use machine::describe as describe_machine;
+pub use source::{hash_source, read_source};
+
+use super::controller::{Offer, Result, Shared, offer};
+use super::{ErrorCode, ProviderError};
+use crate::state::Site;
+use entries::Entry;
+
+/// Where the contents of `Source` files are kept.
+#[async_trait]
+pub trait Contents: Send + Sync {
+    /// Writes the content with this SHA-256 into a file. An error says why it cannot.
+    async fn copy(&self, site: &Site, sha256: &str, into: std::fs::File) -> Result<(), String>;
+}
+
+/// Empty for as long as there is no ledger.
+pub type ContentsSlot = Arc<OnceLock<Arc<dyn Contents>>>;
+
+pub fn offers(contents: &ContentsSlot) -> Result<Vec<Offer>, String> {
+    let contents = contents.clone();
+    let shared = Shared::new(move || std::future::ready(Ok(contents.clone())));
+    let entries = [Entry::Directory, Entry::File, Entry::Symlink].map(|entry| offer(entry, &shared));
+    entries.into_iter().chain([command::offer()]).collect()
+}
+
+/// Keeps the disk's waits off the thread that runs the steps and the lease's heartbeat.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    let joined = tokio::task::spawn_blocking(work).await;
+    joined.map_err(|error| ProviderError::new(ErrorCode::InternalFailure, error.to_string()))?
+}

@@ -1,0 +1,83 @@
+//! The `Postgres::Server::` types: roles and databases on a real server.
+
+mod database;
+mod password;
+mod role;
+mod servers;
+
+use super::controller::{Offer, Result, Shared, model, offer, optional, required};
+use crate::schema::{Complaint, spelling};
+use crate::state::Record;
+use crate::value::{Map, Value};
+use servers::{Address, Servers};
+
+/// Postgres cuts a longer name short, and would then mean another object.
+const LONGEST_NAME: usize = 63;
+
+pub fn offers() -> Result<Vec<Offer>, String> {
+    let shared = Shared::new(async || Ok(Servers::default()));
+    Ok(vec![offer(role::Role, &shared)?, offer(database::Database, &shared)?])
+}
+
+fn identifier(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+/// Reads the same whatever `standard_conforming_strings` is.
+fn literal(text: &str) -> String {
+    format!("E'{}'", text.replace('\\', "\\\\").replace('\'', "''"))
+}
+
+fn elements<'m>(properties: &'m Map, name: &str) -> &'m [Value] {
+    properties.get(name).and_then(Value::as_list).unwrap_or_default()
+}
+
+fn check_names<'v>(property: &'static str, names: impl IntoIterator<Item = &'v Value>) -> Option<Complaint> {
+    let mut seen = std::collections::HashSet::new();
+    names.into_iter().find_map(|value| {
+        let name = value.scalar()?;
+        let why = if name.is_empty() || name.len() > LONGEST_NAME || name.contains('\0') {
+            format!("needs a name of 1 to {LONGEST_NAME} bytes with no NUL, not `{value}`")
+        } else if !seen.insert(name) {
+            format!("names `{value}` twice")
+        } else {
+            return None;
+        };
+        Some(Complaint::new(property, why))
+    })
+}
+
+/// Adds `Server`, so that a new password in `Connection` is an update and a new server a replacement.
+fn bind_to_server(properties: &mut Map) -> Result<(), Complaint> {
+    let server = match properties.get("Connection").and_then(Value::scalar) {
+        Some(url) => Value::Text(Address::parse(url).map_err(|why| Complaint::new("Connection", why))?.to_string()),
+        None => Value::Unknown("${the server of Connection}".into()),
+    };
+    properties.insert("Server".into(), server);
+    Ok(())
+}
+
+/// What links call a role or a database on the resource's own server.
+fn link(noun: &str, properties: &Map, name: &Value) -> Option<String> {
+    let server = properties.get("Server")?.scalar().or_else(|| spelling(properties.get("Connection")?))?;
+    Some(format!("{noun} {server}/{}", spelling(name)?))
+}
+
+/// An import's physical id is `SERVER/NAME` or the bare name.
+fn name_of(record: &Record) -> Result<&str> {
+    let Some(id) = optional(&record.identifier, "Id")? else { return required(&record.properties, "Name") };
+    let server = required(&record.properties, "Server")?;
+    Ok(id.strip_prefix(server).and_then(|rest| rest.strip_prefix('/')).unwrap_or(id))
+}
+
+fn label(noun: &str, record: &Record) -> String {
+    let shown = |name| record.properties.get(name).map(Value::to_string).unwrap_or_default();
+    format!("the {noun} {} on {}", shown("Name"), shown("Server"))
+}
+
+/// What identifies the object, with one more property.
+fn model_with(record: &Record, property: &str, value: Value) -> Result<Map> {
+    let (server, name) = (required(&record.properties, "Server")?, name_of(record)?);
+    let id = Value::Text(format!("{server}/{name}"));
+    Ok(model([("Id", id), ("Server", Value::text(server)), ("Name", Value::text(name)), (property, value)]))
+}
