@@ -22,12 +22,21 @@ pub enum Lookup {
     ValueOf { parameter_type: String, id: String, attribute: String },
     /// A rule's `Fn::RefAll`, or with an attribute its `Fn::ValueOfAll`.
     AllOf { parameter_type: String, attribute: Option<String> },
+    /// The host's name, the user's home and the folder of a template, as `Host`, `Home` and `Folder`.
+    Machine { template: String },
+    /// The SHA-256 of the file that a `Source` names.
+    FileHash { path: String },
 }
 
 impl Lookup {
     /// Whether its source can be a resource of the template that reads it.
     pub fn is_dynamic_reference(&self) -> bool {
         matches!(self, Self::Ssm { .. } | Self::Secret { .. })
+    }
+
+    /// Whether it asks about this machine. Such a question never holds a secret.
+    pub fn is_local(&self) -> bool {
+        matches!(self, Self::Machine { .. } | Self::FileHash { .. })
     }
 
     /// Secure answers are never recorded, so that a revoked password does not return with a rollback.
@@ -47,6 +56,8 @@ impl fmt::Display for Lookup {
             Self::StackOutput { stack, output, .. } => write!(out, "output {output} of stack {stack}"),
             Self::ValueOf { id, attribute, .. } => write!(out, "{attribute} of {id}"),
             Self::AllOf { parameter_type, .. } => write!(out, "every {parameter_type}"),
+            Self::Machine { template } => write!(out, "the place of {template}"),
+            Self::FileHash { path } => write!(out, "the content of {path}"),
         }
     }
 }

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::implied::{self, Implied};
 use super::{METADATA, secrecy};
 use crate::eval::{Arguments, Bound, Read, Scope, Source, bind};
-use crate::schema::{Catalog, Schema, Violation, ViolationKind};
+use crate::schema::{Catalog, Schema, Surroundings, Violation, ViolationKind};
 use crate::state::{Argument, Inputs, Objects, Origin, Output, Policy, Record, StoredTemplate};
 use crate::template::{Diagnostic, Document, Expr, ExprKind, Report, Resource, Span};
 use crate::value::{Map, Value};
@@ -26,6 +27,7 @@ pub struct Blueprint {
     pub settings: Settings,
     /// Where the template's own text holds a secret.
     hidden: Vec<Span>,
+    implied: Implied,
 }
 
 /// A resource, evaluated.
@@ -78,7 +80,9 @@ impl Blueprint {
             arguments.sensitive = secrecy.parameters;
             (bound, faults) = bind(&document, &arguments, scope);
         }
-        (Self { document, bound, settings, hidden }, faults)
+        let blueprint = Self { document, bound, settings, hidden, implied: Implied::new() };
+        let (implied, clashes) = implied::find(&blueprint, catalog, scope);
+        (Self { implied, ..blueprint }, [faults, clashes].concat())
     }
 
     pub fn report(&self, diagnostics: Vec<Diagnostic>) -> Report {
@@ -170,7 +174,9 @@ impl Blueprint {
         }
         let mut default_policy = Policy::Delete;
         if let Some(schema) = schema {
-            let (conformed, violations) = schema.conform(properties);
+            let look_up = |lookup| scope.read(&Source::Lookup(lookup)).map_err(|stop| stop.message);
+            let around = Surroundings { template: &self.document.file.name, look_up: &look_up };
+            let (conformed, violations) = schema.interpret(properties, &around);
             properties = schema.with_stack_tags(conformed, &self.settings.tags);
             let held = violations.into_iter().filter(|violation| !self.is_made_up(violation, &reads));
             faults.extend(held.map(|violation| self.diagnose(address, resource, violation)));
@@ -199,7 +205,8 @@ impl Blueprint {
             Source::Resource(resource) | Source::Attribute { resource, .. } => Some((resource, read.span)),
             _ => None,
         });
-        let needs = named.chain(resource.depends_on.iter().map(|(name, span)| (name, *span)));
+        let implied = self.implied.get(address).into_iter().flatten().map(|name| (name, resource.span));
+        let needs = implied.chain(named).chain(resource.depends_on.iter().map(|(name, span)| (name, *span)));
         let needs = needs
             .filter(|(name, _)| self.resource(name).is_some())
             .map(|(name, span)| (name.clone(), span))

@@ -36,7 +36,11 @@ impl Scope for Names<'_> {
     }
 }
 
-pub(super) fn find(blueprint: &Blueprint, catalog: &Catalog, scope: &dyn Scope) -> (Implied, Vec<Diagnostic>) {
+pub(super) fn find(
+    blueprint: &Blueprint,
+    catalog: &Catalog,
+    scope: &dyn Scope,
+) -> (Implied, Vec<Diagnostic>) {
     let resources = &blueprint.bound.template.resources;
     let active = || resources.iter().filter(|(address, _)| blueprint.resource(address).is_some());
     let ruled = |kind: &str| catalog.registered(kind).filter(|schema| schema.rules().is_some());

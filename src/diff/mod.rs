@@ -5,6 +5,7 @@ mod causes;
 mod compare;
 mod drift;
 mod foresight;
+mod implied;
 mod model;
 mod moves;
 mod properties;

@@ -10,7 +10,7 @@ use super::{
     Approval, Conclusion, Conduct, Engine, Error, Proposal, Request, Result, Reviewer, Wish, templates,
 };
 use crate::plan::{Aim, Plan};
-use crate::state::{Event, PlanOptions, Provenance, Started, State, Status};
+use crate::state::{Event, PlanOptions, Provenance, Started, State, Status, StoredTemplate};
 use crate::value::Value;
 
 impl Engine {
@@ -108,9 +108,10 @@ impl Session<'_> {
     async fn apply(&self, proposal: Proposal, conduct: &Conduct) -> Result<Conclusion> {
         let Proposal { operation, restores, mut plan, state } = proposal;
         self.prepare_target()?;
+        let files = self.store_contents(&plan, operation).await?;
         if let (Aim::Template(blueprint), Some(inputs)) = (&plan.aim, &mut plan.inputs) {
             let (stored, blobs) = templates::store(blueprint, &self.context.keys)?;
-            inputs.template = stored;
+            inputs.template = StoredTemplate { files, ..stored };
             blobs.into_iter().for_each(|(hash, body)| self.journal.attach(hash, body));
         }
         let number = self.begin(Started {

@@ -86,7 +86,8 @@ impl StoredContents {
         })?;
         let (body, keys) = (self.ledger.blob(&blob).await?, self.keys.clone());
         let copy = off_thread(move || {
-            let sealed = serde_json::from_str(&body).map_err(|error| LedgerError::Damaged(error.to_string()))?;
+            let sealed =
+                serde_json::from_str(&body).map_err(|error| LedgerError::Damaged(error.to_string()))?;
             drop(body);
             into.write_all(&keys.open_bytes(&sealed)?).map_err(|error| Error::Failed(error.to_string()))
         });
@@ -115,7 +116,11 @@ fn seal_file(path: &str, content: &str, keys: &Keyring) -> Result<(String, Strin
 
 impl Session<'_> {
     /// Makes each content that a plan's template names durable. Returns the blobs' hashes by content.
-    pub(super) async fn store_contents(&self, plan: &Plan, operation: Operation) -> Result<BTreeMap<String, String>> {
+    pub(super) async fn store_contents(
+        &self,
+        plan: &Plan,
+        operation: Operation,
+    ) -> Result<BTreeMap<String, String>> {
         let lookups = plan.inputs.iter().flat_map(|inputs| &inputs.lookups);
         let sources = lookups.filter_map(|(lookup, hash)| match lookup {
             Lookup::FileHash { path } => Some((hash.scalar()?.to_owned(), path.clone())),
@@ -124,15 +129,18 @@ impl Session<'_> {
         let sources: BTreeMap<String, String> = sources.collect();
         // What is about to be written is sealed anew, in case the key of its earlier copy is lost.
         let changing = plan.changes.resources.iter().filter(|change| change.may_call());
-        let changing: BTreeSet<&str> =
-            changing.filter_map(|change| change.desired.as_ref()?.properties.get("Sha256")?.scalar()).collect();
+        let changing: BTreeSet<&str> = changing
+            .filter_map(|change| change.desired.as_ref()?.properties.get("Sha256")?.scalar())
+            .collect();
         let current = self.journal.with_state(|state| state.head.inputs.clone());
 
         let (mut files, mut index) = (BTreeMap::new(), Index::default());
         let (mut batch, mut bytes) = (Batch::default(), 0);
         for (content, path) in sources {
             let stored = match &current {
-                _ if operation == Operation::Rollback => index.blob_of(self.ledger, &self.site, &content).await?,
+                _ if operation == Operation::Rollback => {
+                    index.blob_of(self.ledger, &self.site, &content).await?
+                }
                 Some(inputs) if !changing.contains(&*content) => inputs.template.files.get(&content).cloned(),
                 _ => None,
             };

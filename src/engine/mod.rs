@@ -4,6 +4,7 @@ mod adopt;
 mod brief;
 mod calls;
 mod change;
+mod contents;
 mod converge;
 mod discard;
 mod drift;
@@ -211,6 +212,10 @@ impl Engine {
         };
         let keys = self.config.keys.keyring(known, !self.config.ledger.is_postgres())?;
         let registry = Registry::new(&self.config.providers, keys.clone()).map_err(Error::refused)?;
+        if let Some(ledger) = self.ledger.get() {
+            registry
+                .read_contents_from(Arc::new(contents::StoredContents::new(ledger.clone(), keys.clone())));
+        }
         Ok(Context { keys, registry })
     }
 

@@ -92,7 +92,7 @@ impl Engine {
             }
             .plan(&brief.goal);
             match planned {
-                Ok(plan) => return Ok(plan),
+                Ok(plan) => return refuse_if_objected(&plan, context).map(|()| plan),
                 Err(Unplanned::Faults(report)) => return Err(Error::Faults(report)),
                 Err(Unplanned::Refused(reasons)) => return Err(Error::Refused(reasons)),
                 Err(Unplanned::Questions(questions)) => {
@@ -153,6 +153,8 @@ impl Engine {
             Lookup::Export { .. } | Lookup::StackOutput { .. } => {
                 self.other_stacks_output(lookup, site).await.map_err(|error| error.to_string())
             }
+            Lookup::Machine { template } => crate::provider::describe_machine(template).map(Some),
+            Lookup::FileHash { path } => super::contents::hash(path).await.map(Some),
             _ => read_retrying(&self.ambient, || context.registry.look_up(site, lookup))
                 .await
                 .map_err(|error| error.message),
@@ -230,4 +232,17 @@ impl Engine {
         }
         if refusals.is_empty() { Ok(()) } else { Err(Error::Refused(refusals)) }
     }
+}
+
+/// Refuses a plan that would change an object which its provider cannot reach from here.
+fn refuse_if_objected(plan: &Plan, context: &Context) -> Result<()> {
+    let changing = plan.changes.resources.iter().filter(|change| change.may_call());
+    let changed =
+        changing.flat_map(|change| change.live.as_deref().into_iter().chain(change.desired.as_deref()));
+    let deleted = plan.changes.removals.iter().filter(|removal| !removal.policy.retains());
+    let objection = changed.chain(deleted.map(|removal| removal.record.as_ref())).find_map(|record| {
+        let why = context.registry.objection(plan.site.target, record)?;
+        Some(Error::refused(format!("{} cannot be changed: {why}", record.address)))
+    });
+    objection.map_or(Ok(()), Err)
 }

@@ -24,6 +24,7 @@ pub fn store(blueprint: &Blueprint, keys: &Keyring) -> Result<(StoredTemplate, V
         name: file.name.clone(),
         readable: hashes.next().unwrap_or_default(),
         sealed: hashes.next(),
+        ..StoredTemplate::default()
     };
     Ok((stored, blobs))
 }

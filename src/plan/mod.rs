@@ -220,7 +220,7 @@ pub fn record_lookups(inputs: &mut Inputs, answers: Vec<(crate::lookup::Lookup, 
     let scrubber = Scrubber::of(inputs.values());
     let mut lookups: BTreeMap<_, _> =
         std::mem::take(&mut inputs.lookups).into_iter().chain(answers).collect();
-    lookups.retain(|lookup, _| scrubber.text(&lookup.to_string()) == lookup.to_string());
+    lookups.retain(|lookup, _| lookup.is_local() || scrubber.text(&lookup.to_string()) == lookup.to_string());
     inputs.lookups = lookups.into_iter().collect();
 }
 

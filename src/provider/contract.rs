@@ -124,6 +124,11 @@ impl From<Unrevealable> for ProviderError {
 /// conceals whatever an answer echoes of them.
 #[async_trait]
 pub trait Provider: Send + Sync {
+    /// Why this process may not change an object, such as one on another host. It refuses the plan.
+    fn objection(&self, _record: &Record) -> Option<String> {
+        None
+    }
+
     /// Runs before a create's intent is recorded, and must have no effect. It may check that a name
     /// is free, and returns the properties that it generates, such as a name.
     async fn prepare(&self, _subject: Subject<'_>) -> Result<Map, ProviderError> {

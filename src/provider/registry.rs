@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::local::{self, Contents, ContentsSlot};
 use super::sandbox::Sandbox;
-use super::{ErrorCode, Provider, ProviderError, plugin};
+use super::{ErrorCode, Provider, ProviderError, plugin, postgres};
 use crate::lookup::Lookup;
 use crate::schema::{Catalog, Schema};
 use crate::seal::Keyring;
-use crate::state::{Site, Target};
+use crate::state::{Record, Site, Target};
 use crate::value::Value;
 
 const NESTED_STACK: &str = "AWS::CloudFormation::Stack";
@@ -31,6 +32,7 @@ pub struct Setup {
 pub struct Registry {
     pub catalog: Catalog,
     sandbox: Arc<Sandbox>,
+    contents: ContentsSlot,
     /// Each live provider with its name, by type.
     live: HashMap<String, (&'static str, Arc<dyn Provider>)>,
 }
@@ -45,7 +47,13 @@ impl Registry {
     /// An error says what is wrong with a plugin's folder.
     pub fn new(setup: &Setup, keys: Keyring) -> Result<Self, String> {
         let sandbox = Arc::new(Sandbox::new(setup.sandbox.clone(), keys).with_latency(setup.sandbox_latency));
-        let mut registry = Self { catalog: Catalog::default(), sandbox, live: HashMap::new() };
+        let mut registry =
+            Self { catalog: Catalog::default(), sandbox, contents: Arc::default(), live: HashMap::new() };
+        for (name, offers) in
+            [("local", local::offers(&registry.contents)?), ("postgres", postgres::offers()?)]
+        {
+            offers.into_iter().for_each(|(schema, provider)| registry.serve(schema, name, provider));
+        }
         for (schema, plugin) in plugin::discover(&setup.plugin_folders, setup.plugin_timeout)? {
             registry.serve(schema, "plugin", Arc::new(plugin));
         }
@@ -53,6 +61,15 @@ impl Registry {
             registry.serve(Schema::parse(schema)?, "linked", provider.clone());
         }
         Ok(registry)
+    }
+
+    pub fn read_contents_from(&self, contents: Arc<dyn Contents>) {
+        self.contents.get_or_init(|| contents);
+    }
+
+    /// Why an object cannot be changed from here, if it cannot.
+    pub fn objection(&self, target: Target, record: &Record) -> Option<String> {
+        self.live.get(&record.resource_type).filter(|_| target == Target::Live)?.1.objection(record)
     }
 
     fn serve(&mut self, schema: Schema, name: &'static str, provider: Arc<dyn Provider>) {

@@ -27,6 +27,11 @@ impl Catalog {
         self.registered.insert(schema.type_name.clone(), Arc::new(schema));
     }
 
+    /// A built-in type or a plugin's. Nothing is unpacked.
+    pub fn registered(&self, type_name: &str) -> Option<&Schema> {
+        self.registered.get(type_name).map(Arc::as_ref)
+    }
+
     pub fn get(&self, type_name: &str) -> Option<Arc<Schema>> {
         if let Some(schema) = self.registered.get(type_name) {
             return Some(schema.clone());

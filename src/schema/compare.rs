@@ -65,7 +65,9 @@ impl Normal {
 impl Schema {
     /// Whether two values of a top-level property mean the same.
     pub fn same(&self, property: &str, before: Option<&Value>, after: Option<&Value>) -> bool {
-        present(before) == present(after) || self.normal(property, before) == self.normal(property, after)
+        present(before) == present(after)
+            || self.normal(property, before) == self.normal(property, after)
+            || self.same_by_rule(property, before, after)
     }
 
     pub(super) fn same_at(&self, node: NodeId, one: &Value, other: &Value) -> bool {
@@ -74,7 +76,10 @@ impl Schema {
 
     /// What this change of a top-level property needs.
     pub fn recreation(&self, property: &str, before: Option<&Value>, after: Option<&Value>) -> Recreation {
-        if present(before) == present(after) || self.worst_recreation(property) == Recreation::Never {
+        if present(before) == present(after)
+            || self.worst_recreation(property) == Recreation::Never
+            || self.same_by_rule(property, before, after)
+        {
             return Recreation::Never;
         }
         let (before, after) = (self.normal(property, before), self.normal(property, after));

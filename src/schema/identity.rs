@@ -90,6 +90,9 @@ impl Schema {
         if self.is_custom_resource() {
             return None;
         }
+        if !self.fixed_name.is_empty() {
+            return pick(properties, self.fixed_name.iter().map(String::as_str));
+        }
         if let Some((_, name, scope)) = self.unique_name() {
             let given = scope.iter().filter(|part| present(properties.get(**part)).is_some());
             return pick(properties, given.chain([name]).copied());

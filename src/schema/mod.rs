@@ -12,12 +12,14 @@ mod number;
 mod observed;
 mod parse;
 mod paths;
+mod rules;
 mod secrets;
 mod tags;
 #[cfg(test)]
 pub(crate) mod tests;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +30,7 @@ pub use conform::{Violation, ViolationKind};
 pub use describe::PropertyDescription;
 pub use identity::Identity;
 pub use paths::{insert_dotted, overlay};
+pub use rules::{Complaint, Links, Rules, Surroundings, respelt, spelling};
 
 use crate::value::{Map, Value};
 use node::{Node, NodeId, Nodes};
@@ -60,6 +63,9 @@ pub struct Schema {
     tag_property: Option<String>,
     arn_template: Option<String>,
     scrutiny: Scrutiny,
+    /// The properties that make a built-in type's name unique, where they are not its identifier.
+    fixed_name: Vec<String>,
+    rules: Option<Arc<dyn Rules>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -77,6 +77,8 @@ impl Schema {
             tag_property: tag_property(document, provenance, extras.tag_property),
             arn_template: extras.arn_template,
             scrutiny: extras.scrutiny,
+            fixed_name: Vec::new(),
+            rules: None,
         })
     }
 }

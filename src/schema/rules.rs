@@ -113,6 +113,10 @@ impl Schema {
         (properties, violations)
     }
 
+    pub fn has_required(&self, properties: &Map) -> bool {
+        self.root().required.iter().all(|name| properties.contains_key(name))
+    }
+
     pub(super) fn same_by_rule(&self, property: &str, one: Option<&Value>, other: Option<&Value>) -> bool {
         self.rules().zip(one.zip(other)).is_some_and(|(rules, (one, other))| rules.same(property, one, other))
     }

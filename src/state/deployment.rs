@@ -147,6 +147,16 @@ pub struct StoredTemplate {
     pub readable: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub sealed: Option<String>,
+    /// The sealed blob of each file that it names as a `Source`, by the SHA-256 of the file's content.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub files: BTreeMap<String, String>,
+}
+
+impl StoredTemplate {
+    /// Every blob that it refers to.
+    pub fn blobs(&self) -> impl Iterator<Item = &String> {
+        [&self.readable].into_iter().chain(&self.sealed).chain(self.files.values())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

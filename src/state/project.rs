@@ -155,7 +155,10 @@ pub fn identity_key(record: &Record) -> Option<String> {
         Value::Secret(secret) => &secret.sealed()?.digest,
         plain => plain.scalar()?,
     };
-    Some(sha256(format!("{kind}|{id}"))[..32].to_owned())
+    // A path names one object on each host.
+    let host = record.properties.get("Host").filter(|_| kind.starts_with("Local::FS::"));
+    let host = host.map(|host| format!("|{host}")).unwrap_or_default();
+    Some(sha256(format!("{kind}|{id}{host}"))[..32].to_owned())
 }
 
 /// The version's row; closed at an event if it has ended.

@@ -3,5 +3,9 @@
 #[macro_use]
 mod support;
 
+mod builtin;
 mod drift;
 mod engine;
+mod examples;
+mod local;
+mod postgres_types;

@@ -58,7 +58,9 @@ pub trait Kind: Rules + 'static {
     /// Whether what is found under the name of an interrupted create is what that create would leave.
     fn is_made_by(&self, job: &Job<'_>, found: &Map) -> bool {
         let is_sub_item = |name: &str| self.sub_items().iter().any(|items| items.property() == name);
-        job.wanted.keys().all(|name| is_sub_item(name) || !found.contains_key(name) || !job.differs(name, found))
+        job.wanted
+            .keys()
+            .all(|name| is_sub_item(name) || !found.contains_key(name) || !job.differs(name, found))
     }
 
     /// Brings what was found in line with what is wanted. Doing so twice must be harmless.
@@ -183,7 +185,8 @@ impl<K: Kind> Controller<K> {
             return Ok(Some(only.clone()));
         }
         let ids = found.iter().filter_map(|it| Some(schema.identify(it).ok()?.physical_id.to_string()));
-        let why = format!("{} could be any of: {}", self.kind.label(record), ids.collect::<Vec<_>>().join(", "));
+        let why =
+            format!("{} could be any of: {}", self.kind.label(record), ids.collect::<Vec<_>>().join(", "));
         Err(ProviderError::new(ErrorCode::InvalidRequest, why))
     }
 
@@ -214,7 +217,9 @@ impl<K: Kind> Controller<K> {
             }
         }
         match found {
-            Some(found) if self.kind.is_made_by(job, &found) => self.kind.modify(service, job, &found).await?,
+            Some(found) if self.kind.is_made_by(job, &found) => {
+                self.kind.modify(service, job, &found).await?
+            }
             Some(_) => return Err(already_exists(&self.kind.label(record))),
             None => {}
         }
@@ -312,7 +317,9 @@ impl<K: Kind> Provider for Controller<K> {
         Ok(Some(as_recorded(schema, record, found)))
     }
 
+    /// A name that waits for a resource which is yet to be made is nobody's.
     async fn find(&self, subject: Subject<'_>) -> Result<Option<Map>> {
-        self.read(subject).await
+        let is_named = subject.schema.has_required(&subject.record.properties);
+        if is_named { self.read(subject).await } else { Ok(None) }
     }
 }

@@ -32,6 +32,11 @@ pub trait SubItems<S: Sync>: Send + Sync {
         found == wanted
     }
 
+    /// What an update that removes nothing makes of an item.
+    fn joined(&self, _found: &Item, wanted: &Item) -> Item {
+        wanted.clone()
+    }
+
     /// Whether the parent cannot be deleted while it has any.
     fn go_before_parent(&self) -> bool {
         false
@@ -81,7 +86,10 @@ pub async fn converge<S: Sync>(kinds: &[&dyn SubItems<S>], service: &S, job: &Jo
     }
     for (kind, found, wanted, _) in &compared {
         for item in wanted {
-            match same_key(found, item) {
+            let found = same_key(found, item);
+            let joined = found.filter(|_| job.call.intent.additive).map(|found| kind.joined(found, item));
+            let item = joined.as_ref().unwrap_or(item);
+            match found {
                 None => kind.add(service, parent, item).await?,
                 Some(found) if !kind.satisfies(found, item) => kind.modify(service, parent, item).await?,
                 Some(_) => {}

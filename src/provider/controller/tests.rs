@@ -97,13 +97,17 @@ impl SubItems<Log> for Words {
 
 fn group(zone: &str, words: &str) -> Record {
     let [zone, rules, targets] = [zone, words, words].map(Value::text);
-    Record { properties: model([("Zone", zone), ("Rules", rules), ("Targets", targets)]), ..Record::default() }
+    Record {
+        properties: model([("Zone", zone), ("Rules", rules), ("Targets", targets)]),
+        ..Record::default()
+    }
 }
 
 fn served() -> (Offer, Log) {
     let log = Log::default();
     let theirs = log.clone();
-    let shared = Shared::new(move || std::future::ready(note(&theirs, "start".into()).map(|()| theirs.clone())));
+    let shared =
+        Shared::new(move || std::future::ready(note(&theirs, "start".into()).map(|()| theirs.clone())));
     (offer(Group, &shared).unwrap(), log)
 }
 
@@ -111,10 +115,12 @@ async fn asked(verb: &str, additive: bool) -> String {
     let ((schema, provider), log) = served();
     assert!(log.lock().unwrap().is_empty());
     let record = group("east", "a=2 c=1");
-    let intent = serde_json::json!({"token": uuid::Uuid::nil(), "verb": verb, "record": record, "additive": additive});
+    let intent =
+        serde_json::json!({"token": uuid::Uuid::nil(), "verb": verb, "record": record, "additive": additive});
     let intent = Committed::for_test(crate::value::from_stored(&intent.to_string()).unwrap());
     let (site, previous) = (Site::default(), group("east", "a=1 b=1"));
-    let call = Call { site: &site, schema: &schema, intent: &intent, previous: Some(&previous), progress: None };
+    let call =
+        Call { site: &site, schema: &schema, intent: &intent, previous: Some(&previous), progress: None };
     assert!(matches!(provider.write(call).await, Outcome::Done(_)));
     log.lock().unwrap().join(" ")
 }

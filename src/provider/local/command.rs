@@ -30,7 +30,8 @@ pub fn offer() -> Result<Offer, String> {
 
 impl Rules for Command {
     fn check(&self, properties: &Map) -> Vec<Complaint> {
-        let has_nul = |value: &Value| value.any_leaf(&mut |it| it.scalar().is_some_and(|it| it.contains('\0')));
+        let has_nul =
+            |value: &Value| value.any_leaf(&mut |it| it.scalar().is_some_and(|it| it.contains('\0')));
         let given = |name: &'static str| Some((name, properties.get(name)?));
         let is_unusable = |name: &String| name.is_empty() || name.contains(['=', '\0']);
         let complain = |(name, value): (_, &Value)| {
@@ -39,7 +40,9 @@ impl Rules for Command {
                 Value::List(words) if words.first().is_none_or(|it| it.scalar() == Some("")) => {
                     "must start with the program to run"
                 }
-                Value::Map(variables) if variables.keys().any(is_unusable) => "has a name that is empty or holds =",
+                Value::Map(variables) if variables.keys().any(is_unusable) => {
+                    "has a name that is empty or holds ="
+                }
                 _ => return None,
             };
             Some(Complaint::new(name, why))
@@ -77,7 +80,11 @@ impl Commands<'_> {
     }
 
     fn id(self) -> Value {
-        self.record.identifier.get("Id").cloned().unwrap_or_else(|| Value::Text(self.record.object.0.to_string()))
+        self.record
+            .identifier
+            .get("Id")
+            .cloned()
+            .unwrap_or_else(|| Value::Text(self.record.object.0.to_string()))
     }
 
     async fn start(self, list: &str) -> Result<Ran> {
@@ -142,7 +149,8 @@ impl Commands<'_> {
     async fn perform(self, list: &str) -> Result<Map> {
         let output = self.output(list, &self.start(list).await?)?;
         // The command has done its work, whatever becomes of the Read.
-        let state = if self.has("Read") && list != "Delete" { self.state().await.ok().flatten() } else { None };
+        let state =
+            if self.has("Read") && list != "Delete" { self.state().await.ok().flatten() } else { None };
         let mut done = self.model(Some(state.unwrap_or(Value::text(""))));
         done.insert("Output".into(), output);
         Ok(done)
@@ -153,7 +161,8 @@ impl Commands<'_> {
 fn list_for(call: Call<'_>) -> Option<&'static str> {
     let properties = &call.intent.record.properties;
     let is_stale = |before: &Record| {
-        let differs = |name: &&str| !call.schema.same(name, before.properties.get(*name), properties.get(*name));
+        let differs =
+            |name: &&str| !call.schema.same(name, before.properties.get(*name), properties.get(*name));
         before.unsure || ["Create", "Update", "Environment"].iter().any(differs)
     };
     match call.intent.verb {
@@ -172,22 +181,31 @@ fn commands_of(call: Call<'_>) -> Commands<'_> {
 async fn verdict(call: Call<'_>, list: &str) -> Result<Option<Map>> {
     let commands = commands_of(call);
     let doubt = |why: &str| {
-        let advice = "look for yourself, then close the call with `stackledger import` or `stackledger discard`";
-        ProviderError::new(ErrorCode::Unavailable, format!("{list} may or may not have run, and {why}; {advice}"))
+        let advice =
+            "look for yourself, then close the call with `stackledger import` or `stackledger discard`";
+        ProviderError::new(
+            ErrorCode::Unavailable,
+            format!("{list} may or may not have run, and {why}; {advice}"),
+        )
     };
     if !commands.has("Read") {
         return Err(doubt("there is no Read to tell"));
     }
     let state = commands.state().await.map_err(|error| doubt(&error.message))?;
-    let earlier = call.previous.and_then(|before| before.attribute("State")).or(call.intent.generated.get(EXISTED));
+    let earlier =
+        call.previous.and_then(|before| before.attribute("State")).or(call.intent.generated.get(EXISTED));
     let has_run = match (call.intent.verb, state.as_ref().map(text_of).transpose()?) {
         (Verb::Delete, state) => state.is_none(),
         (_, None) => false,
         (_, Some(now)) if earlier.and_then(Value::scalar) != Some(now) => true,
         (_, Some("")) => match call.previous {
             // A Read that was changed too has told the old from the new if the old one now fails.
-            Some(record) if record.properties.contains_key("Read")
-                && matches!(Commands { record, ..commands }.state().await, Ok(None)) => true,
+            Some(record)
+                if record.properties.contains_key("Read")
+                    && matches!(Commands { record, ..commands }.state().await, Ok(None)) =>
+            {
+                true
+            }
             _ => return Err(doubt("Read prints nothing that would show it")),
         },
         (_, Some(_)) => false,

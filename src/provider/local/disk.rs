@@ -102,8 +102,9 @@ impl Place {
         if let Some(old) = self.look()?.filter(|old| overwrite && old.is_file())
             && (old.uid(), old.gid()) != (own.uid(), own.gid())
         {
-            fchown(draft.as_file(), Some(old.uid()), Some(old.gid()))
-                .map_err(|error| io::Error::new(error.kind(), format!("its owner cannot be kept: {error}")))?;
+            fchown(draft.as_file(), Some(old.uid()), Some(old.gid())).map_err(|error| {
+                io::Error::new(error.kind(), format!("its owner cannot be kept: {error}"))
+            })?;
         }
         draft.as_file().set_permissions(Permissions::from_mode(mode))?;
         draft.as_file().sync_all()?;
@@ -116,7 +117,9 @@ impl Place {
         match self.open() {
             Ok(file) => file.set_permissions(mode).and_then(|()| file.sync_all()),
             // Its owner may change a mode that forbids opening it. A symlink gives another error.
-            Err(error) if error.kind() == ErrorKind::PermissionDenied => fs::set_permissions(&self.path, mode),
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                fs::set_permissions(&self.path, mode)
+            }
             Err(error) => Err(error),
         }
     }
@@ -135,7 +138,8 @@ impl Place {
     /// There is no moment at which the link is missing.
     pub fn switch_link(&self, target: &str, token: Uuid) -> io::Result<()> {
         let name = self.sweep(token)?;
-        let draft = Builder::new().prefix(&name).rand_bytes(0).make_in(self.folder(), |at| symlink(target, at))?;
+        let draft =
+            Builder::new().prefix(&name).rand_bytes(0).make_in(self.folder(), |at| symlink(target, at))?;
         draft.persist(&self.path)?;
         self.sync_folder()
     }

@@ -67,7 +67,8 @@ impl Rules for Entry {
                 complaints.push(Complaint::new("Source", "cannot be given together with `Content`"));
             }
             Some(source) if source.has_secret() => {
-                complaints.push(Complaint::new("Source", "is recorded in the clear, so it cannot hold a secret"));
+                complaints
+                    .push(Complaint::new("Source", "is recorded in the clear, so it cannot hold a secret"));
             }
             _ => {}
         }
@@ -185,7 +186,14 @@ async fn write_file(contents: &ContentsSlot, job: &Job<'_>, mode: u32, overwrite
     let (record, token, place) = (job.record(), job.call.intent.token, Place::of(job.record())?);
     let failed = |why: String| place.cannot("write", io::Error::other(why));
     if job.wanted.get("Content").is_some_and(|content| content.as_map().is_some()) {
-        return Err(failed("the ledger holds only the hash of the content that was accepted as drift".into()));
+        return Err(failed(
+            "the ledger holds only the hash of the content that was accepted as drift".into(),
+        ));
+    }
+    if job.wanted.contains_key("Content") && job.wanted.contains_key("Sha256") {
+        return Err(failed(
+            "--additive cannot change between Content and Source, as it drops neither".into(),
+        ));
     }
     let text = optional(&job.wanted, "Content")?.unwrap_or_default().to_owned();
     let draft = at(record, "write", move |place| {
@@ -242,7 +250,8 @@ impl Kind for Entry {
         match self {
             Self::File => write_file(contents, job, mode.unwrap_or(FILE_MODE), false).await,
             Self::Directory => {
-                at(job.record(), "create", move |place| place.make_directory(mode.unwrap_or(DIRECTORY_MODE))).await
+                at(job.record(), "create", move |place| place.make_directory(mode.unwrap_or(DIRECTORY_MODE)))
+                    .await
             }
             Self::Symlink => {
                 let target = required(&job.wanted, "Target")?.to_owned();
@@ -253,7 +262,8 @@ impl Kind for Entry {
 
     /// A directory gets its mode in a second step, which a crash may have cut off.
     fn is_made_by(&self, job: &Job<'_>, found: &Map) -> bool {
-        let is_half_made = *self == Self::Directory && mode_in(found).is_some_and(|mode| mode & 0o777 == 0o700);
+        let is_half_made =
+            *self == Self::Directory && mode_in(found).is_some_and(|mode| mode & 0o777 == 0o700);
         is_half_made || ["Content", "Sha256", "Target", "Mode"].iter().all(|name| !job.differs(name, found))
     }
 
@@ -261,8 +271,8 @@ impl Kind for Entry {
         let (record, token) = (job.record(), job.call.intent.token);
         at(record, "change", move |place| place.sweep(token)).await?;
         let names = ["Content", "Sha256"];
-        let is_emptied =
-            names.iter().any(|name| job.drops(name)) && !names.iter().any(|name| job.wanted.contains_key(*name));
+        let is_emptied = names.iter().any(|name| job.drops(name))
+            && !names.iter().any(|name| job.wanted.contains_key(*name));
         let is_displaced = *self == Self::File && !found.contains_key("Mode");
         let mode = mode_in(&job.wanted);
         if is_emptied || is_displaced || names.iter().any(|name| job.differs(name, found)) {
@@ -288,7 +298,8 @@ impl Kind for Entry {
         });
         let why = "now leads elsewhere through a symlink, which is not followed; put the directory back, or \
                    let go of it with `stackledger discard`";
-        let diverted = || ProviderError::new(ErrorCode::InvalidRequest, format!("{} {why}", self.label(record)));
+        let diverted =
+            || ProviderError::new(ErrorCode::InvalidRequest, format!("{} {why}", self.label(record)));
         removed.await?.then_some(()).ok_or_else(diverted)
     }
 }

@@ -17,7 +17,7 @@ static HOST: LazyLock<String> = LazyLock::new(|| {
 });
 
 /// The answer to `Lookup::Machine`.
-pub fn describe(template: &str) -> Result<Value, String> {
+pub fn describe_machine(template: &str) -> Result<Value, String> {
     let parent = Path::new(template).parent().filter(|folder| !folder.as_os_str().is_empty());
     let folder = parent.unwrap_or(Path::new(".")).canonicalize().map_err(|error| error.to_string())?;
     let folder = folder.to_str().ok_or("the name of its folder is not UTF-8")?;

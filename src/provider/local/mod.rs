@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 
-pub use machine::describe as describe_machine;
+pub use machine::describe_machine;
 pub use source::{hash_source, read_source};
 
 use super::controller::{Offer, Result, Shared, offer};

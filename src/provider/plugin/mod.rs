@@ -1,6 +1,5 @@
 //! Providers that are programs, spoken to in CloudFormation's handler protocol.
 
-mod process;
 mod protocol;
 
 use std::collections::HashMap;
@@ -12,11 +11,11 @@ use async_trait::async_trait;
 use serde_json::Value as Json;
 use tokio::time::Instant;
 
+use super::process::{self, Trouble};
 use super::{Call, ErrorCode, Outcome, Provider, ProviderError, Subject};
 use crate::schema::Schema;
 use crate::template::SourceFile;
 use crate::value::Map;
-use process::Trouble;
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -70,7 +69,8 @@ fn load(home: &Path) -> Result<Schema, String> {
 
 impl Plugin {
     async fn ask(&self, request: &Json) -> Outcome {
-        match process::run(&self.handler, request.to_string().as_bytes(), self.timeout).await {
+        let handler = tokio::process::Command::new(&self.handler);
+        match process::run(handler, "the handler", request.to_string().as_bytes(), self.timeout).await {
             Ok(ran) => protocol::outcome(&ran.stdout).unwrap_or_else(|why| {
                 let what =
                     if ran.status.success() { why } else { format!("the handler ended with {}", ran.status) };

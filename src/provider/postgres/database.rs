@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use super::servers::{Servers, Within};
 use super::{bind_to_server, check_names, elements, identifier, link, literal, model_with, name_of};
 use crate::provider::controller::{Item, Job, Kind, Result, SubItems, model, optional};
+use crate::provider::{ErrorCode, ProviderError};
 use crate::schema::{Complaint, Links, Rules, Surroundings, respelt};
 use crate::state::Record;
 use crate::value::{Map, Value};
@@ -48,7 +49,9 @@ impl Rules for Database {
             check_names("Owner", properties.get("Owner")),
             check_names("Extensions", extensions),
             check_names("Grants", grantees(properties)),
-            odd.map(|word| Complaint::new("Grants", format!("takes CONNECT, CREATE, TEMPORARY or ALL, not `{word}`"))),
+            odd.map(|word| {
+                Complaint::new("Grants", format!("takes CONNECT, CREATE, TEMPORARY or ALL, not `{word}`"))
+            }),
         ];
         complaints.into_iter().flatten().collect()
     }
@@ -136,7 +139,8 @@ impl Kind for Database {
 
 /// By whole components: `1.2` is met by `1.2.7`, and not by `1.20` or `11.2`. No version is met by any.
 fn meets(version: &str, wanted: &str) -> bool {
-    wanted.is_empty() || version.strip_prefix(wanted).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    wanted.is_empty()
+        || version.strip_prefix(wanted).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
 struct Extensions;
@@ -145,11 +149,12 @@ impl Extensions {
     /// The newest version on offer that meets the wanted one. With none, the server says what is wrong.
     async fn version(servers: &Servers, database: &Record, extension: &Item) -> Result<String> {
         let name = literal(&extension.key);
-        let sql = format!("SELECT name::text, version FROM pg_available_extension_versions WHERE name = {name}");
+        let sql =
+            format!("SELECT name::text, version FROM pg_available_extension_versions WHERE name = {name}");
         let offered = servers.pairs(database, Within::Server, sql).await?.into_iter().map(|(_, it)| it);
-        let newest = offered
-            .filter(|version| meets(version, &extension.detail))
-            .max_by_key(|version| version.split('.').map(|part| part.parse::<u64>().ok()).collect::<Vec<_>>());
+        let newest = offered.filter(|version| meets(version, &extension.detail)).max_by_key(|version| {
+            version.split('.').map(|part| part.parse::<u64>().ok()).collect::<Vec<_>>()
+        });
         Ok(literal(newest.as_deref().unwrap_or(&extension.detail)))
     }
 }
@@ -192,13 +197,17 @@ impl SubItems<Servers> for Extensions {
         if !extension.detail.is_empty() {
             sql += &format!(" VERSION {}", Self::version(servers, database, extension).await?);
         }
-        servers.execute(database, Within::Database, &format!("add the extension {}", extension.key), sql).await
+        servers
+            .execute(database, Within::Database, &format!("add the extension {}", extension.key), sql)
+            .await
     }
 
     async fn modify(&self, servers: &Servers, database: &Record, extension: &Item) -> Result<()> {
         let version = Self::version(servers, database, extension).await?;
         let sql = format!("ALTER EXTENSION {} UPDATE TO {version}", identifier(&extension.key));
-        servers.execute(database, Within::Database, &format!("update the extension {}", extension.key), sql).await
+        servers
+            .execute(database, Within::Database, &format!("update the extension {}", extension.key), sql)
+            .await
     }
 
     /// Never with CASCADE, which would take tables' columns with it.
@@ -207,7 +216,9 @@ impl SubItems<Servers> for Extensions {
             return Ok(());
         }
         let sql = format!("DROP EXTENSION IF EXISTS {}", identifier(&extension.key));
-        servers.execute(database, Within::Database, &format!("drop the extension {}", extension.key), sql).await
+        servers
+            .execute(database, Within::Database, &format!("drop the extension {}", extension.key), sql)
+            .await
     }
 }
 
@@ -221,7 +232,8 @@ impl SubItems<Servers> for Grants {
     }
 
     fn items(&self, value: &Value) -> Vec<Item> {
-        let item = |it: &Value| Some(Item::new(it.get("Role")?.scalar()?, Vec::from_iter(granted(it)).join(",")));
+        let item =
+            |it: &Value| Some(Item::new(it.get("Role")?.scalar()?, Vec::from_iter(granted(it)).join(",")));
         value.as_list().unwrap_or_default().iter().filter_map(item).collect()
     }
 
@@ -231,6 +243,12 @@ impl SubItems<Servers> for Grants {
             Value::Map(model([("Role", Value::Text(key)), ("Privileges", words)]))
         };
         Value::List(items.into_iter().map(spelt).collect())
+    }
+
+    fn joined(&self, found: &Item, wanted: &Item) -> Item {
+        let words: BTreeSet<_> =
+            [found, wanted].iter().flat_map(|it| it.detail.split_terminator(',')).collect();
+        Item::new(&wanted.key, Vec::from_iter(words).join(","))
     }
 
     async fn read(&self, servers: &Servers, database: &Record, named: &[Item]) -> Result<Vec<Item>> {
@@ -268,7 +286,7 @@ impl SubItems<Servers> for Grants {
         }
         let why = "the connection's role does not own the database, or another role granted them";
         let message = format!("{}: cannot {doing}: {why}", Database.label(database));
-        Err(crate::provider::ProviderError::new(crate::provider::ErrorCode::parse("AccessDenied"), message))
+        Err(ProviderError::new(ErrorCode::parse("AccessDenied"), message))
     }
 
     /// Gives back what the role has in a new database.

@@ -50,7 +50,9 @@ fn check_names<'v>(property: &'static str, names: impl IntoIterator<Item = &'v V
 /// Adds `Server`, so that a new password in `Connection` is an update and a new server a replacement.
 fn bind_to_server(properties: &mut Map) -> Result<(), Complaint> {
     let server = match properties.get("Connection").and_then(Value::scalar) {
-        Some(url) => Value::Text(Address::parse(url).map_err(|why| Complaint::new("Connection", why))?.to_string()),
+        Some(url) => {
+            Value::Text(Address::parse(url).map_err(|why| Complaint::new("Connection", why))?.to_string())
+        }
         None => Value::Unknown("${the server of Connection}".into()),
     };
     properties.insert("Server".into(), server);

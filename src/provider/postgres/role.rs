@@ -4,7 +4,9 @@ use async_trait::async_trait;
 
 use super::servers::Servers;
 use super::servers::Within::Server;
-use super::{bind_to_server, check_names, elements, identifier, link, literal, model_with, name_of, password};
+use super::{
+    bind_to_server, check_names, elements, identifier, link, literal, model_with, name_of, password,
+};
 use crate::provider::controller::{Item, Job, Kind, Result, SubItems, model, optional};
 use crate::schema::{Complaint, Links, Rules, Surroundings};
 use crate::state::Record;
@@ -21,8 +23,13 @@ impl Rules for Role {
     fn check(&self, properties: &Map) -> Vec<Complaint> {
         let mut complaints = Vec::from_iter(check_names("Name", properties.get("Name")));
         complaints.extend(check_names("MemberOf", elements(properties, "MemberOf")));
-        if properties.get("Password").and_then(Value::scalar).is_some_and(|it| it.is_empty() || it.contains('\0')) {
-            complaints.push(Complaint::new("Password", "must not be empty or hold NUL; leave it out for none"));
+        if properties
+            .get("Password")
+            .and_then(Value::scalar)
+            .is_some_and(|it| it.is_empty() || it.contains('\0'))
+        {
+            complaints
+                .push(Complaint::new("Password", "must not be empty or hold NUL; leave it out for none"));
         }
         let settings = || properties.get("Settings").and_then(Value::as_map).into_iter().flatten();
         let names: Vec<_> = settings().map(|(name, _)| Value::Text(name.to_lowercase())).collect();
@@ -144,7 +151,12 @@ impl SubItems<Servers> for Memberships {
              JOIN pg_roles r ON r.oid = m.member WHERE r.rolname = {} ORDER BY 1",
             literal(name_of(role)?)
         );
-        Ok(servers.pairs(role, Server, sql).await?.into_iter().map(|(group, _)| Item::new(group, "")).collect())
+        Ok(servers
+            .pairs(role, Server, sql)
+            .await?
+            .into_iter()
+            .map(|(group, _)| Item::new(group, ""))
+            .collect())
     }
 
     async fn add(&self, servers: &Servers, role: &Record, group: &Item) -> Result<()> {
@@ -202,12 +214,18 @@ impl SubItems<Servers> for Settings {
              FROM pg_roles, unnest(rolconfig) s WHERE rolname = {}",
             literal(name_of(role)?)
         );
-        Ok(servers.pairs(role, Server, sql).await?.into_iter().map(|(name, it)| Item::new(name, it)).collect())
+        Ok(servers
+            .pairs(role, Server, sql)
+            .await?
+            .into_iter()
+            .map(|(name, it)| Item::new(name, it))
+            .collect())
     }
 
     async fn add(&self, servers: &Servers, role: &Record, setting: &Item) -> Result<()> {
         let value = arguments(setting).iter().map(|it| literal(it)).collect::<Vec<_>>().join(", ");
-        let sql = format!("ALTER ROLE {} SET {} TO {value}", identifier(name_of(role)?), identifier(&setting.key));
+        let sql =
+            format!("ALTER ROLE {} SET {} TO {value}", identifier(name_of(role)?), identifier(&setting.key));
         servers.execute(role, Server, &format!("set {}", setting.key), sql).await
     }
 

@@ -30,7 +30,8 @@ impl Address {
     pub fn parse(text: &str) -> Result<Self, &'static str> {
         let url = url::Url::parse(text.trim()).map_err(|_| URL_FORM)?;
         let asked = |name: &str| url.query_pairs().filter(|(key, _)| key == name).last().map(|(_, it)| it);
-        let host = asked("hostaddr").or(asked("host")).map(String::from).or(url.host_str().map(str::to_lowercase));
+        let host =
+            asked("hostaddr").or(asked("host")).map(String::from).or(url.host_str().map(str::to_lowercase));
         let port = asked("port").map(|port| port.parse()).transpose().map_err(|_| URL_FORM)?;
         // An unencoded `/` or `#` in a password would make a part of that password the port.
         let is_misread = url.fragment().is_some() || url.path().contains('@');

@@ -33,7 +33,10 @@ impl Sandbox {
                 Some(Value::List(zones.collect()))
             }
             Lookup::ValueOf { .. } | Lookup::AllOf { .. } => Some(Value::Unknown(format!("${{{lookup}}}"))),
-            Lookup::Export { .. } | Lookup::StackOutput { .. } => None,
+            Lookup::Export { .. }
+            | Lookup::StackOutput { .. }
+            | Lookup::Machine { .. }
+            | Lookup::FileHash { .. } => None,
         };
         Ok(found.map(|value| if lookup.is_secure() { value.concealed() } else { value }))
     }

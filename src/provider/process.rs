@@ -1,6 +1,5 @@
 //! Runs a program once, with a time limit and a bound on its output.
 
-use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
@@ -9,6 +8,8 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 
 const MAX_OUTPUT_BYTES: u64 = 16 << 20;
+/// How long output is awaited once the program has ended: a server that it started may keep the pipes open.
+const LINGER: Duration = Duration::from_secs(1);
 const STDERR_LINES_SHOWN: usize = 20;
 const STDERR_LINE_BYTES: usize = 16 << 10;
 
@@ -31,8 +32,9 @@ async fn capture(stream: Option<impl AsyncRead + Unpin>, into: &mut Vec<u8>) {
     }
 }
 
-pub async fn run(program: &Path, input: &[u8], timeout: Duration) -> Result<Ran, Trouble> {
-    let mut command = Command::new(program);
+/// `name` is what a message calls the program.
+pub async fn run(mut command: Command, name: &str, input: &[u8], timeout: Duration) -> Result<Ran, Trouble> {
+    let program = command.as_std().get_program().to_owned();
     // In a group of its own, it is spared the terminal's Ctrl-C, and a time-out ends its children too.
     command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command
@@ -48,16 +50,27 @@ pub async fn run(program: &Path, input: &[u8], timeout: Duration) -> Result<Ran,
         }
     };
     let talk = async {
-        tokio::join!(send, capture(from_stdout, &mut stdout), capture(from_stderr, &mut stderr));
+        let streams = async {
+            tokio::join!(send, capture(from_stdout, &mut stdout), capture(from_stderr, &mut stderr))
+        };
+        let ended = async {
+            let _ = child.wait().await;
+            tokio::time::sleep(LINGER).await;
+        };
+        tokio::select! {
+            biased;
+            _ = streams => {}
+            () = ended => {}
+        }
         child.wait().await
     };
     match tokio::time::timeout(timeout, talk).await {
         Ok(Ok(status)) => Ok(Ran { status, stdout, stderr }),
-        Ok(Err(error)) => Err(Trouble::NoAnswer(format!("lost the handler: {error}"))),
+        Ok(Err(error)) => Err(Trouble::NoAnswer(format!("lost {name}: {error}"))),
         Err(_) => {
             let _ = group.map(|group| kill_process_group(group, Signal::KILL));
             let _ = child.wait().await;
-            let what = format!("the handler gave no answer within {} s", timeout.as_secs_f64());
+            let what = format!("{name} gave no answer within {} s", timeout.as_secs_f64());
             Err(Trouble::NoAnswer(with_stderr(what, &stderr)))
         }
     }
