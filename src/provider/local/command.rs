@@ -177,6 +177,15 @@ fn commands_of(call: Call<'_>) -> Commands<'_> {
     Commands { site: call.site, record: &call.intent.record, token: Some(call.intent.token) }
 }
 
+/// Whether the Read from before an update no longer finds what it looked for.
+async fn has_superseded(call: Call<'_>) -> bool {
+    let before = call.previous.map(|record| Commands { record, ..commands_of(call) });
+    match before.filter(|before| before.has("Read")) {
+        Some(before) => matches!(before.state().await, Ok(None)),
+        None => false,
+    }
+}
+
 /// The model if an interrupted command did its work, None if it did not, and an error if nothing tells.
 async fn verdict(call: Call<'_>, list: &str) -> Result<Option<Map>> {
     let commands = commands_of(call);
@@ -194,21 +203,16 @@ async fn verdict(call: Call<'_>, list: &str) -> Result<Option<Map>> {
     let state = commands.state().await.map_err(|error| doubt(&error.message))?;
     let earlier =
         call.previous.and_then(|before| before.attribute("State")).or(call.intent.generated.get(EXISTED));
+    let read_of = |record: &Record| record.properties.get("Read").cloned();
+    // What another Read printed earlier says nothing about this one's output.
+    let is_comparable = call.previous.is_none_or(|before| read_of(before) == read_of(commands.record));
     let has_run = match (call.intent.verb, state.as_ref().map(text_of).transpose()?) {
         (Verb::Delete, state) => state.is_none(),
         (_, None) => false,
-        (_, Some(now)) if earlier.and_then(Value::scalar) != Some(now) => true,
-        (_, Some("")) => match call.previous {
-            // A Read that was changed too has told the old from the new if the old one now fails.
-            Some(record)
-                if record.properties.contains_key("Read")
-                    && matches!(Commands { record, ..commands }.state().await, Ok(None)) =>
-            {
-                true
-            }
-            _ => return Err(doubt("Read prints nothing that would show it")),
-        },
-        (_, Some(_)) => false,
+        (_, Some(now)) if is_comparable && earlier.and_then(Value::scalar) != Some(now) => true,
+        (_, Some(now)) if is_comparable && !now.is_empty() => false,
+        _ if has_superseded(call).await => true,
+        _ => return Err(doubt("Read prints nothing that would show it")),
     };
     Ok(has_run.then(|| commands.model(state)))
 }
