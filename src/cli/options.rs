@@ -5,10 +5,9 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 
-use super::files::read_text;
+use super::files::read_parameters;
 use crate::engine::{Error, Request, Result, Wish};
 use crate::state::{PlanOptions, Target};
-use crate::template::parse_parameter_file;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub enum Format {
@@ -26,6 +25,17 @@ pub struct FormatFlag {
 impl FormatFlag {
     pub fn is_json(&self) -> bool {
         self.format == Format::Json
+    }
+}
+
+/// A `--format` flag, whichever other formats it offers.
+pub trait JsonChoice: Args {
+    fn wants_json(&self) -> bool;
+}
+
+impl JsonChoice for FormatFlag {
+    fn wants_json(&self) -> bool {
+        self.is_json()
     }
 }
 
@@ -74,7 +84,7 @@ impl InputFlags {
     pub fn parameters(&self) -> Result<BTreeMap<String, Option<String>>> {
         let mut parameters = BTreeMap::new();
         for path in &self.parameters {
-            parameters.extend(parse_parameter_file(&read_text(path)?)?);
+            parameters.extend(read_parameters(path)?);
         }
         parameters.extend(
             pairs("-p", "KEY=VALUE", &self.parameter)?.into_iter().map(|(key, value)| (key, Some(value))),
@@ -107,6 +117,9 @@ pub struct ShapeFlags {
     /// Rename a resource, keeping its object; repeatable
     #[arg(long = "move", value_name = "OLD=NEW")]
     moves: Vec<String>,
+    /// Make every rename that the plan suggests
+    #[arg(long)]
+    accept_moves: bool,
     /// Delete this resource's old object before creating its replacement; repeatable
     #[arg(long, value_name = "ID")]
     delete_before_replace: Vec<String>,
@@ -128,6 +141,7 @@ impl ShapeFlags {
     pub fn options(&self) -> Result<PlanOptions> {
         Ok(PlanOptions {
             moves: pairs("--move", "OLD=NEW", &self.moves)?,
+            accept_moves: self.accept_moves,
             delete_first: self.delete_before_replace.iter().cloned().collect(),
             exclude: self.exclude.iter().cloned().collect(),
             allow_unknown_properties: self.allow_unknown_properties,

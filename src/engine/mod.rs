@@ -16,6 +16,7 @@ mod planning;
 mod recovery;
 mod rollback;
 mod run;
+mod saved;
 mod schedule;
 mod session;
 mod settle;
@@ -38,6 +39,7 @@ pub use error::{Error, Result};
 pub use keys::KeySource;
 pub use offline::plan_offline;
 pub use planning::Proposal;
+pub use saved::SavedPlan;
 
 use crate::ambient::Ambient;
 use crate::ledger::{Ledger, Location, Observer, Store};
@@ -101,6 +103,12 @@ pub struct Conclusion {
     pub error: Option<String>,
     /// The addresses with a call whose outcome is still not known.
     pub in_doubt: Vec<String>,
+    /// One of those whose call is a create: the only kind that `discard` gives up without losing an object.
+    pub create_in_doubt: Option<String>,
+    /// The deployment that a rollback was to go back to.
+    pub restores: Option<i64>,
+    /// Whether a template has been applied in full, so that there is something to go back to.
+    pub has_template: bool,
     pub outputs: Outputs,
     pub in_sandbox: bool,
     /// The name of the template that was deployed, where that is known.

@@ -4,15 +4,20 @@
 //! committed: by the time its own intent is durable, the result is too.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, SystemTime};
 
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
+use tokio::time::Instant;
 
 use super::{Batch, Committed, EventRow, LedgerError, Result, Store, Tip};
 use crate::ambient::Ambient;
 use crate::seal::Keyring;
 use crate::state::{Envelope, Event, Intent, State};
 use crate::value::Value;
+
+/// How long after its renewal a lease is taken on trust: well within its term.
+const TRUSTED_FOR: Duration = Duration::from_secs(5);
 
 /// Told of the events of each commit, once they are durable.
 pub type Observer = Arc<dyn Fn(&[(EventRow, Event)]) + Send + Sync>;
@@ -49,9 +54,24 @@ struct Draft {
     closing: bool,
 }
 
-#[derive(Default)]
+/// A moment on both clocks: the steady one stands still while the machine sleeps.
+#[derive(Clone, Copy)]
+struct Moment(Instant, SystemTime);
+
+impl Moment {
+    fn now() -> Self {
+        Self(Instant::now(), SystemTime::now())
+    }
+
+    fn age(self) -> Duration {
+        self.0.elapsed().max(self.1.elapsed().unwrap_or_default())
+    }
+}
+
 struct Durable {
     seq: i64,
+    /// When the last commit that renewed the lease began.
+    renewed: Moment,
     /// Once set, nothing more is appended.
     failure: Option<LedgerError>,
     cancelled_by: Option<String>,
@@ -61,7 +81,8 @@ impl Journal {
     /// `state` and `tip` must have been read while `store` held the lease.
     pub fn new(store: Box<dyn Store>, state: State, tip: Tip, author: Author) -> Self {
         let opened_at = tip.seq;
-        let durable = Mutex::new(Durable { seq: tip.seq, ..Durable::default() });
+        let durable =
+            Mutex::new(Durable { seq: tip.seq, renewed: Moment::now(), failure: None, cancelled_by: None });
         let draft =
             Mutex::new(Draft { state, tip, batch: Batch::default(), events: Vec::new(), closing: false });
         let shared = Arc::new(Shared {
@@ -83,6 +104,16 @@ impl Journal {
     /// Fails once an append has, or the lease is lost.
     pub fn check(&self) -> Result<()> {
         self.shared.durable().failure.clone().map_or(Ok(()), Err)
+    }
+
+    /// As `check`, but after a pause or an outage, in which the lease may have passed to another process
+    /// unnoticed, it first waits for a renewal.
+    pub async fn confirm_lease(&self) -> Result<()> {
+        let asked = Instant::now();
+        if self.shared.store.heartbeat().is_none() || self.shared.durable().renewed.age() <= TRUSTED_FOR {
+            return self.check();
+        }
+        self.wait_until(|durable| durable.renewed.0 >= asked).await
     }
 
     /// Whether this journal has committed anything.
@@ -113,10 +144,14 @@ impl Journal {
     /// Waits until everything recorded so far is durable.
     pub async fn flush(&self) -> Result<()> {
         let seq = self.shared.draft().tip.seq;
+        self.wait_until(|durable| durable.seq >= seq).await
+    }
+
+    async fn wait_until(&self, holds: impl Fn(&Durable) -> bool) -> Result<()> {
         loop {
             let advanced = self.shared.advanced.notified();
             self.check()?;
-            if self.shared.durable().seq >= seq {
+            if holds(&self.shared.durable()) {
                 return Ok(());
             }
             advanced.await;
@@ -222,10 +257,13 @@ async fn commit_until_closed(shared: Arc<Shared>) {
             )
         };
         if !(woken && events.is_empty()) {
+            let began = Moment::now();
             match shared.store.commit(&batch).await {
                 Ok(cancelled_by) => {
                     (shared.author.observer)(&batch.events.into_iter().zip(events).collect::<Vec<_>>());
-                    shared.advance(|durable| (durable.seq, durable.cancelled_by) = (seq, cancelled_by));
+                    shared.advance(|durable| {
+                        (durable.seq, durable.renewed, durable.cancelled_by) = (seq, began, cancelled_by);
+                    });
                 }
                 Err(error) => return shared.fail(error),
             }

@@ -4,8 +4,24 @@
 mod support;
 
 mod builtin;
+mod cli;
 mod drift;
 mod engine;
 mod examples;
+mod leases;
+mod ledger;
 mod local;
+mod outages;
+mod outages_postgres;
+mod parameters;
+mod planner;
 mod postgres_types;
+mod recovery;
+mod review_calls;
+mod review_diff;
+mod review_merger;
+mod review_plan;
+mod review_saved;
+mod rollback;
+mod sandbox;
+mod templates;
