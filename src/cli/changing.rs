@@ -149,7 +149,7 @@ fn listen_for_signals(interrupt: Arc<AtomicBool>, progress: Arc<Progress>) {
                     std::process::exit(EXIT_ON_SECOND_SIGNAL);
                 }
                 progress.note(
-                    "\nStopping once the running steps have finished. Interrupt again to exit at once.",
+                    "\nStopping: no new step starts, and any that are running finish. Interrupt again to exit at once.",
                 );
             }
         });

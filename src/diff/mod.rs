@@ -7,6 +7,7 @@ mod compare;
 mod drift;
 mod foresight;
 mod history;
+mod implied;
 mod merger;
 mod model;
 mod moves;

@@ -12,12 +12,14 @@ mod number;
 mod observed;
 mod parse;
 mod paths;
+mod rules;
 mod secrets;
 mod tags;
 #[cfg(test)]
 pub(crate) mod tests;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +30,7 @@ pub use conform::{Violation, ViolationKind};
 pub use describe::PropertyDescription;
 pub use identity::Identity;
 pub use paths::{insert_dotted, overlay};
+pub use rules::{Complaint, Links, Rules, Surroundings, respelt, spelling};
 
 use crate::value::{Map, Value};
 use node::{Node, NodeId, Nodes};
@@ -54,12 +57,15 @@ pub struct Schema {
     documented_attributes: Vec<String>,
     /// `None` if the schema says nothing of handlers.
     handlers: Option<BTreeSet<String>>,
-    lists_permissions: bool,
+
     deletes_first: bool,
     stateful: bool,
     tag_property: Option<String>,
     arn_template: Option<String>,
     scrutiny: Scrutiny,
+    /// The properties that make a built-in type's name unique, where they are not its identifier.
+    fixed_name: Vec<String>,
+    rules: Option<Arc<dyn Rules>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -156,11 +162,6 @@ impl Schema {
 
     pub fn is_readable(&self) -> bool {
         self.handlers.as_ref().map_or(!self.is_bundled(), |handlers| handlers.contains("read"))
-    }
-
-    /// Whether any handler asks for AWS permissions.
-    pub fn lists_permissions(&self) -> bool {
-        self.lists_permissions
     }
 
     pub fn scrutiny(&self) -> &Scrutiny {

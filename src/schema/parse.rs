@@ -51,10 +51,6 @@ impl Schema {
             _ => Extras { secrets: write_only.clone(), ..Extras::default() },
         };
         let handlers = document["handlers"].as_object();
-        let asks = |handler: &Json| {
-            provenance == Provenance::Bundled
-                || strings(&handler["permissions"]).iter().any(|it| !it.is_empty())
-        };
         let (nodes, root) = Nodes::compile(document)?;
         Ok(Self {
             type_name: type_name.to_owned(),
@@ -71,12 +67,14 @@ impl Schema {
             secrets: extras.secrets,
             documented_attributes: extras.attributes,
             handlers: handlers.map(|handlers| handlers.keys().cloned().collect()),
-            lists_permissions: handlers.is_some_and(|handlers| handlers.values().any(asks)),
+
             deletes_first: document["replacementStrategy"] == "delete_then_create",
             stateful: extras.stateful,
             tag_property: tag_property(document, provenance, extras.tag_property),
             arn_template: extras.arn_template,
             scrutiny: extras.scrutiny,
+            fixed_name: Vec::new(),
+            rules: None,
         })
     }
 }

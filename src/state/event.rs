@@ -335,7 +335,7 @@ impl Event {
             _ => None,
         };
         let templates = inputs.into_iter().map(|inputs| &inputs.template);
-        let hashes = templates.flat_map(|template| template.sealed.iter().chain([&template.readable]));
+        let hashes = templates.flat_map(|template| template.blobs());
         hashes.map(String::as_str).filter(|hash| !hash.is_empty()).collect()
     }
 

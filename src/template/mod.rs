@@ -26,4 +26,4 @@ pub use parameter::{ItemType, Parameter};
 pub use parameter_file::{ParameterValues, parse_parameter_file};
 pub use reader::Reader;
 pub use source::{MAX_FILE_BYTES, SourceFile, Span};
-pub use tree::{Node, NodeKind, Pair, parse_tree};
+pub use tree::{Node, NodeKind, Pair};

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::tree::parse_tree_with_warnings;
+use super::tree::parse_tree;
 use super::{Diagnostic, Node, NodeKind, Pair, Report, Severity, SourceFile, Span};
 
 /// Names with their values, in the file's order. `None` asks for the previous value.
@@ -17,7 +17,7 @@ pub fn parse_parameter_file(file: &Arc<SourceFile>) -> Result<(ParameterValues, 
     if content_lines(&file.text).next().is_some_and(|(_, line)| assignment(line).is_some()) {
         content_lines(&file.text).for_each(|(span, line)| found.line(span, line));
     } else {
-        let (root, warnings) = parse_tree_with_warnings(file).map_err(without_excerpts)?;
+        let (root, warnings) = parse_tree(file).map_err(without_excerpts)?;
         found.faults = warnings;
         found.tree(&root);
     }

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::*;
+use crate::value::Value;
 
 fn file(text: &str) -> Arc<SourceFile> {
     SourceFile::decode("t.yaml", text.as_bytes()).unwrap()
 }
 
 fn tree(text: &str) -> serde_json::Value {
-    parse_tree(&file(text)).unwrap().to_value().to_masked_json()
+    value_of(&parse_tree(&file(text)).unwrap()).to_masked_json()
 }
 
 fn refusal(text: &str) -> String {
@@ -143,4 +144,21 @@ fn a_file_may_be_as_large_as_the_limit_and_no_larger() {
     let message = SourceFile::decode("big", &bytes).unwrap_err().to_string();
     assert!(message.contains("limit of 128 MiB") && message.contains("big"), "{message}");
     assert_eq!(SourceFile::decode("big", &bytes[1..]).unwrap().text.len(), MAX_FILE_BYTES);
+}
+
+fn parse_tree(file: &Arc<SourceFile>) -> Result<Node, Report> {
+    super::tree::parse_tree(file).map(|(root, _)| root)
+}
+
+fn value_of(node: &Node) -> Value {
+    match &node.kind {
+        NodeKind::Null => Value::Null,
+        NodeKind::Bool(flag) => Value::Bool(*flag),
+        NodeKind::Number(digits) => Value::Number(digits.to_string()),
+        NodeKind::Text(text) => Value::text(&**text),
+        NodeKind::List(items) => Value::List(items.iter().map(value_of).collect()),
+        NodeKind::Map(pairs) => {
+            Value::Map(pairs.iter().map(|pair| (pair.key.to_string(), value_of(&pair.value))).collect())
+        }
+    }
 }

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::{Diagnostic, Report, SourceFile, Span, json, yaml};
-use crate::value::Value;
 
 pub(super) const MAX_DEPTH: usize = 100;
 
@@ -63,19 +62,6 @@ impl Node {
 
     pub fn get(&self, key: &str) -> Option<&Self> {
         self.as_map()?.iter().find(|pair| &*pair.key == key).map(|pair| &pair.value)
-    }
-
-    pub fn to_value(&self) -> Value {
-        match &self.kind {
-            NodeKind::Null => Value::Null,
-            NodeKind::Bool(flag) => Value::Bool(*flag),
-            NodeKind::Number(digits) => Value::Number(digits.to_string()),
-            NodeKind::Text(text) => Value::text(&**text),
-            NodeKind::List(items) => Value::List(items.iter().map(Self::to_value).collect()),
-            NodeKind::Map(pairs) => {
-                Value::Map(pairs.iter().map(|pair| (pair.key.to_string(), pair.value.to_value())).collect())
-            }
-        }
     }
 
     pub(super) fn each_leaf<'a>(&'a self, visit: &mut impl FnMut(&'a Self)) {
@@ -189,12 +175,8 @@ pub(super) fn read(text: &str) -> Result<(Node, Findings), Unreadable> {
     }
 }
 
-/// Reads any JSON or YAML file. An empty one is a null.
-pub fn parse_tree(file: &Arc<SourceFile>) -> Result<Node, Report> {
-    parse_tree_with_warnings(file).map(|(root, _)| root)
-}
-
-pub(super) fn parse_tree_with_warnings(file: &Arc<SourceFile>) -> Result<(Node, Vec<Diagnostic>), Report> {
+/// Reads any JSON or YAML file. An empty one is a null. Also returns its warnings.
+pub(super) fn parse_tree(file: &Arc<SourceFile>) -> Result<(Node, Vec<Diagnostic>), Report> {
     let refuse = |faults| Report::new(file.clone(), faults);
     let (root, findings) =
         read(&file.text).map_err(|fault| refuse(vec![fault.into_diagnostic(&file.text)]))?;

@@ -4,15 +4,19 @@
 mod support;
 
 mod audit;
+mod builtin;
 mod cli;
 mod drift;
 mod engine;
+mod examples;
 mod leases;
 mod ledger;
+mod local;
 mod outages;
 mod outages_postgres;
 mod parameters;
 mod planner;
+mod postgres_types;
 mod proof;
 mod recovery;
 mod review_calls;

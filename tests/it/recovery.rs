@@ -187,7 +187,7 @@ fn the_first_signal_lets_running_steps_finish() {
         let space = &Space::sqlite();
         let running = deploy_until(space, &chain(), "CREATE B");
         running.signal(signal);
-        running.wait_to_say("Stopping once");
+        running.wait_to_say("Stopping: no new step");
         space.release();
         running.wait().exits(1).says("`stackledger resume app`");
         assert_eq!(space.labels(), ["A", "B"]);
@@ -203,7 +203,7 @@ fn the_second_signal_exits_at_once() {
     let space = &Space::sqlite();
     let running = deploy_until(space, &chain(), "CREATE B");
     running.signal(Signal::INT);
-    running.wait_to_say("Stopping once");
+    running.wait_to_say("Stopping: no new step");
     running.signal(Signal::TERM);
     running.wait().exits(130);
     space.run("resume app --yes").exits(0);

@@ -33,7 +33,11 @@ impl Sandbox {
                 Some(Value::List(zones.collect()))
             }
             Lookup::ValueOf { .. } | Lookup::AllOf { .. } => Some(Value::Unknown(format!("${{{lookup}}}"))),
-            Lookup::Export { .. } | Lookup::StackOutput { .. } | Lookup::Concealed(_) => None,
+            Lookup::Concealed(_)
+            | Lookup::Export { .. }
+            | Lookup::StackOutput { .. }
+            | Lookup::Machine { .. }
+            | Lookup::FileHash { .. } => None,
         };
         Ok(found.map(|value| if lookup.is_secure() { value.concealed() } else { value }))
     }
