@@ -18,6 +18,7 @@ mod parameters;
 mod planner;
 mod postgres_types;
 mod proof;
+mod readme;
 mod recovery;
 mod review_calls;
 mod review_diff;
