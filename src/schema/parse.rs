@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-use super::node::{Nodes, strings};
+use super::node::Nodes;
 use super::paths::Path;
 use super::{Provenance, Schema, Scrutiny};
 use crate::seal::sha256;
