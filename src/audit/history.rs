@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::literal;
 use crate::ledger::{EventRow, Ledger, Result, SqlRow};
 use crate::state::cells;
+use crate::value::MASK;
 
 /// The resources that have ever had the address `$2` in stack `$1`. In one step, SQLite would read the
 /// whole stack's changes rather than use the index.
@@ -52,7 +53,7 @@ pub struct Change {
 }
 
 /// A property's value, and the change that gave it.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Origin {
     pub path: String,
     pub value: String,
@@ -117,15 +118,28 @@ pub async fn blame(ledger: &Ledger, stack_id: &str, address: &str) -> Result<Opt
         return Ok(None);
     }
     let mut origins: BTreeMap<String, Origin> = BTreeMap::new();
+    let (mut deployment, mut at_its_start) = (None, BTreeMap::new());
     // A move makes no call, so it sets nothing.
     for Change { cause, properties } in changes.into_iter().filter(|change| change.cause.kind != "moved") {
+        if std::mem::replace(&mut deployment, cause.deployment) != cause.deployment {
+            at_its_start = origins.clone();
+        }
+        // An undo, or a replacement that deleted first, only carries on the values that were there.
+        let carries_on = matches!(cause.reason.as_deref(), Some("restored" | "undone" | "replacement"));
         for Edit { path, before, after } in properties {
-            match after {
-                Some(value) => {
-                    origins.insert(path.clone(), Origin { path, value, before, cause: cause.clone() })
-                }
-                None => origins.remove(&path),
+            let Some(value) = after else {
+                origins.remove(&path);
+                continue;
             };
+            // Two masked values may differ, unless the deployment is going back.
+            let is_same = |earlier: &&Origin| {
+                earlier.value == value && (value != MASK || cause.reason.as_deref() != Some("replacement"))
+            };
+            let earlier = at_its_start.get(&path).filter(|_| carries_on).filter(is_same).cloned();
+            origins.insert(
+                path.clone(),
+                earlier.unwrap_or(Origin { path, value, before, cause: cause.clone() }),
+            );
         }
     }
     Ok(Some(origins.into_values().collect()))
@@ -155,7 +169,8 @@ struct Cursor {
     seq: i64,
     /// The last event to read in this round.
     end: i64,
-    addresses: BTreeSet<String>,
+    /// Each with the last event at which it was the resource's.
+    addresses: BTreeMap<String, i64>,
     /// Newest first.
     ahead: Vec<EventRow>,
 }
@@ -171,16 +186,17 @@ impl Feed {
     /// Begins a round, which takes in all that is committed by now.
     pub async fn refresh(&mut self, ledger: &Ledger) -> Result<()> {
         if let EventFilter { stack_id: Some(id), address: Some(address), .. } = &self.filter {
-            self.cursors.entry(id.clone()).or_default().addresses.insert(address.clone());
-            let select =
-                format!("SELECT DISTINCT stack_id, logical_id FROM changes WHERE lineage IN ({EVER_AT})");
+            let select = format!(
+                "SELECT stack_id, seq, logical_id, moved_from FROM changes WHERE lineage IN ({EVER_AT}) ORDER BY seq"
+            );
             for row in ledger.fetch(&select, cells![id, address]).await? {
-                self.cursors
-                    .entry(row.get("stack_id")?)
-                    .or_default()
-                    .addresses
-                    .insert(row.get("logical_id")?);
+                let addresses = &mut self.cursors.entry(row.get("stack_id")?).or_default().addresses;
+                addresses.insert(row.get("logical_id")?, i64::MAX);
+                if let Some(left) = row.get("moved_from")? {
+                    addresses.insert(left, row.get("seq")?);
+                }
             }
+            self.cursors.entry(id.clone()).or_default().addresses.insert(address.clone(), i64::MAX);
         }
         let known: BTreeSet<String> =
             self.filter.stack_id.iter().chain(self.cursors.keys()).map(|id| literal(id)).collect();
@@ -218,10 +234,14 @@ impl Feed {
         let page = (READ_AHEAD / self.cursors.len().max(1)).clamp(8, 2000);
         let Some(cursor) = self.cursors.get_mut(&id) else { return Ok(()) };
         if cursor.ahead.is_empty() && cursor.seq < cursor.end {
-            let addresses: Vec<String> = cursor.addresses.iter().map(|address| literal(address)).collect();
+            let addresses: Vec<String> = cursor
+                .addresses
+                .iter()
+                .map(|(address, last)| format!("(logical_id = {} AND seq <= {last})", literal(address)))
+                .collect();
             let only = match addresses.as_slice() {
                 [] => String::new(),
-                some => format!("AND logical_id IN ({})", some.join(", ")),
+                some => format!("AND ({})", some.join(" OR ")),
             };
             let select = format!(
                 "SELECT {} FROM events WHERE stack_id = $1 AND seq > $2 AND seq <= $3 AND recorded_at >= $4 \

@@ -124,6 +124,10 @@ impl<F: JsonChoice> ChangeFlags<F> {
             _ => None,
         };
         let mut changing = self.begin_from(engine, &request.options, template);
+        if let Wish::Saved(saved) = &request.wish {
+            let provenance = &mut changing.conduct.provenance;
+            (provenance.git_commit, provenance.git_dirty) = saved.git.clone();
+        }
         changing.prompt.allow_data_loss |= matches!(request.wish, Wish::Destroy);
         changing.end(engine.change(request, &changing.conduct, &changing.prompt).await)
     }

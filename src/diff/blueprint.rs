@@ -70,6 +70,7 @@ impl Blueprint {
     ) -> (Self, Vec<Diagnostic>) {
         let (mut bound, mut faults) = bind(&document, &arguments, scope);
         let mut secrecy = secrecy::trace(&bound, catalog);
+        secrecy.parameters.extend(arguments.sensitive.iter().cloned());
         secrecy
             .parameters
             .retain(|name| bound.template.parameters.get(name).is_some_and(|declared| !declared.no_echo));

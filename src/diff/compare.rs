@@ -65,7 +65,12 @@ impl<'a> Comparison<'a> {
         let changes = Changes {
             moves: Vec::new(),
             observed: Default::default(),
-            removals: unwanted(self.objects, &walk.decided, self.catalog, false),
+            removals: unwanted(
+                self.objects,
+                &walk.decided,
+                self.catalog,
+                super::Occasion::of(false, self.blueprint.settings.safer_policies),
+            ),
             sections: sections(self.head, Some(&self.blueprint.inputs()), &outputs),
             resources: walk.decided,
             outputs,

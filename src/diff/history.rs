@@ -93,8 +93,16 @@ fn causes(origins: Option<&BTreeSet<Origin>>, (old, new): (&State, &State)) -> V
     let cause = |origin: &Origin| match origin {
         Origin::Parameter(name) => Some(Cause::Parameter(name.clone())),
         Origin::Ref(object) | Origin::Attribute(object, _) => {
-            let address = new.objects.get(*object)?.record.address.clone();
-            let fate = if old.objects.at(&address).is_some() { Fate::Replaced } else { Fate::Created };
+            let read = &new.objects.get(*object)?.record;
+            let address = read.address.clone();
+            // A resource's first object gives it its lineage, so any later one is a replacement.
+            let fate = if old.objects.at(&address).is_some()
+                || (read.lineage != read.object && old.objects.live().any(|was| was.lineage == read.lineage))
+            {
+                Fate::Replaced
+            } else {
+                Fate::Created
+            };
             old.objects.get(*object).is_none().then_some(Cause::Resource { address, attribute: None, fate })
         }
     };

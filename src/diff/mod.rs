@@ -34,7 +34,7 @@ pub use moves::apply_moves;
 pub use offline::{as_if_deployed, review_open_conditions};
 pub use properties::{can_become, keep_unnamed, property_changes, record_changes};
 pub use reasons::{Chain, Reason};
-pub use removals::disposal;
+pub use removals::{Occasion, disposal};
 pub use renames::renames;
 pub use review::{Drifted, Effect, Entry, Impact, PropertyReview, Review, Schemas, schemas_of};
 pub use sections::sections;

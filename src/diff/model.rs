@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::schema::Recreation;
 use crate::state::{Outputs, Placed, Policy, Record, Standing};
-use crate::value::{Map, Value};
+use crate::value::{Map, Scrubber, Value};
 
 /// The name under which a resource's Metadata is listed beside its properties. No property has it.
 pub const METADATA: &str = "::Metadata";
@@ -243,11 +243,12 @@ impl SectionChange {
         let pairs = names.into_keys().map(|name| (name, before.get(name), after.get(name)));
         pairs
             .filter(|(_, before, after)| before != after)
-            .map(|(name, before, after)| Self {
-                section,
-                name: name.clone(),
-                before: before.cloned(),
-                after: after.cloned(),
+            .map(|(name, before, after)| {
+                // One side may spell out what the other keeps secret.
+                let secrets = Scrubber::of(before.into_iter().chain(after));
+                let [before, after] =
+                    [before, after].map(|value| value.map(|value| secrets.value(value.clone())));
+                Self { section, name: name.clone(), before, after }
             })
             .collect()
     }

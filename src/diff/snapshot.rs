@@ -91,7 +91,7 @@ impl Snapshot {
         record
     }
 
-    pub fn compare(&self, state: &State, catalog: &Catalog) -> Changes {
+    pub fn compare(&self, state: &State, catalog: &Catalog, going_back: bool) -> Changes {
         let mut objects = state.objects.clone();
         let renamed = self.held.live().filter_map(|wanted| {
             let now = objects.get(wanted.object).filter(|now| now.standing == Standing::Live)?;
@@ -123,7 +123,7 @@ impl Snapshot {
         }
         Changes {
             moves,
-            removals: unwanted(&objects, &resources, catalog, self.undoing),
+            removals: unwanted(&objects, &resources, catalog, super::Occasion::of(self.undoing, going_back)),
             resources,
             ..Changes::default()
         }

@@ -126,6 +126,7 @@ impl Engine {
         let mut record = Record {
             object,
             lineage,
+            imported: true,
             adopted: physical_id.is_none() && !change.has_own_policy,
             ..desired.clone()
         };
@@ -174,6 +175,20 @@ impl Engine {
         record
             .properties
             .extend(unknown.into_iter().filter_map(|name| Some((name.clone(), model.get(&name)?.clone()))));
+        if physical_id.is_none() {
+            // No read shows a password, so an additive deployment sets it rather than trust that it is set.
+            for name in
+                schema.secret_paths().iter().filter_map(|path| path.first().filter(|_| path.len() == 1))
+            {
+                let mut without = record.properties.clone();
+                let is_unseen = without
+                    .remove(name)
+                    .is_some_and(|value| value.scalar().is_some() && schema.visible(name, &value).is_none());
+                if is_unseen && schema.has_required(&without) {
+                    record.properties = without;
+                }
+            }
+        }
         let displaces = change
             .live
             .as_ref()

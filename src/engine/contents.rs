@@ -11,12 +11,13 @@ use tokio::task::spawn_blocking;
 
 use super::session::Session;
 use super::{Error, Result};
+use crate::diff::ResourceChange;
 use crate::ledger::{Batch, Ledger, LedgerError};
 use crate::lookup::Lookup;
 use crate::plan::Plan;
 use crate::provider::{Contents, hash_source, read_source};
 use crate::seal::{Keyring, sha256};
-use crate::state::{Event, Operation, Site, cells};
+use crate::state::{Event, Operation, Site, Target, cells};
 use crate::value::Value;
 
 /// Small files share a commit until their sealed bodies reach this size.
@@ -106,12 +107,39 @@ impl Contents for StoredContents {
 fn seal_file(path: &str, content: &str, keys: &Keyring) -> Result<(String, String)> {
     let bytes = read_source(path).map_err(|error| Error::refused(format!("cannot read {path}: {error}")))?;
     if sha256(&bytes) != content {
-        return Err(Error::refused(format!("{path} has changed since the plan was made; plan again")));
+        return Err(Error::Stale(format!("{path} has changed since the plan was made; plan again")));
     }
     let sealed = keys.seal_bytes(&bytes)?;
     drop(bytes);
     let body = serde_json::to_string(&sealed).map_err(|error| Error::Failed(error.to_string()))?;
     Ok((sha256(&body), body))
+}
+
+/// The files that a plan overwrites whose present content no record or earlier `Source` holds.
+fn overwritten_unrecorded(plan: &Plan) -> Vec<String> {
+    let drifted: BTreeSet<_> =
+        plan.changes.observed.drift.iter().map(|drift| drift.recorded.object).collect();
+    let files = plan
+        .changes
+        .resources
+        .iter()
+        .filter(|change| plan.site.target == Target::Live && change.resource_type == "Local::FS::File");
+    let at_risk = |change: &ResourceChange| {
+        let old = change.subject.as_ref()?;
+        let rewritten = change
+            .changed_properties()
+            .any(|property| ["Content", "Sha256"].contains(&&*property.name) && property.after.is_some());
+        let is_held = match old.properties.get("Content") {
+            Some(content) => content.as_map().is_none(),
+            None => old.properties.contains_key("Sha256") && !old.imported && !drifted.contains(&old.object),
+        };
+        let path = old
+            .physical_id
+            .scalar()
+            .filter(|path| std::fs::symlink_metadata(path).is_ok_and(|about| about.is_file()))?;
+        (rewritten && !is_held).then(|| path.to_owned())
+    };
+    files.filter_map(at_risk).collect()
 }
 
 impl Session<'_> {
@@ -126,7 +154,13 @@ impl Session<'_> {
             Lookup::FileHash { path } => Some((hash.scalar()?.to_owned(), path.clone())),
             _ => None,
         });
-        let sources: BTreeMap<String, String> = sources.collect();
+        let mut sources: BTreeMap<String, String> = sources.collect();
+        // The undo needs a copy of what is overwritten. A file that is too large or unreadable has none.
+        for path in overwritten_unrecorded(plan) {
+            if let Ok(Value::Text(content)) = hash(&path).await {
+                sources.entry(content).or_insert(path);
+            }
+        }
         // What is about to be written is sealed anew, in case the key of its earlier copy is lost.
         let changing = plan.changes.resources.iter().filter(|change| change.may_call());
         let changing: BTreeSet<&str> = changing

@@ -12,7 +12,7 @@ use crate::provider::{ErrorCode, ProviderError, Served, Subject};
 use crate::state::{
     Displaced, Event, Gone, Intent, ObjectId, Placed, Policy, Reason, Record, Standing, Verb,
 };
-use crate::value::{Map, Unrevealable};
+use crate::value::{Map, Unrevealable, Value};
 
 impl Run<'_> {
     fn served(&self, resource_type: &str) -> Result<Served, ProviderError> {
@@ -54,8 +54,7 @@ impl Run<'_> {
         let prepared = async {
             let served = self.served(&change.resource_type)?;
             let desired = self.desired(plan, position, &served).await?;
-            let sealed = desired.values().try_for_each(|value| self.session.context.keys.seal(value));
-            sealed.map_err(|error| ProviderError::new(ErrorCode::Unavailable, error.to_string()))?;
+            self.seal(desired.values())?;
             match desired
                 .properties
                 .values()
@@ -136,6 +135,8 @@ impl Run<'_> {
             reference: current.reference.clone(),
             identifier: current.identifier.clone(),
             attributes: current.attributes.clone(),
+            imported: current.imported,
+            overwritten: current.overwritten.clone(),
             unsure: false,
             ..desired.clone()
         };
@@ -178,10 +179,22 @@ impl Run<'_> {
                 FailureKind::Final,
             );
         }
-        let additive = self.notes().additive;
+        let (additive, undoing) = {
+            let notes = self.notes();
+            (notes.additive, notes.undoing)
+        };
+        next.overwritten = match self.overwritten(served, &next, current).await {
+            Ok(found) => found,
+            Err(error) => return self.fail(&next, None, &error, FailureKind::Final),
+        };
         let mut generated = if additive { next.attributes.clone() } else { Map::new() };
         generated.retain(|name, _| served.schema.is_writable(name) && !next.properties.contains_key(name));
-        let intent = Intent { generated, additive, ..self.intent(Verb::Update, Arc::new(next)) };
+        let intent = Intent {
+            generated,
+            additive: additive && !undoing,
+            undoing,
+            ..self.intent(Verb::Update, Arc::new(next))
+        };
         let intent = self.session.journal.commit_intent(self.number, intent).await?;
         match self.call(served, &intent, false).await? {
             Answer::Failed(error) if error.code == ErrorCode::NotUpdatable && may_replace => {
@@ -190,6 +203,32 @@ impl Run<'_> {
             }
             answer => self.conclude(served, &intent, answer).await,
         }
+    }
+
+    async fn overwritten(
+        &self,
+        served: &Served,
+        next: &Record,
+        current: &Record,
+    ) -> Result<Map, ProviderError> {
+        if self.notes().undoing {
+            return Ok(Map::new());
+        }
+        let (context, subject) = (
+            &self.session.context,
+            Subject { site: &self.session.site, schema: &served.schema, record: next },
+        );
+        let found =
+            read_retrying(&self.session.engine.ambient, || served.provider.overwritten(subject, current))
+                .await?;
+        let found = context.concealed(served, &[next, current], found);
+        self.seal(found.values()).map(|()| found)
+    }
+
+    /// A missing key fails the step here, where it would fail the whole append later.
+    fn seal<'v>(&self, mut values: impl Iterator<Item = &'v Value>) -> Result<(), ProviderError> {
+        let sealed = values.try_for_each(|value| self.session.context.keys.seal(value));
+        sealed.map_err(|error| ProviderError::new(ErrorCode::Unavailable, error.to_string()))
     }
 
     async fn create(&self, served: &Served, change: &ResourceChange, desired: Record) -> Result<Ending> {
@@ -214,6 +253,8 @@ impl Run<'_> {
             attributes,
             unsure: false,
             adopted: false,
+            imported: false,
+            overwritten: Map::new(),
             ..desired
         };
 
@@ -265,6 +306,7 @@ impl Run<'_> {
             displaces: None,
             snapshot: false,
             additive: false,
+            undoing: false,
         }
     }
 

@@ -12,6 +12,7 @@ use super::{Approval, Conduct, Context, Engine, Error, Result, Reviewer};
 use crate::diff::{Drift, Observed, as_found};
 use crate::provider::{ProviderError, Served, Subject};
 use crate::schema::Schema;
+use crate::seal::SealError;
 use crate::state::{Event, Operation, PlanOptions, Record, Site, Started, State, Status, Target, WorldRead};
 use crate::value::{Map, Scrubber};
 
@@ -70,6 +71,11 @@ impl Engine {
             }
             if state.intents.values().any(|open| open.intent.record.object == record.object) {
                 return Ok(Err("a call for it is not settled"));
+            }
+            let mut visible =
+                record.properties.iter().filter_map(|(name, set)| served.schema.visible(name, set));
+            if let Some(key) = visible.find_map(|set| set.missing_key()) {
+                return Err(SealError::MissingKey(key).to_string());
             }
             let masked = |error: ProviderError| Scrubber::of(record.values()).text(&error.to_string());
             let Some(model) = self.read(&served, site, record, context).await.map_err(masked)? else {

@@ -10,7 +10,7 @@ use super::change::blocked_by_doubt;
 use super::run::{FailureKind, Run};
 use super::schedule::{self, AfterFailure, Ending, Tally};
 use super::{Error, Result};
-use crate::diff::{Action, Answers, Question, ResourceChange, Snapshot};
+use crate::diff::{Action, Answers, Occasion, Question, ResourceChange, Snapshot};
 use crate::plan::{Aim, Goal, Plan, Step, cleanup, record_lookups};
 use crate::state::{
     Cause, Doomed, Event, Finished, ObjectId, Objects, OnFailure, Operation, Outputs, PlanOptions, Record,
@@ -40,7 +40,7 @@ impl Run<'_> {
 
     /// Runs a plan to the deployment's end. `start` is what an undo goes back to.
     pub async fn forward(&self, plan: Plan, start: Objects, on_failure: OnFailure) -> Result<()> {
-        self.notes().additive = plan.options.additive;
+        self.follow(&plan.options);
         let stop = || self.interrupted() || self.cancelled().is_some();
         let mut tally = self.run_plan(&plan, AfterFailure::Stop, stop).await?;
         let mut outputs = None;
@@ -193,9 +193,12 @@ impl Run<'_> {
         doomed: &BTreeSet<ObjectId>,
         stop: impl Fn() -> bool,
     ) -> Result<(Tally, bool)> {
-        let undoing = self.notes().undoing;
+        let occasion = {
+            let notes = self.notes();
+            Occasion::of(notes.undoing, notes.going_back)
+        };
         self.note_shared(doomed).await?;
-        let planned = self.session.journal.with_state(|state| cleanup(state, doomed, undoing));
+        let planned = self.session.journal.with_state(|state| cleanup(state, doomed, occasion));
         let start = |step| match step {
             Step::Release(object, policy) => Some(self.release(object, policy)),
             Step::Converge(_) => None,

@@ -122,7 +122,7 @@ impl Session<'_> {
     }
 
     async fn go_on(&self, run: &Run<'_>, open: &Deployment, started: &Started) -> Result<()> {
-        run.notes().additive = started.options.additive;
+        run.follow(&started.options);
         let stack_id = self.site.stack_id.to_string();
         let state = self.state();
         if open.phase == Phase::Cleanup {

@@ -11,7 +11,7 @@ use super::session::Session;
 use crate::diff::{Answers, Settled, World};
 use crate::ledger::Result;
 use crate::provider::{ErrorCode, ProviderError};
-use crate::state::{Event, Failure, Intent, ObjectId, Record, Tracked, identity_key};
+use crate::state::{Event, Failure, Intent, ObjectId, PlanOptions, Record, Tracked, identity_key};
 use crate::template::{Diagnostic, Severity};
 use crate::value::{Scrubber, Value};
 
@@ -29,8 +29,9 @@ pub struct Notes {
     /// Recovery has no plan at hand, so any object may be taken over.
     pub recovering: bool,
     pub undoing: bool,
-    /// Updates remove nothing. That goes for those of the undo too.
+    /// Updates keep what the template does not name.
     pub additive: bool,
+    pub going_back: bool,
     /// The doomed objects that another stack holds too.
     pub shared: BTreeSet<ObjectId>,
     pub answers: Answers,
@@ -55,6 +56,11 @@ impl<'s> Run<'s> {
 
     pub fn notes(&self) -> MutexGuard<'_, Notes> {
         self.notes.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn follow(&self, options: &PlanOptions) {
+        let mut notes = self.notes();
+        (notes.additive, notes.going_back) = (options.additive, options.going_back);
     }
 
     pub fn record(&self, event: Event) -> Result<()> {

@@ -12,7 +12,7 @@ use crate::diff::Question;
 use crate::lookup::Lookup;
 use crate::plan::{Goal, Plan, TemplateGoal};
 use crate::seal::{SealError, sha256};
-use crate::state::{Inputs, Operation, PlanOptions, Site, State};
+use crate::state::{Inputs, Operation, PlanOptions, Provenance, Site, State};
 use crate::template::{Document, SourceFile};
 use crate::value::{Map, from_stored};
 
@@ -36,6 +36,8 @@ pub struct SavedPlan {
     /// The stack's newest deployment, and the event that finished it.
     base: Option<(i64, Option<i64>)>,
     digest: String,
+    /// The commit that held the template when the plan was made, and whether its tree was dirty.
+    pub git: (Option<String>, Option<bool>),
     options: PlanOptions,
     inputs: Inputs,
     blobs: BTreeMap<String, String>,
@@ -123,8 +125,10 @@ impl SavedPlan {
             tags: inputs.tags.clone(),
         };
         // Another stack's output is read again: an old one may name an object that has been deleted since.
-        let kept = (inputs.lookups.iter())
-            .filter(|(lookup, _)| !matches!(lookup, Lookup::Export { .. } | Lookup::StackOutput { .. }));
+        // So is a Source's hash, since the plan does not hold the file.
+        let kept = (inputs.lookups.iter()).filter(|(lookup, _)| {
+            !matches!(lookup, Lookup::Export { .. } | Lookup::StackOutput { .. } | Lookup::FileHash { .. })
+        });
         Ok(Brief {
             operation: Operation::Deploy,
             goal: Goal::Template(goal),
@@ -153,7 +157,7 @@ impl Engine {
     }
 
     /// The text of a plan file. Secrets are sealed as they would be in the ledger.
-    pub async fn save_plan(&self, proposal: &Proposal) -> Result<String> {
+    pub async fn save_plan(&self, proposal: &Proposal, from: Provenance) -> Result<String> {
         let plan = &proposal.plan;
         let (Some(blueprint), Some(inputs)) = (plan.blueprint(), &plan.inputs) else {
             return Err(Error::refused("only the plan for a template can be saved"));
@@ -166,6 +170,7 @@ impl Engine {
             site: plan.site.clone(),
             base: base_of(&proposal.state),
             digest: plan.digest(),
+            git: (from.git_commit, from.git_dirty),
             options: plan.options.clone(),
             inputs: Inputs { template, ..inputs.clone() },
             blobs: blobs.into_iter().collect(),

@@ -210,6 +210,7 @@ impl Run<'_> {
         }
         if now != *before {
             // What it now holds may refer to the objects that the update was pointing it to.
+            now.overwritten.clone_from(&intent.record.overwritten);
             now.dependencies.extend(&intent.record.dependencies);
             self.modified(now, None, Some(Reason::Partial))?;
         }

@@ -6,7 +6,7 @@ use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, NodeIndex};
 
 use super::{Dag, Step, link};
-use crate::diff::{Changes, Hold, disposal};
+use crate::diff::{Changes, Hold, Occasion, disposal};
 use crate::state::{ObjectId, Objects, PlanOptions, Policy, Record, State};
 
 pub struct Cleanup {
@@ -110,7 +110,7 @@ pub(super) fn hold_back(
 }
 
 /// The steps that let go of the doomed objects that are still tracked.
-pub fn cleanup(state: &State, doomed: &BTreeSet<ObjectId>, undoing: bool) -> Cleanup {
+pub fn cleanup(state: &State, doomed: &BTreeSet<ObjectId>, occasion: Occasion) -> Cleanup {
     let objects = &state.objects;
     let mut dag = Dag::new();
     if doomed.is_empty() {
@@ -123,6 +123,6 @@ pub fn cleanup(state: &State, doomed: &BTreeSet<ObjectId>, undoing: bool) -> Cle
     let mut held_back = in_use(objects, doomed, staying.chain(in_doubt(state)));
     held_back.retain(|object| objects.get(*object).is_some());
     let going = doomed.difference(&held_back).filter_map(|object| objects.get(*object));
-    dependents_first(&mut dag, going.map(|tracked| (tracked.record.as_ref(), disposal(tracked, undoing))));
+    dependents_first(&mut dag, going.map(|tracked| (tracked.record.as_ref(), disposal(tracked, occasion))));
     Cleanup { dag, held_back }
 }

@@ -150,7 +150,7 @@ impl Planner<'_> {
     }
 
     fn compare_records(&self, snapshot: &Arc<Snapshot>) -> Plan {
-        let mut changes = snapshot.compare(self.state, self.catalog);
+        let mut changes = snapshot.compare(self.state, self.catalog, self.options.going_back);
         if !snapshot.is_undo() {
             changes.sections = sections(&self.state.head, None, &Outputs::new());
         }
@@ -175,7 +175,13 @@ impl Planner<'_> {
             goal.document.root.get("Parameters").is_some_and(|declared| declared.get(name).is_some())
         });
         given.extend(goal.given.clone());
-        let arguments = Arguments { given, sensitive: BTreeSet::new(), lenient: self.offline };
+        // A secret stays one when the resource that made it so is dropped.
+        let earlier = head.inputs.iter().flat_map(|inputs| &inputs.parameters);
+        let sensitive = earlier
+            .filter(|(_, argument)| argument.value.has_secret())
+            .map(|(name, _)| name.clone())
+            .collect();
+        let arguments = Arguments { given, sensitive, lenient: self.offline };
         let (blueprint, mut faults) =
             Blueprint::new(goal.document.clone(), arguments, settings, self.catalog, &world);
 

@@ -135,6 +135,12 @@ pub trait Provider: Send + Sync {
         Ok(Map::new())
     }
 
+    /// Runs before an update's intent is recorded, and must have no effect. A provider that leaves unset
+    /// properties alone returns what it finds in those that `subject` sets and `previous` did not.
+    async fn overwritten(&self, _subject: Subject<'_>, _previous: &Record) -> Result<Map, ProviderError> {
+        Ok(Map::new())
+    }
+
     async fn write(&self, call: Call<'_>) -> Outcome;
 
     /// Finishes a call that may already have had its effect, never acting twice. By default the same

@@ -152,7 +152,9 @@ pub fn identity_key(record: &Record) -> Option<String> {
     if kind.starts_with("Custom::") || kind == "AWS::CloudFormation::CustomResource" {
         return None;
     }
-    let id = match &record.physical_id {
+    // Two paths that lead to one place name one object.
+    let real_path = record.attributes.get("RealPath").filter(|_| kind.starts_with("Local::FS::"));
+    let id = match real_path.unwrap_or(&record.physical_id) {
         Value::Secret(secret) => &secret.sealed()?.digest,
         plain => plain.scalar()?,
     };

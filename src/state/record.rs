@@ -80,6 +80,12 @@ pub struct Record {
     /// `--additive` found it, so it is retained until a template gives it a DeletionPolicy.
     #[serde(skip_serializing_if = "is_default")]
     pub adopted: bool,
+    /// It existed before it was tracked, so a rollback that drops it does not delete it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub imported: bool,
+    /// What the last update found in the properties that it was the first to set, for an undo to put back.
+    #[serde(skip_serializing_if = "is_default")]
+    pub overwritten: Map,
 }
 
 pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -104,7 +110,7 @@ impl Record {
 
     /// Every value that could hold a secret.
     pub fn values(&self) -> impl Iterator<Item = &Value> {
-        let maps = [&self.properties, &self.identifier, &self.attributes];
+        let maps = [&self.properties, &self.identifier, &self.attributes, &self.overwritten];
         maps.into_iter()
             .flat_map(Map::values)
             .chain([&self.metadata, &self.physical_id])
@@ -169,6 +175,9 @@ pub struct Intent {
     /// An update removes nothing, not even sub-items that the template leaves out.
     #[serde(default, skip_serializing_if = "is_default")]
     pub additive: bool,
+    /// An update takes back the one before it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub undoing: bool,
 }
 
 impl Intent {

@@ -347,3 +347,36 @@ fn a_deployment_records_its_commit_and_ci_run() {
         ]
     );
 }
+
+#[test]
+fn blame_passes_over_an_undo_and_a_delete_first_replacement() {
+    let space = Space::sqlite();
+    let blamed = || {
+        let origins = space.json("blame app A");
+        origins
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| format!("{} {}", it["path"].as_str().unwrap(), it["deployment"]))
+            .collect::<Vec<_>>()
+    };
+    space.deploy(things(&["A Zone=a Value=one"]), "").exits(0);
+    space.script("CREATE-Bad", "fail");
+    space.deploy(things(&["A Zone=b Value=two", "Bad Uses=A"]), "").exits(1);
+    assert_eq!(blamed(), ["/Label 1", "/Value 1", "/Zone 1"]);
+    space.deploy(things(&["A Zone=b Value=one"]), "--delete-before-replace A").exits(0);
+    assert_eq!(blamed(), ["/Label 1", "/Value 1", "/Zone 3"]);
+}
+
+#[test]
+fn a_resources_events_leave_out_whoever_took_its_old_address() {
+    let space = Space::sqlite();
+    space.deploy(things(&["A"]), "").exits(0);
+    space.deploy(things(&["B Label=A"]), "--move A=B").exits(0);
+    space.deploy(things(&["B Label=A", "A Label=Other"]), "").exits(0);
+    let events = space.json("history app B --events");
+    assert_eq!(
+        events.as_array().unwrap().iter().map(|event| event["kind"].as_str().unwrap()).collect::<Vec<_>>(),
+        ["intent", "added", "moved"]
+    );
+}

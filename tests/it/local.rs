@@ -52,7 +52,7 @@ fn bad_properties_are_refused_before_any_change() {
 }
 
 #[test]
-fn other_spellings_are_no_change_and_a_dropped_property_is_reset() {
+fn other_spellings_are_no_change_and_a_dropped_mode_is_reset() {
     let space = Space::sqlite();
     let file = |rest: &str| format!("Resources: {{F: {{Type: 'Local::FS::File', Properties: {{{rest}}}}}}}");
     space.deploy(file("Path: f, Mode: 0600, Content: x"), "").exits(0);

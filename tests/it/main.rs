@@ -29,3 +29,4 @@ mod rollback;
 mod sandbox;
 mod secrets;
 mod templates;
+mod unharmed;

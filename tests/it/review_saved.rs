@@ -85,3 +85,29 @@ fn bad_files_and_reshaping_flags_are_refused() {
     run(format!("\u{feff}{}", text.replace('\n', "\r\n")).as_bytes()).exits(0);
     assert_eq!(space.labels(), ["A"]);
 }
+
+#[test]
+fn a_saved_plan_records_its_own_commit_and_goes_stale_with_its_source() {
+    let space = Space::sqlite();
+    space.write("repo/source", "one");
+    space.write(
+        "repo/t.yaml",
+        "Resources: {F: {Type: Local::FS::File, Properties: {Path: ../f, Source: source}}}",
+    );
+    let script = "git init -q && git add . && git -c user.name=t -c user.email=t@example.com commit -qm t && git rev-parse HEAD";
+    let mut git = std::process::Command::new("sh");
+    let commit = crate::support::finish(
+        git.args(["-c", script]).current_dir(space.path("repo")).env_clear().envs(&space.env),
+    )
+    .exits(0)
+    .stdout;
+    space.run("plan app repo/t.yaml --out saved.plan").exits(0);
+    space.write("repo/source", "two");
+    space.run("deploy --plan saved.plan --yes").exits(4).says("stale");
+    space.write("repo/source", "one");
+    space.run("deploy --plan saved.plan --yes").exits(0);
+    assert_eq!(
+        space.rows("SELECT git_commit, git_dirty FROM audit_deployments"),
+        [format!("{}|0", commit.trim())]
+    );
+}

@@ -185,3 +185,35 @@ fn a_lost_key_stops_only_what_needs_it() {
     space.run("deploy app app.yaml --yes -p Password=another").exits(0);
     assert_eq!(space.json("outputs app Url --reveal"), "db://another");
 }
+
+#[test]
+fn a_secret_stays_one_when_its_resource_is_dropped() {
+    let space = Space::sqlite();
+    let head = "Parameters: {Db: {Type: String}}\nResources:\n  T: {Type: AWS::SNS::Topic}\n";
+    space.write(
+        "old.yaml",
+        format!("{head}  S: {{Type: AWS::SecretsManager::Secret, Properties: {{SecretString: !Ref Db}}}}\n"),
+    );
+    space.write("new.yaml", head);
+    let lines = [
+        "deploy app old.yaml --yes --target sandbox",
+        "diff old.yaml new.yaml",
+        "deploy app new.yaml --yes --allow-data-loss",
+    ];
+    for line in lines {
+        let ran = space.run(&format!("{line} -p Db=marked-value")).exits(0);
+        assert!(!(ran.stdout + &ran.stderr).contains("marked-value"), "{line}");
+    }
+    assert!(!space.rows("SELECT payload FROM events").concat().contains("marked-value"));
+}
+
+#[test]
+fn drift_needs_the_key_of_what_it_compares() {
+    let space = Space::sqlite();
+    let file = "Resources: {F: {Type: Local::FS::File, Properties: {Path: f, Content: !Ref Pw}}}";
+    space
+        .deploy(format!("Parameters: {{Pw: {{Type: String, NoEcho: true}}}}\n{file}"), "-p Pw=marked-value")
+        .exits(0);
+    std::fs::remove_file(space.path(".stackledger/key")).unwrap();
+    space.run("drift app").exits(1).says("needs key");
+}

@@ -64,7 +64,10 @@ impl Plan {
         let wish = Wish::Deploy { document: read_template(&self.template)?, tags: self.tags.tags()? };
         let proposal = engine.plan(&self.inputs.request(&self.stack, wish, &self.shape)?).await?;
         if let Some(path) = &self.out {
-            save(path, &engine.save_plan(&proposal).await?)?;
+            save(
+                path,
+                &engine.save_plan(&proposal, crate::cli::provenance::gather(Some(&self.template))).await?,
+            )?;
         }
         self.format.print(&proposal);
         if let Some(path) = &self.out {

@@ -42,6 +42,9 @@ pub fn drift_text(survey: &Survey) -> String {
             .map(|(address, why)| paint(DIM, &format!("  ? {address}  not compared: {why}"))),
     );
     lines.push(match survey.drift.len() {
+        0 if !survey.failed.is_empty() => {
+            format!("{} could not be read.", plural(survey.failed.len(), "resource"))
+        }
         0 => format!("No drift in {}.", plural(survey.read, "resource")),
         drifted => format!(
             "{drifted} of {} drifted. `deploy --refresh` mends that; `drift --accept` records it.",

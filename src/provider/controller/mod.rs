@@ -42,6 +42,11 @@ pub trait Kind: Rules + 'static {
     /// The models, without sub-items, of the objects that the record could mean.
     async fn candidates(&self, service: &Self::Service, record: &Record) -> Result<Vec<Map>>;
 
+    /// Whether a record says what a property is, itself or through another that stands in for it.
+    fn governs(&self, record: &Record, property: &str) -> bool {
+        record.properties.contains_key(property)
+    }
+
     /// Tells several candidates apart.
     fn matches(&self, _record: &Record, _candidate: &Map) -> bool {
         true
@@ -77,13 +82,19 @@ pub trait Kind: Rules + 'static {
 /// A create or an update.
 pub struct Job<'a> {
     pub call: Call<'a>,
-    /// The properties, with the defaults of those that a create leaves out or an update drops.
+    /// The properties, with what an undo puts back and the defaults of what a create leaves out or an
+    /// update drops.
     pub wanted: Map,
 }
 
 impl<'a> Job<'a> {
     fn new(call: Call<'a>, defaults: Map) -> Self {
         let mut job = Self { call, wanted: call.intent.record.properties.clone() };
+        if let Some(previous) = call.previous.filter(|_| call.intent.undoing) {
+            for (name, found) in &previous.overwritten {
+                job.wanted.entry(name.clone()).or_insert_with(|| found.clone());
+            }
+        }
         for (name, value) in defaults {
             if call.intent.verb == Verb::Create || job.drops(&name) {
                 job.wanted.entry(name).or_insert(value);
@@ -101,8 +112,11 @@ impl<'a> Job<'a> {
         self.call.previous.filter(|_| !self.call.intent.additive)?.properties.get(name)
     }
 
+    /// Whether a property goes back to its default. An undo does not guess that for an imported object.
     pub fn drops(&self, name: &str) -> bool {
-        self.removable(name).is_some() && !self.record().properties.contains_key(name)
+        self.removable(name).is_some()
+            && !self.wanted.contains_key(name)
+            && !(self.call.intent.undoing && self.record().imported)
     }
 
     /// Whether a property is wanted, and is not so in a model.
@@ -206,7 +220,10 @@ impl<K: Kind> Controller<K> {
     async fn create(&self, job: &Job<'_>, may_have_acted: bool) -> Result<Map> {
         let (schema, record) = (job.call.schema, job.record());
         let service = self.service(record).await?;
-        let mut found = if may_have_acted { self.locate(schema, record).await? } else { None };
+        // A read that fails says nothing of what the earlier call did.
+        let unsettled = |error| ProviderError { code: ErrorCode::NetworkFailure, ..error };
+        let mut found =
+            if may_have_acted { self.locate(schema, record).await.map_err(unsettled)? } else { None };
         if found.is_none() {
             match self.kind.create(service, job).await {
                 // The earlier call was still on its way.
@@ -295,6 +312,17 @@ impl<K: Kind> Provider for Controller<K> {
             Some(_) => Err(already_exists(&self.kind.label(record))),
             None => Ok(Map::new()),
         }
+    }
+
+    async fn overwritten(&self, subject: Subject<'_>, previous: &Record) -> Result<Map> {
+        let is_new = |name: &String| {
+            subject.record.properties.contains_key(name) && !self.kind.governs(previous, name)
+        };
+        if !subject.record.properties.keys().any(is_new) {
+            return Ok(Map::new());
+        }
+        let found = self.read(subject).await?.unwrap_or_default();
+        Ok(found.into_iter().filter(|(name, _)| is_new(name)).collect())
     }
 
     async fn write(&self, call: Call<'_>) -> Outcome {

@@ -90,7 +90,13 @@ impl Commands<'_> {
     async fn start(self, list: &str) -> Result<Ran> {
         let properties = &self.record.properties;
         let not_started = |why| ProviderError::new(ErrorCode::Unavailable, why);
-        let folder = required(properties, "Folder")?;
+        // Where it last ran, if that is still there: the template may have been deployed from elsewhere since.
+        let earlier = self
+            .record
+            .attribute("Folder")
+            .and_then(Value::scalar)
+            .filter(|it| std::path::Path::new(it).is_dir());
+        let folder = earlier.map_or_else(|| required(properties, "Folder"), Ok)?;
         if let Some(why) = machine::objection(self.record) {
             return Err(not_started(why));
         }
@@ -234,7 +240,21 @@ impl Provider for Command {
     }
 
     async fn write(&self, call: Call<'_>) -> Outcome {
-        let Some(list) = list_for(call) else { return Outcome::Done(commands_of(call).model(None)) };
+        let Some(list) = list_for(call) else {
+            let commands = commands_of(call);
+            return Outcome::Done(
+                Commands {
+                    record: call
+                        .previous
+                        .filter(|before| {
+                            before.properties.get("Host") == commands.record.properties.get("Host")
+                        })
+                        .unwrap_or(commands.record),
+                    ..commands
+                }
+                .model(None),
+            );
+        };
         commands_of(call).perform(list).await.map_or_else(Outcome::Failed, Outcome::Done)
     }
 
@@ -250,10 +270,15 @@ impl Provider for Command {
     /// With no Read, the record is taken at its word.
     async fn read(&self, Subject { site, record, .. }: Subject<'_>) -> Result<Option<Map>> {
         let commands = Commands { site, record, token: None };
-        if !commands.has("Read") {
-            return Ok(Some(commands.model(None)));
+        let mut found = match commands.has("Read") {
+            true => commands.state().await?.map(|state| commands.model(Some(state))),
+            false => Some(commands.model(None)),
+        };
+        // The folder in which it last ran is no drift.
+        if let Some((found, folder)) = found.as_mut().zip(record.properties.get("Folder")) {
+            found.insert("Folder".into(), folder.clone());
         }
-        Ok(commands.state().await?.map(|state| commands.model(Some(state))))
+        Ok(found)
     }
 
     async fn find(&self, subject: Subject<'_>) -> Result<Option<Map>> {

@@ -20,6 +20,10 @@ use crate::value::{Map, Value};
 
 /// Changed content that is longer than this is reported by its size and hash.
 const LONGEST_REPORTED: u64 = 16 << 10;
+/// The two ways in which a record gives a file's content.
+const CONTENT: [&str; 2] = ["Content", "Sha256"];
+const DIVERTED: &str = "now leads elsewhere through a symlink, which is not followed; put the directory back, \
+                        or let go of it with `stackledger discard`";
 const FILE_MODE: u32 = 0o644;
 const DIRECTORY_MODE: u32 = 0o755;
 
@@ -131,10 +135,11 @@ impl Entry {
     }
 
     fn observe(self, place: &Place, recorded: &Map) -> io::Result<Option<Map>> {
-        let Some(about) = place.look()?.filter(|about| self.fits(place, about)) else { return Ok(None) };
-        if place.is_diverted()? {
-            return Ok(None);
+        // Taken for gone, it would be made again wherever the link leads.
+        if place.folder().is_dir() && place.is_diverted()? {
+            return Err(io::Error::other(format!("it {DIVERTED}")));
         }
+        let Some(about) = place.look()?.filter(|about| self.fits(place, about)) else { return Ok(None) };
         let path = recorded.get("Path").unwrap_or(&Value::Null);
         let mut found =
             model([("Path", Value::Text(tidy(&place.path))), ("RealPath", respelt(path, place.real()?))]);
@@ -146,11 +151,22 @@ impl Entry {
         } else if !about.is_symlink() {
             report("Mode", spelt_mode(about.mode()));
         }
+        // A mode that keeps the owner from reading leaves the record as all there is to go by.
+        if about.is_file() && about.mode() & 0o400 == 0 && place.open().is_err() {
+            found.extend(
+                CONTENT.iter().filter_map(|name| Some(((*name).to_owned(), recorded.get(*name)?.clone()))),
+            );
+            return Ok(Some(found));
+        }
         if about.is_file() && recorded.contains_key("Sha256") {
             report("Sha256", Value::Text(sha256_of(place.open()?)?));
         }
         if let Some(content) = recorded.get("Content").filter(|_| about.is_file()) {
-            report("Content", content_of(place, about.len(), content)?);
+            let seen = content_of(place, about.len(), content)?;
+            // What others may not read on the disk, they may not read in the ledger.
+            let is_private =
+                about.mode() & 0o004 == 0 && seen.scalar().is_some_and(|text| Some(text) != content.scalar());
+            report("Content", if is_private { seen.concealed() } else { seen });
         }
         Ok(Some(found))
     }
@@ -185,11 +201,8 @@ async fn at<T: Send + 'static>(
 async fn write_file(contents: &ContentsSlot, job: &Job<'_>, mode: u32, overwrite: bool) -> Result<()> {
     let (record, token, place) = (job.record(), job.call.intent.token, Place::of(job.record())?);
     let failed = |why: String| place.cannot("write", io::Error::other(why));
-    if job.wanted.get("Content").is_some_and(|content| content.as_map().is_some()) {
-        return Err(failed(
-            "the ledger holds only the hash of the content that was accepted as drift".into(),
-        ));
-    }
+    // Content that was found, and is long or binary, is named by its hash.
+    let found_hash = job.wanted.get("Content").and_then(|content| content.get("Sha256")?.scalar());
     if job.wanted.contains_key("Content") && job.wanted.contains_key("Sha256") {
         return Err(failed(
             "--additive cannot change between Content and Source, as it drops neither".into(),
@@ -201,7 +214,7 @@ async fn write_file(contents: &ContentsSlot, job: &Job<'_>, mode: u32, overwrite
         draft.write_all(text.as_bytes()).map(|()| draft)
     });
     let draft = draft.await?;
-    if let Some(hash) = optional(&job.wanted, "Sha256")? {
+    if let Some(hash) = optional(&job.wanted, "Sha256")?.or(found_hash) {
         let store = contents.get().ok_or_else(|| failed("there is no ledger to hold its content".into()))?;
         let into = draft.as_file().try_clone().map_err(|error| place.cannot("write", error))?;
         store.copy(job.call.site, hash, into).await.map_err(failed)?;
@@ -223,6 +236,11 @@ impl Kind for Entry {
 
     fn label(&self, record: &Record) -> String {
         record.properties.get("Path").unwrap_or(&record.physical_id).to_string()
+    }
+
+    fn governs(&self, record: &Record, property: &str) -> bool {
+        let names = if CONTENT.contains(&property) { &CONTENT[..] } else { &[property] };
+        names.iter().any(|name| record.properties.contains_key(*name))
     }
 
     fn objection(&self, record: &Record) -> Option<String> {
@@ -270,12 +288,11 @@ impl Kind for Entry {
     async fn modify(&self, contents: &ContentsSlot, job: &Job<'_>, found: &Map) -> Result<()> {
         let (record, token) = (job.record(), job.call.intent.token);
         at(record, "change", move |place| place.sweep(token)).await?;
-        let names = ["Content", "Sha256"];
-        let is_emptied = names.iter().any(|name| job.drops(name))
-            && !names.iter().any(|name| job.wanted.contains_key(*name));
+        // An edit by hand is overwritten only by a step whose plan shows a change of content.
+        let is_rewritten = CONTENT.iter().any(|name| job.resends(name) && job.differs(name, found));
         let is_displaced = *self == Self::File && !found.contains_key("Mode");
         let mode = mode_in(&job.wanted);
-        if is_emptied || is_displaced || names.iter().any(|name| job.differs(name, found)) {
+        if is_rewritten || is_displaced {
             write_file(contents, job, mode.or(mode_in(found)).unwrap_or(FILE_MODE), true).await
         } else if job.differs("Target", found) {
             let target = required(&job.wanted, "Target")?.to_owned();
@@ -296,10 +313,8 @@ impl Kind for Entry {
             _ if entry == Self::Directory => place.remove_empty_directory().map(|()| true),
             _ => place.unlink().map(|()| true),
         });
-        let why = "now leads elsewhere through a symlink, which is not followed; put the directory back, or \
-                   let go of it with `stackledger discard`";
         let diverted =
-            || ProviderError::new(ErrorCode::InvalidRequest, format!("{} {why}", self.label(record)));
+            || ProviderError::new(ErrorCode::InvalidRequest, format!("{} {DIVERTED}", self.label(record)));
         removed.await?.then_some(()).ok_or_else(diverted)
     }
 }

@@ -47,6 +47,7 @@ impl Rig {
             displaces: None,
             snapshot: false,
             additive: false,
+            undoing: false,
         };
         let call = Call { site, schema, intent: &Committed::for_test(intent), previous, progress: None };
         match self.sandbox.write(call).await {
