@@ -61,7 +61,7 @@ fn other_spellings_are_no_change_and_a_dropped_mode_is_reset() {
     }
     assert_eq!((mode(&space, "f"), space.statuses().len()), (0o600, 1));
     space.deploy(file("Path: f"), "").exits(0);
-    assert_eq!((mode(&space, "f"), read(&space, "f")), (0o644, String::new()));
+    assert_eq!((mode(&space, "f"), read(&space, "f")), (0o644, "x".to_owned()));
     space.write("f", "not managed");
     space.run("drift app --exit-code").exits(0);
 }
