@@ -34,9 +34,11 @@ impl Ambient {
         stamp((self.clock)())
     }
 
+    /// Version 7. Ids in time order land at the end of an index, so a commit writes few of its pages.
     pub fn uuid(&self) -> Uuid {
+        let millis = u64::try_from((self.clock)().timestamp_millis()).unwrap_or_default();
         let bytes = self.chance.lock().unwrap_or_else(PoisonError::into_inner).random();
-        uuid::Builder::from_random_bytes(bytes).into_uuid()
+        uuid::Builder::from_unix_timestamp_millis(millis, &bytes).into_uuid()
     }
 
     /// Between half of a delay and all of it, so that callers who failed together do not retry together.

@@ -71,6 +71,9 @@ impl Location {
             .create_if_missing(create)
             .synchronous(SqliteSynchronous::Full)
             .pragma("fullfsync", "ON")
+            // Room for the indexes of a large stack, whose pages are then also checkpointed less often.
+            .pragma("cache_size", "-16000")
+            .pragma("wal_autocheckpoint", "4000")
             .busy_timeout(SQLITE_PATIENCE)
             .row_buffer_size(1024)
             .disable_statement_logging();

@@ -11,7 +11,7 @@ use crate::cli::terminal::{self, clean};
 use crate::engine::{Engine, Result};
 use crate::state::Protection;
 
-/// Block `destroy` and `--prune` for a stack
+/// Block `destroy` for a stack
 #[derive(Args)]
 #[command(
     after_help = "Examples:\n  stackledger protect prod:db\n  stackledger protect prod:db --off -m 'Retiring it'"
