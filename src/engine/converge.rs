@@ -91,20 +91,16 @@ impl Run<'_> {
         if change.action == Action::Restore {
             current = self.restore(change, &current)?;
         }
-        let ending = self.update(&served, change, &current, desired).await?;
-        if let (Aim::Records(snapshot), Ending::Done) = (&plan.aim, ending)
+        // What was deposed at the start steps down before it takes its old record back: another object
+        // may serve that record's address by now.
+        if let Aim::Records(snapshot) = &plan.aim
             && let Some((wanted, now)) = snapshot.wanted(position).zip(self.tracked(current.object))
             && wanted.standing != now.standing
         {
-            let placed = Placed {
-                record: now.record,
-                standing: wanted.standing,
-                reason: Some(Reason::Undone),
-                ..Placed::default()
-            };
-            self.record(Event::Modified(placed))?;
+            let (record, standing, reason) = (now.record, wanted.standing, Some(Reason::Undone));
+            self.record(Event::Modified(Placed { record, standing, reason, ..Placed::default() }))?;
         }
-        Ok(ending)
+        self.update(&served, change, &current, desired).await
     }
 
     fn restore(&self, change: &ResourceChange, deposed: &Record) -> Result<Arc<Record>> {

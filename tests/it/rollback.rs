@@ -316,3 +316,22 @@ fn an_undo_makes_again_what_was_deleted_first() {
     assert_eq!(space.statuses(), ["succeeded", "rolled_back"]);
     space.assert_ledger_matches_cloud();
 }
+
+#[test]
+fn an_undo_deposes_again_what_was_restored_under_a_new_name() {
+    let space = Space::sqlite();
+    space.deploy(things(&["A Zone=a"]), "").exits(0);
+    space.script("DELETE-A", "fail");
+    space.deploy(things(&["A Zone=b"]), "").exits(1);
+    let held = || {
+        space.rows("SELECT logical_id, physical_id, deposed, properties FROM current_resources ORDER BY 2")
+    };
+    let before = held();
+    space.script("CREATE-Bad", "fail");
+    space
+        .deploy(things(&["B Label=A Zone=a Value=x", "Bad Uses=B"]), "--move A=B")
+        .exits(1)
+        .says("was rolled back");
+    assert_eq!(held(), before);
+    space.assert_ledger_matches_cloud();
+}
