@@ -9,7 +9,7 @@ use clap::{Args, ValueEnum};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::Exit;
-use super::options::{FormatFlag, JsonChoice};
+use super::options::{FormatFlag, JsonChoice, StagingFlags};
 use super::progress::Progress;
 use super::render;
 use super::review::Prompt;
@@ -51,6 +51,8 @@ pub struct ChangeFlags<F: JsonChoice = FormatFlag> {
     #[arg(long, value_name = "TEXT")]
     ticket: Option<String>,
     #[command(flatten)]
+    pub staging: StagingFlags,
+    #[command(flatten)]
     pub format: F,
 }
 
@@ -65,6 +67,7 @@ impl<F: JsonChoice> ChangeFlags<F> {
     fn overrides(&self, options: &PlanOptions) -> Vec<String> {
         let switches = [
             ("--allow-data-loss", self.allow_data_loss),
+            ("--skip-signals", options.skip_signals),
             ("--allow-unknown-properties", options.allow_unknown_properties),
         ];
         (switches.into_iter().filter(|(_, on)| *on).map(|(flag, _)| flag.to_owned()))
@@ -85,6 +88,7 @@ impl<F: JsonChoice> ChangeFlags<F> {
         options: &PlanOptions,
         template: Option<&Path>,
     ) -> Changing {
+        self.staging.configure(engine);
         let progress = Arc::new(Progress::new(self.format.wants_json()));
         let observer = progress.clone();
         engine.observer = Arc::new(move |events| observer.committed(events));

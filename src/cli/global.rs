@@ -8,7 +8,8 @@ use clap::{ArgAction, Args};
 
 use crate::engine::{Config, Error, KeySource, Result};
 use crate::ledger::Location;
-use crate::provider::Setup;
+use crate::provider::{Access, Setup};
+use crate::state::Staging;
 
 #[derive(Args)]
 #[command(next_help_heading = "Everywhere")]
@@ -35,9 +36,18 @@ pub struct Global {
     /// Who is acting, for the record [env: STACKLEDGER_ACTOR] [default: the CI's actor, else user@host]
     #[arg(long, global = true, value_name = "NAME")]
     actor: Option<String>,
-    /// The region of a new stack [env: AWS_REGION, AWS_DEFAULT_REGION] [default: us-east-1]
+    /// The region of a new stack [env: AWS_REGION, AWS_DEFAULT_REGION] [default: the profile's; us-east-1 in the sandbox]
     #[arg(long, global = true, value_name = "REGION")]
     region: Option<String>,
+    /// The AWS profile to take credentials from [env: AWS_PROFILE]
+    #[arg(long, global = true, value_name = "NAME")]
+    profile: Option<String>,
+    /// Send AWS requests here, as to an emulator [env: AWS_ENDPOINT_URL]
+    #[arg(long, global = true, value_name = "URL", value_parser = endpoint)]
+    endpoint_url: Option<String>,
+    /// An IAM role to assume for every AWS call
+    #[arg(long, global = true, value_name = "ARN")]
+    role_arn: Option<String>,
     /// Trace what happens; repeat for more
     #[arg(short, long, global = true, action = ArgAction::Count)]
     pub verbose: u8,
@@ -67,6 +77,11 @@ fn region(name: String) -> Result<String> {
     } else {
         Err(Error::refused(format!("`{name}` is not a region; one looks like eu-west-1")))
     }
+}
+
+fn endpoint(text: &str) -> Result<String, &'static str> {
+    let url = url::Url::parse(text.trim()).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
+    url.map(|_| text.trim().to_owned()).ok_or("an endpoint looks like http://127.0.0.1:4566")
 }
 
 impl Global {
@@ -101,6 +116,11 @@ impl Global {
                     .unwrap_or_default(),
                 plugin_folders,
                 plugin_timeout: duration_in("STACKLEDGER_PLUGIN_TIMEOUT", Duration::from_secs(1))?,
+                aws: Access {
+                    profile: self.profile.clone(),
+                    endpoint_url: self.endpoint_url.clone(),
+                    role_arn: self.role_arn.clone(),
+                },
                 linked: Vec::new(),
             },
             keys,
@@ -111,6 +131,8 @@ impl Global {
                 .or_else(from_ci)
                 .unwrap_or_else(local),
             region: self.region.clone().map(region).transpose()?,
+            account: None,
+            staging: Staging::default(),
             default_region: region(
                 variable(&["AWS_REGION", "AWS_DEFAULT_REGION"]).unwrap_or_else(|| "us-east-1".into()),
             )?,

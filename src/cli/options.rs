@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum};
 
 use super::files::read_parameters;
-use crate::engine::{Error, Request, Result, Wish};
-use crate::state::{PlanOptions, Target};
+use crate::engine::{Engine, Error, Request, Result, Wish};
+use crate::state::{PlanOptions, Staging, Target};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub enum Format {
@@ -111,6 +111,27 @@ impl TagFlags {
     }
 }
 
+/// Where files go in S3. A stack keeps what it was given before.
+#[derive(Args, Default)]
+pub struct StagingFlags {
+    /// The S3 bucket for packaged code and custom resources' answers [default: the stack's own]
+    #[arg(long, value_name = "BUCKET")]
+    s3_bucket: Option<String>,
+    /// The folder to use in that bucket
+    #[arg(long, value_name = "PREFIX")]
+    s3_prefix: Option<String>,
+    /// The KMS key that encrypts what is uploaded there
+    #[arg(long, value_name = "KEY")]
+    kms_key_id: Option<String>,
+}
+
+impl StagingFlags {
+    pub fn configure(&self, engine: &mut Engine) {
+        let (bucket, prefix) = (self.s3_bucket.clone(), self.s3_prefix.clone());
+        engine.config.staging = Staging { bucket, prefix, kms_key_id: self.kms_key_id.clone() };
+    }
+}
+
 /// The flags that shape a plan.
 #[derive(Args, Default)]
 pub struct ShapeFlags {
@@ -135,6 +156,22 @@ pub struct ShapeFlags {
     /// Take over matching objects that exist, set what the template names, and remove nothing
     #[arg(long)]
     additive: bool,
+    /// Do not wait for a CreationPolicy's or a WaitCondition's signals, which only CloudFormation receives
+    #[arg(long)]
+    skip_signals: bool,
+    /// Undo the deployment if this CloudWatch alarm fires; repeatable
+    #[arg(long, value_name = "ARN", value_parser = alarm)]
+    rollback_alarm: Vec<String>,
+    /// How long to go on watching the alarms after the last step, before anything old is deleted
+    #[arg(long, value_name = "N", requires = "rollback_alarm", value_parser = clap::value_parser!(u32).range(..=180))]
+    monitor_minutes: Option<u32>,
+}
+
+fn alarm(text: &str) -> Result<String, &'static str> {
+    match text.trim().splitn(7, ':').collect::<Vec<_>>()[..] {
+        ["arn", _, "cloudwatch", _, _, "alarm", name] if !name.is_empty() => Ok(text.trim().to_owned()),
+        _ => Err("an alarm's ARN looks like arn:aws:cloudwatch:eu-west-1:123456789012:alarm:NAME"),
+    }
 }
 
 impl ShapeFlags {
@@ -147,6 +184,9 @@ impl ShapeFlags {
             allow_unknown_properties: self.allow_unknown_properties,
             refresh: self.refresh,
             additive: self.additive,
+            skip_signals: self.skip_signals,
+            alarms: self.rollback_alarm.clone(),
+            monitor_minutes: self.monitor_minutes.unwrap_or_default(),
             ..PlanOptions::default()
         })
     }

@@ -19,6 +19,7 @@ pub struct Settings {
     pub safer_policies: bool,
     /// The sandbox makes up a custom resource's attributes, so their shape cannot be held to a schema.
     pub rehearsal: bool,
+    pub skip_signals: bool,
 }
 
 pub struct Blueprint {

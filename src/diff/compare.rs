@@ -19,7 +19,16 @@ use crate::template::{Diagnostic, Resource, Span};
 const MOST_CYCLES: usize = 20;
 
 /// Names the provider that serves a type, or says why none does and what to do.
-pub type Providers<'a> = &'a dyn Fn(&Schema) -> Result<String, (String, String)>;
+pub type Providers<'a> = &'a dyn Fn(Need<'_>) -> Result<String, (String, String)>;
+
+/// What a provider is asked to serve.
+#[derive(Clone, Copy)]
+pub struct Need<'a> {
+    pub schema: &'a Schema,
+    /// None for an object that is only to be deleted, or for the type as such.
+    pub wanted: Option<&'a Record>,
+    pub live: Option<&'a Record>,
+}
 
 pub struct Comparison<'a> {
     pub blueprint: &'a Blueprint,
@@ -172,7 +181,7 @@ impl<'a> Comparison<'a> {
         let mut faults = std::mem::take(&mut resolved.faults);
         let inherited = change.needs.iter().find_map(|need| walk.decided[*need].hold);
         change.hold = self.holds.get(address).copied().or(inherited);
-        match self.serve(resource, schema.as_deref()) {
+        match self.serve(resource, schema.as_deref(), &resolved.record) {
             Err(fault) => faults.push(fault),
             // With a question still open this pass is thrown away. Leaving the resource unchanged lets
             // those after it ask theirs in the same pass.
@@ -218,6 +227,7 @@ impl<'a> Comparison<'a> {
         &self,
         resource: &Resource,
         schema: Option<&'s Schema>,
+        wanted: &Record,
     ) -> Result<(&'s Schema, String), Diagnostic> {
         let kind = &resource.resource_type;
         let schema = schema.ok_or_else(|| {
@@ -230,18 +240,14 @@ impl<'a> Comparison<'a> {
             );
             Diagnostic::error(resource.type_span, format!("unknown resource type `{kind}`")).with_help(help)
         })?;
-        let provider = (self.providers)(schema)
+        let live =
+            self.objects.at(&wanted.address).map(Arc::as_ref).filter(|live| live.resource_type == *kind);
+        let provider = (self.providers)(Need { schema, wanted: Some(wanted), live })
             .map_err(|(why, help)| Diagnostic::error(resource.type_span, why).with_help(help))?;
-        let waits =
-            [("CreationPolicy", &resource.creation_policy), ("UpdatePolicy", &resource.update_policy)];
-        let unsupported = waits.into_iter().find_map(|(name, expr)| Some((name, expr.as_ref()?.span)));
-        match unsupported.filter(|_| !self.blueprint.settings.rehearsal && !self.world.is_offline()) {
-            Some((name, span)) => {
-                Err(Diagnostic::error(span, format!("{name} is carried out by the CloudFormation service"))
-                    .with_help("remove it, or rehearse with --target sandbox"))
-            }
-            None => Ok((schema, provider)),
+        if !self.blueprint.settings.rehearsal && !self.world.is_offline() {
+            super::signals::check(resource, wanted, self.blueprint.settings.skip_signals)?;
         }
+        Ok((schema, provider))
     }
 
     fn decide(

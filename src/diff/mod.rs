@@ -20,12 +20,13 @@ mod review;
 mod secrecy;
 mod sections;
 mod security;
+mod signals;
 mod snapshot;
 mod world;
 
 pub use blueprint::{Blueprint, Resolved, Settings};
 pub use change_set::change_set;
-pub use compare::{Comparison, Providers};
+pub use compare::{Comparison, Need, Providers};
 pub use drift::{Adoption, Drift, Observed, as_found};
 pub use history::between_states;
 pub use merger::RealChangeSet;

@@ -11,7 +11,7 @@ use uuid::Uuid;
 
 use super::brief::Brief;
 use super::calls::read_retrying;
-use super::drift::{found_record, is_readable};
+use super::drift::found_record;
 use super::planning::READS_AT_ONCE;
 use super::{Context, Engine, Error, Result};
 use crate::diff::{Action, Adoption, ResourceChange, as_found};
@@ -119,7 +119,7 @@ impl Engine {
         let site = &state.head.site;
         let served =
             context.registry.served(site.target, &change.resource_type).map_err(|error| error.message)?;
-        let (Served { schema, provider }, object) = (&served, object_id(state, &change.address));
+        let (Served { schema, provider, .. }, object) = (&served, object_id(state, &change.address));
         let desired =
             change.desired.as_deref().or(change.live.as_deref()).ok_or("it is not in the template")?;
         let lineage = change.live.as_ref().map_or(object, |live| live.lineage);
@@ -143,11 +143,11 @@ impl Engine {
         let masked = |error: ProviderError| Scrubber::of(record.values()).text(&error.to_string());
         let subject = Subject { site, schema, record: &record };
         let model = match physical_id {
-            _ if !is_readable(site, schema) && in_doubt.is_some() => Some(Map::new()),
-            Some(_) if !is_readable(site, schema) => {
+            _ if !served.readable && in_doubt.is_some() => Some(Map::new()),
+            Some(_) if !served.readable => {
                 return Err(format!("{} cannot be read", change.resource_type));
             }
-            None if !is_readable(site, schema) => None,
+            None if !served.readable => None,
             Some(id) => Some(
                 self.read(&served, site, &record, context)
                     .await

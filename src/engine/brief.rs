@@ -127,6 +127,7 @@ impl Engine {
                 target,
                 account: (target == Target::Sandbox).then(|| SANDBOX_ACCOUNT.to_owned()),
                 region: self.config.region.clone().unwrap_or_else(|| self.config.default_region.clone()),
+                ..Site::default()
             }));
         };
         let site = &state.head.site;
@@ -138,6 +139,12 @@ impl Engine {
         };
         if let Some(asked) = request.target.filter(|asked| *asked != site.target) {
             return Err(elsewhere("target", site.target.name(), asked.name()));
+        }
+        if let Some((own, asked)) = site.account.as_ref().zip(self.config.account.as_ref())
+            && own != asked
+            && site.is_on_aws()
+        {
+            return Err(elsewhere("account", own, asked));
         }
         match self.config.region.as_ref().filter(|asked| **asked != site.region) {
             Some(asked) => Err(elsewhere("region", &site.region, asked)),

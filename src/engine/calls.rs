@@ -70,6 +70,7 @@ impl Run<'_> {
                 intent,
                 previous: previous.as_deref(),
                 progress: progress.as_ref(),
+                elapsed: began.elapsed(),
             };
             tracing::debug!(verb = intent.verb.name(), token = %intent.token, "calling the provider");
             let outcome = if may_have_acted {
@@ -95,7 +96,8 @@ impl Run<'_> {
                     }
                     (progress, retries) = (Some(next), 0);
                     // A provider that asks for no delay is not called in a tight loop for long.
-                    sleep(delay.max((began.elapsed() / 10).min(Duration::from_secs(1)))).await;
+                    let least = (began.elapsed() / 10).min(Duration::from_secs(1));
+                    sleep(if delay.is_zero() { least } else { delay }).await;
                 }
                 Outcome::Failed(error)
                     if error.code == ErrorCode::NotFound && intent.verb == Verb::Delete =>

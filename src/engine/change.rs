@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tracing::Instrument;
 
+use super::binding::Purpose;
 use super::run::Run;
 use super::session::Session;
 use super::{
@@ -24,13 +25,13 @@ impl Engine {
         let (ledger, first) = match self.ledger().await? {
             Some(ledger) => (ledger, None),
             None => {
-                let first = self.plan(request).await?;
+                let first = self.plan_for(Purpose::Apply, request).await?;
                 (self.create_ledger().await?.0, Some(first))
             }
         };
         let unborn = first.as_ref().map(|first| State::unborn(first.plan.site.clone()));
         let start = |found: Option<State>| self.starting_state(request, found.or(unborn));
-        let session = self.lease(ledger, &request.stack, conduct.wait, start).await?;
+        let mut session = self.lease(ledger, &request.stack, conduct.wait, start).await?;
         let outcome = session.change(request, first, conduct, reviewer).await;
         session.close(outcome).await
     }
@@ -38,7 +39,7 @@ impl Engine {
 
 impl Session<'_> {
     async fn change(
-        &self,
+        &mut self,
         request: &Request,
         first: Option<Proposal>,
         conduct: &Conduct,
@@ -48,7 +49,7 @@ impl Session<'_> {
         let state = self.state();
         let mut proposed = match first.filter(|first| first.plan.base_seq == state.seq) {
             Some(first) => Ok(first),
-            None => self.engine.propose(request, state, &self.context).await,
+            None => self.engine.propose(Purpose::Apply, request, state, &self.context).await,
         };
         if self.journal.with_state(State::needs_recovery) {
             // What would be refused anyway is refused before recovery changes anything. A refusal that
@@ -59,7 +60,7 @@ impl Session<'_> {
                 Err(_) => return proposed.map(|_| self.conclusion(false)),
             }
             self.recover(conduct, reviewer).await?;
-            proposed = self.engine.propose(request, self.state(), &self.context).await;
+            proposed = self.engine.propose(Purpose::Apply, request, self.state(), &self.context).await;
         }
         let proposal = proposed?;
         self.refuse_if_protected(&proposal.plan)?;
@@ -74,6 +75,7 @@ impl Session<'_> {
             self.context.keys.sealing_key()?;
         }
         reviewer.review(Approval::Plan(&proposal)).await?;
+        self.site = proposal.plan.site.clone();
         self.apply(proposal, conduct).await
     }
 
@@ -106,7 +108,7 @@ impl Session<'_> {
     }
 
     async fn apply(&self, proposal: Proposal, conduct: &Conduct) -> Result<Conclusion> {
-        let Proposal { operation, restores, mut plan, state } = proposal;
+        let Proposal { operation, restores, mut plan, state, caller } = proposal;
         self.prepare_target()?;
         let files = self.store_contents(&plan, operation).await?;
         if let (Aim::Template(blueprint), Some(inputs)) = (&plan.aim, &mut plan.inputs) {
@@ -116,7 +118,11 @@ impl Session<'_> {
         }
         let number = self.begin(Started {
             operation,
-            provenance: Provenance { plan_digest: Some(plan.digest()), ..conduct.provenance.clone() },
+            provenance: Provenance {
+                plan_digest: Some(plan.digest()),
+                aws_caller: caller,
+                ..conduct.provenance.clone()
+            },
             restores,
             inputs: plan.inputs.clone().map(Arc::new),
             // The renames commit with this event, so a resume has none left to make.

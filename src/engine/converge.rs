@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::calls::{Answer, read_retrying};
 use super::run::{FailureKind, Run};
 use super::schedule::Ending;
+use super::settle::with_model;
 use crate::diff::{Action, METADATA, ResourceChange, can_become, keep_unnamed, property_changes};
 use crate::ledger::Result;
 use crate::plan::{Aim, Plan};
@@ -254,17 +255,30 @@ impl Run<'_> {
             ..desired
         };
 
-        let subject = Subject { site: &self.session.site, schema: &served.schema, record: &record };
-        let generated =
-            match read_retrying(&self.session.engine.ambient, || served.provider.prepare(subject)).await {
-                Ok(generated) => generated,
-                Err(error) => return self.fail(&record, None, &error, FailureKind::Final),
-            };
+        let generated = match self.prepare(served, &record).await {
+            Ok(generated) => generated,
+            Err(error) => return self.fail(&record, None, &error, FailureKind::Final),
+        };
         let displaces = self
             .live_at(&change.address)
             .map(|live| Displaced { object: live.object, policy: change.disposal });
         self.perform(served, Intent { generated, displaces, ..self.intent(Verb::Create, Arc::new(record)) })
             .await
+    }
+
+    /// A create may overwrite an attachment that this deployment is letting go of, and no other.
+    async fn prepare(&self, served: &Served, record: &Record) -> Result<Map, ProviderError> {
+        let subject = Subject { site: &self.session.site, schema: &served.schema, record };
+        let prepared = read_retrying(&self.session.engine.ambient, || served.provider.prepare(subject)).await;
+        prepared.or_else(|mut error| {
+            let in_the_way = error.left_behind.take();
+            let in_the_way =
+                in_the_way.and_then(|model| with_model(&served.schema, record, &Map::new(), model).ok());
+            match in_the_way.and_then(|found| self.holder_of(&found)) {
+                Some(holder) if self.notes().leaving.contains(&holder.record.object) => Ok(Map::new()),
+                _ => Err(error),
+            }
+        })
     }
 
     #[tracing::instrument(name = "step", skip_all, fields(address))]

@@ -13,7 +13,7 @@ use crate::diff::{Drift, Observed, as_found};
 use crate::provider::{ProviderError, Served, Subject};
 use crate::schema::Schema;
 use crate::seal::SealError;
-use crate::state::{Event, Operation, PlanOptions, Record, Site, Started, State, Status, Target, WorldRead};
+use crate::state::{Event, Operation, PlanOptions, Record, Site, Started, State, Status, WorldRead};
 use crate::value::{Map, Scrubber};
 
 /// What a read of a whole stack found.
@@ -28,11 +28,6 @@ pub struct Survey {
     pub failed: Vec<(String, String)>,
     /// The deployment that recorded this. None if there was nothing to record, or it could not be.
     pub deployment: Option<i64>,
-}
-
-/// The sandbox can read whatever it holds.
-pub fn is_readable(site: &Site, schema: &Schema) -> bool {
-    site.target == Target::Sandbox || schema.is_readable()
 }
 
 impl Context {
@@ -66,7 +61,7 @@ impl Engine {
         let look = async |record: &Arc<Record>| -> Result<Result<Option<Drift>, &str>, String> {
             let served =
                 context.registry.served(site.target, &record.resource_type).map_err(|error| error.message)?;
-            if !is_readable(site, &served.schema) {
+            if !served.readable {
                 return Ok(Err("its type cannot be read"));
             }
             if state.intents.values().any(|open| open.intent.record.object == record.object) {

@@ -1,6 +1,8 @@
 //! Gathers a plan's inputs, runs its DAG, retries, recovers and rolls back.
 
 mod adopt;
+mod alarms;
+mod binding;
 mod brief;
 mod calls;
 mod change;
@@ -10,7 +12,9 @@ mod custody;
 mod discard;
 mod drift;
 mod error;
+mod exports;
 mod keys;
+mod lookups;
 mod offline;
 mod phases;
 mod planning;
@@ -46,7 +50,7 @@ use crate::ambient::Ambient;
 use crate::ledger::{Ledger, Location, Observer, Store};
 use crate::provider::{Registry, Setup};
 use crate::seal::Keyring;
-use crate::state::{OnFailure, Operation, Outputs, Provenance, Record, State, Status};
+use crate::state::{OnFailure, Operation, Outputs, Provenance, Record, Staging, State, Status};
 
 #[derive(Clone)]
 pub struct Config {
@@ -58,6 +62,10 @@ pub struct Config {
     pub region: Option<String>,
     /// The region of a new stack when none is named.
     pub default_region: String,
+    /// The account that the stack must be in, if the user named one.
+    pub account: Option<String>,
+    /// What is given here replaces what the stack was given before.
+    pub staging: Staging,
 }
 
 /// How a change is carried out, as opposed to what it is.

@@ -31,7 +31,8 @@ impl Run<'_> {
     }
 
     fn suspend(&self) -> Result<()> {
-        Ok(self.record(Event::DeploymentSuspended(Cause { cause: "interrupted by a signal".into() }))?)
+        let cause = self.notes().pause.clone().unwrap_or_else(|| "interrupted by a signal".into());
+        Ok(self.record(Event::DeploymentSuspended(Cause { cause }))?)
     }
 
     fn cancelled(&self) -> Option<String> {
@@ -42,7 +43,7 @@ impl Run<'_> {
     pub async fn forward(&self, plan: Plan, start: Objects, on_failure: OnFailure) -> Result<()> {
         self.follow(&plan.options);
         let stop = || self.interrupted() || self.cancelled().is_some();
-        let mut tally = self.run_plan(&plan, AfterFailure::Stop, stop).await?;
+        let mut tally = self.run_under_alarms(&plan, stop).await?;
         let mut outputs = None;
         if let (Aim::Template(_), false) = (&plan.aim, tally.failed || tally.stopped) {
             outputs = self.outputs(&plan).await?;
@@ -87,7 +88,7 @@ impl Run<'_> {
         }
     }
 
-    async fn run_plan(
+    pub async fn run_plan(
         &self,
         plan: &Plan,
         after_failure: AfterFailure,
@@ -216,7 +217,7 @@ impl Run<'_> {
     ) -> Result<()> {
         let (tally, _) =
             self.release_all(doomed, || self.interrupted() || self.cancelled().is_some()).await?;
-        if tally.stopped && self.cancelled().is_none() {
+        if (tally.stopped || self.notes().pause.is_some()) && self.cancelled().is_none() {
             return self.suspend();
         }
         if tally.failed || tally.stopped {
@@ -273,7 +274,7 @@ impl Run<'_> {
             let released = self.release_all(&self.doomed(&plan), || self.interrupted()).await?;
             (tally, held_back) = (released.0, held_back || released.1);
         }
-        if tally.stopped {
+        if tally.stopped || self.notes().pause.is_some() {
             return self.suspend();
         }
         let in_doubt = session

@@ -1,19 +1,11 @@
 //! The impure half of planning: answers the planner's questions, and checks a plan against other stacks.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
-
-use futures_util::{StreamExt, stream};
-
+use super::binding::Purpose;
 use super::brief::Brief;
-use super::calls::read_retrying;
 use super::{Context, Engine, Error, Request, Result, Wish};
-use crate::diff::{Answers, Observed, Question};
-use crate::lookup::Lookup;
+use crate::diff::Observed;
 use crate::plan::{Plan, Planner, Unplanned};
-use crate::provider::Subject;
-use crate::state::{Head, ObjectId, Operation, Record, Site, State, identity_key};
-use crate::value::{Scrubber, Value};
+use crate::state::{Operation, State};
 
 /// Each round answers all that is open, so only a lookup built from another's answer needs a further one.
 pub(super) const LOOKUP_ROUNDS: usize = 50;
@@ -26,6 +18,8 @@ pub struct Proposal {
     pub restores: Option<i64>,
     pub plan: Plan,
     pub state: State,
+    /// The ARN of the AWS identity at hand, for a stack on AWS.
+    pub caller: Option<String>,
 }
 
 impl Proposal {
@@ -37,6 +31,10 @@ impl Proposal {
 impl Engine {
     /// Plans without taking the lease or changing anything.
     pub async fn plan(&self, request: &Request) -> Result<Proposal> {
+        self.plan_for(Purpose::Show, request).await
+    }
+
+    pub(super) async fn plan_for(&self, purpose: Purpose, request: &Request) -> Result<Proposal> {
         let found = match self.ledger().await? {
             Some(ledger) => ledger.load(&request.stack).await?,
             None => None,
@@ -44,12 +42,13 @@ impl Engine {
         let state = self.starting_state(request, found.map(|(state, _)| state)).await?;
         let context = self.context().await?;
         state.values().for_each(|value| context.keys.open(value));
-        let proposal = self.propose(request, state, &context).await;
+        let proposal = self.propose(purpose, request, state, &context).await;
         context.registry.close().await;
         proposal
     }
 
-    pub(super) async fn propose(
+    /// Plans for the place that the state names.
+    pub(super) async fn propose_in_place(
         &self,
         request: &Request,
         mut state: State,
@@ -73,7 +72,7 @@ impl Engine {
             saved.refuse_if_different(&plan)?;
         }
         self.check_against_other_stacks(&plan, &state.head, context).await?;
-        Ok(Proposal { operation, restores, plan, state })
+        Ok(Proposal { operation, restores, plan, state, caller: None })
     }
 
     #[tracing::instrument(name = "plan", skip_all)]
@@ -88,7 +87,7 @@ impl Engine {
             let planned = Planner {
                 state,
                 catalog: &registry.catalog,
-                providers: &|schema| registry.provider_name(site.target, schema),
+                providers: &|need| registry.provider_name(site, need),
                 options: &brief.options,
                 answers: &brief.answers,
                 offline: false,
@@ -107,139 +106,6 @@ impl Engine {
         Err(Error::refused(format!(
             "lookups that depend on lookups pass the limit of {LOOKUP_ROUNDS} levels"
         )))
-    }
-
-    pub(super) async fn answer_all(
-        &self,
-        questions: BTreeSet<Question>,
-        site: &Site,
-        record: &(dyn Fn(ObjectId) -> Option<Arc<Record>> + Sync),
-        context: &Context,
-    ) -> Answers {
-        let answers = questions.into_iter().map(|question| async move {
-            let answer = match &question {
-                Question::Lookup(lookup) => self.look_up(lookup, site, context).await,
-                Question::Attribute { object, name, as_list } => match record(*object) {
-                    Some(record) => self.attribute(&record, name, *as_list, site, context).await,
-                    None => Err("the resource no longer exists".to_owned()),
-                },
-            };
-            answer.iter().for_each(|value| context.keys.open(value));
-            (question, answer)
-        });
-        stream::iter(answers.collect::<Vec<_>>()).buffer_unordered(READS_AT_ONCE).collect().await
-    }
-
-    async fn attribute(
-        &self,
-        record: &Record,
-        name: &str,
-        as_list: bool,
-        site: &Site,
-        context: &Context,
-    ) -> Result<Value, String> {
-        let scrubber = Scrubber::of(record.values());
-        let failed = |error| scrubber.text(&format!("cannot read {}.{name}: {error}", record.address));
-        let served = context.registry.served(site.target, &record.resource_type).map_err(failed)?;
-        let subject = Subject { site, schema: &served.schema, record };
-        let found = read_retrying(&self.ambient, || served.provider.attribute(subject, name, as_list))
-            .await
-            .map_err(failed)?;
-        let found = found
-            .ok_or_else(|| format!("the provider of {} reports no attribute `{name}`", record.address))?;
-        let mut concealed = served.schema.conceal_model([(name.to_owned(), scrubber.value(found))].into());
-        Ok(concealed.remove(name).unwrap_or_default())
-    }
-
-    async fn look_up(&self, lookup: &Lookup, site: &Site, context: &Context) -> Result<Value, String> {
-        let found = match lookup {
-            Lookup::Export { .. } | Lookup::StackOutput { .. } => {
-                self.other_stacks_output(lookup, site).await.map_err(|error| error.to_string())
-            }
-            Lookup::Machine { template } => crate::provider::describe_machine(template).map(Some),
-            Lookup::FileHash { path } => super::contents::hash(path).await.map(Some),
-            _ => read_retrying(&self.ambient, || context.registry.look_up(site, lookup.plain()))
-                .await
-                .map_err(|error| error.message),
-        };
-        let found = found.map_err(|why| match lookup {
-            // A provider's reason would repeat the name.
-            Lookup::Concealed(_) => {
-                format!("cannot look up {lookup}; the reason is withheld, as its name is sensitive")
-            }
-            _ => format!("cannot look up {lookup}: {why}"),
-        })?;
-        let found =
-            found.ok_or_else(|| format!("there is no {lookup} on the {} target", site.target.name()))?;
-        Ok(if lookup.is_secure() { found.concealed() } else { found })
-    }
-
-    async fn other_stacks_output(&self, lookup: &Lookup, site: &Site) -> Result<Option<Value>> {
-        let Some(ledger) = self.ledger().await? else { return Ok(None) };
-        let (stack, output, region) = match lookup {
-            Lookup::Export { name } => match ledger.exporter(site, name).await? {
-                Some((stack, _)) if stack == site.stack => {
-                    return Err(Error::refused("a stack cannot import its own export"));
-                }
-                Some((stack, output)) => (stack, output, None),
-                None => return Ok(None),
-            },
-            Lookup::StackOutput { stack, output, region, .. } => match site.environment() {
-                "" => (stack.clone(), output.clone(), region.as_ref()),
-                environment => (format!("{environment}:{stack}"), output.clone(), region.as_ref()),
-            },
-            _ => return Ok(None),
-        };
-        let head = ledger
-            .head(&stack, site.target)
-            .await?
-            .filter(|head| head.site.region == *region.unwrap_or(&site.region));
-        Ok(head.and_then(|mut head| head.outputs.remove(&output)).map(|output| output.value))
-    }
-
-    /// An export's name is taken once in a place, and an attachment must not overwrite another stack's.
-    async fn check_against_other_stacks(&self, plan: &Plan, head: &Head, context: &Context) -> Result<()> {
-        let (mut refusals, mut exported) = (Vec::new(), BTreeMap::new());
-        let ledger = self.ledger().await?;
-        for (output, name) in plan
-            .changes
-            .outputs
-            .iter()
-            .filter_map(|(output, wanted)| Some((output, wanted.export_name.as_ref()?)))
-        {
-            if let Some(other) = exported.insert(name, output) {
-                refusals.push(format!("outputs {other} and {output} both export {name}"));
-            }
-            let is_new = head.outputs.get(output).is_none_or(|held| held.export_name.as_ref() != Some(name));
-            if let Some(ledger) = ledger.filter(|_| is_new)
-                && let Some((stack, _)) =
-                    ledger.exporter(&plan.site, name).await?.filter(|(stack, _)| *stack != plan.site.stack)
-            {
-                refusals.push(format!("output {output} cannot export {name}: stack {stack} exports it"));
-            }
-        }
-        let attachments =
-            plan.changes.resources.iter().filter(|change| change.fixed_name.is_some()).filter_map(|change| {
-                let schema = context
-                    .registry
-                    .catalog
-                    .get(&change.resource_type)
-                    .filter(|schema| schema.is_attachment())?;
-                let physical_id = schema.identify(&change.desired.as_ref()?.properties).ok()?.physical_id;
-                let record =
-                    Record { resource_type: change.resource_type.clone(), physical_id, ..Record::default() };
-                Some((identity_key(&record)?, &change.address))
-            });
-        let attachments: BTreeMap<String, &String> = attachments.collect();
-        if let Some(ledger) = ledger {
-            let owners =
-                ledger.other_owners(&plan.site, &attachments.keys().cloned().collect::<Vec<_>>()).await?;
-            let clashes = owners.iter().filter_map(|(key, owner)| Some((attachments.get(key)?, owner)));
-            refusals.extend(clashes.map(|(address, owner)| {
-                format!("{address} would overwrite the object that {owner} manages")
-            }));
-        }
-        if refusals.is_empty() { Ok(()) } else { Err(Error::Refused(refusals)) }
     }
 }
 

@@ -47,6 +47,7 @@ impl Session<'_> {
         if !state.needs_recovery() {
             return Ok(());
         }
+        self.refuse_if_astray().await?;
         reviewer.review(Approval::Recovery { state: &state, resuming: false }).await?;
         self.settle_open_intents(&state, conduct).await?;
         if let Some(open) = state.open_deployment() {
@@ -76,6 +77,7 @@ impl Session<'_> {
         else {
             return Err(LedgerError::Damaged(format!("deployment {} has no start", open.number)).into());
         };
+        self.refuse_if_astray().await?;
         if open.phase == Phase::Forward && open.error.is_none() {
             // A missing key or plugin is refused now, before anything changes.
             self.plan_the_rest(&started, &state).await?;

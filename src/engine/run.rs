@@ -32,6 +32,8 @@ pub struct Notes {
     /// Updates keep what the template does not name.
     pub additive: bool,
     pub going_back: bool,
+    /// Why the deployment has to be left for `resume`, though no signal came.
+    pub pause: Option<String>,
     /// The doomed objects that another stack holds too.
     pub shared: BTreeSet<ObjectId>,
     pub answers: Answers,
@@ -68,7 +70,7 @@ impl<'s> Run<'s> {
     }
 
     pub fn interrupted(&self) -> bool {
-        self.session.engine.interrupt.load(Ordering::Relaxed)
+        self.session.engine.interrupt.load(Ordering::Relaxed) || self.notes().pause.is_some()
     }
 
     pub fn tracked(&self, object: ObjectId) -> Option<Tracked> {
@@ -116,6 +118,11 @@ impl<'s> Run<'s> {
             let held = previous.iter().flat_map(|tracked| tracked.record.values());
             Scrubber::of(about.values().chain(held).chain(&notes.secrets).chain(answers)).text(&error.message)
         };
+        // Nothing could be undone without credentials, and with new ones the deployment can go on.
+        let is_pause = error.code == ErrorCode::ExpiredCredentials;
+        if is_pause && self.notes().pause.replace(message.clone()).is_none() {
+            tracing::warn!("{}: {message}", about.address);
+        }
         tracing::debug!(address = about.address, code = %error.code, message, "step failed");
         self.record(Event::StepFailed(Failure {
             address: about.address.clone(),
@@ -125,7 +132,7 @@ impl<'s> Run<'s> {
             code: error.code.to_string().chars().filter(char::is_ascii_alphanumeric).take(64).collect(),
             message,
             in_doubt: kind == FailureKind::InDoubt,
-            tolerated: kind == FailureKind::Tolerated,
+            tolerated: is_pause || kind == FailureKind::Tolerated,
         }))?;
         Ok(Ending::Failed)
     }

@@ -32,7 +32,7 @@ struct Envelope {
 pub struct SavedPlan {
     /// None if there was no ledger yet.
     ledger: Option<String>,
-    site: Site,
+    pub(super) site: Site,
     /// The stack's newest deployment, and the event that finished it.
     base: Option<(i64, Option<i64>)>,
     digest: String,

@@ -65,7 +65,8 @@ impl Engine {
             ambient: self.ambient.clone(),
             observer: self.observer.clone(),
         };
-        let site = state.head.site.clone();
+        let site =
+            Site { staging: self.config.staging.or(&state.head.site.staging), ..state.head.site.clone() };
         let journal = Journal::new((self.store_layer)(Box::new(store)), state, tip, author);
         Ok(Session { engine: self, ledger, context, site, journal })
     }
@@ -125,6 +126,9 @@ impl Session<'_> {
             self.journal.record(Some(number), Event::StackCreated(self.site.clone()))?;
         }
         self.journal.record(Some(number), Event::DeploymentStarted(Box::new(started)))?;
+        if self.journal.with_state(|state| state.head.site != self.site) {
+            self.journal.record(Some(number), Event::StackBound(self.site.clone()))?;
+        }
         for kind in obsolete {
             let (address, resource_type) = (kind.clone(), "Stackledger::UnknownEvent".to_owned());
             let gone = Gone {

@@ -161,7 +161,7 @@ impl Run<'_> {
     /// Reads an object. None if it is gone.
     pub async fn read(&self, served: &Served, record: &Record) -> Result<Option<Map>, ProviderError> {
         let super::session::Session { engine, site, context, .. } = self.session;
-        if !super::drift::is_readable(site, &served.schema) {
+        if !served.readable {
             return Err(ProviderError::new(
                 ErrorCode::Unavailable,
                 format!("{} cannot be read", record.resource_type),

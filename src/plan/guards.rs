@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use crate::diff::{Blueprint, Changes, Providers};
+use crate::diff::{Blueprint, Changes, Need, Providers};
 use crate::schema::Catalog;
 use crate::state::{PlanOptions, State};
 
@@ -67,7 +67,9 @@ pub fn unserved_removals(changes: &Changes, catalog: &Catalog, providers: Provid
     let kinds: BTreeSet<&String> = deleted.map(|(record, _)| &record.resource_type).collect();
     let refusal = |kind: &String| {
         let way_round = match catalog.get(kind) {
-            Some(schema) => providers(&schema).err().map(|(why, help)| format!("{why}; {help}"))?,
+            Some(schema) => providers(Need { schema: &schema, wanted: None, live: None })
+                .err()
+                .map(|(why, help)| format!("{why}; {help}"))?,
             None => "give its plugin's folder with --providers".to_owned(),
         };
         Some(format!(

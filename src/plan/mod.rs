@@ -168,6 +168,7 @@ impl Planner<'_> {
             tags: goal.tags.clone(),
             allow_unknown_properties: self.options.allow_unknown_properties,
             safer_policies: self.options.going_back,
+            skip_signals: self.options.skip_signals || self.options.going_back,
             rehearsal: head.site.target == Target::Sandbox,
         };
         let mut given = goal.remembered.clone();

@@ -28,6 +28,8 @@ pub struct Call<'a> {
     pub previous: Option<&'a Record>,
     /// What the last `Pending` answer to this intent carried.
     pub progress: Option<&'a Progress>,
+    /// How long this process has been at the intent.
+    pub elapsed: Duration,
 }
 
 pub enum Outcome {
@@ -39,6 +41,13 @@ pub enum Outcome {
     Failed(ProviderError),
     /// The call may or may not have had its effect.
     Unknown(ProviderError),
+}
+
+/// An error with the code `NetworkFailure` says that a change may have been made.
+impl From<ProviderError> for Outcome {
+    fn from(error: ProviderError) -> Self {
+        if error.code == ErrorCode::NetworkFailure { Self::Unknown(error) } else { Self::Failed(error) }
+    }
 }
 
 /// CloudFormation's handler error codes, as far as the engine tells them apart.
@@ -54,6 +63,8 @@ pub enum ErrorCode {
     InvalidCredentials,
     InvalidRequest,
     InternalFailure,
+    /// The credentials ran out on the way. The deployment is left for `resume`.
+    ExpiredCredentials,
     /// The provider could not be reached or started, so the call was never made.
     Unavailable,
     Other(String),
@@ -73,13 +84,15 @@ impl ErrorCode {
             InvalidCredentials,
             InvalidRequest,
             InternalFailure,
+            ExpiredCredentials,
         ];
         known.into_iter().find(|code| code.to_string() == name).unwrap_or_else(|| Other(name.to_owned()))
     }
 
     /// Whether the call was turned away before the provider looked at what it asked.
     pub fn is_inconclusive(&self) -> bool {
-        self.is_retryable() || matches!(self, Self::Unavailable | Self::InvalidCredentials)
+        self.is_retryable()
+            || matches!(self, Self::Unavailable | Self::InvalidCredentials | Self::ExpiredCredentials)
     }
 
     pub fn is_retryable(&self) -> bool {
@@ -104,7 +117,7 @@ impl fmt::Display for ErrorCode {
 pub struct ProviderError {
     pub code: ErrorCode,
     pub message: String,
-    /// The model of an object that a failed create left behind.
+    /// The model of an object that a failed create left behind, or from `prepare`, that it would overwrite.
     pub left_behind: Option<Map>,
 }
 

@@ -1,14 +1,21 @@
 //! One trait, and the providers behind it.
 
+mod access;
+#[cfg_attr(not(feature = "aws"), path = "no_aws.rs")]
+mod aws;
 mod contract;
 mod controller;
 mod local;
+mod names;
 mod plugin;
 mod postgres;
 mod process;
+mod random;
+mod recorded;
 mod registry;
 mod sandbox;
 
+pub use access::{Access, Caller};
 pub use contract::*;
 pub use local::{Contents, describe_machine, hash_source, read_source};
 pub use registry::{Registry, Served, Setup};

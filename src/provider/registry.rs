@@ -3,11 +3,14 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use super::aws::{self, Aws};
 use super::local::{self, Contents, ContentsSlot};
 use super::sandbox::Sandbox;
-use super::{ErrorCode, Provider, ProviderError, plugin, postgres};
+use super::{Access, ErrorCode, Provider, ProviderError, plugin, postgres, recorded};
+use crate::diff::Need;
 use crate::lookup::Lookup;
 use crate::schema::{Catalog, Schema};
 use crate::seal::Keyring;
@@ -25,6 +28,7 @@ pub struct Setup {
     pub plugin_folders: Vec<PathBuf>,
     /// How long one call to a plugin may take, if not the default.
     pub plugin_timeout: Option<Duration>,
+    pub aws: Access,
     /// Providers in this process, each with the JSON schema of the type that it serves.
     pub linked: Vec<(String, Arc<dyn Provider>)>,
 }
@@ -33,6 +37,8 @@ pub struct Registry {
     pub catalog: Catalog,
     sandbox: Arc<Sandbox>,
     contents: ContentsSlot,
+    aws: Arc<Aws>,
+    wants_aws: AtomicBool,
     /// Each live provider with its name, by type.
     live: HashMap<String, (&'static str, Arc<dyn Provider>)>,
 }
@@ -41,14 +47,21 @@ pub struct Registry {
 pub struct Served {
     pub schema: Arc<Schema>,
     pub provider: Arc<dyn Provider>,
+    pub readable: bool,
 }
 
 impl Registry {
     /// An error says what is wrong with a plugin's folder.
     pub fn new(setup: &Setup, keys: Keyring) -> Result<Self, String> {
         let sandbox = Arc::new(Sandbox::new(setup.sandbox.clone(), keys).with_latency(setup.sandbox_latency));
-        let mut registry =
-            Self { catalog: Catalog::default(), sandbox, contents: Arc::default(), live: HashMap::new() };
+        let mut registry = Self {
+            catalog: Catalog::default(),
+            sandbox,
+            contents: Arc::default(),
+            aws: Arc::new(Aws::new(setup.aws.clone())),
+            wants_aws: false.into(),
+            live: HashMap::new(),
+        };
         for (name, offers) in
             [("local", local::offers(&registry.contents)?), ("postgres", postgres::offers()?)]
         {
@@ -77,48 +90,56 @@ impl Registry {
         self.catalog.register(schema);
     }
 
-    /// The name of a type's provider, or why it has none and the way round that.
-    pub fn provider_name(&self, target: Target, schema: &Schema) -> Result<String, (String, String)> {
-        let kind = schema.type_name();
-        match (target, self.live.get(kind)) {
+    /// The name of a resource's provider, or why it has none and the way round that.
+    pub fn provider_name(&self, site: &Site, need: Need<'_>) -> Result<String, (String, String)> {
+        let kind = need.schema.type_name();
+        match (site.target, self.live.get(kind)) {
             _ if kind == NESTED_STACK => Err((
                 "nested stacks are not supported".into(),
                 "deploy the child template as a stack of its own".into(),
             )),
             (Target::Sandbox, _) => Ok("sandbox".into()),
             (Target::Live, Some((name, _))) => Ok((*name).into()),
-            (Target::Live, None) => Err((
-                format!("no provider serves {kind} on the live target"),
-                "rehearse with --target sandbox, or give a plugin for it with --providers".into(),
-            )),
+            (Target::Live, None) if recorded::serves(kind) => Ok(recorded::NAME.into()),
+            (Target::Live, None) => {
+                let name = aws::route(site, need)?;
+                self.wants_aws.store(true, Ordering::Relaxed);
+                Ok(name.into())
+            }
         }
     }
 
+    /// Whether a plan has had need of AWS.
+    pub fn wants_aws(&self) -> bool {
+        self.wants_aws.load(Ordering::Relaxed)
+    }
+
+    /// AWS, for a stack that turns out to need it.
+    pub fn aws(&self) -> &Aws {
+        self.wants_aws.store(true, Ordering::Relaxed);
+        &self.aws
+    }
+
     pub fn served(&self, target: Target, resource_type: &str) -> Result<Served, ProviderError> {
-        let provider: Option<Arc<dyn Provider>> = match target {
-            Target::Sandbox => Some(self.sandbox.clone()),
-            Target::Live => self.live.get(resource_type).map(|(_, provider)| provider.clone()),
-        };
-        let served = self
-            .catalog
-            .get(resource_type)
-            .zip(provider)
-            .map(|(schema, provider)| Served { schema, provider });
-        served.ok_or_else(|| {
+        let schema = self.catalog.get(resource_type).ok_or_else(|| {
             let why =
                 format!("no provider serves {resource_type}; give its plugin's folder with --providers");
             ProviderError::new(ErrorCode::Unavailable, why)
-        })
+        })?;
+        let (provider, readable): (Arc<dyn Provider>, _) = match (target, self.live.get(resource_type)) {
+            (Target::Sandbox, _) => (self.sandbox.clone(), true),
+            (Target::Live, Some((_, provider))) => (provider.clone(), schema.is_readable()),
+            (Target::Live, None) if recorded::serves(resource_type) => (Arc::new(recorded::Recorded), true),
+            (Target::Live, None) => (self.aws.clone(), aws::can_read(&schema)),
+        };
+        Ok(Served { schema, provider, readable })
     }
 
     /// None if there is no such thing.
     pub async fn look_up(&self, site: &Site, lookup: &Lookup) -> Result<Option<Value>, ProviderError> {
         match site.target {
             Target::Sandbox => self.sandbox.look_up(site, lookup).await,
-            Target::Live => Err(ProviderError::new(
-                ErrorCode::Unavailable,
-                "the live target has no AWS provider to ask; pass the value as a parameter",
-            )),
+            Target::Live => self.aws().look_up(site, lookup).await,
         }
     }
 

@@ -110,6 +110,12 @@ pub struct PlanOptions {
     /// A rollback: each object keeps the safer of its own and the template's retention policies, and
     /// a rename is reversed even where a newer resource has taken the old name.
     pub going_back: bool,
+    /// Do not wait for the signals that only the CloudFormation service can receive.
+    pub skip_signals: bool,
+    /// The ARNs of CloudWatch alarms. If one fires, the deployment fails.
+    pub alarms: Vec<String>,
+    /// How long the alarms are watched after the last forward step.
+    pub monitor_minutes: u32,
     /// The rest of a deployment is planned, so what these options name may be gone by now.
     #[serde(skip)]
     pub resuming: bool,

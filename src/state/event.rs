@@ -97,6 +97,7 @@ events! {
     Removed(Gone) = "removed", 1, Refuse;
     Discarded(Gone) = "discarded", 1, Refuse;
     StackCreated(Site) = "stack_created", 1, Refuse;
+    StackBound(Site) = "stack_bound", 1, Refuse;
     DeploymentStarted(Box<Started>) = "deployment_started", 1, Refuse;
     UndoStarted(Cause) = "undo_started", 1, Refuse;
     CleanupStarted(Doomed) = "cleanup_started", 1, Refuse;

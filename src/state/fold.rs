@@ -77,6 +77,15 @@ impl State {
     fn frame(&mut self, at: &Envelope, rows: &mut Rows) -> Result<(), Invalid> {
         match &at.event {
             Event::StackCreated(site) => self.head.site = site.clone(),
+            Event::StackBound(site) => {
+                let own = &self.head.site;
+                let is_same =
+                    (own.stack_id, &own.stack, own.target) == (site.stack_id, &site.stack, site.target);
+                let stays =
+                    own.account.is_none() || (&own.account, &own.region) == (&site.account, &site.region);
+                require(is_same && stays, "a stack is bound to one place")?;
+                self.head.site = site.clone();
+            }
             Event::DeploymentStarted(started) => self.start(at, started)?,
             Event::UndoStarted(undo) => {
                 self.leave_forward(at, Phase::Undo)?.error.get_or_insert_with(|| undo.cause.clone());

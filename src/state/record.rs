@@ -228,6 +228,35 @@ pub struct Site {
     pub target: Target,
     pub account: Option<String>,
     pub region: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub staging: Staging,
+}
+
+/// Where in S3 a stack's packaged code and its custom resources' answers go.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Staging {
+    pub bucket: Option<String>,
+    pub prefix: Option<String>,
+    pub kms_key_id: Option<String>,
+}
+
+impl Staging {
+    /// What is given here, else what was given earlier.
+    pub fn or(&self, earlier: &Self) -> Self {
+        Self {
+            bucket: self.bucket.clone().or_else(|| earlier.bucket.clone()),
+            prefix: self.prefix.clone().or_else(|| earlier.prefix.clone()),
+            kms_key_id: self.kms_key_id.clone().or_else(|| earlier.kms_key_id.clone()),
+        }
+    }
+
+    pub fn key(&self, name: &str) -> String {
+        match self.prefix.as_deref().map(|prefix| prefix.trim_matches('/')) {
+            None | Some("") => name.to_owned(),
+            Some(prefix) => format!("{prefix}/{name}"),
+        }
+    }
 }
 
 impl Site {
@@ -239,6 +268,11 @@ impl Site {
     /// Empty for a stack outside any environment.
     pub fn environment(&self) -> &str {
         self.stack.split_once(':').map_or("", |(environment, _)| environment)
+    }
+
+    /// Whether it is bound to a real AWS account.
+    pub fn is_on_aws(&self) -> bool {
+        self.target == Target::Live && self.account.is_some()
     }
 
     /// All zeros for a stack that is bound to no account.

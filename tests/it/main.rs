@@ -4,14 +4,20 @@
 mod support;
 
 mod audit;
+#[cfg(feature = "aws")]
+mod aws;
 mod builtin;
 mod cli;
 mod drift;
 mod engine;
+mod estate;
 mod examples;
+mod exports;
 mod leases;
 mod ledger;
 mod local;
+mod moves;
+mod nested;
 mod outages;
 mod outages_postgres;
 mod parameters;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::{Args, ValueEnum};
 
 use crate::cli::files::{read_template, read_text};
-use crate::cli::options::{InputFlags, JsonChoice, ShapeFlags, TagFlags};
+use crate::cli::options::{InputFlags, JsonChoice, ShapeFlags, StagingFlags, TagFlags};
 use crate::cli::render::{self, Page};
 use crate::cli::{Exit, terminal};
 use crate::engine::{Engine, Error, Proposal, Result, SavedPlan, Wish};
@@ -30,6 +30,8 @@ pub struct Plan {
     tags: TagFlags,
     #[command(flatten)]
     shape: ShapeFlags,
+    #[command(flatten)]
+    staging: StagingFlags,
     #[command(flatten)]
     format: PlanFormatFlags,
 }
@@ -60,7 +62,8 @@ impl JsonChoice for PlanFormatFlags {
 }
 
 impl Plan {
-    pub async fn run(self, engine: &Engine) -> Result<Exit> {
+    pub async fn run(self, engine: &mut Engine) -> Result<Exit> {
+        self.staging.configure(engine);
         let wish = Wish::Deploy { document: read_template(&self.template)?, tags: self.tags.tags()? };
         let proposal = engine.plan(&self.inputs.request(&self.stack, wish, &self.shape)?).await?;
         if let Some(path) = &self.out {

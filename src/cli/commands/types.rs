@@ -6,10 +6,11 @@ use serde_json::json;
 use crate::cli::Exit;
 use crate::cli::options::FormatFlag;
 use crate::cli::terminal::{self, BOLD, clean, paint};
+use crate::diff::Need;
 use crate::engine::{Engine, Error, Result};
 use crate::provider::Registry;
 use crate::schema::{PropertyDescription, Recreation, Schema};
-use crate::state::Target;
+use crate::state::Site;
 
 /// List the resource types, or describe one
 #[derive(Args)]
@@ -49,7 +50,8 @@ impl Types {
     }
 
     fn describe(&self, schema: &Schema, registry: &Registry) {
-        let (about, provider) = (schema.describe(), registry.provider_name(Target::Live, schema).ok());
+        let need = Need { schema, wanted: None, live: None };
+        let (about, provider) = (schema.describe(), registry.provider_name(&Site::default(), need).ok());
         if self.format.is_json() {
             let mut described = json!(about);
             described["provider"] = json!(provider);

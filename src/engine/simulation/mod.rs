@@ -82,6 +82,8 @@ impl Simulation {
             [THING, NAMED].map(|kind| (cloud::schema(kind), self.cloud.clone() as Arc<dyn Provider>));
         let mut engine = Engine::new(Config {
             ledger: self.ledger.location().clone(),
+            account: None,
+            staging: Default::default(),
             providers: Setup { linked: linked.into(), ..Setup::default() },
             keys: KeySource::Inline(Key::new([7; 32]).encoded()),
             actor: "simulation".into(),

@@ -3,21 +3,23 @@
 //! A name is checked to be free before a create's intent is recorded. So whatever has that name after a
 //! crash, and looks as it should, is ours, and settling a call only has to do what is still missing.
 
+mod apply;
+mod offer;
 mod sub_items;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
+use std::borrow::Cow;
+use std::time::Duration;
 
 use async_trait::async_trait;
-use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
-use tokio::sync::OnceCell;
 
+pub use apply::Controller;
+pub use offer::{BuiltIn, Offer, Shared, offer};
 pub use sub_items::{Item, SubItems};
 
-use super::{Call, ErrorCode, Outcome, Provider, ProviderError, Subject};
-use crate::schema::{Rules, Schema};
+use super::{Call, ErrorCode, ProviderError};
+use crate::schema::Rules;
 use crate::state::{Record, Verb};
 use crate::value::{Map, Unrevealable, Value};
 
@@ -28,8 +30,6 @@ pub type Result<T, E = ProviderError> = std::result::Result<T, E>;
 pub trait Kind: Rules + 'static {
     /// What the provider's types share, such as clients or connections.
     type Service: Send + Sync + 'static;
-
-    fn schema(&self) -> &'static str;
 
     /// The object, as a message names it.
     fn label(&self, record: &Record) -> String;
@@ -57,8 +57,26 @@ pub trait Kind: Rules + 'static {
         Ok(())
     }
 
-    /// Makes the object without its sub-items. It must fail with `AlreadyExists` rather than overwrite.
-    async fn create(&self, service: &Self::Service, job: &Job<'_>) -> Result<()>;
+    /// Whether a create overwrites what is there, as putting a policy does. That is allowed only over an
+    /// object that the deployment is letting go of.
+    fn overwrites(&self) -> bool {
+        false
+    }
+
+    /// How long a read may go on missing an object that has been made.
+    fn lag(&self) -> Duration {
+        Duration::ZERO
+    }
+
+    /// Makes the object without its sub-items. Unless the type `overwrites`, it must fail with
+    /// `AlreadyExists` on a name that is taken. It returns what only its answer tells and `candidates`
+    /// needs, such as an id. That is recorded at once, and is among the record's attributes from then on.
+    async fn create(&self, service: &Self::Service, job: &Job<'_>) -> Result<Map>;
+
+    /// Whether `create` makes only the bare object, and `modify` has to follow it.
+    fn is_made_in_parts(&self) -> bool {
+        false
+    }
 
     /// Whether what is found under the name of an interrupted create is what that create would leave.
     fn is_made_by(&self, job: &Job<'_>, found: &Map) -> bool {
@@ -85,11 +103,19 @@ pub struct Job<'a> {
     /// The properties, with what an undo puts back and the defaults of what a create leaves out or an
     /// update drops.
     pub wanted: Map,
+    /// An earlier call towards this intent may have had its effect.
+    pub may_have_acted: bool,
+    record: Cow<'a, Record>,
 }
 
 impl<'a> Job<'a> {
-    fn new(call: Call<'a>, defaults: Map) -> Self {
-        let mut job = Self { call, wanted: call.intent.record.properties.clone() };
+    fn new(call: Call<'a>, defaults: Map, may_have_acted: bool) -> Self {
+        let mut record = Cow::Borrowed(call.intent.record.as_ref());
+        let learnt = call.progress.into_iter().flat_map(|progress| &progress.model);
+        for (name, value) in call.intent.generated.iter().chain(learnt) {
+            record.to_mut().attributes.insert(name.clone(), value.clone());
+        }
+        let mut job = Self { call, wanted: record.properties.clone(), may_have_acted, record };
         if let Some(previous) = call.previous.filter(|_| call.intent.undoing) {
             for (name, found) in &previous.overwritten {
                 job.wanted.entry(name.clone()).or_insert_with(|| found.clone());
@@ -103,8 +129,9 @@ impl<'a> Job<'a> {
         job
     }
 
-    pub fn record(&self) -> &'a Record {
-        &self.call.intent.record
+    /// The intent's record, with a generated name and what a create's answer told among its attributes.
+    pub fn record(&self) -> &Record {
+        &self.record
     }
 
     /// What an update may take away: the earlier value of a property, unless it is to remove nothing.
@@ -151,203 +178,4 @@ pub fn model<const N: usize>(entries: [(&str, Value); N]) -> Map {
 pub fn already_exists(label: &str) -> ProviderError {
     let why = format!("{label} already exists; `stackledger import` or `deploy --additive` takes it over");
     ProviderError::new(ErrorCode::AlreadyExists, why)
-}
-
-/// A provider's service, started when the first of its types needs it.
-pub struct Shared<S> {
-    service: OnceCell<S>,
-    start: Box<dyn Fn() -> BoxFuture<'static, Result<S>> + Send + Sync>,
-}
-
-impl<S> Shared<S> {
-    pub fn new<F: Future<Output = Result<S>> + Send + 'static>(
-        start: impl Fn() -> F + Send + Sync + 'static,
-    ) -> Arc<Self> {
-        Arc::new(Self { service: OnceCell::new(), start: Box::new(move || start().boxed()) })
-    }
-}
-
-/// A type's schema with the provider that serves it, ready for the registry.
-pub type Offer = (Schema, Arc<dyn Provider>);
-
-pub fn offer<K: Kind>(kind: K, shared: &Arc<Shared<K::Service>>) -> Result<Offer, String> {
-    let kind = Arc::new(kind);
-    let schema = Schema::built_in(kind.schema(), kind.clone())?;
-    Ok((schema, Arc::new(Controller { kind, shared: shared.clone() })))
-}
-
-struct Controller<K: Kind> {
-    kind: Arc<K>,
-    shared: Arc<Shared<K::Service>>,
-}
-
-impl<K: Kind> Controller<K> {
-    async fn service(&self, record: &Record) -> Result<&K::Service> {
-        match self.kind.objection(record) {
-            Some(why) => Err(ProviderError::new(ErrorCode::Unavailable, why)),
-            None => self.shared.service.get_or_try_init(&self.shared.start).await,
-        }
-    }
-
-    async fn locate(&self, schema: &Schema, record: &Record) -> Result<Option<Map>> {
-        let mut found = self.kind.candidates(self.service(record).await?, record).await?;
-        if found.len() <= 1 {
-            return Ok(found.pop());
-        }
-        let matching: Vec<&Map> = found.iter().filter(|it| self.kind.matches(record, it)).collect();
-        if let [only] = matching[..] {
-            return Ok(Some(only.clone()));
-        }
-        let ids = found.iter().filter_map(|it| Some(schema.identify(it).ok()?.physical_id.to_string()));
-        let why =
-            format!("{} could be any of: {}", self.kind.label(record), ids.collect::<Vec<_>>().join(", "));
-        Err(ProviderError::new(ErrorCode::InvalidRequest, why))
-    }
-
-    fn gone(&self, record: &Record) -> ProviderError {
-        let why = format!("{} no longer exists; `deploy --refresh` makes it again", self.kind.label(record));
-        ProviderError::new(ErrorCode::NotFound, why)
-    }
-
-    /// The sub-items, then the model of what is there now.
-    async fn complete(&self, job: &Job<'_>) -> Result<Map> {
-        let record = job.record();
-        sub_items::converge(self.kind.sub_items(), self.service(record).await?, job).await?;
-        let found = self.locate(job.call.schema, record).await?.ok_or_else(|| self.gone(record))?;
-        Ok(as_recorded(job.call.schema, record, found))
-    }
-
-    async fn create(&self, job: &Job<'_>, may_have_acted: bool) -> Result<Map> {
-        let (schema, record) = (job.call.schema, job.record());
-        let service = self.service(record).await?;
-        // A read that fails says nothing of what the earlier call did.
-        let unsettled = |error| ProviderError { code: ErrorCode::NetworkFailure, ..error };
-        let mut found =
-            if may_have_acted { self.locate(schema, record).await.map_err(unsettled)? } else { None };
-        if found.is_none() {
-            match self.kind.create(service, job).await {
-                // The earlier call was still on its way.
-                Err(error) if may_have_acted && error.code == ErrorCode::AlreadyExists => {
-                    found = Some(self.locate(schema, record).await?.ok_or(error)?);
-                }
-                created => created?,
-            }
-        }
-        match found {
-            Some(found) if self.kind.is_made_by(job, &found) => {
-                self.kind.modify(service, job, &found).await?
-            }
-            Some(_) => return Err(already_exists(&self.kind.label(record))),
-            None => {}
-        }
-        let error = match self.complete(job).await {
-            Ok(model) => return Ok(model),
-            Err(error) => error,
-        };
-        // The object is there now, so a failure must either name it or leave the call to be settled.
-        match self.locate(schema, record).await {
-            Ok(left_behind) if !error.code.is_inconclusive() => Err(ProviderError { left_behind, ..error }),
-            _ => Err(ProviderError { code: ErrorCode::NetworkFailure, ..error }),
-        }
-    }
-
-    async fn update(&self, job: &Job<'_>) -> Result<Map> {
-        let record = job.record();
-        let found = self.locate(job.call.schema, record).await?.ok_or_else(|| self.gone(record))?;
-        self.kind.modify(self.service(record).await?, job, &found).await?;
-        // `Unavailable` would tell the engine that nothing has changed.
-        self.complete(job).await.map_err(|error| match error.code {
-            ErrorCode::Unavailable => ProviderError { code: ErrorCode::NetworkFailure, ..error },
-            _ => error,
-        })
-    }
-
-    async fn delete(&self, schema: &Schema, record: &Record) -> Result<Map> {
-        let service = self.service(record).await?;
-        let first: Vec<_> = self.kind.sub_items().iter().filter(|it| it.go_before_parent()).collect();
-        if !first.is_empty() && self.locate(schema, record).await?.is_some() {
-            for items in first.into_iter().rev() {
-                sub_items::remove_all(*items, service, record).await?;
-            }
-        }
-        self.kind.remove(service, record).await.map(|()| Map::new())
-    }
-
-    async fn apply(&self, call: Call<'_>, may_have_acted: bool) -> Outcome {
-        let job = Job::new(call, self.kind.defaults());
-        let applied = match call.intent.verb {
-            Verb::Create => self.create(&job, may_have_acted).await,
-            Verb::Update => self.update(&job).await,
-            Verb::Delete => self.delete(call.schema, job.record()).await,
-        };
-        match applied {
-            Ok(model) => Outcome::Done(model),
-            Err(error) if error.code == ErrorCode::NetworkFailure => Outcome::Unknown(error),
-            Err(error) => Outcome::Failed(error),
-        }
-    }
-}
-
-/// Spells what is unchanged as the record does, and keeps secret whatever has taken a secret's place.
-fn as_recorded(schema: &Schema, record: &Record, mut model: Map) -> Map {
-    for (name, recorded) in &record.properties {
-        match model.get_mut(name) {
-            Some(seen) if schema.same(name, Some(recorded), Some(seen)) => seen.clone_from(recorded),
-            Some(seen) if recorded.has_secret() => *seen = std::mem::take(seen).concealed(),
-            _ => {}
-        }
-    }
-    model
-}
-
-#[async_trait]
-impl<K: Kind> Provider for Controller<K> {
-    fn objection(&self, record: &Record) -> Option<String> {
-        self.kind.objection(record)
-    }
-
-    async fn prepare(&self, Subject { schema, record, .. }: Subject<'_>) -> Result<Map> {
-        self.kind.check_room(self.service(record).await?, record).await?;
-        match self.locate(schema, record).await? {
-            Some(_) => Err(already_exists(&self.kind.label(record))),
-            None => Ok(Map::new()),
-        }
-    }
-
-    async fn overwritten(&self, subject: Subject<'_>, previous: &Record) -> Result<Map> {
-        let is_new = |name: &String| {
-            subject.record.properties.contains_key(name) && !self.kind.governs(previous, name)
-        };
-        if !subject.record.properties.keys().any(is_new) {
-            return Ok(Map::new());
-        }
-        let found = self.read(subject).await?.unwrap_or_default();
-        Ok(found.into_iter().filter(|(name, _)| is_new(name)).collect())
-    }
-
-    async fn write(&self, call: Call<'_>) -> Outcome {
-        self.apply(call, false).await
-    }
-
-    async fn settle(&self, call: Call<'_>) -> Outcome {
-        self.apply(call, true).await
-    }
-
-    async fn read(&self, Subject { schema, record, .. }: Subject<'_>) -> Result<Option<Map>> {
-        let Some(mut found) = self.locate(schema, record).await? else { return Ok(None) };
-        // An import may name another object than the template does, and the sub-items are that one's.
-        let mut actual = record.clone();
-        actual.properties.extend(schema.fixed_name(&found).unwrap_or_default());
-        for items in self.kind.sub_items().iter().filter(|it| record.properties.contains_key(it.property())) {
-            let value = sub_items::report(*items, self.service(record).await?, &actual).await?;
-            found.insert(items.property().to_owned(), value);
-        }
-        Ok(Some(as_recorded(schema, record, found)))
-    }
-
-    /// A name that waits for a resource which is yet to be made is nobody's.
-    async fn find(&self, subject: Subject<'_>) -> Result<Option<Map>> {
-        let is_named = subject.schema.has_required(&subject.record.properties);
-        if is_named { self.read(subject).await } else { Ok(None) }
-    }
 }

@@ -4,7 +4,9 @@ use std::sync::Mutex;
 
 use super::*;
 use crate::ledger::Committed;
+use crate::provider::{Outcome, Subject};
 use crate::state::Site;
+use std::sync::Arc;
 
 type Log = Arc<Mutex<Vec<String>>>;
 
@@ -19,13 +21,15 @@ struct Group;
 
 impl Rules for Group {}
 
-#[async_trait]
-impl Kind for Group {
-    type Service = Log;
-
+impl BuiltIn for Group {
     fn schema(&self) -> &'static str {
         r#"{"typeName": "A::B::Group", "properties": {"Id": {}}, "primaryIdentifier": ["/properties/Id"]}"#
     }
+}
+
+#[async_trait]
+impl Kind for Group {
+    type Service = Log;
 
     fn label(&self, _: &Record) -> String {
         "the group".into()
@@ -39,8 +43,9 @@ impl Kind for Group {
         record.properties.get("Zone") == candidate.get("Id")
     }
 
-    async fn create(&self, log: &Log, _: &Job<'_>) -> Result<()> {
-        note(log, "create".into())
+    async fn create(&self, log: &Log, _: &Job<'_>) -> Result<Map> {
+        note(log, "create".into())?;
+        Ok(Map::new())
     }
 
     async fn modify(&self, log: &Log, _: &Job<'_>, _: &Map) -> Result<()> {
@@ -119,8 +124,14 @@ async fn asked(verb: &str, additive: bool) -> String {
         serde_json::json!({"token": uuid::Uuid::nil(), "verb": verb, "record": record, "additive": additive});
     let intent = Committed::for_test(crate::value::from_stored(&intent.to_string()).unwrap());
     let (site, previous) = (Site::default(), group("east", "a=1 b=1"));
-    let call =
-        Call { site: &site, schema: &schema, intent: &intent, previous: Some(&previous), progress: None };
+    let call = Call {
+        site: &site,
+        schema: &schema,
+        intent: &intent,
+        previous: Some(&previous),
+        progress: None,
+        elapsed: Default::default(),
+    };
     assert!(matches!(provider.write(call).await, Outcome::Done(_)));
     log.lock().unwrap().join(" ")
 }

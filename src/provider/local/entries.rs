@@ -12,7 +12,7 @@ use super::machine::{self, Machine, tidy};
 use super::source::sha256_of;
 use super::{ContentsSlot, blocking};
 use crate::lookup::Lookup;
-use crate::provider::controller::{Job, Kind, Result, already_exists, model, optional, required};
+use crate::provider::controller::{BuiltIn, Job, Kind, Result, already_exists, model, optional, required};
 use crate::provider::{ErrorCode, ProviderError};
 use crate::schema::{Complaint, Links, Rules, Surroundings, respelt, spelling};
 use crate::state::Record;
@@ -222,10 +222,7 @@ async fn write_file(contents: &ContentsSlot, job: &Job<'_>, mode: u32, overwrite
     at(record, "write", move |place| place.publish(draft, mode, overwrite)).await
 }
 
-#[async_trait]
-impl Kind for Entry {
-    type Service = ContentsSlot;
-
+impl BuiltIn for Entry {
     fn schema(&self) -> &'static str {
         match self {
             Self::Directory => include_str!("directory.json"),
@@ -233,6 +230,11 @@ impl Kind for Entry {
             Self::Symlink => include_str!("symlink.json"),
         }
     }
+}
+
+#[async_trait]
+impl Kind for Entry {
+    type Service = ContentsSlot;
 
     fn label(&self, record: &Record) -> String {
         record.properties.get("Path").unwrap_or(&record.physical_id).to_string()
@@ -263,7 +265,7 @@ impl Kind for Entry {
         if is_taken.await? { Err(already_exists(&self.label(record))) } else { Ok(()) }
     }
 
-    async fn create(&self, contents: &ContentsSlot, job: &Job<'_>) -> Result<()> {
+    async fn create(&self, contents: &ContentsSlot, job: &Job<'_>) -> Result<Map> {
         let mode = mode_in(&job.wanted);
         match self {
             Self::File => write_file(contents, job, mode.unwrap_or(FILE_MODE), false).await,
@@ -275,7 +277,8 @@ impl Kind for Entry {
                 let target = required(&job.wanted, "Target")?.to_owned();
                 at(job.record(), "create", move |place| place.make_link(&target)).await
             }
-        }
+        }?;
+        Ok(Map::new())
     }
 
     /// A directory gets its mode in a second step, which a crash may have cut off.

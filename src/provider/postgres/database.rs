@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use super::servers::{Servers, Within};
 use super::{bind_to_server, check_names, elements, identifier, link, literal, model_with, name_of};
-use crate::provider::controller::{Item, Job, Kind, Result, SubItems, model, optional};
+use crate::provider::controller::{BuiltIn, Item, Job, Kind, Result, SubItems, model, optional};
 use crate::provider::{ErrorCode, ProviderError};
 use crate::schema::{Complaint, Links, Rules, Surroundings, respelt};
 use crate::state::Record;
@@ -88,13 +88,15 @@ impl Rules for Database {
     }
 }
 
-#[async_trait]
-impl Kind for Database {
-    type Service = Servers;
-
+impl BuiltIn for Database {
     fn schema(&self) -> &'static str {
         include_str!("database.json")
     }
+}
+
+#[async_trait]
+impl Kind for Database {
+    type Service = Servers;
 
     fn label(&self, record: &Record) -> String {
         super::label("database", record)
@@ -110,11 +112,12 @@ impl Kind for Database {
     }
 
     /// From template0, which holds no extension that would read as drift and has no sessions to wait for.
-    async fn create(&self, servers: &Servers, job: &Job<'_>) -> Result<()> {
+    async fn create(&self, servers: &Servers, job: &Job<'_>) -> Result<Map> {
         let owner = optional(&job.wanted, "Owner")?.map(|owner| format!(" OWNER {}", identifier(owner)));
         let name = identifier(name_of(job.record())?);
         let sql = format!("CREATE DATABASE {name} TEMPLATE template0{}", owner.unwrap_or_default());
-        servers.execute(job.record(), Within::Server, "create it", sql).await
+        servers.execute(job.record(), Within::Server, "create it", sql).await?;
+        Ok(Map::new())
     }
 
     async fn modify(&self, servers: &Servers, job: &Job<'_>, found: &Map) -> Result<()> {

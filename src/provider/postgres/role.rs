@@ -7,7 +7,7 @@ use super::servers::Within::Server;
 use super::{
     bind_to_server, check_names, elements, identifier, link, literal, model_with, name_of, password,
 };
-use crate::provider::controller::{Item, Job, Kind, Result, SubItems, model, optional};
+use crate::provider::controller::{BuiltIn, Item, Job, Kind, Result, SubItems, model, optional};
 use crate::schema::{Complaint, Links, Rules, Surroundings};
 use crate::state::Record;
 use crate::value::{Map, Value};
@@ -85,13 +85,15 @@ fn clauses(job: &Job<'_>, found: &Map) -> Result<String> {
     Ok(clauses)
 }
 
-#[async_trait]
-impl Kind for Role {
-    type Service = Servers;
-
+impl BuiltIn for Role {
     fn schema(&self) -> &'static str {
         include_str!("role.json")
     }
+}
+
+#[async_trait]
+impl Kind for Role {
+    type Service = Servers;
 
     fn label(&self, record: &Record) -> String {
         super::label("role", record)
@@ -104,9 +106,10 @@ impl Kind for Role {
         found.iter().map(|(_, login)| model_with(record, "Login", Value::Bool(login == "true"))).collect()
     }
 
-    async fn create(&self, servers: &Servers, job: &Job<'_>) -> Result<()> {
+    async fn create(&self, servers: &Servers, job: &Job<'_>) -> Result<Map> {
         let sql = format!("CREATE ROLE {}{}", identifier(name_of(job.record())?), clauses(job, &Map::new())?);
-        servers.execute(job.record(), Server, "create it", sql).await
+        servers.execute(job.record(), Server, "create it", sql).await?;
+        Ok(Map::new())
     }
 
     async fn modify(&self, servers: &Servers, job: &Job<'_>, found: &Map) -> Result<()> {

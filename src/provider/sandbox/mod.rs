@@ -3,9 +3,7 @@
 mod change;
 mod invent;
 mod lookups;
-mod names;
 mod object;
-mod random;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -15,7 +13,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::{Call, ErrorCode, Outcome, Provider, ProviderError, Subject};
+use super::{Call, ErrorCode, Outcome, Provider, ProviderError, Subject, names, random};
 use crate::schema::insert_dotted;
 use crate::seal::Keyring;
 use crate::value::{Map, Value, at_dotted};

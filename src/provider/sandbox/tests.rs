@@ -49,7 +49,14 @@ impl Rig {
             additive: false,
             undoing: false,
         };
-        let call = Call { site, schema, intent: &Committed::for_test(intent), previous, progress: None };
+        let call = Call {
+            site,
+            schema,
+            intent: &Committed::for_test(intent),
+            previous,
+            progress: None,
+            elapsed: Default::default(),
+        };
         match self.sandbox.write(call).await {
             Outcome::Done(_) if verb == Verb::Delete => Ok(record),
             Outcome::Done(attributes) => {

@@ -2,6 +2,8 @@
 
 pub mod cloud;
 pub mod postgres;
+#[cfg(feature = "aws")]
+pub mod python;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -80,6 +82,11 @@ impl Running {
     /// Waits for these words on its standard error.
     pub fn wait_to_say(&self, words: &str) {
         wait_until(words, || fs::read_to_string(&self.output[1]).unwrap().contains(words));
+    }
+
+    #[cfg(feature = "aws")]
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
     }
 
     /// The code is -1 if a signal ended it.

@@ -42,7 +42,7 @@ const LOWER_CASE_SERVICES: &[&str] = &[
 ];
 
 /// A name for each naming property that is not set.
-pub(super) fn generate(site: &Site, schema: &Schema, address: &str, seed: Uuid, properties: &Map) -> Map {
+pub fn generate(site: &Site, schema: &Schema, address: &str, seed: Uuid, properties: &Map) -> Map {
     let identifier = schema.identifier_names();
     let is_name = |name: &&str| identifier.len() == 1 || !schema.is_bundled() || schema.is_own(name, "Name");
     let identifying = identifier.iter().map(String::as_str).chain(schema.reference_names()).filter(is_name);
@@ -59,7 +59,7 @@ pub(super) fn generate(site: &Site, schema: &Schema, address: &str, seed: Uuid, 
 }
 
 /// `stack-LogicalId-RANDOM`, cut to the type's limit.
-pub(super) fn name(
+pub fn name(
     site: &Site,
     schema: &Schema,
     address: &str,

@@ -1,0 +1,179 @@
+//! One account and region, signed in to, with a client for each service.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, OnceLock, PoisonError};
+use std::time::Duration;
+
+use aws_config::retry::RetryConfig;
+use aws_config::sts::AssumeRoleProvider;
+use aws_config::timeout::TimeoutConfig;
+use aws_config::{BehaviorVersion, Region, SdkConfig};
+use aws_credential_types::provider::SharedCredentialsProvider;
+use aws_sdk_s3::config::RequestChecksumCalculation;
+use aws_smithy_http_client::proxy::ProxyConfig;
+use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
+use aws_smithy_http_client::{Connector, tls};
+use aws_smithy_runtime_api::client::http::{SharedHttpClient, SharedHttpConnector, http_client_fn};
+use aws_smithy_runtime_api::client::interceptors::context::InterceptorContext;
+use aws_smithy_runtime_api::client::retries::classifiers::{ClassifyRetry, RetryAction};
+
+use super::errors::About;
+use super::pace::Pace;
+use crate::provider::controller::Result;
+use crate::provider::{Access, Caller, ErrorCode, ProviderError};
+use crate::state::Site;
+
+const ATTEMPTS: u32 = 8;
+const FIRST_BACKOFF: Duration = Duration::from_millis(200);
+const CONNECT_LIMIT: Duration = Duration::from_secs(10);
+/// It includes the upload of a request's body.
+const ANSWER_LIMIT: Duration = Duration::from_mins(5);
+
+pub struct Account {
+    pub caller: Caller,
+    pub config: SdkConfig,
+    pub pace: Pace,
+    clients: Clients,
+}
+
+/// Lets the SDK repeat only what AWS turned away. A request that may have had its effect is for the
+/// engine to settle: a second create would make a twin, or find its own object in the way.
+#[derive(Debug)]
+struct OnlyTurnedAway;
+
+impl ClassifyRetry for OnlyTurnedAway {
+    fn classify_retry(&self, context: &InterceptorContext) -> RetryAction {
+        match context.response() {
+            Some(response) if response.status().is_client_error() => RetryAction::NoActionIndicated,
+            _ => RetryAction::RetryForbidden,
+        }
+    }
+
+    fn name(&self) -> &'static str {
+        "only what was turned away"
+    }
+}
+
+macro_rules! clients {
+    ($($name:ident: $sdk:ident $(.$option:ident($value:expr))*,)*) => {
+        #[derive(Default)]
+        struct Clients {
+            $($name: OnceLock<$sdk::Client>,)*
+        }
+
+        impl Account {
+            $(pub fn $name(&self) -> &$sdk::Client {
+                self.clients.$name.get_or_init(|| {
+                    let config = $sdk::config::Builder::from(&self.config)$(.$option($value(self)))*;
+                    $sdk::Client::from_conf(config.retry_classifier(OnlyTurnedAway).build())
+                })
+            })*
+        }
+    };
+}
+
+clients! {
+    cloud_control: aws_sdk_cloudcontrol,
+    cloudformation: aws_sdk_cloudformation,
+    cloudwatch: aws_sdk_cloudwatch,
+    dynamodb: aws_sdk_dynamodb,
+    events: aws_sdk_eventbridge,
+    iam: aws_sdk_iam,
+    lambda: aws_sdk_lambda,
+    logs: aws_sdk_cloudwatchlogs,
+    route53: aws_sdk_route53,
+    s3: aws_sdk_s3
+        .force_path_style(|account: &Account| account.config.endpoint_url().is_some())
+        .request_checksum_calculation(|_| RequestChecksumCalculation::WhenRequired),
+    secrets: aws_sdk_secretsmanager,
+    sns: aws_sdk_sns,
+    sqs: aws_sdk_sqs,
+    ssm: aws_sdk_ssm,
+}
+
+/// On the TLS library that the ledger uses, and through the proxy that the environment names.
+fn http_client() -> SharedHttpClient {
+    let connectors = Mutex::new(HashMap::new());
+    http_client_fn(move |settings, components| {
+        let mut connectors = connectors.lock().unwrap_or_else(PoisonError::into_inner);
+        let connector =
+            connectors.entry((settings.connect_timeout(), settings.read_timeout())).or_insert_with(|| {
+                let mut builder = Connector::builder()
+                    .connector_settings(settings.clone())
+                    .proxy_config(ProxyConfig::from_env());
+                builder.set_sleep_impl(components.sleep_impl());
+                SharedHttpConnector::new(
+                    builder.tls_provider(tls::Provider::Rustls(CryptoMode::Ring)).build(),
+                )
+            });
+        connector.clone()
+    })
+}
+
+async fn configure(access: &Access, region: Option<&str>) -> SdkConfig {
+    let mut loader = aws_config::defaults(BehaviorVersion::latest())
+        .http_client(http_client())
+        .retry_config(RetryConfig::standard().with_max_attempts(ATTEMPTS).with_initial_backoff(FIRST_BACKOFF))
+        .timeout_config(
+            TimeoutConfig::builder().connect_timeout(CONNECT_LIMIT).read_timeout(ANSWER_LIMIT).build(),
+        );
+    if let Some(profile) = &access.profile {
+        loader = loader.profile_name(profile);
+    }
+    if let Some(url) = &access.endpoint_url {
+        loader = loader.endpoint_url(url);
+    }
+    if let Some(region) = region {
+        loader = loader.region(Region::new(region.to_owned()));
+    }
+    let mut config = loader.load().await;
+    // As in the AWS CLI, a profile that is named outranks keys in the environment.
+    if let Some(profile) = &access.profile {
+        let around = aws_config::provider_config::ProviderConfig::default()
+            .with_http_client(http_client())
+            .with_region(config.region().cloned());
+        let own = aws_config::profile::ProfileFileCredentialsProvider::builder().configure(&around);
+        let own = SharedCredentialsProvider::new(own.profile_name(profile).build());
+        config = config.into_builder().credentials_provider(own).build();
+    }
+    if let Some(role) = access.role_arn.as_ref().filter(|_| config.region().is_some()) {
+        let assumed =
+            AssumeRoleProvider::builder(role).session_name("stackledger").configure(&config).build();
+        config =
+            config.to_builder().credentials_provider(SharedCredentialsProvider::new(assumed.await)).build();
+    }
+    config
+}
+
+impl Account {
+    pub async fn sign_in(access: &Access, region: Option<&str>) -> Result<Self> {
+        let config = configure(access, region).await;
+        let region = config.region().map(Region::to_string).ok_or_else(|| {
+            let why = "no AWS region is set; pass --region, or set AWS_REGION or the profile's region";
+            ProviderError::new(ErrorCode::Unavailable, why)
+        })?;
+        let sts = aws_sdk_sts::config::Builder::from(&config).retry_config(RetryConfig::standard());
+        let identity = aws_sdk_sts::Client::from_conf(sts.build()).get_caller_identity().send().await;
+        let identity = identity.about("sts:GetCallerIdentity", "the caller")?;
+        let (account, arn) = identity.account.zip(identity.arn).ok_or_else(|| {
+            ProviderError::new(ErrorCode::Unavailable, "sts:GetCallerIdentity did not name an account")
+        })?;
+        let caller = Caller { account, region, arn };
+        Ok(Self { caller, config, pace: Pace::default(), clients: Clients::default() })
+    }
+
+    /// The account and region as a site, for its partition and URL suffix.
+    pub fn place(&self) -> Site {
+        Site {
+            account: Some(self.caller.account.clone()),
+            region: self.caller.region.clone(),
+            ..Site::default()
+        }
+    }
+
+    /// The ARN of something in this account and region, such as `parameter/name`.
+    pub fn arn(&self, service: &str, resource: &str) -> String {
+        let Caller { account, region, .. } = &self.caller;
+        format!("arn:{}:{service}:{region}:{account}:{resource}", self.place().partition())
+    }
+}

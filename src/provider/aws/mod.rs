@@ -1,0 +1,181 @@
+//! The live AWS target: chooses how each resource is served, and hands its calls on.
+
+mod account;
+mod alarms;
+mod cloud_control;
+mod custom;
+mod errors;
+mod lookups;
+mod pace;
+mod services;
+mod snapshots;
+mod staging;
+
+use async_trait::async_trait;
+use tokio::sync::OnceCell;
+
+use super::controller::{Controller, Result};
+use super::{Access, Call, Caller, ErrorCode, Outcome, Provider, ProviderError, Subject};
+use crate::diff::Need;
+use crate::lookup::Lookup;
+use crate::schema::Schema;
+use crate::state::{Record, Site};
+use crate::value::{Map, Value};
+use account::Account;
+use services::ServiceApi;
+
+const SERVICE_API: &str = "aws service api";
+const CLOUD_CONTROL: &str = "aws cloud control";
+const CUSTOM_RESOURCE: &str = "aws custom resource";
+
+/// The name of the provider for a resource, or why there is none and the way round that.
+pub fn route(site: &Site, Need { schema, wanted, live }: Need<'_>) -> Result<&'static str, (String, String)> {
+    let kind = schema.type_name();
+    if schema.is_custom_resource() {
+        return custom::check(site, wanted).map(|()| CUSTOM_RESOURCE);
+    }
+    let way_round = "rehearse with --target sandbox, or give a plugin for it with --providers";
+    let Some(api) = services::serving(kind) else {
+        return cloud_control::serves(schema).then_some(CLOUD_CONTROL).ok_or_else(|| {
+            (
+                format!("no provider serves {kind} on the live target: Cloud Control lacks it"),
+                way_round.into(),
+            )
+        });
+    };
+    // Only Cloud Control could take back what it has set.
+    if live.is_some_and(|live| live.provider == CLOUD_CONTROL) {
+        return Ok(CLOUD_CONTROL);
+    }
+    match wanted.and_then(|wanted| api.unhandled(&wanted.properties)) {
+        None => Ok(SERVICE_API),
+        Some(_) if cloud_control::serves(schema) => Ok(CLOUD_CONTROL),
+        Some(name) => Err((
+            format!("{name} of {kind} is not supported on the live target"),
+            format!("remove it, or {way_round}"),
+        )),
+    }
+}
+
+pub fn can_read(schema: &Schema) -> bool {
+    services::serving(schema.type_name()).is_some() || schema.is_readable()
+}
+
+enum Route {
+    Api(&'static dyn ServiceApi),
+    CloudControl,
+    Custom,
+}
+
+impl Route {
+    fn of(schema: &Schema, record: &Record, previous: Option<&Record>) -> Self {
+        let is_sent_round = previous.into_iter().chain([record]).any(|it| it.provider == CLOUD_CONTROL);
+        match services::serving(schema.type_name()) {
+            _ if schema.is_custom_resource() => Self::Custom,
+            Some(api) if !is_sent_round => Self::Api(api),
+            _ => Self::CloudControl,
+        }
+    }
+}
+
+/// Nothing of AWS's configuration is loaded until the first call.
+pub struct Aws {
+    access: Access,
+    account: OnceCell<Account>,
+}
+
+impl Aws {
+    pub fn new(access: Access) -> Self {
+        Self { access, account: OnceCell::new() }
+    }
+
+    /// With no region, the SDK's chain chooses one.
+    pub async fn caller(&self, region: Option<&str>) -> Result<Caller> {
+        Ok(self.sign_in(region).await?.caller.clone())
+    }
+
+    async fn sign_in(&self, region: Option<&str>) -> Result<&Account> {
+        self.account.get_or_try_init(|| Box::pin(Account::sign_in(&self.access, region))).await
+    }
+
+    /// Every call passes here, so none goes to another account than the stack's.
+    async fn account(&self, site: &Site) -> Result<&Account> {
+        if !site.is_on_aws() {
+            return Err(ProviderError::new(ErrorCode::Unavailable, "it is in AWS, which was not reached"));
+        }
+        let account = self.sign_in(Some(&site.region)).await?;
+        account.caller.check(site).map(|()| account)
+    }
+
+    pub async fn look_up(&self, site: &Site, lookup: &Lookup) -> Result<Option<Value>> {
+        Box::pin(lookups::look_up(self.account(site).await?, site, lookup)).await
+    }
+
+    /// What one of these alarms says, if any is firing.
+    pub async fn firing(&self, site: &Site, alarms: &[String]) -> Result<Option<String>> {
+        Box::pin(alarms::firing(self.account(site).await?, alarms)).await
+    }
+
+    async fn apply(&self, call: Call<'_>, may_have_acted: bool) -> Outcome {
+        let service = match self.account(call.site).await {
+            Ok(account) => account,
+            Err(error) => return Outcome::Failed(error),
+        };
+        match Route::of(call.schema, &call.intent.record, call.previous) {
+            Route::Api(kind) => Controller { kind, service }.apply(call, may_have_acted).await,
+            Route::CloudControl => Box::pin(cloud_control::write(service, call, may_have_acted)).await,
+            Route::Custom => Box::pin(custom::write(service, call, may_have_acted)).await,
+        }
+    }
+}
+
+#[async_trait]
+impl Provider for Aws {
+    async fn prepare(&self, subject: Subject<'_>) -> Result<Map> {
+        let service = self.account(subject.site).await?;
+        match Route::of(subject.schema, subject.record, None) {
+            Route::Api(kind) => {
+                let generated = kind.generate(service, subject).await?;
+                let record = Record { attributes: generated.clone(), ..subject.record.clone() };
+                Controller { kind, service }.check_free(Subject { record: &record, ..subject }).await?;
+                Ok(generated)
+            }
+            Route::CloudControl => cloud_control::prepare(service, subject).await,
+            Route::Custom => Ok(Map::new()),
+        }
+    }
+
+    async fn overwritten(&self, subject: Subject<'_>, previous: &Record) -> Result<Map> {
+        let service = self.account(subject.site).await?;
+        match Route::of(subject.schema, subject.record, Some(previous)) {
+            Route::Api(kind) => Controller { kind, service }.overwritten(subject, previous).await,
+            Route::CloudControl | Route::Custom => Ok(Map::new()),
+        }
+    }
+
+    async fn write(&self, call: Call<'_>) -> Outcome {
+        self.apply(call, false).await
+    }
+
+    async fn settle(&self, call: Call<'_>) -> Outcome {
+        self.apply(call, true).await
+    }
+
+    async fn read(&self, subject: Subject<'_>) -> Result<Option<Map>> {
+        let service = self.account(subject.site).await?;
+        match Route::of(subject.schema, subject.record, None) {
+            Route::Api(kind) => Controller { kind, service }.read(subject).await,
+            Route::CloudControl => cloud_control::read(service, subject).await,
+            Route::Custom => Ok(Some(subject.record.attributes.clone())),
+        }
+    }
+
+    async fn find(&self, subject: Subject<'_>) -> Result<Option<Map>> {
+        let service = self.account(subject.site).await?;
+        match Route::of(subject.schema, subject.record, None) {
+            Route::Api(kind) => Controller { kind, service }.find(subject).await,
+            Route::CloudControl => cloud_control::find(service, subject).await,
+            Route::Custom => Ok(None),
+        }
+    }
+}

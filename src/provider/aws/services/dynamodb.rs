@@ -1,0 +1,5 @@
+//! DynamoDB.
+
+use super::Types;
+
+pub const TYPES: Types = &[];

@@ -1,0 +1,5 @@
+//! EC2.
+
+use super::Types;
+
+pub const TYPES: Types = &[];

@@ -1,0 +1,5 @@
+//! EventBridge.
+
+use super::Types;
+
+pub const TYPES: Types = &[];

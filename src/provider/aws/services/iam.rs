@@ -1,0 +1,5 @@
+//! IAM.
+
+use super::Types;
+
+pub const TYPES: Types = &[];

@@ -1,0 +1,5 @@
+//! Lambda.
+
+use super::Types;
+
+pub const TYPES: Types = &[];

@@ -1,0 +1,5 @@
+//! CloudWatch Logs.
+
+use super::Types;
+
+pub const TYPES: Types = &[];

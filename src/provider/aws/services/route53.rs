@@ -1,0 +1,5 @@
+//! Route 53.
+
+use super::Types;
+
+pub const TYPES: Types = &[];

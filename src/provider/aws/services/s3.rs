@@ -1,0 +1,5 @@
+//! S3.
+
+use super::Types;
+
+pub const TYPES: Types = &[];

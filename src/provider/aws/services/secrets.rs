@@ -1,0 +1,5 @@
+//! Secrets Manager.
+
+use super::Types;
+
+pub const TYPES: Types = &[];

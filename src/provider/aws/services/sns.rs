@@ -1,0 +1,5 @@
+//! SNS.
+
+use super::Types;
+
+pub const TYPES: Types = &[];

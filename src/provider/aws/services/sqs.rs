@@ -1,0 +1,5 @@
+//! SQS.
+
+use super::Types;
+
+pub const TYPES: Types = &[];

@@ -1,0 +1,217 @@
+//! The order of a type's functions in a create, an update, a delete and a read.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::{Job, Kind, Result, already_exists, sub_items};
+use crate::provider::{Call, ErrorCode, Outcome, ProviderError, Subject};
+use crate::schema::Schema;
+use crate::state::{Progress, Record, Verb};
+use crate::value::Map;
+
+const LAG_POLL: Duration = Duration::from_millis(200);
+
+/// A type with its started service.
+pub struct Controller<'a, S> {
+    pub kind: &'a dyn Kind<Service = S>,
+    pub service: &'a S,
+}
+
+fn unsettled(error: ProviderError) -> ProviderError {
+    ProviderError { code: ErrorCode::NetworkFailure, ..error }
+}
+
+impl<S: Send + Sync + 'static> Controller<'_, S> {
+    async fn locate(&self, schema: &Schema, record: &Record) -> Result<Option<Map>> {
+        let mut found = self.kind.candidates(self.service, record).await?;
+        if found.len() <= 1 {
+            return Ok(found.pop());
+        }
+        let matching: Vec<&Map> = found.iter().filter(|it| self.kind.matches(record, it)).collect();
+        if let [only] = matching[..] {
+            return Ok(Some(only.clone()));
+        }
+        let ids = found.iter().filter_map(|it| Some(schema.identify(it).ok()?.physical_id.to_string()));
+        let why =
+            format!("{} could be any of: {}", self.kind.label(record), ids.collect::<Vec<_>>().join(", "));
+        Err(ProviderError::new(ErrorCode::InvalidRequest, why))
+    }
+
+    /// Locates an object that is known to have been made.
+    async fn locate_made(&self, job: &Job<'_>) -> Result<Map> {
+        let (record, began) = (job.record(), Instant::now());
+        loop {
+            match self.locate(job.call.schema, record).await? {
+                Some(found) => return Ok(found),
+                None if began.elapsed() < self.kind.lag() => sleep(LAG_POLL.max(began.elapsed() / 4)).await,
+                None if self.kind.lag().is_zero() => return Err(self.gone(record)),
+                None => {
+                    let why = format!("{} was made, but no read shows it yet", self.kind.label(record));
+                    return Err(ProviderError::new(ErrorCode::NetworkFailure, why));
+                }
+            }
+        }
+    }
+
+    fn gone(&self, record: &Record) -> ProviderError {
+        let why = format!("{} no longer exists; `deploy --refresh` makes it again", self.kind.label(record));
+        ProviderError::new(ErrorCode::NotFound, why)
+    }
+
+    /// The sub-items, then the model of what is there now.
+    async fn complete(&self, job: &Job<'_>) -> Result<Map> {
+        sub_items::converge(self.kind.sub_items(), self.service, job).await?;
+        Ok(as_recorded(job.call.schema, job.record(), self.locate_made(job).await?))
+    }
+
+    /// What an earlier call towards this create made, if it made anything.
+    async fn made_earlier(&self, job: &Job<'_>) -> Result<Option<Map>> {
+        // A read that fails says nothing of what the earlier call did.
+        match job.call.progress {
+            Some(_) => self.locate_made(job).await.map(Some).map_err(unsettled),
+            None if job.may_have_acted && !self.kind.overwrites() => {
+                self.locate(job.call.schema, job.record()).await.map_err(unsettled)
+            }
+            None => Ok(None),
+        }
+    }
+
+    async fn create(&self, job: &Job<'_>) -> Result<Outcome> {
+        let (schema, record) = (job.call.schema, job.record());
+        let mut found = self.made_earlier(job).await?;
+        if found.is_none() {
+            match self.kind.create(self.service, job).await {
+                Ok(model) if model.is_empty() => {}
+                Ok(model) => {
+                    return Ok(Outcome::Pending(Progress { model, ..Progress::default() }, Duration::ZERO));
+                }
+                // The earlier call was still on its way.
+                Err(error) if job.may_have_acted && error.code == ErrorCode::AlreadyExists => {
+                    found = Some(self.locate(schema, record).await.map_err(unsettled)?.ok_or(error)?);
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        if job.call.progress.is_none() && found.as_ref().is_some_and(|it| !self.kind.is_made_by(job, it)) {
+            return Err(already_exists(&self.kind.label(record)));
+        }
+        let finish = async {
+            if found.is_none() && self.kind.is_made_in_parts() {
+                found = Some(self.locate_made(job).await?);
+            }
+            if let Some(found) = &found {
+                self.kind.modify(self.service, job, found).await?;
+            }
+            self.complete(job).await
+        };
+        let error = match finish.await {
+            Ok(model) => return Ok(Outcome::Done(model)),
+            Err(error) => error,
+        };
+        // The object is there now, so a failure must either name it or leave the call to be settled.
+        match self.locate(schema, record).await {
+            Ok(left_behind) if !error.code.is_inconclusive() => {
+                let is_clash = error.code == ErrorCode::AlreadyExists;
+                let code = if is_clash { ErrorCode::InvalidRequest } else { error.code };
+                Err(ProviderError { code, left_behind, ..error })
+            }
+            _ if error.code == ErrorCode::ExpiredCredentials => Ok(Outcome::Unknown(error)),
+            _ => Err(unsettled(error)),
+        }
+    }
+
+    async fn update(&self, job: &Job<'_>) -> Result<Map> {
+        let record = job.record();
+        let found = self.locate(job.call.schema, record).await?.ok_or_else(|| self.gone(record))?;
+        // These codes would tell the engine that nothing has changed.
+        let begun = |error: ProviderError| match error.code {
+            ErrorCode::NotFound => ProviderError { code: ErrorCode::InvalidRequest, ..error },
+            _ => error,
+        };
+        self.kind.modify(self.service, job, &found).await.map_err(begun)?;
+        self.complete(job).await.map_err(|error| match error.code {
+            ErrorCode::Unavailable => unsettled(error),
+            _ => begun(error),
+        })
+    }
+
+    async fn delete(&self, schema: &Schema, record: &Record) -> Result<Map> {
+        let remove = async {
+            let first: Vec<_> = self.kind.sub_items().iter().filter(|it| it.go_before_parent()).collect();
+            if !first.is_empty() && self.locate(schema, record).await?.is_some() {
+                for items in first.into_iter().rev() {
+                    sub_items::remove_all(*items, self.service, record).await?;
+                }
+            }
+            self.kind.remove(self.service, record).await
+        };
+        match remove.await {
+            // The engine takes this code for success, and it may be about a mere part of the object.
+            Err(error) if error.code == ErrorCode::NotFound => match self.locate(schema, record).await? {
+                Some(_) => Err(ProviderError { code: ErrorCode::ResourceConflict, ..error }),
+                None => Ok(Map::new()),
+            },
+            removed => removed.map(|()| Map::new()),
+        }
+    }
+
+    pub async fn apply(&self, call: Call<'_>, may_have_acted: bool) -> Outcome {
+        let job = Job::new(call, self.kind.defaults(), may_have_acted);
+        let applied = match call.intent.verb {
+            Verb::Create => self.create(&job).await,
+            Verb::Update => self.update(&job).await.map(Outcome::Done),
+            Verb::Delete => self.delete(call.schema, job.record()).await.map(Outcome::Done),
+        };
+        applied.unwrap_or_else(Outcome::from)
+    }
+
+    /// Fails unless the record's name is free.
+    pub async fn check_free(&self, Subject { schema, record, .. }: Subject<'_>) -> Result<()> {
+        self.kind.check_room(self.service, record).await?;
+        let Some(found) = self.locate(schema, record).await? else { return Ok(()) };
+        let left_behind = self.kind.overwrites().then_some(found);
+        Err(ProviderError { left_behind, ..already_exists(&self.kind.label(record)) })
+    }
+
+    pub async fn overwritten(&self, subject: Subject<'_>, previous: &Record) -> Result<Map> {
+        let is_new = |name: &String| {
+            subject.record.properties.contains_key(name) && !self.kind.governs(previous, name)
+        };
+        if !subject.record.properties.keys().any(is_new) {
+            return Ok(Map::new());
+        }
+        let found = self.read(subject).await?.unwrap_or_default();
+        Ok(found.into_iter().filter(|(name, _)| is_new(name)).collect())
+    }
+
+    pub async fn read(&self, Subject { schema, record, .. }: Subject<'_>) -> Result<Option<Map>> {
+        let Some(mut found) = self.locate(schema, record).await? else { return Ok(None) };
+        // An import may name another object than the template does, and the sub-items are that one's.
+        let mut actual = record.clone();
+        actual.properties.extend(schema.fixed_name(&found).unwrap_or_default());
+        for items in self.kind.sub_items().iter().filter(|it| record.properties.contains_key(it.property())) {
+            let value = sub_items::report(*items, self.service, &actual).await?;
+            found.insert(items.property().to_owned(), value);
+        }
+        Ok(Some(as_recorded(schema, record, found)))
+    }
+
+    /// A name that waits for a resource which is yet to be made is nobody's.
+    pub async fn find(&self, subject: Subject<'_>) -> Result<Option<Map>> {
+        let is_named = subject.schema.has_required(&subject.record.properties);
+        if is_named { self.read(subject).await } else { Ok(None) }
+    }
+}
+
+/// Spells what is unchanged as the record does, and keeps secret whatever has taken a secret's place.
+fn as_recorded(schema: &Schema, record: &Record, mut model: Map) -> Map {
+    for (name, recorded) in &record.properties {
+        match model.get_mut(name) {
+            Some(seen) if schema.same(name, Some(recorded), Some(seen)) => seen.clone_from(recorded),
+            Some(seen) if recorded.has_secret() => *seen = std::mem::take(seen).concealed(),
+            _ => {}
+        }
+    }
+    model
+}

@@ -1,0 +1,60 @@
+//! What stands in AWS's place in a build without the `aws` feature: everything is refused, and says why.
+
+use async_trait::async_trait;
+
+use super::{Access, Call, Caller, ErrorCode, Outcome, Provider, ProviderError, Subject};
+use crate::diff::Need;
+use crate::lookup::Lookup;
+use crate::schema::Schema;
+use crate::state::Site;
+use crate::value::{Map, Value};
+
+type Result<T, E = ProviderError> = std::result::Result<T, E>;
+
+const LEFT_OUT: &str = "this stackledger was built without the `aws` feature";
+
+fn left_out() -> ProviderError {
+    ProviderError::new(ErrorCode::Unavailable, LEFT_OUT)
+}
+
+pub fn route(_site: &Site, need: Need<'_>) -> Result<&'static str, (String, String)> {
+    Err((
+        format!("no provider serves {} on the live target: {LEFT_OUT}", need.schema.type_name()),
+        "rehearse with --target sandbox, or give a plugin for it with --providers".into(),
+    ))
+}
+
+pub fn can_read(_schema: &Schema) -> bool {
+    false
+}
+
+pub struct Aws;
+
+impl Aws {
+    pub fn new(_access: Access) -> Self {
+        Self
+    }
+
+    pub async fn caller(&self, _region: Option<&str>) -> Result<Caller> {
+        Err(left_out())
+    }
+
+    pub async fn look_up(&self, _site: &Site, _lookup: &Lookup) -> Result<Option<Value>> {
+        Err(left_out())
+    }
+
+    pub async fn firing(&self, _site: &Site, _alarms: &[String]) -> Result<Option<String>> {
+        Err(left_out())
+    }
+}
+
+#[async_trait]
+impl Provider for Aws {
+    async fn write(&self, _call: Call<'_>) -> Outcome {
+        Outcome::Failed(left_out())
+    }
+
+    async fn read(&self, _subject: Subject<'_>) -> Result<Option<Map>> {
+        Err(left_out())
+    }
+}

@@ -1,0 +1,43 @@
+//! Types that stand for nothing outside CloudFormation, so that they are only recorded.
+
+use async_trait::async_trait;
+
+use super::{Call, Outcome, Provider, ProviderError, Subject};
+use crate::state::Verb;
+use crate::value::{Map, Value};
+
+pub const NAME: &str = "record only";
+
+const TYPES: [&str; 3] =
+    ["AWS::CDK::Metadata", "AWS::CloudFormation::WaitCondition", "AWS::CloudFormation::WaitConditionHandle"];
+
+pub fn serves(resource_type: &str) -> bool {
+    TYPES.contains(&resource_type)
+}
+
+pub struct Recorded;
+
+#[async_trait]
+impl Provider for Recorded {
+    async fn write(&self, call: Call<'_>) -> Outcome {
+        if call.intent.verb != Verb::Create {
+            return Outcome::Done(Map::new());
+        }
+        let id = Value::text(call.intent.record.object.0.to_string());
+        let mut model: Map =
+            call.schema.identifier_names().iter().map(|name| (name.clone(), id.clone())).collect();
+        if call.schema.check_attribute("Data").is_ok() {
+            model.insert("Data".into(), Value::text("{}"));
+        }
+        Outcome::Done(model)
+    }
+
+    async fn read(&self, Subject { record, .. }: Subject<'_>) -> Result<Option<Map>, ProviderError> {
+        let parts = [&record.identifier, &record.attributes, &record.properties];
+        Ok(Some(parts.into_iter().flat_map(Map::clone).collect()))
+    }
+
+    async fn find(&self, _subject: Subject<'_>) -> Result<Option<Map>, ProviderError> {
+        Ok(None)
+    }
+}

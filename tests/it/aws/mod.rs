@@ -1,0 +1,36 @@
+//! The live AWS target, against two emulators and a scripted double.
+
+/// Runs each test once on ministack and once on moto.
+macro_rules! on_both_emulators {
+    ($($test:ident),* $(,)?) => {
+        mod on_ministack {
+            $(#[test] fn $test() { super::$test(&$crate::aws::emulator::MINISTACK) })*
+        }
+        mod on_moto {
+            $(#[test] fn $test() { super::$test(&$crate::aws::emulator::MOTO) })*
+        }
+    };
+}
+
+mod emulator;
+mod http;
+mod life;
+
+mod access;
+mod cloud_control;
+mod custom;
+mod dynamodb;
+mod ec2;
+mod events;
+mod iam;
+mod lambda;
+mod logs;
+mod lookups;
+mod packaging;
+mod route53;
+mod s3;
+mod secrets;
+mod snapshots;
+mod sns;
+mod sqs;
+mod ssm;

@@ -1,0 +1,73 @@
+//! Systems Manager's parameters.
+
+use std::cell::RefCell;
+
+use super::emulator::{Emulator, unique};
+use super::life::{Life, survive_kills, template};
+use crate::support::{Json, json};
+
+on_both_emulators!(
+    a_parameter_lives_its_life,
+    a_parameter_survives_kills,
+    a_parameter_that_exists_is_left_alone
+);
+
+fn parameter(properties: Json) -> Json {
+    json!({"It": {"Type": "AWS::SSM::Parameter", "Properties": properties}})
+}
+
+fn value_of(aws: &Emulator, name: &Json) -> Json {
+    aws.ask("ssm get_parameter", json!({"Name": name}))
+        .map_or(Json::Null, |it| it["Parameter"]["Value"].clone())
+}
+
+fn a_parameter_lives_its_life(aws: &Emulator) {
+    let observe = |it: &Json| match value_of(aws, &it["physical_id"]) {
+        Json::Null => Json::Null,
+        value => {
+            let about = json!({"ResourceType": "Parameter", "ResourceId": it["physical_id"]});
+            json!([value, aws.call("ssm list_tags_for_resource", about)["TagList"]])
+        }
+    };
+    let tamper = |it: &Json| {
+        let edit = json!({"Name": it["physical_id"], "Value": "edited", "Type": "String", "Overwrite": true});
+        aws.call("ssm put_parameter", edit);
+    };
+    Life {
+        created: (
+            parameter(json!({"Type": "String", "Value": "one", "Tags": {"a": "1"}})),
+            json!(["one", [{"Key": "a", "Value": "1"}]]),
+        ),
+        updated: Some((
+            parameter(json!({"Type": "String", "Value": "two", "Description": "d", "Tags": {"b": "2"}})),
+            json!(["two", [{"Key": "b", "Value": "2"}]]),
+        )),
+        replaced: Some((
+            parameter(json!({"Type": "String", "Value": "3", "Name": unique("/p")})),
+            json!(["3", []]),
+        )),
+        observe: &observe,
+        tamper: &tamper,
+    }
+    .run(&aws.space());
+}
+
+fn a_parameter_survives_kills(aws: &Emulator) {
+    let name = RefCell::new(Json::Null);
+    let resources = || {
+        name.replace(json!(unique("/killed")));
+        parameter(json!({"Type": "String", "Value": "v", "Name": *name.borrow()}))
+    };
+    survive_kills(aws, resources, |_, exists| assert_eq!(value_of(aws, &name.borrow()) == "v", exists));
+}
+
+fn a_parameter_that_exists_is_left_alone(aws: &Emulator) {
+    let (space, name) = (aws.space(), unique("/theirs"));
+    aws.call("ssm put_parameter", json!({"Name": name, "Value": "theirs", "Type": "String"}));
+    let ours = template(&parameter(json!({"Type": "String", "Value": "ours", "Name": name})));
+    space.deploy(ours, "").exits(1).says("already exists");
+    assert_eq!(value_of(aws, &json!(name)), "theirs");
+    space.run(&format!("import app app.yaml --resource It={name} --yes")).exits(0);
+    space.run("deploy app app.yaml --yes").exits(0);
+    assert_eq!(value_of(aws, &json!(name)), "ours");
+}
