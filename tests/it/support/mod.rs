@@ -1,5 +1,6 @@
 //! A scratch folder with its own ledger, and the means to run stackledger in it.
 
+pub mod cdk;
 pub mod cloud;
 pub mod postgres;
 #[cfg(feature = "aws")]
