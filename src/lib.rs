@@ -10,6 +10,7 @@ mod engine;
 mod eval;
 mod ledger;
 mod lookup;
+mod package;
 mod plan;
 mod provider;
 mod schema;

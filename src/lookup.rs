@@ -32,6 +32,10 @@ pub enum Lookup {
     Machine { template: String },
     /// The SHA-256 of the file that a `Source` names.
     FileHash { path: String },
+    /// Where a local file or folder is in S3 once it is packaged: its bucket, its key and its digest.
+    Asset { path: String, zip: bool },
+    /// The files that the CDK's manifest beside a template lists, each with its path and its place in S3.
+    CdkAssets { template: String },
 }
 
 impl Lookup {
@@ -42,7 +46,10 @@ impl Lookup {
 
     /// Whether it asks about this machine. Such a question never holds a secret.
     pub fn is_local(&self) -> bool {
-        matches!(self, Self::Machine { .. } | Self::FileHash { .. })
+        matches!(
+            self,
+            Self::Machine { .. } | Self::FileHash { .. } | Self::Asset { .. } | Self::CdkAssets { .. }
+        )
     }
 
     /// Secure answers are never recorded, so that a revoked password does not return with a rollback.
@@ -70,7 +77,8 @@ impl fmt::Display for Lookup {
             Self::ValueOf { id, attribute, .. } => write!(out, "{attribute} of {id}"),
             Self::AllOf { parameter_type, .. } => write!(out, "every {parameter_type}"),
             Self::Machine { template } => write!(out, "the place of {template}"),
-            Self::FileHash { path } => write!(out, "the content of {path}"),
+            Self::FileHash { path } | Self::Asset { path, .. } => write!(out, "the content of {path}"),
+            Self::CdkAssets { template } => write!(out, "the assets of {template}"),
         }
     }
 }

@@ -94,7 +94,14 @@ impl InputFlags {
 
     pub fn request(&self, stack: &str, wish: Wish, shape: &ShapeFlags) -> Result<Request> {
         let (target, parameters) = (self.target.map(Target::from), self.parameters()?);
-        Ok(Request { stack: stack.to_owned(), target, wish, parameters, options: shape.options()? })
+        Ok(Request {
+            stack: stack.to_owned(),
+            target,
+            wish,
+            parameters,
+            options: shape.options()?,
+            takeover: None,
+        })
     }
 }
 

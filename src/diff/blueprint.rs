@@ -1,14 +1,18 @@
 //! A template bound to its parameters and schemas: the record that it wants for each resource.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use super::crossing::Crossing;
 use super::implied::{self, Implied};
-use super::{METADATA, secrecy};
-use crate::eval::{Arguments, Bound, Read, Scope, Source, bind};
+use super::nesting::{Nesting, property, resource_read};
+use super::retention::policy;
+use super::{Frame, Ground, METADATA, Wanted, assets, secrecy};
+use crate::eval::{Arguments, Bound, Read, Scope, Source};
+use crate::lookup::Lookup;
 use crate::schema::{Catalog, Schema, Surroundings, Violation, ViolationKind};
-use crate::state::{Argument, Inputs, Objects, Origin, Output, Policy, Record, StoredTemplate};
-use crate::template::{Diagnostic, Document, Expr, ExprKind, Report, Resource, Span};
+use crate::state::{Argument, Inputs, NESTED_STACK, Objects, Origin, Policy, Record, StoredTemplate};
+use crate::template::{Diagnostic, Document, Expr, ExprKind, Report, Resource, SourceFile, Span};
 use crate::value::{Map, Value};
 
 #[derive(Clone, Debug, Default)]
@@ -22,12 +26,18 @@ pub struct Settings {
     pub skip_signals: bool,
 }
 
+/// How the CDK ends the name of a template, beside which it puts a manifest of assets.
+const CDK_TEMPLATE: &str = ".template.json";
+
+#[derive(Default)]
 pub struct Blueprint {
-    pub document: Arc<Document>,
-    pub bound: Bound,
+    /// The root's first, and each before its children's.
+    pub frames: Vec<Frame>,
     pub settings: Settings,
-    /// Where the template's own text holds a secret.
-    hidden: Vec<Span>,
+    /// The frames, by address.
+    pub(super) positions: HashMap<String, usize>,
+    /// What nested stacks export, each with its frame and output. Their siblings may import it.
+    pub(super) exports: HashMap<String, (usize, String)>,
     implied: Implied,
 }
 
@@ -61,56 +71,95 @@ impl Resolved {
     }
 }
 
+/// A blueprint with what is wrong with it, and the templates that it still lacks.
+pub type Drawn = (Blueprint, Vec<Diagnostic>, Vec<Wanted>);
+
 impl Blueprint {
     pub fn new(
         document: Arc<Document>,
-        mut arguments: Arguments,
+        arguments: Arguments,
         settings: Settings,
         catalog: &Catalog,
-        scope: &dyn Scope,
-    ) -> (Self, Vec<Diagnostic>) {
-        let (mut bound, mut faults) = bind(&document, &arguments, scope);
-        let mut secrecy = secrecy::trace(&bound, catalog);
-        secrecy.parameters.extend(arguments.sensitive.iter().cloned());
-        secrecy
-            .parameters
-            .retain(|name| bound.template.parameters.get(name).is_some_and(|declared| !declared.no_echo));
-        let mut hidden = [document.no_echo_spans(), secrecy.literals].concat();
-        if !secrecy.parameters.is_empty() {
-            let declared = secrecy.parameters.iter().filter_map(|name| bound.template.parameters.get(name));
-            hidden.extend(declared.flat_map(|parameter| &parameter.default_spans));
-            arguments.sensitive = secrecy.parameters;
-            (bound, faults) = bind(&document, &arguments, scope);
+        ground: Ground<'_>,
+    ) -> Drawn {
+        let draw = |sensitive: &HashMap<String, BTreeSet<String>>| {
+            let blueprint = Self { settings: settings.clone(), ..Self::default() };
+            let mut nesting =
+                Nesting { blueprint, ground, sensitive, faults: Vec::new(), wanted: Vec::new() };
+            let (address, document, tags) = (String::new(), document.clone(), settings.tags.clone());
+            let root =
+                Frame { address, document, bound: Bound::default(), hidden: Vec::new(), tags, nest: None };
+            nesting.add(root, arguments.clone());
+            (nesting.blueprint, nesting.faults, nesting.wanted)
+        };
+        let (mut blueprint, mut faults, mut wanted) = draw(&HashMap::new());
+        let (sensitive, mut hidden) = secrecy::across(&blueprint, &arguments.sensitive, catalog);
+        if !sensitive.is_empty() {
+            (blueprint, faults, wanted) = draw(&sensitive);
         }
-        let blueprint = Self { document, bound, settings, hidden, implied: Implied::new() };
-        let (implied, clashes) = implied::find(&blueprint, catalog, scope);
-        (Self { implied, ..blueprint }, [faults, clashes].concat())
+        for frame in &mut blueprint.frames {
+            frame.hidden = hidden.remove(&frame.address).unwrap_or_else(|| frame.document.no_echo_spans());
+        }
+        if document.file.name.ends_with(CDK_TEMPLATE) {
+            let assets = ground
+                .world
+                .read(&Source::Lookup(Lookup::CdkAssets { template: document.file.name.clone() }));
+            faults.extend(assets.err().map(|stop| Diagnostic::general(stop.message)));
+        }
+        let (implied, clashes) = implied::find(&blueprint, catalog, ground.world);
+        (Self { implied, ..blueprint }, [faults, clashes].concat(), wanted)
+    }
+
+    pub fn root(&self) -> &Frame {
+        &self.frames[0]
     }
 
     pub fn report(&self, diagnostics: Vec<Diagnostic>) -> Report {
-        Report { file: self.document.file.clone(), diagnostics, hidden: self.hidden.clone() }
+        let mut files = self.frames.iter().map(|frame| {
+            let mut file = frame.document.file.clone();
+            if frame.document.original.is_some() && !diagnostics.is_empty() {
+                file = Arc::new(SourceFile {
+                    name: format!("{} (expanded)", file.name),
+                    text: file.text.clone(),
+                });
+            }
+            (file, frame.hidden.clone())
+        });
+        let (file, hidden) = files.next().unwrap_or_else(|| (self.root().document.file.clone(), Vec::new()));
+        let others = files.collect();
+        Report { file, diagnostics, hidden, others }
+    }
+
+    /// Marks a fault as lying in a frame's file. Frames of one file share their faults.
+    pub(super) fn in_file_of(&self, frame: usize, fault: Diagnostic) -> Diagnostic {
+        let text = &self.frames[frame].document.file;
+        let is_same =
+            |other: &Frame| other.document.file.name == text.name && other.document.file.text == text.text;
+        Diagnostic {
+            file: if frame == 0 { 0 } else { self.frames.iter().position(is_same).unwrap_or(frame) },
+            ..fault
+        }
+    }
+
+    /// The same for the file that declares a resource.
+    pub(super) fn at_resource(&self, address: &str, fault: Diagnostic) -> Diagnostic {
+        self.in_file_of(self.locate(address).map_or(0, |(frame, _)| frame), fault)
     }
 
     pub fn holds_secret(&self) -> bool {
-        !self.hidden.is_empty()
-    }
-
-    /// The template as anyone who can read the ledger may see it.
-    pub fn readable_text(&self) -> String {
-        if self.holds_secret() {
-            self.document.masked_copy(&self.hidden)
-        } else {
-            self.document.file.text.clone()
-        }
+        self.frames.iter().any(Frame::holds_secret)
     }
 
     /// The inputs, apart from the template's hashes and the values looked up.
     pub fn inputs(&self) -> Inputs {
-        let parameters = self.bound.parameters.iter();
-        let mappings = self.bound.template.mappings.iter();
-        let conditions = self.bound.conditions.iter();
+        let parameters = self.root().bound.parameters.iter();
+        let mappings = self.root().bound.template.mappings.iter();
+        let conditions = self.root().bound.conditions.iter();
         Inputs {
-            template: StoredTemplate { name: self.document.file.name.clone(), ..StoredTemplate::default() },
+            template: StoredTemplate {
+                name: self.root().document.file.name.clone(),
+                ..StoredTemplate::default()
+            },
             parameters: parameters
                 .map(|(name, bound)| {
                     (name.clone(), Argument { value: bound.argument.clone(), given: bound.given })
@@ -134,18 +183,35 @@ impl Blueprint {
             _ => {
                 let value = expr.literal().map_or(Value::Null, Value::text);
                 let covers = |hidden: &Span| hidden.start <= expr.span.start && expr.span.end <= hidden.end;
-                if self.hidden.iter().any(covers) { value.concealed() } else { value }
+                if self.root().hidden.iter().any(covers) { value.concealed() } else { value }
             }
         }
     }
 
-    /// The resource at an address, unless its condition is false.
+    /// An address as its frame and its logical id there.
+    fn locate<'n>(&self, address: &'n str) -> Option<(usize, &'n str)> {
+        match address.rsplit_once('/') {
+            Some((stack, id)) => Some((*self.positions.get(stack).filter(|_| !stack.is_empty())?, id)),
+            None => Some((0, address)),
+        }
+    }
+
+    /// The resource at an address, unless its condition is false, with the address as the blueprint holds it.
+    pub(super) fn entry(&self, address: &str) -> Option<(&str, &Resource)> {
+        let (frame, id) = self.locate(address)?;
+        let Frame { bound, nest, .. } = &self.frames[frame];
+        let (at, id, resource) = bound.template.resources.get_full(id)?;
+        let address = nest.as_ref().map_or(id, |nest| &nest.addresses[at]);
+        bound.is_active(resource.condition.as_deref()).then_some((address, resource))
+    }
+
     pub fn resource(&self, address: &str) -> Option<&Resource> {
-        self.bound
-            .template
-            .resources
-            .get(address)
-            .filter(|found| self.bound.is_active(found.condition.as_deref()))
+        self.entry(address).map(|(_, resource)| resource)
+    }
+
+    /// Every resource whose condition is not false, by address.
+    pub fn resources(&self) -> impl Iterator<Item = (&str, &Resource)> {
+        self.frames.iter().flat_map(Frame::resources)
     }
 
     /// `schema` is None for an unknown type, whose functions are still checked.
@@ -156,9 +222,11 @@ impl Blueprint {
         live: Option<&Record>,
         scope: &dyn Scope,
     ) -> Resolved {
+        let (at, id) = self.locate(address).unwrap_or((0, address));
+        let (frame, crossing) = (&self.frames[at], Crossing::new(self, scope));
         let (mut properties, mut reads, mut faults) = (Map::new(), BTreeMap::new(), Vec::new());
         for entry in &resource.properties {
-            let evaluated = self.bound.evaluate(&entry.value, scope);
+            let evaluated = crossing.evaluate(at, &entry.value);
             properties.extend(evaluated.value.map(|value| (entry.key.clone(), value)));
             reads.extend((!evaluated.reads.is_empty()).then(|| (entry.key.clone(), evaluated.reads)));
             faults.extend(evaluated.faults);
@@ -169,17 +237,25 @@ impl Blueprint {
             ..Record::default()
         };
         if let Some(metadata) = &resource.metadata {
-            let evaluated = self.bound.evaluate_metadata(address, metadata, scope);
+            let evaluated = crossing.within(at, |scope| frame.bound.evaluate_metadata(id, metadata, scope));
             record.metadata = evaluated.value.unwrap_or_default();
             reads.insert(METADATA.to_owned(), evaluated.reads);
             faults.extend(evaluated.faults);
         }
+        let child = self.positions.get(address).copied();
+        let inner = child.map(|child| &self.frames[child]);
+        inner.inspect(|inner| conceal_passed(inner, &mut properties));
         let mut default_policy = Policy::Delete;
         if let Some(schema) = schema {
             let look_up = |lookup| scope.read(&Source::Lookup(lookup)).map_err(|stop| stop.message);
-            let around = Surroundings { template: &self.document.file.name, look_up: &look_up };
+            let around = Surroundings { template: &frame.document.file.name, look_up: &look_up };
+            for (name, why) in assets::package(&resource.resource_type, &mut properties, &around) {
+                let span = property(resource, name.split('.').next().unwrap_or(name))
+                    .map_or(resource.span, |it| it.span);
+                faults.push(Diagnostic::error(span, format!("{address}: {why}")));
+            }
             let (conformed, violations) = schema.interpret(properties, &around);
-            properties = schema.with_stack_tags(conformed, &self.settings.tags);
+            properties = schema.with_stack_tags(conformed, &frame.tags);
             let held = violations.into_iter().filter(|violation| !self.is_made_up(violation, &reads));
             faults.extend(held.map(|violation| self.diagnose(address, resource, violation)));
             record.schema_digest = schema.digest().to_owned();
@@ -187,33 +263,78 @@ impl Blueprint {
                 default_policy = Policy::Snapshot;
             }
         }
+        if resource.resource_type == NESTED_STACK {
+            // Where the child's template was is no part of what it made.
+            properties.remove("TemplateURL");
+            let id = inner.and_then(|inner| inner.nest.as_ref()?.stack.0.clone());
+            properties.extend(id.map(|id| ("StackId".to_owned(), Value::Text(id))));
+        }
         record.properties = properties;
+        faults.extend(
+            [Some(at), child]
+                .into_iter()
+                .flatten()
+                .find_map(|at| self.surprise(&crossing, at, resource.span)),
+        );
 
-        let mut policy = |expr: &Option<Expr>, is_deletion: bool| {
-            let read = expr.as_ref().map(|expr| self.policy(expr, is_deletion, schema, scope));
+        let mut policy_in = |expr: &Option<Expr>, is_deletion: bool| {
+            let read =
+                expr.as_ref().map(|expr| policy(crossing.evaluate(at, expr), expr.span, is_deletion, schema));
             read.transpose()
                 .unwrap_or_else(|fault| drop_into(&mut faults, fault))
                 .flatten()
                 .unwrap_or(default_policy)
         };
-        record.deletion_policy = policy(&resource.deletion_policy, true);
-        record.replace_policy = policy(&resource.update_replace_policy, false);
+        record.deletion_policy =
+            policy_in(&resource.deletion_policy, true).max(self.policy_around(&crossing, at));
+        record.replace_policy = policy_in(&resource.update_replace_policy, false);
         if let Some(live) = live.filter(|_| self.settings.safer_policies) {
             record.deletion_policy = record.deletion_policy.max(live.deletion_policy);
             record.replace_policy = record.replace_policy.max(live.replace_policy);
         }
 
-        let named = reads.values().flatten().filter_map(|read| match &read.source {
-            Source::Resource(resource) | Source::Attribute { resource, .. } => Some((resource, read.span)),
-            _ => None,
-        });
-        let implied = self.implied.get(address).into_iter().flatten().map(|name| (name, resource.span));
-        let needs = implied.chain(named).chain(resource.depends_on.iter().map(|(name, span)| (name, *span)));
-        let needs = needs
-            .filter(|(name, _)| self.resource(name).is_some())
-            .map(|(name, span)| (name.clone(), span))
-            .collect();
+        let named =
+            reads.values().flatten().filter_map(|read| Some((resource_read(read)?.clone(), read.span)));
+        // A nested stack's resource stands for all that is in it.
+        let inside = inner.into_iter().flat_map(Frame::resources).map(|(address, _)| address);
+        let around = frame.nest.iter().flat_map(|nest| &nest.needs);
+        let implied =
+            self.implied.get(address).into_iter().flatten().chain(around).map(String::as_str).chain(inside);
+        let declared = resource.depends_on.iter().map(|(id, span)| (frame.address_of(id), *span));
+        let needs = implied.map(|name| (name.to_owned(), resource.span)).chain(named).chain(declared);
+        let needs = needs.filter(|(name, _)| self.resource(name).is_some()).collect();
+        let faults = faults.into_iter().map(|fault| self.in_file_of(at, fault)).collect();
         Resolved { record, reads, needs, faults }
+    }
+
+    /// The most careful DeletionPolicy of the nested stacks around a frame.
+    fn policy_around(&self, crossing: &Crossing<'_>, at: usize) -> Policy {
+        let frame = &self.frames[at];
+        let Some((nest, stack)) = frame.nest.as_ref().zip(self.resource(&frame.address)) else {
+            return Policy::Delete;
+        };
+        let own = stack.deletion_policy.as_ref().and_then(|expr| {
+            policy(crossing.evaluate(nest.parent, expr), expr.span, true, None)
+                .ok()?
+                .filter(|policy| policy.retains())
+        });
+        own.unwrap_or_default().max(self.policy_around(crossing, nest.parent))
+    }
+
+    /// A condition of a frame that has turned out otherwise than it was planned, now that the resources
+    /// behind its parameters are there.
+    fn surprise(&self, crossing: &Crossing<'_>, at: usize, span: Span) -> Option<Diagnostic> {
+        let Frame { bound, address, .. } = &self.frames[at];
+        let mut conditions = bound.template.conditions.iter().filter(|_| !bound.late.is_empty());
+        let (name, _) = conditions.find(|(name, condition)| {
+            let now = crossing.evaluate(at, &condition.test).value;
+            matches!((now, bound.conditions.get(*name)), (Some(Value::Bool(now)), Some(Some(planned))) if now != *planned)
+        })?;
+        let why = format!(
+            "the condition {name} of {address} depends on a resource, and turned out otherwise than planned; \
+             deploy with --exclude {address} first, and then without"
+        );
+        Some(Diagnostic::error(span, why))
     }
 
     fn is_made_up(&self, violation: &Violation, reads: &BTreeMap<String, Vec<Read>>) -> bool {
@@ -258,96 +379,14 @@ impl Blueprint {
             None => diagnostic,
         }
     }
+}
 
-    /// None for `AWS::NoValue`, or offline where a parameter with no value decides it.
-    fn policy(
-        &self,
-        expr: &Expr,
-        is_deletion: bool,
-        schema: Option<&Schema>,
-        scope: &dyn Scope,
-    ) -> Result<Option<Policy>, Diagnostic> {
-        let evaluated = self.bound.evaluate(expr, scope);
-        if let Some(fault) = evaluated.faults.into_iter().next() {
-            return Err(fault);
-        }
-        let fault = |message: &str| Diagnostic::error(expr.span, message);
-        if evaluated
-            .reads
-            .iter()
-            .any(|read| matches!(read.source, Source::Resource(_) | Source::Attribute { .. }))
-        {
-            return Err(fault("a retention policy cannot depend on a resource"));
-        }
-        let Some(value) = evaluated.value.filter(|value| !value.has_unknown()) else { return Ok(None) };
-        match value.scalar() {
-            Some("Delete") => Ok(Some(Policy::Delete)),
-            Some("Retain") => Ok(Some(Policy::Retain)),
-            Some("RetainExceptOnCreate") if is_deletion => Ok(Some(Policy::RetainExceptOnCreate)),
-            Some("Snapshot") => match schema.filter(|schema| !schema.supports_snapshot()) {
-                Some(schema) => Err(fault(&format!("{} cannot take a snapshot", schema.type_name()))
-                    .with_help("use Retain or Delete")),
-                None => Ok(Some(Policy::Snapshot)),
-            },
-            _ if is_deletion => Err(fault(&format!("`{value}` is not a DeletionPolicy"))
-                .with_help("use Delete, Retain, RetainExceptOnCreate or Snapshot")),
-            _ => Err(fault(&format!("`{value}` is not an UpdateReplacePolicy"))
-                .with_help("use Delete, Retain or Snapshot")),
-        }
-    }
-
-    /// Evaluates the outputs. One that reads a resource for which `absent` holds is left as it was in
-    /// `earlier`.
-    pub fn outputs(
-        &self,
-        scope: &dyn Scope,
-        absent: &dyn Fn(&str) -> bool,
-        earlier: &BTreeMap<String, Output>,
-    ) -> (BTreeMap<String, Output>, Vec<Diagnostic>) {
-        let (mut outputs, mut faults) = (BTreeMap::new(), Vec::new());
-        let active = self
-            .bound
-            .template
-            .outputs
-            .iter()
-            .filter(|(_, output)| self.bound.is_active(output.condition.as_deref()));
-        for (name, output) in active {
-            let evaluated = self.bound.evaluate(&output.value, scope);
-            let reads_absent = evaluated.reads.iter().any(|read| match &read.source {
-                Source::Resource(resource) | Source::Attribute { resource, .. } => absent(resource),
-                _ => false,
-            });
-            if reads_absent {
-                outputs.extend(earlier.get(name).map(|kept| (name.clone(), kept.clone())));
-                continue;
-            }
-            faults.extend(evaluated.faults);
-            let export = output.export_name.as_ref().map(|expr| self.export_name(expr, scope));
-            let export_name =
-                export.transpose().unwrap_or_else(|fault| drop_into(&mut faults, fault)).flatten();
-            outputs.extend(
-                evaluated.value.map(|value| (name.clone(), Output { value: as_text(value), export_name })),
-            );
-        }
-        (outputs, faults)
-    }
-
-    fn export_name(&self, expr: &Expr, scope: &dyn Scope) -> Result<Option<String>, Diagnostic> {
-        let evaluated = self.bound.evaluate(expr, scope);
-        if let Some(fault) = evaluated.faults.into_iter().next() {
-            return Err(fault);
-        }
-        match evaluated.value {
-            None => Ok(None),
-            Some(Value::Text(name) | Value::Number(name) | Value::Unknown(name)) if !name.is_empty() => {
-                Ok(Some(name))
-            }
-            Some(Value::Secret(_)) => {
-                Err(Diagnostic::error(expr.span, "an export's name cannot hold a secret"))
-            }
-            Some(_) => {
-                Err(Diagnostic::error(expr.span, "an export's name must be a string that is not empty"))
-            }
+/// What is secret inside a nested stack is so in its parent's record of it.
+fn conceal_passed(inner: &Frame, properties: &mut Map) {
+    let Some(Value::Map(passed)) = properties.get_mut("Parameters") else { return };
+    for (name, value) in passed {
+        if inner.bound.parameters.get(name).is_some_and(|bound| bound.argument.has_secret()) {
+            *value = std::mem::take(value).concealed();
         }
     }
 }
@@ -355,12 +394,4 @@ impl Blueprint {
 fn drop_into<T>(faults: &mut Vec<Diagnostic>, fault: Diagnostic) -> Option<T> {
     faults.push(fault);
     None
-}
-
-/// CloudFormation's outputs are strings.
-fn as_text(value: Value) -> Value {
-    match value {
-        Value::Bool(_) | Value::Number(_) => Value::Text(value.to_string()),
-        other => other,
-    }
 }

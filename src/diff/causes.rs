@@ -58,7 +58,7 @@ impl Comparison<'_> {
         let earlier = self.head.inputs.as_deref();
         match &read.source {
             Source::Parameter(name) => {
-                let bound = &self.blueprint.bound;
+                let bound = &self.blueprint.root().bound;
                 let was =
                     earlier.and_then(|inputs| inputs.parameters.get(name)).map(|argument| &argument.value);
                 let was_read = before

@@ -62,7 +62,7 @@ impl<'a> Comparison<'a> {
             let address = addresses.get(&tracked.record.lineage).copied().unwrap_or(&tracked.record.address);
             walk.deposed.entry(address.clone()).or_default().push(tracked);
         }
-        for address in self.blueprint.bound.template.resources.keys() {
+        for (address, _) in self.blueprint.resources() {
             self.visit(address, &mut walk);
         }
 
@@ -103,7 +103,6 @@ impl<'a> Comparison<'a> {
     /// Decides a resource and, first, all that it needs. Only evaluating it tells what that is, so one
     /// that needs something undecided is evaluated again afterwards. Iterative, for chains of any length.
     fn visit(&self, first: &'a str, walk: &mut Walk<'a>) {
-        let resources = &self.blueprint.bound.template.resources;
         let mut path: Vec<(&'a str, Vec<(&'a str, Span)>)> = Vec::new();
         let mut on_path: HashSet<&str> = HashSet::new();
         let mut next = Some(first);
@@ -115,7 +114,7 @@ impl<'a> Comparison<'a> {
                 if !waiting.is_empty() {
                     let named = waiting
                         .into_iter()
-                        .filter_map(|(name, span)| Some((resources.get_key_value(&name)?.0.as_str(), span)));
+                        .filter_map(|(name, span)| Some((self.blueprint.entry(&name)?.0, span)));
                     path.push((address, named.rev().collect()));
                     on_path.insert(address);
                 }
@@ -127,7 +126,9 @@ impl<'a> Comparison<'a> {
                 Some((need, span)) if on_path.contains(need) => {
                     walk.cycles += 1;
                     let cycle = path.iter().map(|(name, _)| *name).skip_while(|name| *name != need);
-                    walk.faults.push(cycle_fault(cycle.chain([need]).collect(), span));
+                    walk.faults.push(
+                        self.blueprint.at_resource(address, cycle_fault(cycle.chain([need]).collect(), span)),
+                    );
                 }
                 Some((need, _)) => next = Some(need),
                 None => {
@@ -180,9 +181,12 @@ impl<'a> Comparison<'a> {
         }
         let mut faults = std::mem::take(&mut resolved.faults);
         let inherited = change.needs.iter().find_map(|need| walk.decided[*need].hold);
-        change.hold = self.holds.get(address).copied().or(inherited);
+        let around = address
+            .match_indices('/')
+            .find_map(|(at, _)| self.holds.get(&address[..at]).filter(|hold| **hold == Hold::Excluded));
+        change.hold = self.holds.get(address).or(around).copied().or(inherited);
         match self.serve(resource, schema.as_deref(), &resolved.record) {
-            Err(fault) => faults.push(fault),
+            Err(fault) => faults.push(self.blueprint.at_resource(address, fault)),
             // With a question still open this pass is thrown away. Leaving the resource unchanged lets
             // those after it ask theirs in the same pass.
             Ok(_) if change.hold.is_some() || self.world.misses() != misses => {}

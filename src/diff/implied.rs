@@ -41,8 +41,7 @@ pub(super) fn find(
     catalog: &Catalog,
     scope: &dyn Scope,
 ) -> (Implied, Vec<Diagnostic>) {
-    let resources = &blueprint.bound.template.resources;
-    let active = || resources.iter().filter(|(address, _)| blueprint.resource(address).is_some());
+    let active = || blueprint.resources();
     let ruled = |kind: &str| catalog.registered(kind).filter(|schema| schema.rules().is_some());
     if !active().any(|(_, resource)| ruled(&resource.resource_type).is_some()) {
         return Default::default();
@@ -50,10 +49,10 @@ pub(super) fn find(
 
     let mut graph = DiGraph::<&str, ()>::new();
     let nodes: HashMap<&str, NodeIndex> =
-        active().map(|(address, _)| (address.as_str(), graph.add_node(address))).collect();
+        active().map(|(address, _)| (address, graph.add_node(address))).collect();
     for (address, resource) in active() {
         for need in blueprint.resolve((address, resource), None, None, scope).needs.keys() {
-            graph.add_edge(nodes[address.as_str()], nodes[need.as_str()], ());
+            graph.add_edge(nodes[address], nodes[need.as_str()], ());
         }
     }
 
@@ -70,7 +69,10 @@ pub(super) fn find(
         if let Some(other) = links.is.clone().and_then(|name| owners.insert(name, address)) {
             let [first, second] = if other < address { [other, address] } else { [address, other] };
             let message = format!("{first} and {second} describe the same object");
-            faults.push(Diagnostic::error(resource.span, message).with_help("keep one of them"));
+            faults.push(blueprint.at_resource(
+                address,
+                Diagnostic::error(resource.span, message).with_help("keep one of them"),
+            ));
         }
         links.is.into_iter().chain(links.offers).for_each(|name| offered.entry(name).or_default().push(node));
         wants.push((node, links.needs));

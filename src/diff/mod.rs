@@ -1,9 +1,11 @@
 //! Old against new: what a goal changes in a stack, and why.
 
+mod assets;
 mod blueprint;
 mod causes;
 mod change_set;
 mod compare;
+mod crossing;
 mod drift;
 mod foresight;
 mod history;
@@ -11,11 +13,14 @@ mod implied;
 mod merger;
 mod model;
 mod moves;
+mod nesting;
 mod offline;
+mod outputs;
 mod properties;
 mod reasons;
 mod removals;
 mod renames;
+mod retention;
 mod review;
 mod secrecy;
 mod sections;
@@ -32,6 +37,7 @@ pub use history::between_states;
 pub use merger::RealChangeSet;
 pub use model::*;
 pub use moves::apply_moves;
+pub use nesting::{Child, Children, Frame, Ground, Wanted};
 pub use offline::{as_if_deployed, review_open_conditions};
 pub use properties::{can_become, keep_unnamed, property_changes, record_changes};
 pub use reasons::{Chain, Reason};

@@ -40,7 +40,7 @@ pub fn as_if_deployed(changes: &Changes, blueprint: &Blueprint, schemas: &Schema
 /// Each condition's outcome or, where that is not known, its spelling.
 fn conditions(blueprint: &Blueprint) -> Map {
     let answers = Answers::new();
-    let (bound, world) = (&blueprint.bound, World::new(None, &answers));
+    let (bound, world) = (&blueprint.root().bound, World::new(None, &answers));
     let spelt = |test| bound.evaluate(test, &world).value.unwrap_or_default();
     bound.template.conditions.iter().map(|(name, condition)| (name.clone(), spelt(&condition.test))).collect()
 }
@@ -55,7 +55,7 @@ pub fn review_open_conditions(review: &mut Review, old: &Blueprint, new: &Bluepr
     let always = Value::Bool(true);
     let listed: BTreeMap<String, usize> =
         review.entries.iter().enumerate().map(|(at, entry)| (entry.address.clone(), at)).collect();
-    for address in new.bound.template.resources.keys() {
+    for address in new.root().bound.template.resources.keys() {
         let (Some(was), Some(now)) = (old.resource(address), new.resource(address)) else { continue };
         let [was_gated, now_gated] = [(&before, was), (&after, now)].map(|(conditions, resource)| {
             resource.condition.as_ref().and_then(|name| conditions.get(name)).unwrap_or(&always)

@@ -124,7 +124,7 @@ impl<'a> Reasons<'a> {
     }
 
     fn expression(&self, address: &str, property: &str) -> Option<&'a Expr> {
-        let resource = self.blueprint?.resource(address)?;
+        let resource = self.blueprint?.resource(address).filter(|_| !address.contains('/'))?;
         match property {
             METADATA => resource.metadata.as_ref(),
             _ => resource.properties.iter().find(|entry| entry.key == property).map(|entry| &entry.value),
@@ -141,7 +141,7 @@ impl<'a> Reasons<'a> {
             ExprKind::If(branches) => {
                 found.extend(self.flipped(&branches.condition));
                 if let Some(holds) =
-                    self.blueprint.and_then(|it| *it.bound.conditions.get(&*branches.condition)?)
+                    self.blueprint.and_then(|it| *it.root().bound.conditions.get(&*branches.condition)?)
                 {
                     return self
                         .changed_inputs(if holds { &branches.then } else { &branches.otherwise }, found);
@@ -165,7 +165,7 @@ impl<'a> Reasons<'a> {
 
     /// Follows flipped conditions down to a parameter or a mapping. Each is followed once.
     fn behind_condition(&mut self, name: &str) -> Option<Reason> {
-        let conditions = &self.blueprint?.bound.template.conditions;
+        let conditions = &self.blueprint?.root().bound.template.conditions;
         let (mut path, mut current) = (Vec::new(), name.to_owned());
         let input = loop {
             if let Some(known) = self.behind_conditions.get(&current) {
@@ -186,7 +186,7 @@ impl<'a> Reasons<'a> {
 
     fn nearest(&self, entry: &Entry) -> Option<Reason> {
         if matches!(entry.effect, Effect::Create | Effect::Delete | Effect::Retain) {
-            let resource = self.blueprint?.bound.template.resources.get(&entry.address)?;
+            let resource = self.blueprint?.root().bound.template.resources.get(&entry.address)?;
             return self.flipped(resource.condition.as_deref()?);
         }
         if entry.old_type.is_some() {

@@ -7,7 +7,8 @@ use crate::schema::Catalog;
 use crate::state::{ObjectId, Objects, Policy, Record, Standing, Tracked};
 
 pub(super) fn is_stateful(catalog: &Catalog, record: &Record) -> bool {
-    catalog.get(&record.resource_type).is_some_and(|schema| schema.is_stateful())
+    record.resource_type != crate::state::NESTED_STACK
+        && catalog.get(&record.resource_type).is_some_and(|schema| schema.is_stateful())
 }
 
 /// Why objects are being let go of.

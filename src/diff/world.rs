@@ -49,6 +49,10 @@ impl<'a> World<'a> {
         self.site.is_none()
     }
 
+    pub fn site(&self) -> Option<&Site> {
+        self.site
+    }
+
     /// Goes up with each read of an open question.
     pub fn misses(&self) -> usize {
         self.misses.get()

@@ -14,19 +14,39 @@ use super::calls::read_retrying;
 use super::drift::found_record;
 use super::planning::READS_AT_ONCE;
 use super::{Context, Engine, Error, Result};
-use crate::diff::{Action, Adoption, ResourceChange, as_found};
+use crate::diff::{Action, Adoption, Blueprint, ResourceChange, as_found};
 use crate::plan::Plan;
 use crate::provider::{ProviderError, Served, Subject};
 use crate::schema::{Schema, insert_dotted};
 use crate::seal::sha256;
 use crate::state::{Displaced, Intent, ObjectId, PlanOptions, Record, State, Verb, identity_key};
-use crate::value::{Map, Scrubber, Value};
+use crate::value::{Map, Scrubber, Value, at_dotted};
 
 /// The same for the same state, so that a saved plan is the same plan when it is made again.
 fn object_id(state: &State, address: &str) -> ObjectId {
     let digest = sha256(format!("{}/{}/{address}", state.head.site.stack_id, state.seq));
     let bytes = Uuid::parse_str(&digest[..32]).unwrap_or_default().into_bytes();
     ObjectId(uuid::Builder::from_random_bytes(bytes).into_uuid())
+}
+
+/// A physical id to import.
+#[derive(Clone, Copy)]
+struct Named<'a> {
+    id: &'a String,
+    by_cloudformation: bool,
+    /// The template reads one of its attributes.
+    is_read: bool,
+}
+
+/// CloudFormation reports only a part of some identifiers, such as a stage's name without its API. The
+/// properties give the rest.
+fn whole_id(schema: &Schema, properties: &Map, reported: &str) -> Option<String> {
+    let names = schema.identifier_names();
+    let given: Vec<Option<&str>> = names.iter().map(|name| at_dotted(properties, name)?.scalar()).collect();
+    let is_part = names.len() > 1 && reported.split('|').count() != names.len();
+    let is_enough = given.iter().filter(|part| part.is_none()).count() <= 1;
+    (is_part && is_enough)
+        .then(|| given.iter().map(|part| part.unwrap_or(reported)).collect::<Vec<_>>().join("|"))
 }
 
 fn identified(schema: &Schema, record: Record, physical_id: &str) -> Result<Record, String> {
@@ -71,6 +91,7 @@ impl Engine {
         loop {
             let plan = self.plan_brief(probe.clone(), state, context).await?;
             probe.answers.clone_from(&plan.answers);
+            probe.goal = plan.supplied(probe.goal);
             let resources = &plan.changes.resources;
             let is_open = |change: &ResourceChange| {
                 let is_meant =
@@ -80,10 +101,19 @@ impl Engine {
             let ready = resources.iter().filter(|change| {
                 is_open(change) && !change.needs.iter().any(|need| is_open(&resources[*need]))
             });
+            let read = plan
+                .blueprint()
+                .filter(|_| brief.options.from_cloudformation)
+                .map(Blueprint::read_by_attribute)
+                .unwrap_or_default();
             let looks = ready.map(|change| async {
-                let found = self
-                    .find(change, named.get(&change.address), in_doubt.get(&change.address), state, context)
-                    .await;
+                let address = &change.address;
+                let id = named.get(address).map(|id| Named {
+                    id,
+                    by_cloudformation: brief.options.from_cloudformation,
+                    is_read: read.contains(address),
+                });
+                let found = self.find(change, id, in_doubt.get(address), state, context).await;
                 (change.address.clone(), found)
             });
             let found: BTreeMap<_, _> =
@@ -105,18 +135,23 @@ impl Engine {
             )));
         }
         self.refuse_second_owners(&adoptions, state).await?;
-        Ok((adoptions, self.plan_brief(Brief { answers: probe.answers, ..brief }, state, context).await?))
+        Ok((
+            adoptions,
+            self.plan_brief(Brief { answers: probe.answers, goal: probe.goal, ..brief }, state, context)
+                .await?,
+        ))
     }
 
     async fn find(
         &self,
         change: &ResourceChange,
-        physical_id: Option<&String>,
+        named: Option<Named<'_>>,
         in_doubt: Option<&Intent>,
         state: &State,
         context: &Context,
     ) -> Result<Option<Adoption>, String> {
         let site = &state.head.site;
+        let physical_id = named.map(|named| named.id);
         let served =
             context.registry.served(site.target, &change.resource_type).map_err(|error| error.message)?;
         let (Served { schema, provider, .. }, object) = (&served, object_id(state, &change.address));
@@ -136,14 +171,18 @@ impl Engine {
         if record.metadata.has_unknown() {
             record.metadata = Value::Null;
         }
+        let is_vouched_for = named.is_some_and(|named| named.by_cloudformation);
         if let Some(physical_id) = physical_id {
-            record = identified(schema, record, physical_id)?;
+            let whole = is_vouched_for.then(|| whole_id(schema, &record.properties, physical_id)).flatten();
+            record = identified(schema, record, whole.as_ref().unwrap_or(physical_id))?;
         }
+        // Only an update makes a custom resource tell its attributes again.
+        record.unsure = schema.is_custom_resource() && named.is_some_and(|named| named.is_read);
 
         let masked = |error: ProviderError| Scrubber::of(record.values()).text(&error.to_string());
         let subject = Subject { site, schema, record: &record };
         let model = match physical_id {
-            _ if !served.readable && in_doubt.is_some() => Some(Map::new()),
+            _ if !served.readable && (in_doubt.is_some() || is_vouched_for) => Some(Map::new()),
             Some(_) if !served.readable => {
                 return Err(format!("{} cannot be read", change.resource_type));
             }

@@ -59,7 +59,12 @@ impl Engine {
     }
 
     /// Returns the caller's ARN. A plan for a stack that is bound already can be shown without one.
-    async fn bind(&self, purpose: Purpose, site: &mut Site, context: &Context) -> Result<Option<String>> {
+    pub(super) async fn bind(
+        &self,
+        purpose: Purpose,
+        site: &mut Site,
+        context: &Context,
+    ) -> Result<Option<String>> {
         if purpose == Purpose::Apply && self.ledger().await?.is_none() {
             return Err(Error::refused(format!(
                 "there is no ledger at {}, and a deployment to AWS does not make one: a runner that had lost \

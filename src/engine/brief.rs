@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::takeover::Takeover;
 use super::{Context, Engine, Error, Result, SavedPlan, templates};
 use crate::diff::{Answers, Question};
 use crate::ledger::Ledger;
@@ -10,7 +11,7 @@ use crate::plan::{Goal, TemplateGoal};
 use crate::provider::SANDBOX_ACCOUNT;
 use crate::state::{Inputs, Operation, PlanOptions, Site, State, Target};
 use crate::template::Document;
-use crate::value::{Map, Value};
+use crate::value::Value;
 
 #[derive(Clone)]
 pub struct Request {
@@ -21,6 +22,7 @@ pub struct Request {
     /// A value of None keeps the one given before.
     pub parameters: BTreeMap<String, Option<String>>,
     pub options: PlanOptions,
+    pub takeover: Option<Arc<Takeover>>,
 }
 
 #[derive(Clone)]
@@ -74,13 +76,7 @@ impl Brief {
         };
         if let Some(inputs) = inputs {
             inputs.values().for_each(|value| context.keys.open(value));
-            let document = templates::load(&inputs.template, ledger, &context.keys).await?;
-            brief.goal = Goal::Template(TemplateGoal {
-                document,
-                given: Map::new(),
-                remembered: inputs.given(),
-                tags: inputs.tags.clone(),
-            });
+            brief.goal = Goal::Template(templates::load(inputs, ledger, &context.keys).await?);
             brief.answers = inputs
                 .lookups
                 .iter()
@@ -122,7 +118,11 @@ impl Engine {
             check_name(stack)?;
             let target = request.target.unwrap_or_default();
             return Ok(State::unborn(Site {
-                stack_id: self.ambient.uuid(),
+                stack_id: request
+                    .takeover
+                    .as_ref()
+                    .and_then(|it| it.stack_id)
+                    .unwrap_or_else(|| self.ambient.uuid()),
                 stack: stack.clone(),
                 target,
                 account: (target == Target::Sandbox).then(|| SANDBOX_ACCOUNT.to_owned()),
@@ -167,10 +167,12 @@ impl Engine {
                 plain(
                     if request.options.imports.is_empty() { Operation::Deploy } else { Operation::Import },
                     Goal::Template(TemplateGoal {
-                        document: document.clone(),
-                        given: Map::new(),
-                        remembered,
-                        tags,
+                        children: request
+                            .takeover
+                            .as_ref()
+                            .map(|takeover| takeover.children.clone())
+                            .unwrap_or_default(),
+                        ..TemplateGoal::new(document.clone(), remembered, tags)
                     }),
                 )
             }

@@ -110,6 +110,7 @@ impl Session<'_> {
     async fn apply(&self, proposal: Proposal, conduct: &Conduct) -> Result<Conclusion> {
         let Proposal { operation, restores, mut plan, state, caller } = proposal;
         self.prepare_target()?;
+        self.upload_assets(&plan).await?;
         let files = self.store_contents(&plan, operation).await?;
         if let (Aim::Template(blueprint), Some(inputs)) = (&plan.aim, &mut plan.inputs) {
             let (stored, blobs) = templates::store(blueprint, &self.context.keys)?;

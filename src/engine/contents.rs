@@ -23,7 +23,9 @@ use crate::value::Value;
 /// Small files share a commit until their sealed bodies reach this size.
 const BATCH_BYTES: usize = 2 << 20;
 
-async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+pub(super) async fn off_thread<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
     spawn_blocking(work).await.map_err(|error| Error::Failed(error.to_string()))?
 }
 

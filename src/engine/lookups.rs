@@ -71,6 +71,8 @@ impl Engine {
                 }
             }
             Lookup::Machine { template } => crate::provider::describe_machine(template).map(Some),
+            Lookup::Asset { path, zip } => super::assets::place(path, *zip, site).await.map(Some),
+            Lookup::CdkAssets { template } => super::assets::of_cdk_template(template, site).map(Some),
             Lookup::FileHash { path } => super::contents::hash(path).await.map(Some),
             _ => ask_provider().await,
         };
@@ -79,6 +81,7 @@ impl Engine {
             Lookup::Concealed(_) => {
                 format!("cannot look up {lookup}; the reason is withheld, as its name is sensitive")
             }
+            Lookup::Asset { path, .. } => format!("cannot package {path}: {why}"),
             _ => format!("cannot look up {lookup}: {why}"),
         })?;
         let found =

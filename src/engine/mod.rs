@@ -2,6 +2,7 @@
 
 mod adopt;
 mod alarms;
+mod assets;
 mod binding;
 mod brief;
 mod calls;
@@ -27,6 +28,8 @@ mod session;
 mod settle;
 #[cfg(test)]
 mod simulation;
+mod supply;
+mod takeover;
 mod templates;
 
 use std::fs;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::supply::Supplier;
 use super::{Engine, Error, Result};
 use crate::diff::Answers;
 use crate::plan::{Goal, Plan, Planner, TemplateGoal, Unplanned};
@@ -22,7 +23,7 @@ impl Engine {
 }
 
 /// Parameters with no value, the account, the region and every lookup are unknown.
-pub fn plan_offline(
+pub async fn plan_offline(
     document: Arc<Document>,
     parameters: &BTreeMap<String, Option<String>>,
     options: &PlanOptions,
@@ -33,19 +34,27 @@ pub fn plan_offline(
         .iter()
         .filter_map(|(name, value)| Some((name.clone(), Value::text(value.as_ref()?))))
         .collect();
-    let goal =
-        Goal::Template(TemplateGoal { document, given, remembered: Map::new(), tags: BTreeMap::new() });
-    let planner = Planner {
-        state,
-        catalog,
-        providers: &|_| Ok(String::new()),
-        options,
-        answers: &Answers::new(),
-        offline: true,
-    };
-    planner.plan(&goal).map_err(|unplanned| match unplanned {
-        Unplanned::Faults(report) => Error::Faults(report),
-        Unplanned::Refused(reasons) => Error::Refused(reasons),
-        Unplanned::Questions(_) => Error::Failed("an offline plan asked for a lookup".into()),
-    })
+    let mut goal =
+        Goal::Template(TemplateGoal { given, ..TemplateGoal::new(document, Map::new(), BTreeMap::new()) });
+    loop {
+        let answers = Answers::new();
+        let planned = Planner {
+            state,
+            catalog,
+            providers: &|_| Ok(String::new()),
+            options,
+            answers: &answers,
+            offline: true,
+        }
+        .plan(&goal);
+        match planned {
+            Ok(plan) => return Ok(plan),
+            Err(Unplanned::Templates(wanted)) => Supplier(None).supply(wanted, &mut goal).await?,
+            Err(Unplanned::Faults(report)) => return Err(Error::Faults(report)),
+            Err(Unplanned::Refused(reasons)) => return Err(Error::Refused(reasons)),
+            Err(Unplanned::Questions(_)) => {
+                return Err(Error::Failed("an offline plan asked for a lookup".into()));
+            }
+        }
+    }
 }

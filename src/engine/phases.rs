@@ -138,7 +138,11 @@ impl Run<'_> {
         let Aim::Template(blueprint) = &plan.aim else { return Ok(None) };
         let earlier = self.session.journal.with_state(|state| state.head.outputs.clone());
         let outputs = self.evaluate(false, |scope| {
-            blueprint.outputs(scope, &|address| scope.objects.at(address).is_none(), &earlier)
+            blueprint.outputs(
+                scope,
+                &|address| scope.objects.at(address).is_none_or(|record| record.is_mute()),
+                &earlier,
+            )
         });
         match outputs.await {
             Ok(outputs) => Ok(Some(outputs)),

@@ -2,13 +2,15 @@
 
 use super::binding::Purpose;
 use super::brief::Brief;
+use super::supply::Supplier;
 use super::{Context, Engine, Error, Request, Result, Wish};
 use crate::diff::Observed;
 use crate::plan::{Plan, Planner, Unplanned};
 use crate::state::{Operation, State};
 
 /// Each round answers all that is open, so only a lookup built from another's answer needs a further one.
-pub(super) const LOOKUP_ROUNDS: usize = 50;
+/// Each level of nested stacks takes one too.
+pub(super) const LOOKUP_ROUNDS: usize = 400;
 pub(super) const READS_AT_ONCE: usize = 32;
 
 /// A plan with the state that it was made from, which already holds what was observed of the world.
@@ -97,6 +99,9 @@ impl Engine {
                 Ok(plan) => return refuse_if_objected(&plan, context).map(|()| plan),
                 Err(Unplanned::Faults(report)) => return Err(Error::Faults(report)),
                 Err(Unplanned::Refused(reasons)) => return Err(Error::Refused(reasons)),
+                Err(Unplanned::Templates(wanted)) => {
+                    Supplier(Some((site, registry, &self.ambient))).supply(wanted, &mut brief.goal).await?;
+                }
                 Err(Unplanned::Questions(questions)) => {
                     let record = |object| state.objects.get(object).map(|tracked| tracked.record.clone());
                     brief.answers.extend(self.answer_all(questions, site, &record, context).await);

@@ -10,11 +10,11 @@ use super::brief::Brief;
 use super::{Context, Engine, Error, Proposal, Request, Result, Wish, templates};
 use crate::diff::Question;
 use crate::lookup::Lookup;
-use crate::plan::{Goal, Plan, TemplateGoal};
+use crate::plan::{Goal, Plan};
 use crate::seal::{SealError, sha256};
 use crate::state::{Inputs, Operation, PlanOptions, Provenance, Site, State};
-use crate::template::{Document, SourceFile};
-use crate::value::{Map, from_stored};
+use crate::template::SourceFile;
+use crate::value::from_stored;
 
 const FORMAT: &str = "stackledger-plan";
 const VERSION: u64 = 1;
@@ -110,20 +110,7 @@ impl SavedPlan {
             context.keys.open(value);
             value.missing_key().map_or(Ok(()), |key| Err(SealError::MissingKey(key)))?;
         }
-        let lost = || Error::refused("the plan file is damaged: it lacks its template; plan again");
-        let stored = &inputs.template;
-        let body = self.blobs.get(stored.sealed.as_ref().unwrap_or(&stored.readable)).ok_or_else(lost)?;
-        let bytes = match stored.sealed {
-            Some(_) => context.keys.open_bytes(&from_stored(body).map_err(|_| lost())?)?,
-            None => body.clone().into_bytes(),
-        };
-        let document = Arc::new(Document::parse(SourceFile::decode(&stored.name, &bytes)?)?);
-        let goal = TemplateGoal {
-            document,
-            given: Map::new(),
-            remembered: inputs.given(),
-            tags: inputs.tags.clone(),
-        };
+        let goal = templates::open(inputs, &self.blobs, &context.keys)?;
         // Another stack's output is read again: an old one may name an object that has been deleted since.
         // So is a Source's hash, since the plan does not hold the file.
         let kept = (inputs.lookups.iter()).filter(|(lookup, _)| {
@@ -173,7 +160,7 @@ impl Engine {
             git: (from.git_commit, from.git_dirty),
             options: plan.options.clone(),
             inputs: Inputs { template, ..inputs.clone() },
-            blobs: blobs.into_iter().collect(),
+            blobs,
         };
         let failed = |error: serde_json::Error| Error::Failed(format!("cannot save the plan: {error}"));
         let plan: Json = serde_json::to_string(&saved).and_then(|text| from_stored(&text)).map_err(failed)?;
@@ -195,6 +182,7 @@ impl Engine {
             stack: saved.site.stack.clone(),
             target: Some(saved.site.target),
             parameters: BTreeMap::new(),
+            takeover: None,
             options: saved.options.clone(),
             wish: Wish::Saved(Arc::new(saved)),
         })

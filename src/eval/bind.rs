@@ -1,10 +1,10 @@
 //! Binds a template to its arguments: reads each section in turn and settles the conditions.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use indexmap::IndexMap;
 
-use super::evaluator::{Evaluated, Evaluator};
+use super::evaluator::{Evaluated, Evaluator, Late};
 use super::{Arguments, BoundParameter, Scope, conditions, names, parameters};
 use crate::template::{Diagnostic, Document, Expr, Reader, Template};
 use crate::value::{Map, Value};
@@ -15,6 +15,8 @@ pub struct Bound {
     pub parameters: IndexMap<String, BoundParameter>,
     /// `None` where a condition is not known.
     pub conditions: BTreeMap<String, Option<bool>>,
+    /// The parameters that depend on a resource.
+    pub late: BTreeSet<String>,
     /// How each unknown condition is spelt.
     pub(super) open_conditions: HashMap<String, String>,
     /// The mappings as values, for lookups by key.
@@ -25,7 +27,7 @@ pub struct Bound {
 pub fn bind(document: &Document, arguments: &Arguments, scope: &dyn Scope) -> (Bound, Vec<Diagnostic>) {
     let mut reader = Reader::new(document, arguments.lenient);
     let sections = reader.sections(&document.root);
-    let mut bound = Bound::default();
+    let mut bound = Bound { late: arguments.late.clone(), ..Bound::default() };
     bound.template.description = sections.description;
 
     bound.template.parameters = reader.parameters(sections.parameters);
@@ -37,7 +39,8 @@ pub fn bind(document: &Document, arguments: &Arguments, scope: &dyn Scope) -> (B
     let read = reader.conditions(sections.conditions, &bound.constants(scope));
     bound.template.conditions = read;
     bound.template.incomplete = reader.incomplete;
-    conditions::settle(&mut bound, scope, &mut reader.faults);
+    let late = if arguments.lenient || bound.late.is_empty() { Late::Unknown } else { Late::Expected };
+    conditions::settle(&mut bound, late, scope, &mut reader.faults);
 
     let rules = reader.rules(sections.rules, &bound.constants(scope));
     let (resources, unreadable) = reader.resources(sections.resources, &bound.constants(scope));
@@ -54,6 +57,7 @@ pub fn bind(document: &Document, arguments: &Arguments, scope: &dyn Scope) -> (B
 impl Bound {
     pub fn evaluate(&self, expr: &Expr, scope: &dyn Scope) -> Evaluated {
         let mut evaluator = Evaluator::new(self, scope);
+        evaluator.late = Late::Asked;
         let value = evaluator.resolved(expr);
         evaluator.finish(value)
     }
@@ -62,7 +66,7 @@ impl Bound {
     /// Dynamic references stay as they are written.
     pub fn evaluate_metadata(&self, owner: &str, expr: &Expr, scope: &dyn Scope) -> Evaluated {
         let mut evaluator = Evaluator::new(self, scope);
-        evaluator.metadata_owner = Some(owner);
+        (evaluator.metadata_owner, evaluator.late) = (Some(owner), Late::Asked);
         let value = evaluator.optional(expr);
         evaluator.finish(value)
     }

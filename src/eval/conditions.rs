@@ -2,7 +2,7 @@
 
 use sha2::{Digest, Sha256};
 
-use super::evaluator::Evaluator;
+use super::evaluator::{Evaluator, Late};
 use super::{Bound, Scope};
 use crate::template::{Diagnostic, Expr, ExprKind, Template};
 use crate::value::Value;
@@ -11,10 +11,11 @@ use crate::value::Value;
 const LONGEST_SPELLING: usize = 400;
 const MOST_NAMED_IN_CYCLE: usize = 20;
 
-pub(super) fn settle(bound: &mut Bound, scope: &dyn Scope, faults: &mut Vec<Diagnostic>) {
+pub(super) fn settle(bound: &mut Bound, late: Late, scope: &dyn Scope, faults: &mut Vec<Diagnostic>) {
     for at in dependency_order(&bound.template, faults) {
         let Some((name, condition)) = bound.template.conditions.get_index(at) else { continue };
         let mut evaluator = Evaluator::new(bound, scope);
+        evaluator.late = late;
         let outcome = evaluator.value(&condition.test);
         faults.append(&mut evaluator.faults);
         let known = match outcome {

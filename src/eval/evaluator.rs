@@ -15,7 +15,18 @@ pub struct Evaluated {
     pub faults: Vec<Diagnostic>,
 }
 
+/// What a parameter that depends on a resource reads as.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Late {
+    Unknown,
+    /// What it is expected to be. An id that is yet to be made equals no other text.
+    Expected,
+    /// What the scope says.
+    Asked,
+}
+
 pub(super) struct Evaluator<'a> {
+    pub late: Late,
     pub bound: &'a Bound,
     scope: &'a dyn Scope,
     pub metadata_owner: Option<&'a str>,
@@ -63,7 +74,15 @@ fn size_in_memory(value: &Value) -> usize {
 
 impl<'a> Evaluator<'a> {
     pub fn new(bound: &'a Bound, scope: &'a dyn Scope) -> Self {
-        Self { bound, scope, metadata_owner: None, reads: Vec::new(), faults: Vec::new(), built_bytes: 0 }
+        Self {
+            late: Late::Unknown,
+            bound,
+            scope,
+            metadata_owner: None,
+            reads: Vec::new(),
+            faults: Vec::new(),
+            built_bytes: 0,
+        }
     }
 
     pub fn finish(self, value: Option<Value>) -> Evaluated {
@@ -241,6 +260,12 @@ impl<'a> Evaluator<'a> {
     }
 
     pub fn reference(&mut self, name: &str, span: Span) -> Value {
+        match self.late {
+            _ if !self.bound.late.contains(name) => {}
+            Late::Unknown => return Value::Unknown(format!("${{{name}}}")),
+            Late::Asked => return self.read(Source::Parameter(name.to_owned()), span),
+            Late::Expected => {}
+        }
         if let Some(parameter) = self.bound.parameters.get(name) {
             self.reads.push(Read { source: Source::Parameter(name.to_owned()), span });
             return self.copy(&parameter.value, span);

@@ -65,11 +65,12 @@ impl Evaluator<'_> {
             let value = self.optional(side).unwrap_or_else(|| Value::text(""));
             self.opened(value, side.span)
         });
-        if left.has_unknown() || right.has_unknown() {
+        if (left.has_unknown() || right.has_unknown()) && self.late != super::evaluator::Late::Expected {
             return pending("Equals", &[&left, &right]);
         }
-        let as_strings =
-            |value: Value| value.map_leaves(&mut |leaf| leaf.scalar().map_or(Value::Null, Value::text));
+        let as_strings = |value: Value| {
+            value.map_leaves(&mut |leaf| super::evaluator::spelling(&leaf).map_or(Value::Null, Value::text))
+        };
         Value::Bool(as_strings(left) == as_strings(right))
     }
 

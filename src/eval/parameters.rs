@@ -21,6 +21,9 @@ pub struct Arguments {
     pub sensitive: BTreeSet<String>,
     /// Whether a parameter with no value is unknown, and not an error.
     pub lenient: bool,
+    /// A nested stack's parameters that depend on a resource. What is given is only what they are expected
+    /// to be, for the conditions; a resource asks its scope for them.
+    pub late: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -43,20 +46,28 @@ pub(super) fn bind_all(
         faults.push(fault.with_optional_help(did_you_mean(name, declared.keys().take(1000))));
     }
     let bind = |(name, parameter): (&String, &Parameter)| {
-        let given = arguments.given.get(name);
-        let sensitive =
-            parameter.no_echo || arguments.sensitive.contains(name) || given.is_some_and(Value::has_secret);
-        let mut binder = Binder { name, parameter, sensitive, pattern: None, faults };
-        binder.compile_pattern();
-        let argument = binder.argument(given, arguments.lenient);
-        let value = binder.value(&argument, scope);
-        let marked = |value: Value| if sensitive { value.concealed() } else { value };
-        (
-            name.clone(),
-            BoundParameter { argument: marked(argument), value: marked(value), given: given.is_some() },
-        )
+        let (given, mut found) = (arguments.given.get(name), Vec::new());
+        let sensitive = parameter.no_echo || arguments.sensitive.contains(name);
+        let binder = Binder { name, parameter, sensitive, pattern: None, faults: &mut found };
+        let bound = binder.bind(given, arguments.lenient, scope);
+        faults.extend(found.into_iter().filter(|_| !arguments.late.contains(name)));
+        (name.clone(), bound)
     };
     declared.iter().map(bind).collect()
+}
+
+impl super::Bound {
+    /// What Ref gives for a late parameter, now that its argument is at hand.
+    pub fn late_value(&self, name: &str, given: &Value, scope: &dyn Scope) -> Result<Value, Diagnostic> {
+        let Some((parameter, expected)) = self.template.parameters.get(name).zip(self.parameters.get(name))
+        else {
+            return Ok(given.clone());
+        };
+        let (sensitive, mut faults) = (expected.argument.has_secret(), Vec::new());
+        let binder = Binder { name, parameter, sensitive, pattern: None, faults: &mut faults };
+        let value = binder.bind(Some(given), false, scope).value;
+        faults.into_iter().find(Diagnostic::is_error).map_or(Ok(value), Err)
+    }
 }
 
 struct Binder<'a> {
@@ -68,6 +79,15 @@ struct Binder<'a> {
 }
 
 impl Binder<'_> {
+    fn bind(mut self, given: Option<&Value>, lenient: bool, scope: &dyn Scope) -> BoundParameter {
+        self.sensitive |= given.is_some_and(Value::has_secret);
+        self.compile_pattern();
+        let argument = self.argument(given, lenient);
+        let value = self.value(&argument, scope);
+        let marked = |value: Value| if self.sensitive { value.concealed() } else { value };
+        BoundParameter { argument: marked(argument), value: marked(value), given: given.is_some() }
+    }
+
     fn compile_pattern(&mut self) {
         let Some((pattern, span)) = &self.parameter.constraints.allowed_pattern else { return };
         self.pattern = RegexBuilder::new(&from_java(pattern)).backtrack_limit(BACKTRACK_LIMIT).build().ok();

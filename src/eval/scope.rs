@@ -73,7 +73,7 @@ pub struct Stop {
 }
 
 pub trait Scope {
-    /// Never asked for a parameter. May answer anything with an unknown value.
+    /// Asked for a parameter only if it is late. May answer anything with an unknown value.
     fn read(&self, source: &Source) -> Result<Value, Stop>;
 }
 

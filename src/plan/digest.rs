@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{Aim, Plan};
-use crate::diff::Action;
+use crate::diff::{Action, Frame};
 use crate::seal::sha256;
 use crate::value::masked_map;
 
@@ -12,7 +12,9 @@ impl Plan {
     /// so it needs no key and gives none away.
     pub fn digest(&self) -> String {
         let template = match &self.aim {
-            Aim::Template(blueprint) => Some(sha256(blueprint.readable_text())),
+            Aim::Template(blueprint) => {
+                Some(sha256(blueprint.frames.iter().map(Frame::readable_text).collect::<String>()))
+            }
             Aim::Records(_) => None,
         };
         let parameters = self.inputs.iter().flat_map(|inputs| &inputs.parameters);

@@ -4,16 +4,27 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use crate::diff::{Blueprint, Changes, Need, Providers};
 use crate::schema::Catalog;
-use crate::state::{PlanOptions, State};
+use crate::state::{Objects, PlanOptions, State};
+
+/// A nested stack's rename takes along all that is in it, unless that has a rename of its own.
+pub fn with_what_is_inside(moves: &BTreeMap<String, String>, objects: &Objects) -> BTreeMap<String, String> {
+    let inside = objects.live().filter(|_| !moves.is_empty()).filter_map(|record| {
+        let mut stacks = record.address.rmatch_indices('/').map(|(at, _)| record.address.split_at(at));
+        stacks
+            .find_map(|(stack, rest)| Some((record.address.clone(), format!("{}{rest}", moves.get(stack)?))))
+    });
+    inside.chain(moves.clone()).collect()
+}
 
 /// The moves that are still to be made, and what is wrong with the others.
 pub fn vet_moves(
+    asked: &BTreeMap<String, String>,
     options: &PlanOptions,
     state: &State,
     blueprint: &Blueprint,
 ) -> (BTreeMap<String, String>, Vec<String>) {
     let (mut moves, mut refusals, mut taken) = (BTreeMap::new(), Vec::new(), HashSet::new());
-    for (from, to) in options.moves.iter().filter(|(from, to)| from != to) {
+    for (from, to) in asked.iter().filter(|(from, to)| from != to) {
         let wanted = blueprint.resource(to).map(|resource| &resource.resource_type);
         let occupied = state.objects.at(to).is_some();
         let fault = match (state.objects.at(from), wanted) {
@@ -24,7 +35,7 @@ pub fn vet_moves(
             (Some(record), Some(wanted)) if record.resource_type != *wanted && !options.going_back => {
                 format!("{from} is of type {}, and {to} of type {wanted}", record.resource_type)
             }
-            _ if occupied && !options.moves.contains_key(to) && !options.going_back => {
+            _ if occupied && !asked.contains_key(to) && !options.going_back => {
                 format!("the stack already has a resource {to}")
             }
             _ if state.intents.values().any(|open| [from, to].contains(&&open.intent.record.address)) => {
@@ -37,7 +48,7 @@ pub fn vet_moves(
             }
         };
         // A rollback reverses what renames it can; a resource that its template lacks is simply dropped.
-        if !options.going_back {
+        if !options.going_back && options.moves.contains_key(from) {
             refusals.push(format!("cannot move {from} to {to}: {fault}"));
         }
     }

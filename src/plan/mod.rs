@@ -18,8 +18,8 @@ use petgraph::graph::{DiGraph, NodeIndex};
 pub use cleanup::cleanup;
 
 use crate::diff::{
-    Action, Answers, Blueprint, Changes, Comparison, Hold, Providers, Question, Schemas, Settings, Snapshot,
-    World, apply_moves, schemas_of, sections,
+    Action, Answers, Blueprint, Changes, Children, Comparison, Ground, Hold, Providers, Question, Schemas,
+    Settings, Snapshot, Wanted, World, apply_moves, schemas_of, sections,
 };
 use crate::eval::Arguments;
 use crate::schema::Catalog;
@@ -42,6 +42,13 @@ pub struct TemplateGoal {
     /// Those given earlier, which hold for as long as the template declares them.
     pub remembered: Map,
     pub tags: BTreeMap<String, String>,
+    pub children: Children,
+}
+
+impl TemplateGoal {
+    pub fn new(document: Arc<Document>, remembered: Map, tags: BTreeMap<String, String>) -> Self {
+        Self { document, given: Map::new(), remembered, tags, children: Children::new() }
+    }
 }
 
 /// A goal with its template bound, as the executor needs it.
@@ -89,6 +96,8 @@ pub struct Plan {
 pub enum Unplanned {
     /// Answer these and plan again.
     Questions(BTreeSet<Question>),
+    /// Supply these and plan again.
+    Templates(Vec<Wanted>),
     Faults(Report),
     Refused(Vec<String>),
 }
@@ -182,11 +191,31 @@ impl Planner<'_> {
             .filter(|(_, argument)| argument.value.has_secret())
             .map(|(name, _)| name.clone())
             .collect();
-        let arguments = Arguments { given, sensitive, lenient: self.offline };
-        let (blueprint, mut faults) =
-            Blueprint::new(goal.document.clone(), arguments, settings, self.catalog, &world);
+        let document = goal.document.clone();
+        if document.has_transforms() {
+            return Err(Unplanned::Templates(vec![Wanted::Expansion {
+                address: String::new(),
+                document,
+                parameters: given,
+            }]));
+        }
+        let arguments = Arguments { given, sensitive, lenient: self.offline, late: BTreeSet::new() };
+        let moves = guards::with_what_is_inside(&self.options.moves, &self.state.objects);
+        let ground =
+            Ground { world: &world, children: &goal.children, objects: &self.state.objects, moves: &moves };
+        let (blueprint, mut faults, wanted) =
+            Blueprint::new(document, arguments, settings, self.catalog, ground);
+        if !wanted.is_empty() {
+            // An open question may decide which children there are.
+            let questions = world.take_open_questions();
+            return Err(if questions.is_empty() {
+                Unplanned::Templates(wanted)
+            } else {
+                Unplanned::Questions(questions)
+            });
+        }
 
-        let (moves, refusals) = guards::vet_moves(self.options, self.state, &blueprint);
+        let (moves, refusals) = guards::vet_moves(&moves, self.options, self.state, &blueprint);
         let moves = if moves.is_empty() { Vec::new() } else { apply_moves(objects.to_mut(), &moves) };
         let excluded = self.options.exclude.iter().map(|address| (address.clone(), Hold::Excluded));
         let in_doubt =
@@ -241,6 +270,18 @@ impl Plan {
     /// A first deployment always creates its stack, and one after a destroy gives it a template again.
     pub fn changes_nothing(&self, state: &State) -> bool {
         self.changes.is_empty() && state.exists() && self.inputs.is_some() == state.head.inputs.is_some()
+    }
+
+    /// The goal with every template that was supplied for this plan, so that none is fetched again.
+    pub fn supplied(&self, goal: Goal) -> Goal {
+        let (Goal::Template(mut goal), Aim::Template(blueprint)) = (goal.clone(), &self.aim) else {
+            return goal;
+        };
+        goal.document = blueprint.root().document.clone();
+        goal.children.extend(
+            blueprint.frames.iter().filter_map(|frame| Some((frame.address.clone(), frame.as_child()?))),
+        );
+        Goal::Template(goal)
     }
 
     /// The addresses that the plan lists, by what happens to them.

@@ -1,5 +1,7 @@
 //! How AWS is reached, and as whom.
 
+use std::collections::BTreeMap;
+
 use super::{ErrorCode, ProviderError};
 use crate::state::Site;
 
@@ -33,4 +35,39 @@ impl Caller {
         );
         Err(ProviderError::new(ErrorCode::InvalidCredentials, why))
     }
+}
+
+/// An object in S3.
+#[derive(Clone, Copy)]
+pub struct Staged<'a> {
+    pub bucket: &'a str,
+    pub key: &'a str,
+    /// The bucket has to be the stack's account's own.
+    pub must_own: bool,
+}
+
+impl std::fmt::Display for Staged<'_> {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "s3://{}/{}", self.bucket, self.key)
+    }
+}
+
+/// A stack as the CloudFormation service holds it.
+pub struct ForeignStack {
+    pub id: String,
+    pub name: String,
+    pub status: String,
+    pub parent: Option<String>,
+    /// With its transforms carried out.
+    pub template: String,
+    pub parameters: BTreeMap<String, String>,
+    pub tags: BTreeMap<String, String>,
+    pub resources: Vec<ForeignResource>,
+}
+
+pub struct ForeignResource {
+    pub logical_id: String,
+    pub resource_type: String,
+    pub physical_id: String,
+    pub is_gone: bool,
 }

@@ -9,13 +9,13 @@ mod local;
 mod names;
 mod plugin;
 mod postgres;
-mod process;
+pub mod process;
 mod random;
 mod recorded;
 mod registry;
 mod sandbox;
 
-pub use access::{Access, Caller};
+pub use access::{Access, Caller, ForeignResource, ForeignStack, Staged};
 pub use contract::*;
 pub use local::{Contents, describe_machine, hash_source, read_source};
 pub use registry::{Registry, Served, Setup};

@@ -2,7 +2,9 @@
 
 use async_trait::async_trait;
 
-use super::{Access, Call, Caller, ErrorCode, Outcome, Provider, ProviderError, Subject};
+use super::{
+    Access, Call, Caller, ErrorCode, ForeignStack, Outcome, Provider, ProviderError, Staged, Subject,
+};
 use crate::diff::Need;
 use crate::lookup::Lookup;
 use crate::schema::Schema;
@@ -40,6 +42,22 @@ impl Aws {
     }
 
     pub async fn look_up(&self, _site: &Site, _lookup: &Lookup) -> Result<Option<Value>> {
+        Err(left_out())
+    }
+
+    pub async fn download(&self, _site: &Site, _location: &str) -> Result<Vec<u8>> {
+        Err(left_out())
+    }
+
+    pub async fn has(&self, _site: &Site, _place: Staged<'_>) -> Result<bool> {
+        Err(left_out())
+    }
+
+    pub async fn upload(&self, _site: &Site, _place: Staged<'_>, _file: &std::path::Path) -> Result<()> {
+        Err(left_out())
+    }
+
+    pub async fn cloudformation_stack(&self, _site: &Site, _name: &str) -> Result<ForeignStack> {
         Err(left_out())
     }
 

@@ -23,9 +23,15 @@ impl Provider for Recorded {
         if call.intent.verb != Verb::Create {
             return Outcome::Done(Map::new());
         }
-        let id = Value::text(call.intent.record.object.0.to_string());
-        let mut model: Map =
-            call.schema.identifier_names().iter().map(|name| (name.clone(), id.clone())).collect();
+        let record = &call.intent.record;
+        let id = Value::text(record.object.0.to_string());
+        let mut model: Map = call
+            .schema
+            .identifier_names()
+            .iter()
+            .filter(|name| !record.properties.contains_key(*name))
+            .map(|name| (name.clone(), id.clone()))
+            .collect();
         if call.schema.check_attribute("Data").is_ok() {
             model.insert("Data".into(), Value::text("{}"));
         }

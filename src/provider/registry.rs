@@ -14,10 +14,8 @@ use crate::diff::Need;
 use crate::lookup::Lookup;
 use crate::schema::{Catalog, Schema};
 use crate::seal::Keyring;
-use crate::state::{Record, Site, Target};
+use crate::state::{NESTED_STACK, Record, Site, Target};
 use crate::value::Value;
-
-const NESTED_STACK: &str = "AWS::CloudFormation::Stack";
 
 /// Where the providers are.
 #[derive(Clone, Default)]
@@ -94,10 +92,7 @@ impl Registry {
     pub fn provider_name(&self, site: &Site, need: Need<'_>) -> Result<String, (String, String)> {
         let kind = need.schema.type_name();
         match (site.target, self.live.get(kind)) {
-            _ if kind == NESTED_STACK => Err((
-                "nested stacks are not supported".into(),
-                "deploy the child template as a stack of its own".into(),
-            )),
+            _ if kind == NESTED_STACK => Ok("nested stack".into()),
             (Target::Sandbox, _) => Ok("sandbox".into()),
             (Target::Live, Some((name, _))) => Ok((*name).into()),
             (Target::Live, None) if recorded::serves(kind) => Ok(recorded::NAME.into()),
@@ -127,6 +122,7 @@ impl Registry {
             ProviderError::new(ErrorCode::Unavailable, why)
         })?;
         let (provider, readable): (Arc<dyn Provider>, _) = match (target, self.live.get(resource_type)) {
+            _ if resource_type == NESTED_STACK => (Arc::new(recorded::Recorded), true),
             (Target::Sandbox, _) => (self.sandbox.clone(), true),
             (Target::Live, Some((_, provider))) => (provider.clone(), schema.is_readable()),
             (Target::Live, None) if recorded::serves(resource_type) => (Arc::new(recorded::Recorded), true),

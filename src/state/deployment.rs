@@ -107,6 +107,8 @@ pub struct PlanOptions {
     pub additive: bool,
     /// Physical ids by address. With any, nothing is done but to take those objects over.
     pub imports: BTreeMap<String, String>,
+    /// The imports are those of a CloudFormation stack, with the physical ids that it reports.
+    pub from_cloudformation: bool,
     /// A rollback: each object keeps the safer of its own and the template's retention policies, and
     /// a rename is reversed even where a newer resource has taken the old name.
     pub going_back: bool,
@@ -156,12 +158,21 @@ pub struct StoredTemplate {
     /// The sealed blob of each file that it names as a `Source`, by the SHA-256 of the file's content.
     #[serde(default, skip_serializing_if = "is_default")]
     pub files: BTreeMap<String, String>,
+    /// What the user wrote, if a transform made this of it. It is sealed if this is.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub original: Option<String>,
+    /// The templates of its nested stacks at every depth, by address, each with its TemplateURL.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub children: BTreeMap<String, (String, StoredTemplate)>,
 }
 
 impl StoredTemplate {
     /// Every blob that it refers to.
     pub fn blobs(&self) -> impl Iterator<Item = &String> {
-        [&self.readable].into_iter().chain(&self.sealed).chain(self.files.values())
+        let all = [self].into_iter().chain(self.children.values().map(|(_, child)| child));
+        all.flat_map(|it| {
+            [&it.readable].into_iter().chain(&it.sealed).chain(&it.original).chain(it.files.values())
+        })
     }
 }
 

@@ -8,6 +8,20 @@ use uuid::Uuid;
 
 use crate::value::{Map, Value, at_dotted};
 
+/// The engine expands a resource of this type, and no provider makes anything of it.
+pub const NESTED_STACK: &str = "AWS::CloudFormation::Stack";
+
+/// A nested stack's ARN. None offline.
+#[derive(Clone, Debug)]
+pub struct NestedStack(pub Option<String>);
+
+impl NestedStack {
+    /// What `AWS::StackName` gives inside it.
+    pub fn name(&self) -> Option<&str> {
+        self.0.as_ref()?.split('/').nth(1)
+    }
+}
+
 /// An object's own id. It survives moves; a replacement is another object.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ObjectId(pub Uuid);
@@ -44,7 +58,7 @@ pub struct Record {
     pub object: ObjectId,
     /// The first object that served this resource. It is passed on through replacements and moves.
     pub lineage: ObjectId,
-    /// The logical id.
+    /// The logical id, after those of the nested stacks around it: `Child/Bucket`.
     pub address: String,
     #[serde(rename = "type")]
     pub resource_type: String,
@@ -96,6 +110,11 @@ impl Record {
     /// What becomes of the object when its resource is dropped.
     pub fn on_removal(&self) -> Policy {
         if self.adopted { Policy::Retain } else { self.deletion_policy }
+    }
+
+    /// Whether it was taken over with no way to learn its attributes but an update.
+    pub fn is_mute(&self) -> bool {
+        self.imported && self.unsure && self.attributes.is_empty()
     }
 
     /// What `Ref` gives.
@@ -299,7 +318,25 @@ impl Site {
 
     /// What `AWS::StackId` gives.
     pub fn stack_arn(&self) -> String {
-        let (partition, account, name) = (self.partition(), self.account_id(), self.short_name());
-        format!("arn:{partition}:cloudformation:{}:{account}:stack/{name}/{}", self.region, self.stack_id)
+        self.arn_of(self.short_name(), self.stack_id)
+    }
+
+    fn arn_of(&self, name: &str, id: Uuid) -> String {
+        format!(
+            "arn:{}:cloudformation:{}:{}:stack/{name}/{id}",
+            self.partition(),
+            self.region,
+            self.account_id()
+        )
+    }
+
+    /// The same for the nested stack at an address, named as CloudFormation would. Each attempt gives another.
+    pub fn nested_arn(&self, address: &str, attempt: u32) -> String {
+        const LONGEST_STEM: usize = 115;
+        let digest = crate::seal::sha256(format!("{}/{address}/{attempt}", self.stack_id));
+        let stem = format!("{}-{}", self.short_name(), address.replace('/', "-"));
+        let name =
+            format!("{}-{}", &stem[..stem.floor_char_boundary(LONGEST_STEM)], digest[32..44].to_uppercase());
+        self.arn_of(&name, Uuid::parse_str(&digest[..32]).unwrap_or_default())
     }
 }

@@ -18,6 +18,8 @@ pub struct Diagnostic {
     pub help: Option<String>,
     /// A second place that explains the first, with its label.
     pub related: Option<(Span, String)>,
+    /// 0 for the report's own file, else one more than its place among the report's `others`.
+    pub file: usize,
 }
 
 impl Diagnostic {
@@ -31,7 +33,14 @@ impl Diagnostic {
 
     /// An error about the file as a whole.
     pub fn general(message: impl Into<String>) -> Self {
-        Self { severity: Severity::Error, message: message.into(), span: None, help: None, related: None }
+        Self {
+            severity: Severity::Error,
+            message: message.into(),
+            span: None,
+            help: None,
+            related: None,
+            file: 0,
+        }
     }
 
     pub fn with_help(self, help: impl Into<String>) -> Self {
@@ -51,18 +60,20 @@ impl Diagnostic {
     }
 }
 
-/// Everything found wrong with one file.
+/// Everything found wrong with one file, and with those that it nests.
 #[derive(Clone, Debug)]
 pub struct Report {
     pub file: Arc<SourceFile>,
     pub diagnostics: Vec<Diagnostic>,
     /// Secrets, which no excerpt shows.
     pub hidden: Vec<Span>,
+    /// Each with its own secrets.
+    pub others: Vec<(Arc<SourceFile>, Vec<Span>)>,
 }
 
 impl Report {
     pub fn new(file: Arc<SourceFile>, diagnostics: Vec<Diagnostic>) -> Self {
-        Self { file, diagnostics, hidden: Vec::new() }
+        Self { file, diagnostics, hidden: Vec::new(), others: Vec::new() }
     }
 
     pub fn has_errors(&self) -> bool {

@@ -15,6 +15,8 @@ const SHORTEST_REPEAT: usize = 5;
 pub struct Document {
     pub file: Arc<SourceFile>,
     pub root: Node,
+    /// What the user wrote, if this is the result of a transform.
+    pub original: Option<Arc<SourceFile>>,
     findings: Findings,
 }
 
@@ -22,13 +24,17 @@ impl Document {
     /// Fails only where no tree can be had. Other faults wait in [`Self::diagnostics`].
     pub fn parse(file: Arc<SourceFile>) -> Result<Self, Report> {
         match tree::read(&file.text) {
-            Ok((root, findings)) => Ok(Self { file, root, findings }),
+            Ok((root, findings)) => Ok(Self { file, root, original: None, findings }),
             Err(fault) => {
                 let hidden = likely_defaults(&file.text);
                 let faults = vec![fault.into_diagnostic(&file.text)];
                 Err(Report { hidden, ..Report::new(file, faults) })
             }
         }
+    }
+
+    pub fn expanded_from(self, original: Option<Arc<SourceFile>>) -> Self {
+        Self { original, ..self }
     }
 
     pub fn diagnostics(&self) -> &[Diagnostic] {

@@ -15,6 +15,7 @@ mod sections;
 mod source;
 #[cfg(test)]
 mod tests;
+mod transforms;
 mod tree;
 mod yaml;
 
@@ -25,5 +26,6 @@ pub use model::{Assertion, Condition, Output, Resource, Rule, Template};
 pub use parameter::{ItemType, Parameter};
 pub use parameter_file::{ParameterValues, parse_parameter_file};
 pub use reader::Reader;
-pub use source::{MAX_FILE_BYTES, SourceFile, Span};
+pub use source::{MAX_FILE_BYTES, SourceFile, Span, read_bounded};
+pub use transforms::{INCLUDE, SERVERLESS, beside};
 pub use tree::{Node, NodeKind, Pair};

@@ -121,12 +121,9 @@ impl<'a> Reader<'a> {
 
     pub(super) fn refuse_transform(&mut self, span: Span, name: &str) {
         let help = match name {
-            "AWS::Include" => "write the included snippet into the template",
-            _ if name.starts_with("AWS::Serverless") => {
-                "expand the template with the SAM translator first, and deploy the result"
-            }
+            super::INCLUDE => "an included snippet cannot include another; write this one into it",
             _ => {
-                "only AWS::LanguageExtensions is built in; deploy the expanded template, which \
+                "macros run in the CloudFormation service; deploy the expanded template, which \
                  `aws cloudformation get-template --template-stage Processed` prints"
             }
         };

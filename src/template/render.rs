@@ -20,7 +20,26 @@ impl Report {
         self.render_with(&Renderer::styled())
     }
 
+    /// A report of its own for each file that has a fault.
+    fn by_file(&self) -> impl Iterator<Item = Self> {
+        let files = [(&self.file, &self.hidden)]
+            .into_iter()
+            .chain(self.others.iter().map(|(file, hidden)| (file, hidden)));
+        files.enumerate().filter_map(|(at, (file, hidden))| {
+            let own: Vec<_> = self.diagnostics.iter().filter(|fault| fault.file == at).cloned().collect();
+            (!own.is_empty()).then(|| Self { hidden: hidden.clone(), ..Self::new(file.clone(), own) })
+        })
+    }
+
     pub fn to_json(&self) -> serde_json::Value {
+        self.by_file().flat_map(|report| report.file_as_json()).collect()
+    }
+
+    fn render_with(&self, renderer: &Renderer) -> String {
+        self.by_file().map(|report| report.render_file(renderer)).collect::<Vec<_>>().join("\n\n")
+    }
+
+    fn file_as_json(&self) -> Vec<serde_json::Value> {
         let mut lines = Lines::new(&self.file.text);
         let as_json = |fault: &Diagnostic| {
             let position = fault.span.map(|span| lines.position(span));
@@ -47,7 +66,7 @@ impl Report {
         faults
     }
 
-    fn render_with(&self, renderer: &Renderer) -> String {
+    fn render_file(&self, renderer: &Renderer) -> String {
         let mut faults = self.in_order();
         let left_out = faults.len().saturating_sub(MOST_RENDERED);
         if left_out > 0 {

@@ -29,8 +29,14 @@ impl Destroy {
     pub async fn run(self, engine: &mut Engine) -> Result<Exit> {
         let options = PlanOptions { exclude: self.exclude.into_iter().collect(), ..PlanOptions::default() };
         let target = self.target.map(Target::from);
-        let request =
-            Request { stack: self.stack, target, wish: Wish::Destroy, parameters: BTreeMap::new(), options };
+        let request = Request {
+            stack: self.stack,
+            target,
+            wish: Wish::Destroy,
+            parameters: BTreeMap::new(),
+            options,
+            takeover: None,
+        };
         self.change.apply(engine, &request).await
     }
 }

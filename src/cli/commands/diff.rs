@@ -57,7 +57,7 @@ impl Diff {
         let registry = engine.offline_registry()?;
         let page = match (&self.stack, &self.old, &self.new) {
             (Some(stack), ..) => self.history(stack, engine, &registry.catalog).await?,
-            (None, Some(old), Some(new)) => self.templates(old, new, &registry.catalog)?,
+            (None, Some(old), Some(new)) => self.templates(old, new, &registry.catalog).await?,
             _ => return Err(Error::refused("diff takes two templates, or --stack with --from")),
         };
         match self.format {
@@ -77,7 +77,7 @@ impl Diff {
         Ok(Page::of_diff(title, between_states(&old, &new, catalog)))
     }
 
-    fn templates(&self, old_path: &Path, new_path: &Path, catalog: &Catalog) -> Result<Page> {
+    async fn templates(&self, old_path: &Path, new_path: &Path, catalog: &Catalog) -> Result<Page> {
         let (old, new) = (read_template(old_path)?, read_template(new_path)?);
         let change_set = self.change_set.as_deref().map(read_change_set).transpose()?;
         // Each template gets the parameters that it declares. The new one complains of the rest.
@@ -91,10 +91,10 @@ impl Diff {
 
         let options = PlanOptions { allow_unknown_properties: true, ..PlanOptions::default() };
         let no_template = || Error::Failed("an offline plan has no template".into());
-        let first = plan_offline(old, &for_old, &options, &State::default(), catalog)?;
+        let first = plan_offline(old, &for_old, &options, &State::default(), catalog).await?;
         let before = first.blueprint().ok_or_else(no_template)?;
         let state = as_if_deployed(&first.changes, before, &first.schemas);
-        let plan = plan_offline(new, &for_new, &options, &state, catalog)?;
+        let plan = plan_offline(new, &for_new, &options, &state, catalog).await?;
         plan.warnings.as_ref().inspect(|report| terminal::note(&report.render()));
 
         let mut review = plan.review(&state);

@@ -72,7 +72,7 @@ pub enum Command {
 impl Command {
     pub async fn run(self, engine: &mut Engine) -> Result<Exit> {
         match self {
-            Self::Validate(command) => command.run(engine),
+            Self::Validate(command) => command.run(engine).await,
             Self::Diff(command) => command.run(engine).await,
             Self::Graph(command) => command.run(engine).await,
             Self::Plan(command) => command.run(engine).await,

@@ -31,14 +31,15 @@ pub struct Validate {
 }
 
 impl Validate {
-    pub fn run(self, engine: &Engine) -> Result<Exit> {
+    pub async fn run(self, engine: &Engine) -> Result<Exit> {
         let registry = engine.offline_registry()?;
         let options =
             PlanOptions { allow_unknown_properties: self.allow_unknown_properties, ..PlanOptions::default() };
-        let planned = read_template(&self.template).and_then(|document| {
-            plan_offline(document, &self.inputs.parameters()?, &options, &State::default(), &registry.catalog)
-        });
-        let (resources, mut report) = match planned {
+        let planned = async {
+            let (document, parameters) = (read_template(&self.template)?, self.inputs.parameters()?);
+            plan_offline(document, &parameters, &options, &State::default(), &registry.catalog).await
+        };
+        let (resources, mut report) = match planned.await {
             Ok(plan) => (plan.changes.resources.len(), plan.warnings),
             Err(Error::Faults(report)) => (0, Some(report)),
             Err(other) => return Err(other),

@@ -185,7 +185,14 @@ impl Simulation {
     }
 
     fn request(wish: Wish, options: PlanOptions) -> Box<Request> {
-        Box::new(Request { stack: STACK.into(), target: None, wish, parameters: BTreeMap::new(), options })
+        Box::new(Request {
+            stack: STACK.into(),
+            target: None,
+            wish,
+            parameters: BTreeMap::new(),
+            options,
+            takeover: None,
+        })
     }
 
     async fn deploy(

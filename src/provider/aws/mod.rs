@@ -3,6 +3,7 @@
 mod account;
 mod alarms;
 mod cloud_control;
+mod cloudformation;
 mod custom;
 mod errors;
 mod lookups;

@@ -1,1 +1,102 @@
 //! Files in S3: packaged code going up, and templates coming down.
+
+use std::path::Path;
+
+use aws_sdk_s3::primitives::ByteStream;
+use aws_sdk_s3::types::ServerSideEncryption;
+use percent_encoding::percent_decode_str;
+use url::Url;
+
+use super::Aws;
+use super::errors::{About, AwsError, IfFound};
+use crate::provider::controller::Result;
+use crate::provider::{ErrorCode, ProviderError, Staged};
+use crate::state::Site;
+use crate::template::MAX_FILE_BYTES;
+
+/// The bucket, key and version in an `s3://` URL, or in one of S3's two kinds of `https://` URL.
+fn parse(location: &str) -> Option<(String, String, Option<String>)> {
+    if let Some((bucket, key)) = location.strip_prefix("s3://").and_then(|rest| rest.split_once('/')) {
+        return Some((bucket.to_owned(), key.to_owned(), None));
+    }
+    let url = Url::parse(location).ok()?;
+    let (host, path) =
+        (url.host_str()?, percent_decode_str(url.path().strip_prefix('/')?).decode_utf8().ok()?);
+    let service = host.rfind(".s3.").or_else(|| host.rfind(".s3-"));
+    let (bucket, key) = match service {
+        Some(at) => (&host[..at], &*path),
+        None if host.starts_with("s3.") || host.starts_with("s3-") => path.split_once('/')?,
+        None => return None,
+    };
+    let version = url.query_pairs().find(|(name, _)| name == "versionId").map(|(_, id)| id.into_owned());
+    Some((bucket.to_owned(), key.to_owned(), version))
+}
+
+impl Aws {
+    pub async fn download(&self, site: &Site, location: &str) -> Result<Vec<u8>> {
+        let invalid = |why: &str| ProviderError::new(ErrorCode::InvalidRequest, why);
+        let (bucket, key, version) =
+            parse(location).ok_or_else(|| invalid("it is neither a path nor a place in S3"))?;
+        let s3 = self.account(site).await?.s3();
+        let get = |region: Option<String>| {
+            let mut elsewhere = aws_sdk_s3::config::Builder::new();
+            elsewhere
+                .set_region(region.map(aws_config::Region::new).or_else(|| s3.config().region().cloned()));
+            let request = s3.get_object().bucket(&bucket).key(&key).set_version_id(version.clone());
+            Box::pin(request.customize().config_override(elsewhere).send())
+        };
+        let mut answer = get(None).await;
+        // A template may be in any region's bucket, and S3 says which.
+        let response = answer.as_ref().err().and_then(|error| error.raw_response());
+        if let Some(region) = response.and_then(|it| it.headers().get("x-amz-bucket-region")) {
+            answer = get(Some(region.to_owned())).await;
+        }
+        let object = answer.about("s3:GetObject", location)?;
+        if object.content_length().is_some_and(|length| length > MAX_FILE_BYTES as i64) {
+            return Err(invalid(&format!("it is larger than the limit of {} MiB", MAX_FILE_BYTES >> 20)));
+        }
+        let body = object.body.collect().await;
+        Ok(body.map_err(|error| AwsError::unanswered("s3:GetObject", location, true, &error))?.to_vec())
+    }
+
+    pub async fn has(&self, site: &Site, place: Staged<'_>) -> Result<bool> {
+        let request = self.account(site).await?.s3().head_object().bucket(place.bucket).key(place.key);
+        let request = request.set_expected_bucket_owner(site.account.clone().filter(|_| place.must_own));
+        Ok(Box::pin(request.send()).await.about("s3:GetObject", &place.to_string()).if_found()?.is_some())
+    }
+
+    pub async fn upload(&self, site: &Site, place: Staged<'_>, file: &Path) -> Result<()> {
+        let body = ByteStream::from_path(file).await;
+        let body = body.map_err(|error| ProviderError::new(ErrorCode::Unavailable, error.to_string()))?;
+        let key_id = site.staging.kms_key_id.clone();
+        let request =
+            (self.account(site).await?.s3().put_object().bucket(place.bucket).key(place.key).body(body))
+                .set_expected_bucket_owner(site.account.clone().filter(|_| place.must_own))
+                .set_server_side_encryption(key_id.is_some().then_some(ServerSideEncryption::AwsKms))
+                .set_ssekms_key_id(key_id);
+        Box::pin(request.send()).await.about("s3:PutObject", &place.to_string())?;
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn each_spelling_of_a_place_in_s3_is_read() {
+        let places = [
+            "s3://my.s3.bucket/a b/c.yaml",
+            "https://my.s3.bucket.s3.amazonaws.com/a%20b/c.yaml",
+            "https://my.s3.bucket.s3.eu-west-1.amazonaws.com/a%20b/c.yaml",
+            "https://s3-eu-west-1.amazonaws.com/my.s3.bucket/a%20b/c.yaml",
+            "https://s3.cn-north-1.amazonaws.com.cn/my.s3.bucket/a%20b/c.yaml",
+        ];
+        for place in places {
+            assert_eq!(
+                super::parse(place),
+                Some(("my.s3.bucket".into(), "a b/c.yaml".into(), None)),
+                "{place}"
+            );
+        }
+        assert_eq!(super::parse("https://example.com/c.yaml"), None);
+    }
+}

@@ -37,7 +37,9 @@ impl Sandbox {
             | Lookup::Export { .. }
             | Lookup::StackOutput { .. }
             | Lookup::Machine { .. }
-            | Lookup::FileHash { .. } => None,
+            | Lookup::FileHash { .. }
+            | Lookup::Asset { .. }
+            | Lookup::CdkAssets { .. } => None,
         };
         Ok(found.map(|value| if lookup.is_secure() { value.concealed() } else { value }))
     }

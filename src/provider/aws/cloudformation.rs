@@ -1,0 +1,54 @@
+//! Reads a stack of the CloudFormation service, and changes nothing in it.
+
+use aws_sdk_cloudformation::types::TemplateStage;
+
+use super::Aws;
+use super::errors::About;
+use crate::provider::controller::Result;
+use crate::provider::{ErrorCode, ForeignResource, ForeignStack, ProviderError};
+use crate::state::Site;
+
+impl Aws {
+    /// `name` may be the stack's ARN.
+    pub async fn cloudformation_stack(&self, site: &Site, name: &str) -> Result<ForeignStack> {
+        let client = self.account(site).await?.cloudformation();
+        let described = Box::pin(client.describe_stacks().stack_name(name).send()).await;
+        let stack =
+            described.about("cloudformation:DescribeStacks", name)?.stacks.into_iter().flatten().next();
+        let stack = stack.ok_or_else(|| {
+            ProviderError::new(ErrorCode::NotFound, format!("CloudFormation has no stack {name}"))
+        })?;
+        let id = stack.stack_id().unwrap_or(name);
+        let template =
+            Box::pin(client.get_template().stack_name(id).template_stage(TemplateStage::Processed).send())
+                .await;
+        let template = template.about("cloudformation:GetTemplate", name)?.template_body.unwrap_or_default();
+        let listed =
+            client.list_stack_resources().stack_name(id).into_paginator().items().send().try_collect().await;
+        let resources =
+            listed.about("cloudformation:ListStackResources", name)?.into_iter().filter_map(|resource| {
+                Some(ForeignResource {
+                    is_gone: resource
+                        .resource_status()
+                        .is_some_and(|status| status.as_str() == "DELETE_COMPLETE"),
+                    logical_id: resource.logical_resource_id?,
+                    resource_type: resource.resource_type?,
+                    physical_id: resource.physical_resource_id?,
+                })
+            });
+        let parameters = stack
+            .parameters()
+            .iter()
+            .filter_map(|it| it.parameter_key.clone().zip(it.parameter_value.clone()));
+        Ok(ForeignStack {
+            id: id.to_owned(),
+            name: stack.stack_name().unwrap_or(name).to_owned(),
+            status: stack.stack_status().map(|status| status.as_str().to_owned()).unwrap_or_default(),
+            parent: stack.parent_id.clone(),
+            template,
+            parameters: parameters.collect(),
+            tags: stack.tags().iter().filter_map(|tag| tag.key.clone().zip(tag.value.clone())).collect(),
+            resources: resources.collect(),
+        })
+    }
+}
