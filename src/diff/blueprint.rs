@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::crossing::Crossing;
 use super::implied::{self, Implied};
-use super::nesting::{Nesting, property, resource_read};
+use super::nesting::{Nesting, normal, property, resource_read};
 use super::retention::policy;
 use super::{Frame, Ground, METADATA, Wanted, assets, secrecy};
 use crate::eval::{Arguments, Bound, Read, Scope, Source};
@@ -133,8 +133,9 @@ impl Blueprint {
     /// Marks a fault as lying in a frame's file. Frames of one file share their faults.
     pub(super) fn in_file_of(&self, frame: usize, fault: Diagnostic) -> Diagnostic {
         let text = &self.frames[frame].document.file;
-        let is_same =
-            |other: &Frame| other.document.file.name == text.name && other.document.file.text == text.text;
+        let is_same = |other: &Frame| {
+            other.document.file.text == text.text && normal(&other.document.file.name) == normal(&text.name)
+        };
         Diagnostic {
             file: if frame == 0 { 0 } else { self.frames.iter().position(is_same).unwrap_or(frame) },
             ..fault

@@ -185,7 +185,7 @@ pub(super) fn resource_read(read: &Read) -> Option<&String> {
     }
 }
 
-fn normal(name: &str) -> PathBuf {
+pub(super) fn normal(name: &str) -> PathBuf {
     Path::new(name).components().fold(PathBuf::new(), |mut path, part| {
         match part {
             Component::CurDir => {}

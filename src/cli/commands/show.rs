@@ -8,6 +8,7 @@ use crate::cli::terminal::{self, BOLD, clean, clean_lines, paint};
 use crate::cli::time::parse_point;
 use crate::cli::{Exit, render};
 use crate::engine::{Engine, Error, Point, Result};
+use crate::ledger::Ledger;
 use crate::state::{OpenIntent, Record, Standing, State};
 use crate::value::masked_map;
 
@@ -22,6 +23,12 @@ pub struct Show {
     /// Print its template, with secrets masked
     #[arg(long)]
     template: bool,
+    /// That of the nested stack at this address
+    #[arg(long, value_name = "ID", requires = "template")]
+    nested: Option<String>,
+    /// As it was written, before SAM or AWS::Include expanded it
+    #[arg(long, requires = "template")]
+    original: bool,
     #[command(flatten)]
     format: FormatFlag,
 }
@@ -32,22 +39,7 @@ impl Show {
         let held = ledger.held_stacks().await?;
         let state = engine.state_at(&self.stack, self.at.as_ref()).await?;
         if self.template {
-            let no_template = || {
-                Error::refused(format!(
-                    "stack {} has no template at that point; pick a deployment with --at",
-                    self.stack
-                ))
-            };
-            let stored = &state.head.inputs.as_ref().ok_or_else(no_template)?.template;
-            let text = ledger.blob(&stored.readable).await?;
-            if self.format.is_json() {
-                terminal::print_json(
-                    &json!({"name": stored.name, "masked": stored.sealed.is_some(), "template": text}),
-                );
-            } else {
-                terminal::print(&clean_lines(&text));
-            }
-            return Ok(Exit::Done);
+            return self.print_template(ledger, &state).await;
         }
         let recorded = state.head.deployment.as_ref().map_or("", |deployment| deployment.status.name());
         let status = match self.at {
@@ -58,6 +50,39 @@ impl Show {
             terminal::print_json(&as_json(&state, &status))
         } else {
             terminal::print(&as_text(&state, &status))
+        }
+        Ok(Exit::Done)
+    }
+
+    async fn print_template(&self, ledger: &Ledger, state: &State) -> Result<Exit> {
+        let lacks = |what: String| Error::refused(format!("stack {} has no {what}", self.stack));
+        let inputs = state.head.inputs.as_ref();
+        let root = &inputs
+            .ok_or_else(|| lacks("template at that point; pick a deployment with --at".into()))?
+            .template;
+        let stored = match &self.nested {
+            None => root,
+            Some(address) => root.children.get(address).map(|(_, child)| child).ok_or_else(|| {
+                let others = root.children.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+                lacks(format!(
+                    "nested stack {address}; it has {}",
+                    if others.is_empty() { "none" } else { &others }
+                ))
+            })?,
+        };
+        let original = stored.original.as_ref().filter(|_| self.original);
+        if original.is_some() && stored.sealed.is_some() {
+            return Err(Error::refused(
+                "that template holds a secret, so it is sealed; without --original its expansion is shown masked",
+            ));
+        }
+        let text = ledger.blob(original.unwrap_or(&stored.readable)).await?;
+        if self.format.is_json() {
+            terminal::print_json(
+                &json!({"name": stored.name, "masked": stored.sealed.is_some(), "template": text}),
+            );
+        } else {
+            terminal::print(&clean_lines(&text));
         }
         Ok(Exit::Done)
     }
