@@ -44,6 +44,10 @@ impl Lookup {
         matches!(self, Self::Ssm { .. } | Self::Secret { .. } | Self::Concealed(_))
     }
 
+    pub fn reads_a_stack(&self) -> bool {
+        matches!(self, Self::Export { .. } | Self::StackOutput { .. })
+    }
+
     /// Whether it asks about this machine. Such a question never holds a secret.
     pub fn is_local(&self) -> bool {
         matches!(

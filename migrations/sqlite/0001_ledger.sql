@@ -62,6 +62,7 @@ CREATE TABLE stacks (
     region TEXT NOT NULL,
     protected BIGINT NOT NULL,
     frozen BIGINT NOT NULL,
+    project TEXT,
     head TEXT NOT NULL
 );
 CREATE INDEX stacks_by_name ON stacks (stack);
@@ -213,6 +214,25 @@ CREATE TABLE outputs (
 );
 CREATE INDEX outputs_by_export ON outputs (export_name) WHERE export_name IS NOT NULL;
 
+-- With an empty source_stack the name is an export's; otherwise it is that of the stack's output.
+CREATE TABLE imports (
+    stack_id TEXT NOT NULL,
+    name TEXT NOT NULL,
+    source_stack TEXT NOT NULL,
+    leaving BIGINT NOT NULL,
+    PRIMARY KEY (stack_id, name, source_stack)
+) WITHOUT ROWID;
+CREATE INDEX imports_by_name ON imports (name, source_stack);
+
+-- The exports that a stack is about to add, change or drop.
+CREATE TABLE export_claims (
+    stack_id TEXT NOT NULL,
+    name TEXT NOT NULL,
+    seq BIGINT NOT NULL,
+    PRIMARY KEY (stack_id, name)
+) WITHOUT ROWID;
+CREATE INDEX export_claims_by_name ON export_claims (name);
+
 -- The views are the stable surface for SQL clients.
 
 CREATE VIEW audit_deployments AS
@@ -274,6 +294,16 @@ FROM actions a JOIN stacks s ON s.stack_id = a.stack_id;
 CREATE VIEW current_outputs AS
 SELECT s.stack, o.name, o.value, o.export_name, s.stack_id, s.target, s.account, s.region
 FROM outputs o JOIN stacks s ON s.stack_id = o.stack_id;
+
+CREATE VIEW current_imports AS
+SELECT s.stack, CASE WHEN i.source_stack = '' THEN i.name END AS export_name,
+       CASE WHEN i.source_stack = '' THEN x.stack ELSE i.source_stack END AS source_stack,
+       CASE WHEN i.source_stack = '' THEN o.name ELSE i.name END AS source_output,
+       i.leaving, s.stack_id, s.target, s.account, s.region
+FROM imports i JOIN stacks s ON s.stack_id = i.stack_id
+LEFT JOIN (outputs o JOIN stacks x ON x.stack_id = o.stack_id)
+ON i.source_stack = '' AND o.export_name = i.name AND x.target = s.target AND x.region = s.region
+   AND coalesce(x.account, '') = coalesce(s.account, '') AND (s.target = 'live' OR x.environment = s.environment);
 
 -- Append-only. INSERT OR REPLACE fires neither an update nor a delete trigger, so inserts are checked too.
 

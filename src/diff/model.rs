@@ -226,6 +226,7 @@ pub enum Section {
     Tag,
     Output,
     Export,
+    Import,
 }
 
 /// An entry that is added (no `before`), removed (no `after`) or modified.

@@ -42,7 +42,9 @@ impl Blueprint {
                     export.transpose().map_err(|fault| evaluated.faults.push(fault)).ok().flatten().flatten();
                 faults.extend(evaluated.faults.into_iter().map(|fault| self.in_file_of(at, fault)));
                 let value = evaluated.value.filter(|_| at == 0 || export_name.is_some());
-                outputs.extend(value.map(|value| (name, Output { value: as_text(value), export_name })));
+                outputs.extend(
+                    value.map(|value| (name, Output { value: as_text(value), export_name, leaving: false })),
+                );
             }
         }
         (outputs, faults)

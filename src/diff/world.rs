@@ -64,7 +64,12 @@ impl<'a> World<'a> {
 
     /// The answers that were read and may be recorded.
     pub fn used_lookups(&self) -> Vec<(Lookup, Value)> {
-        self.used.borrow().iter().map(|(lookup, answer)| (lookup.clone(), answer.clone())).collect()
+        self.used.borrow().clone().into_iter().filter(|(_, answer)| !answer.has_unknown()).collect()
+    }
+
+    /// What was read from other stacks, known or not.
+    pub fn imported(&self) -> Vec<(Lookup, Value)> {
+        self.used.borrow().clone().into_iter().filter(|(lookup, _)| lookup.reads_a_stack()).collect()
     }
 
     pub fn has_no_answer(&self, lookup: &Lookup) -> bool {
@@ -118,7 +123,7 @@ impl Scope for World<'_> {
             Source::Lookup(lookup) if self.is_offline() => Ok(Value::Unknown(format!("${{{lookup}}}"))),
             Source::Lookup(lookup) => {
                 let answer = self.ask(Question::Lookup(lookup.clone()))?;
-                if !lookup.is_secure() && !answer.has_unknown() {
+                if !lookup.is_secure() {
                     self.used.borrow_mut().insert(lookup.clone(), answer.clone());
                 }
                 Ok(answer)

@@ -87,7 +87,7 @@ impl Brief {
     }
 }
 
-fn check_name(stack: &str) -> Result<()> {
+pub fn check_name(stack: &str) -> Result<()> {
     const LONGEST: usize = 128;
     let well_formed = |part: &str| {
         part.len() <= LONGEST
@@ -122,10 +122,12 @@ impl Engine {
                     .takeover
                     .as_ref()
                     .and_then(|it| it.stack_id)
+                    .or(self.member.as_ref().map(|member| member.stack_id))
                     .unwrap_or_else(|| self.ambient.uuid()),
                 stack: stack.clone(),
                 target,
-                account: (target == Target::Sandbox).then(|| SANDBOX_ACCOUNT.to_owned()),
+                account: (target == Target::Sandbox)
+                    .then(|| self.config.account.as_deref().unwrap_or(SANDBOX_ACCOUNT).to_owned()),
                 region: self.config.region.clone().unwrap_or_else(|| self.config.default_region.clone()),
                 ..Site::default()
             }));

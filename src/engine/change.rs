@@ -108,7 +108,7 @@ impl Session<'_> {
     }
 
     async fn apply(&self, proposal: Proposal, conduct: &Conduct) -> Result<Conclusion> {
-        let Proposal { operation, restores, mut plan, state, caller } = proposal;
+        let Proposal { operation, restores, mut plan, state, caller, bargain } = proposal;
         self.prepare_target()?;
         self.upload_assets(&plan).await?;
         let files = self.store_contents(&plan, operation).await?;
@@ -137,6 +137,8 @@ impl Session<'_> {
             steps: plan.summary(),
         })?;
         self.record_observed(number, &plan.changes.observed)?;
+        self.join_project(Some(number))?;
+        self.tie(number, bargain).await?;
         let template = plan.inputs.as_ref().map(|inputs| inputs.template.name.clone());
         let span =
             tracing::info_span!("deployment", stack = self.site.stack, number, operation = operation.name());

@@ -3,61 +3,51 @@
 use std::collections::BTreeMap;
 
 use super::{Context, Engine, Error, Result};
+use crate::ledger::Conflict;
 use crate::lookup::Lookup;
 use crate::plan::Plan;
-use crate::state::{Head, Record, Site, identity_key};
+use crate::state::{Import, Record, Site, exports, identity_key};
 use crate::value::Value;
 
 impl Engine {
     pub(super) async fn other_stacks_output(&self, lookup: &Lookup, site: &Site) -> Result<Option<Value>> {
         let Some(ledger) = self.ledger().await? else { return Ok(None) };
-        let (stack, output, region) = match lookup {
-            Lookup::Export { name } => match ledger.exporter(site, name).await? {
-                Some((stack, _)) if stack == site.stack => {
-                    return Err(Error::refused("a stack cannot import its own export"));
-                }
-                Some((stack, output)) => (stack, output, None),
-                None => return Ok(None),
-            },
-            Lookup::StackOutput { stack, output, region, .. } => match site.environment() {
-                "" => (stack.clone(), output.clone(), region.as_ref()),
-                environment => (format!("{environment}:{stack}"), output.clone(), region.as_ref()),
-            },
-            _ => return Ok(None),
+        let (stack, output) = match Import::of(lookup, site) {
+            Some(Import::Output { stack, output }) => (stack, output),
+            Some(Import::Export(name)) => {
+                return match ledger.exporter(site, &name).await? {
+                    Some(head) if head.site.stack == site.stack => {
+                        Err(Error::refused("a stack cannot import its own export"))
+                    }
+                    head => Ok(head.and_then(|head| exports(&head.outputs).get(&name).copied().cloned())),
+                };
+            }
+            None => return Ok(None),
         };
-        let head = ledger
-            .head(&stack, site.target)
-            .await?
-            .filter(|head| head.site.region == *region.unwrap_or(&site.region));
+        let head = ledger.head(&stack, site.target).await?.filter(|head| can_read(lookup, site, &head.site));
         Ok(head.and_then(|mut head| head.outputs.remove(&output)).map(|output| output.value))
     }
 
-    /// An export's name is taken once in a place, and an attachment must not overwrite another stack's.
+    /// Refuses what would take an export from another stack, or overwrite its attachment.
     pub(super) async fn check_against_other_stacks(
         &self,
         plan: &Plan,
-        head: &Head,
+        conflicts: &[Conflict],
         context: &Context,
     ) -> Result<()> {
         let (mut refusals, mut exported) = (Vec::new(), BTreeMap::new());
         let ledger = self.ledger().await?;
-        for (output, name) in plan
-            .changes
-            .outputs
-            .iter()
-            .filter_map(|(output, wanted)| Some((output, wanted.export_name.as_ref()?)))
-        {
-            if let Some(other) = exported.insert(name, output) {
-                refusals.push(format!("outputs {other} and {output} both export {name}"));
-            }
-            let is_new = head.outputs.get(output).is_none_or(|held| held.export_name.as_ref() != Some(name));
-            if let Some(ledger) = ledger.filter(|_| is_new)
-                && let Some((stack, _)) =
-                    ledger.exporter(&plan.site, name).await?.filter(|(stack, _)| *stack != plan.site.stack)
+        for (output, wanted) in &plan.changes.outputs {
+            if let Some(name) = &wanted.export_name
+                && let Some(other) = exported.insert(name, output)
             {
-                refusals.push(format!("output {output} cannot export {name}: stack {stack} exports it"));
+                refusals.push(format!(
+                    "{}outputs {other} and {output} both export {name}",
+                    line_of_export(plan, name)
+                ));
             }
         }
+        refusals.extend(conflicts.iter().map(|conflict| describe(conflict, plan)));
         let attachments =
             plan.changes.resources.iter().filter(|change| change.fixed_name.is_some()).filter_map(|change| {
                 let schema = context
@@ -81,4 +71,36 @@ impl Engine {
         }
         if refusals.is_empty() { Ok(()) } else { Err(Error::Refused(refusals)) }
     }
+}
+
+/// Whether `Fn::GetStackOutput` reaches a stack: in the region that it names, and only with a role in
+/// another account.
+pub(super) fn can_read(lookup: &Lookup, reader: &Site, source: &Site) -> bool {
+    let Lookup::StackOutput { region, role_arn, .. } = lookup else { return false };
+    let account = role_arn.as_ref().map_or(reader.account.as_deref(), |arn| arn.split(':').nth(4));
+    source.target == reader.target
+        && source.region == *region.as_ref().unwrap_or(&reader.region)
+        && (!source.is_on_aws() || account.is_none() || source.account.as_deref() == account)
+}
+
+/// `FILE:LINE: ` for the output that has an export, or nothing if the plan has none.
+pub(super) fn line_of_export(plan: &Plan, export: &str) -> String {
+    let find = || {
+        let (address, _) =
+            plan.changes.outputs.iter().rfind(|(_, it)| it.export_name.as_deref() == Some(export))?;
+        let (stack, output) = address.rsplit_once('/').unwrap_or(("", address));
+        let frame = plan.blueprint()?.frames.iter().find(|frame| frame.address == stack)?;
+        let span = frame.bound.template.outputs.get(output)?.export_name.as_ref()?.span;
+        let file = &frame.document.file;
+        Some(format!("{}:{}: ", file.name, file.text.get(..span.range().start)?.matches('\n').count() + 1))
+    };
+    find().unwrap_or_default()
+}
+
+pub(super) fn describe(conflict: &Conflict, plan: &Plan) -> String {
+    let (Conflict::Taken { export, .. }
+    | Conflict::InUse { export, .. }
+    | Conflict::Claimed { export, .. }
+    | Conflict::Changed { export }) = conflict;
+    format!("{}{conflict}", line_of_export(plan, export))
 }

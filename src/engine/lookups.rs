@@ -1,7 +1,7 @@
 //! Answers the questions of the planner and of a step.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 
 use futures_util::{StreamExt, stream};
 
@@ -66,7 +66,15 @@ impl Engine {
             Lookup::Export { .. } | Lookup::StackOutput { .. } => {
                 match self.other_stacks_output(lookup, site).await {
                     // A team can leave CloudFormation one stack at a time.
-                    Ok(None) if site.is_on_aws() => ask_provider().await,
+                    Ok(None) if site.is_on_aws() => {
+                        let found = ask_provider().await;
+                        if let (Lookup::Export { name }, Ok(Some(_))) = (lookup, &found) {
+                            let mut foreign =
+                                self.foreign_exports.lock().unwrap_or_else(PoisonError::into_inner);
+                            foreign.insert((site.place(), name.clone()));
+                        }
+                        found
+                    }
                     found => found.map_err(|error| error.to_string()),
                 }
             }
@@ -75,6 +83,10 @@ impl Engine {
             Lookup::CdkAssets { template } => super::assets::of_cdk_template(template, site).map(Some),
             Lookup::FileHash { path } => super::contents::hash(path).await.map(Some),
             _ => ask_provider().await,
+        };
+        let found = match &self.member {
+            Some(member) => member.foresee(lookup, site, found),
+            None => found,
         };
         let found = found.map_err(|why| match lookup {
             // A provider's reason would repeat the name.

@@ -16,6 +16,7 @@ mod error;
 mod exports;
 mod keys;
 mod lookups;
+mod member;
 mod offline;
 mod phases;
 mod planning;
@@ -31,11 +32,13 @@ mod simulation;
 mod supply;
 mod takeover;
 mod templates;
+mod ties;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -53,7 +56,7 @@ use crate::ambient::Ambient;
 use crate::ledger::{Ledger, Location, Observer, Store};
 use crate::provider::{Registry, Setup};
 use crate::seal::Keyring;
-use crate::state::{OnFailure, Operation, Outputs, Provenance, Record, Staging, State, Status};
+use crate::state::{OnFailure, Operation, Outputs, Place, Provenance, Record, Staging, State, Status};
 
 #[derive(Clone)]
 pub struct Config {
@@ -137,7 +140,11 @@ pub struct Engine {
     pub interrupt: Arc<AtomicBool>,
     /// Wraps each store; the simulation injects its faults here.
     pub store_layer: StoreLayer,
-    ledger: OnceCell<Ledger>,
+    ledger: Arc<OnceCell<Ledger>>,
+    /// Set where it works on one stack of a project.
+    member: Option<member::Member>,
+    /// The exports that CloudFormation answered for, which the ledger cannot vouch for.
+    foreign_exports: Mutex<BTreeSet<(Place, String)>>,
 }
 
 /// The keys and providers of one operation.
@@ -154,7 +161,9 @@ impl Engine {
             observer: Arc::new(|_| {}),
             interrupt: Arc::default(),
             store_layer: Box::new(|store| store),
-            ledger: OnceCell::new(),
+            ledger: Arc::default(),
+            member: None,
+            foreign_exports: Mutex::default(),
         }
     }
 
@@ -228,12 +237,17 @@ impl Engine {
 
     /// Keys are read anew each time, as the process that held the lease before may have made the first.
     pub async fn context(&self) -> Result<Context> {
-        let known = match self.ledger.get() {
-            Some(ledger) => ledger.sealing_keys().await?,
-            None => Default::default(),
+        let (keys, registry) = match &self.member {
+            Some(member) => (member.shared.keys.clone(), member.shared.registry.sibling(None)),
+            None => {
+                let known = match self.ledger.get() {
+                    Some(ledger) => ledger.sealing_keys().await?,
+                    None => Default::default(),
+                };
+                let keys = self.config.keys.keyring(known, !self.config.ledger.is_postgres())?;
+                (keys.clone(), Registry::new(&self.config.providers, keys).map_err(Error::refused)?)
+            }
         };
-        let keys = self.config.keys.keyring(known, !self.config.ledger.is_postgres())?;
-        let registry = Registry::new(&self.config.providers, keys.clone()).map_err(Error::refused)?;
         if let Some(ledger) = self.ledger.get() {
             registry
                 .read_contents_from(Arc::new(contents::StoredContents::new(ledger.clone(), keys.clone())));

@@ -12,6 +12,7 @@ use super::schedule::{self, AfterFailure, Ending, Tally};
 use super::{Error, Result};
 use crate::diff::{Action, Answers, Occasion, Question, ResourceChange, Snapshot};
 use crate::plan::{Aim, Goal, Plan, Step, cleanup, record_lookups};
+use crate::provider::{ErrorCode, ProviderError};
 use crate::state::{
     Cause, Doomed, Event, Finished, ObjectId, Objects, OnFailure, Operation, Outputs, PlanOptions, Record,
     Standing, Status, identity_key,
@@ -69,13 +70,11 @@ impl Run<'_> {
                 });
             record_lookups(&mut inputs, late.collect());
             self.record(Event::InputsSet(Some(Arc::new(inputs))))?;
-            if self.session.journal.with_state(|state| state.head.outputs != outputs) {
-                self.record(Event::OutputsSet(outputs))?;
-            }
+            self.publish(outputs)?;
         }
         let doomed = self.doomed(&plan);
         let blocked = self.session.journal.with_state(|state| blocked_by_doubt(&plan, state));
-        if !doomed.is_empty() {
+        if !doomed.is_empty() || !plan.options.exports_last.is_empty() {
             self.record(Event::CleanupStarted(Doomed { objects: doomed.iter().copied().collect() }))?;
         }
         self.clean_up(&doomed, plan.inputs.is_none(), blocked).await
@@ -130,7 +129,7 @@ impl Run<'_> {
             Step::Converge(position) => Some(self.converge(plan, position).left_future()),
             Step::Release(object, policy) => Some(self.release(object, policy).right_future()),
         };
-        Ok(schedule::run(&plan.forward, self.concurrency, after_failure, stop, start).await?)
+        Ok(schedule::run(&plan.forward, self.limits(), after_failure, stop, start).await?)
     }
 
     /// None if they cannot be evaluated, which is recorded as a failure.
@@ -144,7 +143,14 @@ impl Run<'_> {
                 &earlier,
             )
         });
-        match outputs.await {
+        let outputs = match outputs.await {
+            Ok(outputs) => self
+                .vet_outputs(plan, outputs)
+                .await?
+                .map_err(|why| ProviderError::new(ErrorCode::InvalidRequest, why)),
+            failed => failed,
+        };
+        match outputs {
             Ok(outputs) => Ok(Some(outputs)),
             Err(error) => {
                 let about = Record {
@@ -208,7 +214,7 @@ impl Run<'_> {
             Step::Release(object, policy) => Some(self.release(object, policy)),
             Step::Converge(_) => None,
         };
-        let tally = schedule::run(&planned.dag, self.concurrency, AfterFailure::GoOn, stop, start).await?;
+        let tally = schedule::run(&planned.dag, self.limits(), AfterFailure::GoOn, stop, start).await?;
         Ok((tally, !planned.held_back.is_empty()))
     }
 
@@ -219,7 +225,14 @@ impl Run<'_> {
         destroying: bool,
         blocked: Option<String>,
     ) -> Result<()> {
-        let (tally, _) =
+        if !destroying && let Some(obstacle) = self.drop_last_exports().await? {
+            return if self.interrupted() {
+                self.suspend()
+            } else {
+                self.finish(Status::CleanupFailed, Some(obstacle))
+            };
+        }
+        let (tally, held_back) =
             self.release_all(doomed, || self.interrupted() || self.cancelled().is_some()).await?;
         if (tally.stopped || self.notes().pause.is_some()) && self.cancelled().is_none() {
             return self.suspend();
@@ -232,6 +245,9 @@ impl Run<'_> {
         {
             self.record(Event::OutputsSet(Outputs::new()))?;
             self.record(Event::InputsSet(None))?;
+            self.cut_ties()?;
+        } else if !held_back && blocked.is_none() {
+            self.release_imports()?;
         }
         self.finish(if blocked.is_some() { Status::Failed } else { Status::Succeeded }, blocked)
     }
@@ -263,10 +279,7 @@ impl Run<'_> {
                     resource_type: "Stackledger::Undo".into(),
                     ..Record::default()
                 };
-                let error = crate::provider::ProviderError::new(
-                    crate::provider::ErrorCode::InvalidRequest,
-                    refusal.to_string(),
-                );
+                let error = ProviderError::new(ErrorCode::InvalidRequest, refusal.to_string());
                 let _: Ending = self.fail(&about, None, &error, FailureKind::Final)?;
                 return self.finish(Status::Failed, None);
             }
@@ -284,9 +297,10 @@ impl Run<'_> {
         let in_doubt = session
             .journal
             .with_state(|state| state.intents.values().any(|open| open.deployment == Some(self.number)));
-        self.finish(
-            if tally.failed || held_back || in_doubt { Status::Failed } else { Status::RolledBack },
-            None,
-        )
+        if tally.failed || held_back || in_doubt {
+            return self.finish(Status::Failed, None);
+        }
+        self.restore_ties()?;
+        self.finish(Status::RolledBack, None)
     }
 }

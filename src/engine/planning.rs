@@ -3,6 +3,7 @@
 use super::binding::Purpose;
 use super::brief::Brief;
 use super::supply::Supplier;
+use super::ties::Bargain;
 use super::{Context, Engine, Error, Request, Result, Wish};
 use crate::diff::Observed;
 use crate::plan::{Plan, Planner, Unplanned};
@@ -22,11 +23,14 @@ pub struct Proposal {
     pub state: State,
     /// The ARN of the AWS identity at hand, for a stack on AWS.
     pub caller: Option<String>,
+    pub bargain: Bargain,
 }
 
 impl Proposal {
+    /// Only a deployment ends the claims that a failed one has left.
     pub fn changes_nothing(&self) -> bool {
         self.plan.changes_nothing(&self.state)
+            && (self.state.head.ties.claims.is_empty() || !self.plan.held_back.is_empty())
     }
 }
 
@@ -73,8 +77,12 @@ impl Engine {
         if let Wish::Saved(saved) = &request.wish {
             saved.refuse_if_different(&plan)?;
         }
-        self.check_against_other_stacks(&plan, &state.head, context).await?;
-        Ok(Proposal { operation, restores, plan, state, caller: None })
+        let bargain = self.bargain(&mut plan, &state.head).await?;
+        // The other stacks of a project may be about to make way.
+        let is_early = self.member.as_ref().is_some_and(|member| member.is_planning());
+        self.check_against_other_stacks(&plan, if is_early { &[] } else { &bargain.conflicts }, context)
+            .await?;
+        Ok(Proposal { operation, restores, plan, state, caller: None, bargain })
     }
 
     #[tracing::instrument(name = "plan", skip_all)]

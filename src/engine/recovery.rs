@@ -150,7 +150,9 @@ impl Session<'_> {
         } else if state.open_deployment().is_some_and(|open| open.error.is_some()) {
             run.after_failure(start, started.on_failure).await
         } else {
-            run.forward(self.plan_the_rest(started, &state).await?, start, started.on_failure).await
+            let mut plan = self.plan_the_rest(started, &state).await?;
+            run.hold_new_imports(&mut plan).await;
+            run.forward(plan, start, started.on_failure).await
         }
     }
 

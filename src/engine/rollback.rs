@@ -2,6 +2,7 @@
 
 use super::brief::Brief;
 use super::{Context, Engine, Error, Point, Result};
+use crate::diff::Question;
 use crate::ledger::{DeploymentRow, Ledger, LedgerError};
 use crate::state::cells;
 use crate::state::{Cell, Event, Operation, PlanOptions, State};
@@ -145,8 +146,21 @@ impl Engine {
                 options.moves.entry(record.address.clone()).or_insert_with(|| address.clone());
             }
         }
-        let brief =
+        let mut brief =
             Brief::from_inputs(Operation::Rollback, inputs.as_deref(), options, ledger, context).await?;
+        // What another stack gave then may name an object that it has deleted since.
+        for (lookup, then) in inputs.iter().flat_map(|it| &it.lookups).filter(|(it, _)| it.reads_a_stack()) {
+            brief.answers.remove(&Question::Lookup(lookup.clone()));
+            if let Ok(Some(now)) = self.other_stacks_output(lookup, &state.head.site).await {
+                context.keys.open(&now);
+                if now != *then {
+                    let number = target.number;
+                    tracing::warn!(
+                        "{lookup} was {then} in deployment {number}; the rollback uses what it is now, {now}"
+                    );
+                }
+            }
+        }
         Ok(Brief { restores: Some(target.number), ..brief })
     }
 }

@@ -60,6 +60,11 @@ impl<'s> Run<'s> {
         self.notes.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// How many steps may run at once in this stack, and the turns that it shares with a project's others.
+    pub fn limits(&self) -> (usize, Option<&tokio::sync::Semaphore>) {
+        (self.concurrency, self.session.engine.member.as_ref().and_then(|member| member.turns()))
+    }
+
     pub fn follow(&self, options: &PlanOptions) {
         let mut notes = self.notes();
         (notes.additive, notes.going_back) = (options.additive, options.going_back);
@@ -165,7 +170,8 @@ impl<'s> Run<'s> {
                 return if errors.is_empty() { Ok(value) } else { Err(invalid(errors.join("; "))) };
             }
             let record = |object| self.tracked(object).map(|tracked| tracked.record);
-            let answers = engine.answer_all(questions, site, &record, context).await;
+            let mut answers = engine.answer_all(questions, site, &record, context).await;
+            self.hold_late_imports(&mut answers).await;
             own.iter_mut().for_each(|own| own.extend(answers.clone()));
             self.notes().answers.extend(answers);
         }

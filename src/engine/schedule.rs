@@ -1,11 +1,13 @@
 //! Runs a DAG: each step as soon as its own dependencies have ended, never in waves.
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use petgraph::Direction::Incoming;
 use petgraph::graph::NodeIndex;
+use tokio::sync::Semaphore;
 
 use crate::ledger::Result;
 use crate::plan::{Dag, Step};
@@ -32,10 +34,10 @@ pub struct Tally {
 }
 
 /// `start` gives None for a step with nothing to do. Running steps always finish, even when the ledger
-/// has failed: a call that is abandoned is one more in doubt.
+/// has failed: a call that is abandoned is one more in doubt. `shared` bounds the steps of several stacks.
 pub async fn run<F: Future<Output = Result<Ending>>>(
     dag: &Dag,
-    concurrency: usize,
+    (concurrency, shared): (usize, Option<&Semaphore>),
     after_failure: AfterFailure,
     stop: impl Fn() -> bool,
     start: impl Fn(Step) -> Option<F>,
@@ -52,22 +54,29 @@ pub async fn run<F: Future<Output = Result<Ending>>>(
             }
         }
     };
+    let (stop, is_halted) = (&stop, &AtomicBool::new(false));
     let mut running = FuturesUnordered::new();
     let (mut tally, mut broken) = (Tally { failed: false, stopped: false }, None);
     loop {
         let halted = broken.is_some() || (tally.failed && after_failure == AfterFailure::Stop);
+        is_halted.store(halted, Ordering::Relaxed);
         while !halted && !tally.stopped && running.len() < concurrency.max(1) {
             let Some(node) = ready.pop_front() else { break };
             match start(dag[node]) {
                 None => release(node, &mut ready),
                 Some(_) if stop() => tally.stopped = true,
-                Some(step) => running.push(async move { (node, step.await) }),
+                Some(step) => running.push(async move {
+                    let Some(shared) = shared else { return Some((node, step.await)) };
+                    let _turn = shared.acquire().await;
+                    if is_halted.load(Ordering::Relaxed) || stop() { None } else { Some((node, step.await)) }
+                }),
             }
         }
         match running.next().await {
-            Some((node, Ok(Ending::Done))) => release(node, &mut ready),
-            Some((_, Ok(Ending::Failed))) => tally.failed = true,
-            Some((_, Err(error))) => broken = broken.or(Some(error)),
+            Some(Some((node, Ok(Ending::Done)))) => release(node, &mut ready),
+            Some(Some((_, Ok(Ending::Failed)))) => tally.failed = true,
+            Some(Some((_, Err(error)))) => broken = broken.or(Some(error)),
+            Some(None) => tally.stopped |= !halted,
             None => return broken.map_or(Ok(tally), Err),
         }
     }

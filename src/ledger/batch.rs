@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{EventRow, Result, Tx};
+use super::{EventRow, Result, Terms, Tx};
 use crate::state::cells;
 use crate::state::{Cell, Row, RowChange, Table};
 
@@ -13,6 +13,8 @@ pub struct Batch {
     pub blobs: BTreeMap<String, String>,
     /// The id of a key that has sealed something in this batch.
     pub sealing_key: Option<String>,
+    /// What must be true of other stacks for it to be appended.
+    pub terms: Option<Terms>,
     /// The last word on each row, by table and key. None deletes it.
     pub rows: BTreeMap<Table, BTreeMap<Row, Option<Row>>>,
 }

@@ -1,5 +1,6 @@
 //! What can go wrong with a ledger, in plain words.
 
+use super::Conflict;
 use crate::seal::SealError;
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -28,6 +29,9 @@ pub enum LedgerError {
     /// A copy that would leave two ledgers in use, or a change to one that is not in use.
     #[error("{0}")]
     Refused(String),
+    /// Another stack got to an export first, so the batch was not appended.
+    #[error("{}", .0.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"))]
+    Conflicts(Vec<Conflict>),
     #[error("the query failed: {0}\nOnly one read-only query is run at a time, and nothing was changed")]
     Query(String),
     #[error("stack {stack} is busy: {holder} holds it; try again later, or pass --wait SECONDS")]

@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
-use super::{Batch, Committed, EventRow, LedgerError, Result, Store, Tip};
+use super::{Batch, Committed, EventRow, LedgerError, Result, Store, Terms, Tip};
 use crate::ambient::Ambient;
 use crate::seal::Keyring;
 use crate::state::{Envelope, Event, Intent, State};
@@ -128,6 +128,11 @@ impl Journal {
     /// Stores a blob with the next event.
     pub fn attach(&self, hash: String, body: String) {
         self.shared.draft().batch.blobs.insert(hash, body);
+    }
+
+    /// Makes the commit of the queued events depend on terms. If they do not hold, nothing more is appended.
+    pub fn require(&self, terms: Terms) {
+        self.shared.draft().batch.terms = Some(terms);
     }
 
     /// Seals, vets and queues an event. Events recorded with no `await` between them commit together.

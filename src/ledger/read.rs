@@ -12,9 +12,9 @@ use crate::value::from_stored;
 const EVENTS_A_PAGE: i64 = 2000;
 
 /// Selects the stacks (as `s`) whose objects and exports share a namespace with a site's. Takes `$1` to `$4`.
-const SAME_PLACE: &str = "s.target = $1 AND coalesce(s.account, '') = $2 AND s.region = $3 AND (s.target = 'live' OR s.environment = $4)";
+pub(super) const SAME_PLACE: &str = "s.target = $1 AND coalesce(s.account, '') = $2 AND s.region = $3 AND (s.target = 'live' OR s.environment = $4)";
 
-fn place(site: &Site) -> Vec<Cell> {
+pub(super) fn place(site: &Site) -> Vec<Cell> {
     cells![site.target.name(), site.account.as_deref().unwrap_or_default(), &site.region, site.environment()]
 }
 
@@ -59,6 +59,10 @@ pub struct StackSummary {
 
 fn damaged(what: &str, error: impl std::fmt::Display) -> LedgerError {
     LedgerError::Damaged(format!("{what} cannot be read ({error})"))
+}
+
+pub(super) fn head_in(row: &SqlRow) -> Result<Head> {
+    from_stored(row.get("head")?).map_err(|error| damaged("a stack's summary", error))
 }
 
 /// The event in a row that has `kind`, `version` and `payload`.
@@ -128,7 +132,7 @@ async fn load(tx: &mut Tx, stack: &str) -> Result<Option<(State, Tip)>> {
                   AND e.stack_id = $1 AND e.seq = (SELECT max(seq) FROM events WHERE stack_id = $1)";
     let incomplete = || LedgerError::Damaged(format!("the projections of stack {stack} are incomplete"));
     let row = tx.fetch_first(select, cells![&id]).await?.ok_or_else(incomplete)?;
-    let head: Head = from_stored(row.get("head")?).map_err(|error| damaged("a stack's summary", error))?;
+    let head = head_in(&row)?;
     let tip = Tip { seq: row.get("seq")?, hash: row.get("hash")?, recorded_at: row.get("recorded_at")? };
     let mut state = State { seq: tip.seq, head, ..State::default() };
     if let Some((kind, _)) = state.unknown_kinds().find(|(_, policy)| *policy == IfUnknown::Refuse) {
@@ -307,24 +311,12 @@ impl Ledger {
         Ok(owners)
     }
 
-    /// The stack in the same place that exports a name, and the output that it exports.
-    pub async fn exporter(&self, site: &Site, export_name: &str) -> Result<Option<(String, String)>> {
-        let select = format!(
-            "SELECT s.stack, o.name FROM outputs o JOIN stacks s ON s.stack_id = o.stack_id \
-             WHERE {SAME_PLACE} AND o.export_name = $5"
-        );
-        let rows = self.fetch(&select, [place(site), cells![export_name]].concat()).await?;
-        rows.first().map(|row| Ok((row.get("stack")?, row.get("name")?))).transpose()
-    }
-
     /// A stack's head alone, if the stack exists with this target.
     pub async fn head(&self, stack: &str, target: Target) -> Result<Option<Head>> {
         let rows = self
             .fetch("SELECT head FROM stacks WHERE stack = $1 AND target = $2", cells![stack, target.name()])
             .await?;
-        rows.first()
-            .map(|row| from_stored(row.get("head")?).map_err(|error| damaged("a stack's summary", error)))
-            .transpose()
+        rows.first().map(head_in).transpose()
     }
 
     /// The ids of the keys that have sealed values here, or were added by `key rotate`.

@@ -48,6 +48,12 @@ impl LeasedStore {
         if let Some((first, last)) = batch.events.first().zip(batch.events.last())
             && !is_written(&mut tx, first, last).await?
         {
+            if let Some(terms) = &batch.terms {
+                let conflicts = terms.secure(&mut tx).await?;
+                if !conflicts.is_empty() {
+                    return tx.commit().await.and(Err(LedgerError::Conflicts(conflicts)));
+                }
+            }
             batch.write(&mut tx, &last.stack_id).await?;
         }
         tx.commit().await.map(|()| cancelled_by)

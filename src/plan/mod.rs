@@ -88,6 +88,8 @@ pub struct Plan {
     /// None where the goal has no template.
     pub inputs: Option<Inputs>,
     pub answers: Answers,
+    /// What it reads from other stacks.
+    pub imported: Vec<(crate::lookup::Lookup, crate::value::Value)>,
     pub warnings: Option<Report>,
     /// Unwanted objects that stay, because something excluded or in doubt depends on them.
     pub held_back: Vec<(String, Hold)>,
@@ -153,6 +155,7 @@ impl Planner<'_> {
             forward: Dag::new(),
             inputs: None,
             answers: self.answers.clone(),
+            imported: Vec::new(),
             warnings: None,
             held_back: Vec::new(),
         }
@@ -251,6 +254,7 @@ impl Planner<'_> {
         let warnings = Some(report).filter(|report| !report.diagnostics.is_empty());
         Ok(Plan {
             inputs: Some(inputs),
+            imported: world.imported(),
             warnings,
             ..self.draft(Aim::Template(Arc::new(blueprint)), Changes { moves, ..changes })
         })

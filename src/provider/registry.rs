@@ -74,6 +74,19 @@ impl Registry {
         Ok(registry)
     }
 
+    /// For another stack of the same command: the same schemas, sandbox and providers and, unless
+    /// `access` is given, the same AWS session.
+    pub fn sibling(&self, access: Option<Access>) -> Self {
+        Self {
+            catalog: self.catalog.clone(),
+            sandbox: self.sandbox.clone(),
+            contents: self.contents.clone(),
+            aws: access.map_or_else(|| self.aws.clone(), |access| Arc::new(Aws::new(access))),
+            wants_aws: false.into(),
+            live: self.live.clone(),
+        }
+    }
+
     pub fn read_contents_from(&self, contents: Arc<dyn Contents>) {
         self.contents.get_or_init(|| contents);
     }
@@ -140,6 +153,8 @@ impl Registry {
     }
 
     pub async fn close(&self) {
-        self.sandbox.close().await;
+        if Arc::strong_count(&self.sandbox) == 1 {
+            self.sandbox.close().await;
+        }
     }
 }

@@ -16,12 +16,14 @@ const CUSTOM_RESOURCE: &str = "AWS::CloudFormation::CustomResource";
 /// A suggestion scans every name, so only the first unknown types get one.
 const MOST_SUGGESTIONS: usize = 50;
 
-/// Every known type. A bundled schema is unpacked when it is first asked for.
-#[derive(Default)]
+type Memo<T> = Arc<Mutex<HashMap<String, Option<T>>>>;
+
+/// Every known type. A bundled schema is unpacked when it is first asked for, once for all clones.
+#[derive(Clone, Default)]
 pub struct Catalog {
     registered: HashMap<String, Arc<Schema>>,
-    unpacked: Mutex<HashMap<String, Option<Arc<Schema>>>>,
-    suggested: Mutex<HashMap<String, Option<String>>>,
+    unpacked: Memo<Arc<Schema>>,
+    suggested: Memo<String>,
 }
 
 impl Catalog {

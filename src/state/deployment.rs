@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::Ties;
 use super::record::is_default;
 use crate::lookup::Lookup;
 use crate::value::{Map, Value};
@@ -118,6 +119,9 @@ pub struct PlanOptions {
     pub alarms: Vec<String>,
     /// How long the alarms are watched after the last forward step.
     pub monitor_minutes: u32,
+    /// Dropped exports that stay until clean-up, so that the same command can deploy their importers first.
+    #[serde(skip_serializing_if = "is_default")]
+    pub exports_last: BTreeSet<String>,
     /// The rest of a deployment is planned, so what these options name may be gone by now.
     #[serde(skip)]
     pub resuming: bool,
@@ -139,6 +143,8 @@ pub struct Deployment {
     pub started_seq: i64,
     /// The event after which the stack held what an undo goes back to.
     pub baseline_seq: i64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ties_at_start: Ties,
     pub started_at: String,
     pub finished_seq: Option<i64>,
     pub finished_at: Option<String>,
@@ -218,6 +224,9 @@ pub struct Output {
     pub value: Value,
     #[serde(default, skip_serializing_if = "is_default")]
     pub export_name: Option<String>,
+    /// The template has dropped its export, which stays for as long as another stack imports it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub leaving: bool,
 }
 
 pub type Outputs = BTreeMap<String, Output>;

@@ -8,8 +8,8 @@ use uuid::Uuid;
 
 use super::record::is_default;
 use super::{
-    Displaced, Inputs, Intent, ObjectId, OnFailure, Operation, Outputs, PlanOptions, Progress, Protection,
-    Provenance, Record, Site, Standing, Status,
+    Claims, Displaced, Imports, Inputs, Intent, Membership, ObjectId, OnFailure, Operation, Outputs,
+    PlanOptions, Progress, Protection, Provenance, Record, Site, Standing, Status,
 };
 use crate::value::{Value, from_stored};
 
@@ -109,6 +109,9 @@ events! {
     StepFailed(Failure) = "step_failed", 1, Refuse;
     InputsSet(Option<Arc<Inputs>>) = "inputs_set", 1, Refuse;
     OutputsSet(Outputs) = "outputs_set", 1, Refuse;
+    ImportsSet(Imports) = "imports_set", 1, Refuse;
+    ExportsClaimed(Claims) = "exports_claimed", 1, Refuse;
+    ProjectSet(Option<Membership>) = "project_set", 1, Refuse;
     ProtectionSet(ProtectionSet) = "protection_set", 1, Refuse;
     SecretRevealed(Revealed) = "secret_revealed", 1, Keep;
     DriftSeen(DriftSeen) = "drift_seen", 1, Keep;

@@ -4,7 +4,7 @@ use uuid::Uuid;
 
 use super::{
     Deployment, Envelope, Event, Failure, Gone, IfUnknown, Intent, OpenIntent, Phase, Placed, RowChange,
-    Standing, Started, State, Status, Tracked, Verb, project,
+    Standing, Started, State, Status, Tracked, Verb, project, ties,
 };
 use crate::value::Map;
 
@@ -109,6 +109,15 @@ impl State {
                 project::outputs(&self.head.outputs, outputs, rows);
                 self.head.outputs.clone_from(outputs);
             }
+            Event::ImportsSet(imports) => {
+                imports.project(&self.head.ties.imports, rows);
+                self.head.ties.imports.clone_from(imports);
+            }
+            Event::ExportsClaimed(claims) => {
+                ties::project_claims(&self.head.ties.claims, claims, at.seq, rows);
+                self.head.ties.claims.clone_from(claims);
+            }
+            Event::ProjectSet(membership) => self.head.membership.clone_from(membership),
             Event::WorldRead(_) => self.running(at)?.baseline_seq = at.seq,
             Event::ProtectionSet(set) => {
                 project::protection(at, self.head.protection, set, rows);
@@ -141,6 +150,7 @@ impl State {
             restores: started.restores,
             started_seq: at.seq,
             baseline_seq: at.seq,
+            ties_at_start: self.head.ties.clone(),
             started_at: at.recorded_at.clone(),
             finished_seq: None,
             finished_at: None,

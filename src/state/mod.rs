@@ -6,6 +6,7 @@ mod fold;
 mod project;
 mod record;
 mod rows;
+mod ties;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -19,6 +20,7 @@ pub use project::identity_key;
 pub use record::*;
 pub(crate) use rows::cells;
 pub use rows::{Cell, Row, RowChange, Table};
+pub use ties::{Claims, Import, Imports, Membership, Place, Ties, exports};
 
 use crate::value::Value;
 
@@ -42,6 +44,10 @@ pub struct Head {
     /// The event that set the inputs.
     pub inputs_seq: Option<i64>,
     pub outputs: Outputs,
+    #[serde(default, skip_serializing_if = "record::is_default")]
+    pub ties: Ties,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub membership: Option<Membership>,
     pub protection: Protection,
     /// Each `kind/version` in the log, so that a reader learns of unknown ones without a replay.
     pub kinds: BTreeMap<String, IfUnknown>,

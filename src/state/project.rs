@@ -26,6 +26,7 @@ pub fn stack(head: &Head) -> serde_json::Result<RowChange> {
         &site.region,
         guard.protected,
         guard.frozen,
+        head.membership.as_ref().map(|it| it.project.clone()),
         serde_json::to_string(head)?,
     ];
     Ok(put(Table::Stacks, Vec::new(), values))

@@ -82,10 +82,12 @@ pub enum Table {
     Intents,
     Outputs,
     Drift,
+    Imports,
+    Claims,
 }
 
 impl Table {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 12] = [
         Self::Stacks,
         Self::Deployments,
         Self::Changes,
@@ -96,12 +98,16 @@ impl Table {
         Self::Intents,
         Self::Outputs,
         Self::Drift,
+        Self::Imports,
+        Self::Claims,
     ];
 
     /// The table's name, its key columns and its other columns.
     fn layout(self) -> (&'static str, &'static str, &'static str) {
         match self {
-            Self::Stacks => ("stacks", "", "stack environment target account region protected frozen head"),
+            Self::Stacks => {
+                ("stacks", "", "stack environment target account region protected frozen project head")
+            }
             Self::Deployments => (
                 "deployments",
                 "number",
@@ -136,6 +142,8 @@ impl Table {
             Self::Actions => ("actions", "seq kind", "detail message actor recorded_at"),
             Self::Intents => ("intents", "seq", "progress_seq doubt"),
             Self::Outputs => ("outputs", "name", "value export_name"),
+            Self::Imports => ("imports", "name source_stack", "leaving"),
+            Self::Claims => ("export_claims", "name", "seq"),
         }
     }
 

@@ -10,7 +10,8 @@ use crate::engine::{Engine, Result};
 /// Run one read-only SQL query on the ledger
 #[derive(Args)]
 #[command(after_help = "Views: audit_deployments, audit_changes, audit_property_changes, audit_failures, \
-    audit_drift, audit_actions, current_resources, resource_versions, current_outputs\n\n\
+    audit_drift, audit_actions, current_resources, resource_versions, current_outputs, \
+    current_imports\n\n\
     Example:\n  stackledger sql \"SELECT stack, actor, started_at FROM audit_deployments\" --format csv")]
 pub struct Sql {
     #[arg(allow_hyphen_values = true)]

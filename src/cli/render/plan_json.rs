@@ -15,6 +15,7 @@ const FORMAT_VERSION: u32 = 1;
 pub fn plan_json(proposal: &Proposal) -> Json {
     let (plan, site) = (&proposal.plan, &proposal.plan.site);
     let mut described = review_json(&plan.review(&proposal.state));
+    let imports = plan.changes.sections.iter().filter(|change| change.section == Section::Import);
     let own = [
         ("stack", json!(site.stack)),
         ("target", json!(site.target.name())),
@@ -25,6 +26,7 @@ pub fn plan_json(proposal: &Proposal) -> Json {
         ("base_deployment", json!(proposal.state.head.deployment.as_ref().map(|base| base.number))),
         ("needs_recovery", json!(proposal.state.needs_recovery())),
         ("has_changes", json!(!proposal.changes_nothing())),
+        ("imports", imports.map(section_json).collect()),
         ("digest", json!(plan.digest())),
         ("summary", json!(plan.summary())),
     ];

@@ -143,6 +143,7 @@ impl Page {
             ("Mappings", section(Section::Mapping)),
             ("Conditions", section(Section::Condition)),
             ("Stack tags", section(Section::Tag)),
+            ("Imports", section(Section::Import)),
             ("Resources", resources),
             ("Outputs", section(Section::Output)),
             ("Exports", section(Section::Export)),

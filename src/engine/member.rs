@@ -1,0 +1,119 @@
+//! What sets an engine apart when it works on one stack of a project, beside those for the others.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use uuid::Uuid;
+
+use super::Context;
+use super::session::Session;
+use crate::ledger;
+use crate::lookup::Lookup;
+use crate::state::{Event, Membership, Site};
+use crate::value::Value;
+
+/// A value, none, or why the question cannot be answered.
+pub type Found = Result<Option<Value>, String>;
+
+pub struct Member {
+    pub shared: Arc<Context>,
+    /// The id that the stack gets if it is new, so that it is deployed under the one it was planned with.
+    pub stack_id: Uuid,
+    /// None for a stack that is to be destroyed.
+    pub membership: Option<Membership>,
+    pub task: Task,
+}
+
+pub enum Task {
+    Plan(Mutex<Foresight>),
+    Apply(Relay),
+    Recover,
+}
+
+/// What a stack asks of others, and what their plans make of the answers.
+#[derive(Default)]
+pub struct Foresight {
+    pub foreseen: BTreeMap<Lookup, Found>,
+    /// Each question with its answer as things stand.
+    pub asked: BTreeMap<Lookup, Found>,
+    pub site: Site,
+}
+
+/// How far a stack has come.
+#[derive(Clone, Copy, Default)]
+pub struct Stage {
+    /// Its new outputs are recorded.
+    pub published: bool,
+    /// Whether it succeeded, once it has ended.
+    pub succeeded: Option<bool>,
+}
+
+/// Passes word between stacks that run side by side.
+pub struct Relay {
+    pub own: watch::Sender<Stage>,
+    /// The stacks that stop importing what this one drops.
+    pub importers: Vec<watch::Receiver<Stage>>,
+    /// Its place among the stacks that may run at once.
+    pub slot: Mutex<Option<OwnedSemaphorePermit>>,
+    pub turns: Arc<Semaphore>,
+}
+
+pub fn unknown(lookup: &Lookup) -> Found {
+    Ok(Some(Value::Unknown(format!("${{{lookup}}}"))))
+}
+
+impl Member {
+    pub fn foresight(&self) -> Option<MutexGuard<'_, Foresight>> {
+        let Task::Plan(foresight) = &self.task else { return None };
+        Some(foresight.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    pub fn is_planning(&self) -> bool {
+        matches!(self.task, Task::Plan(_))
+    }
+
+    pub fn turns(&self) -> Option<&Semaphore> {
+        if let Task::Apply(relay) = &self.task { Some(&relay.turns) } else { None }
+    }
+
+    /// The answer as it will be once the stacks before this one are deployed.
+    pub fn foresee(&self, lookup: &Lookup, site: &Site, found: Found) -> Found {
+        let is_foreseeable = lookup.reads_a_stack() || lookup.is_dynamic_reference();
+        let Some(mut foresight) = self.foresight().filter(|_| is_foreseeable) else { return found };
+        foresight.site.clone_from(site);
+        foresight.asked.insert(lookup.clone(), found);
+        foresight.answer(lookup)
+    }
+
+    /// Lets the stacks that wait for this one's outputs start, and waits for its last importers to end.
+    pub async fn let_importers_go_first(&self) {
+        let Task::Apply(relay) = &self.task else { return };
+        relay.own.send_modify(|stage| stage.published = true);
+        relay.slot.lock().unwrap_or_else(PoisonError::into_inner).take();
+        for mut importer in relay.importers.clone() {
+            let _ = importer.wait_for(|stage| stage.succeeded.is_some()).await;
+        }
+    }
+}
+
+impl Foresight {
+    /// An import that is not there is unknown, until the other plans show that none of them makes it.
+    pub fn answer(&self, lookup: &Lookup) -> Found {
+        match (self.foreseen.get(lookup), self.asked.get(lookup)) {
+            (None, Some(Ok(None))) if lookup.reads_a_stack() => unknown(lookup),
+            (foreseen, asked) => foreseen.or(asked).cloned().unwrap_or(Ok(None)),
+        }
+    }
+}
+
+impl Session<'_> {
+    /// Records the project that is deploying the stack, if that is news.
+    pub(super) fn join_project(&self, deployment: Option<i64>) -> ledger::Result<()> {
+        let membership = self.engine.member.as_ref().and_then(|member| member.membership.clone());
+        if membership.is_none() || self.journal.with_state(|state| state.head.membership == membership) {
+            return Ok(());
+        }
+        self.journal.record(deployment, Event::ProjectSet(membership))
+    }
+}

@@ -1,0 +1,178 @@
+//! Keeps an export from changing under its importers, and its name from being taken twice.
+//!
+//! A deployment's first commit records its new imports and its claims, and is made only if its `Terms`
+//! hold. They are checked in that transaction under a lock for each name, so of two stacks that race, the
+//! second sees what the first wrote. Stacks that share no name share no lock.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use super::read::{SAME_PLACE, head_in, place};
+use super::{Ledger, Result, Tx};
+use crate::state::{Head, Site, cells, exports};
+use crate::value::Value;
+
+/// What must be true of the other stacks in a place, by export name.
+#[derive(Clone, Debug, Default)]
+pub struct Terms {
+    pub site: Site,
+    /// No other stack exports or claims these.
+    pub free: BTreeSet<String>,
+    /// No other stack imports these.
+    pub unused: BTreeSet<String>,
+    /// These are claimed, whoever imports them.
+    pub claimed: BTreeSet<String>,
+    /// These have this value and nobody claims them. None is an export from outside the ledger.
+    pub steady: BTreeMap<String, Option<Value>>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Conflict {
+    Taken { export: String, by: String },
+    InUse { export: String, importers: Vec<String> },
+    Claimed { export: String, by: String },
+    Changed { export: String },
+}
+
+impl fmt::Display for Conflict {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Taken { export, by } => write!(out, "cannot export {export}: stack {by} exports it"),
+            Self::InUse { export, importers } => write!(
+                out,
+                "export {export} cannot change or go while it is imported by {}; remove the import first",
+                importers.join(", ")
+            ),
+            Self::Claimed { export, by } => write!(
+                out,
+                "export {export} is being changed by stack {by}; try again once a deployment of {by} has succeeded"
+            ),
+            Self::Changed { export } => {
+                write!(out, "export {export} has changed or gone since it was read; run the command again")
+            }
+        }
+    }
+}
+
+/// The other stacks in a place that have a row of `table` (as `t`) for a name.
+async fn stacks_with(
+    tx: &mut Tx,
+    site: &Site,
+    table: &str,
+    has_name: &str,
+    name: &str,
+) -> Result<Vec<String>> {
+    let select = format!(
+        "SELECT s.stack FROM {table} t CROSS JOIN stacks s \
+         WHERE s.stack_id = t.stack_id AND {SAME_PLACE} AND {has_name} = $5 AND s.stack <> $6 ORDER BY s.stack"
+    );
+    let rows = tx.fetch(&select, [place(site), cells![name, &site.stack]].concat()).await?;
+    rows.iter().map(|row| row.get("stack")).collect()
+}
+
+async fn exporter(tx: &mut Tx, site: &Site, name: &str) -> Result<Option<Head>> {
+    let select = format!(
+        "SELECT s.head FROM outputs o CROSS JOIN stacks s \
+         WHERE s.stack_id = o.stack_id AND {SAME_PLACE} AND o.export_name = $5"
+    );
+    tx.fetch_first(&select, [place(site), cells![name]].concat()).await?.as_ref().map(head_in).transpose()
+}
+
+impl Terms {
+    pub fn is_empty(&self) -> bool {
+        self.free.is_empty() && self.unused.is_empty() && self.claimed.is_empty() && self.steady.is_empty()
+    }
+
+    /// In name order, so that two transactions never wait for each other. SQLite has one writer anyway.
+    async fn lock(&self, tx: &mut Tx) -> Result<()> {
+        if !tx.is_postgres() {
+            return Ok(());
+        }
+        let changing = self.free.iter().chain(&self.unused).chain(&self.claimed);
+        let locks: BTreeMap<&String, &str> =
+            (self.steady.keys().map(|name| (name, "pg_advisory_xact_lock_shared")))
+                .chain(changing.map(|name| (name, "pg_advisory_xact_lock")))
+                .collect();
+        let at = self.site.place();
+        for (name, lock) in locks {
+            let key =
+                format!("stackledger {} {} {} {} {name}", at.target, at.account, at.region, at.environment);
+            tx.execute(&format!("SELECT {lock}(hashtextextended($1, 0))"), cells![key]).await?;
+        }
+        Ok(())
+    }
+
+    /// A claim ends in the commit that sets the outputs, so claims are read first and none is missed.
+    async fn conflicts(&self, tx: &mut Tx) -> Result<Vec<Conflict>> {
+        let (site, mut conflicts) = (&self.site, Vec::new());
+        for name in &self.free {
+            let claimant = stacks_with(tx, site, "export_claims", "t.name", name).await?.pop();
+            let owner = stacks_with(tx, site, "outputs", "t.export_name", name).await?.pop();
+            let export = name.clone();
+            conflicts.extend(match owner {
+                Some(by) => Some(Conflict::Taken { export, by }),
+                None => claimant.map(|by| Conflict::Claimed { export, by }),
+            });
+        }
+        for name in &self.unused {
+            let importers = stacks_with(tx, site, "imports", "t.source_stack = '' AND t.name", name).await?;
+            conflicts
+                .extend((!importers.is_empty()).then(|| Conflict::InUse { export: name.clone(), importers }));
+        }
+        for (name, read) in &self.steady {
+            if let Some(by) = stacks_with(tx, site, "export_claims", "t.name", name).await?.pop() {
+                conflicts.push(Conflict::Claimed { export: name.clone(), by });
+            } else if let Some(read) = read {
+                let head = exporter(tx, site, name).await?;
+                let is_same = head.is_some_and(|head| exports(&head.outputs).get(name) == Some(&read));
+                conflicts.extend((!is_same).then(|| Conflict::Changed { export: name.clone() }));
+            }
+        }
+        Ok(conflicts)
+    }
+
+    /// What stands in the way. If nothing does, that stays so until this writing transaction ends.
+    pub(super) async fn secure(&self, tx: &mut Tx) -> Result<Vec<Conflict>> {
+        self.lock(tx).await?;
+        self.conflicts(tx).await
+    }
+}
+
+impl Ledger {
+    /// The stack in the same place that exports a name.
+    pub async fn exporter(&self, site: &Site, name: &str) -> Result<Option<Head>> {
+        self.through_outage(|| async {
+            let mut tx = self.read().await?;
+            let head = exporter(&mut tx, site, name).await?;
+            tx.commit().await.map(|()| head)
+        })
+        .await
+    }
+
+    /// What stands in the way at the moment. It takes no lock.
+    pub async fn conflicts(&self, terms: &Terms) -> Result<Vec<Conflict>> {
+        if terms.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut tx = self.read().await?;
+        let conflicts = terms.conflicts(&mut tx).await?;
+        tx.commit().await.map(|()| conflicts)
+    }
+
+    /// The same for imports and claims that are committed already, once every rival commit has ended.
+    pub async fn final_conflicts(&self, terms: &Terms) -> Result<Vec<Conflict>> {
+        self.through_outage(|| async {
+            let mut tx = self.write().await?;
+            let conflicts = terms.secure(&mut tx).await?;
+            tx.commit().await.map(|()| conflicts)
+        })
+        .await
+    }
+
+    /// The stacks that a project has deployed and that have not been destroyed since.
+    pub async fn members(&self, project: &str) -> Result<Vec<String>> {
+        let rows =
+            self.fetch("SELECT stack FROM stacks WHERE project = $1 ORDER BY stack", cells![project]).await?;
+        rows.iter().map(|row| row.get("stack")).collect()
+    }
+}
