@@ -110,7 +110,13 @@ impl<S: Send + Sync + 'static> Controller<'_, S> {
             Err(error) => error,
         };
         // The object is there now, so a failure must either name it or leave the call to be settled.
+        let is_unclaimed = job.call.progress.is_none() && schema.identify(&record.properties).is_ok();
         match self.locate(schema, record).await {
+            // The engine takes an object that the template names for ours only once progress says so.
+            Ok(Some(found)) if is_unclaimed && !error.code.is_inconclusive() => {
+                let model = schema.identify(&found).map(|it| it.identifier).unwrap_or_default();
+                Ok(Outcome::Pending(Progress { model, ..Progress::default() }, Duration::ZERO))
+            }
             Ok(left_behind) if !error.code.is_inconclusive() => {
                 let is_clash = error.code == ErrorCode::AlreadyExists;
                 let code = if is_clash { ErrorCode::InvalidRequest } else { error.code };
@@ -123,7 +129,12 @@ impl<S: Send + Sync + 'static> Controller<'_, S> {
 
     async fn update(&self, job: &Job<'_>) -> Result<Map> {
         let record = job.record();
-        let found = self.locate(job.call.schema, record).await?.ok_or_else(|| self.gone(record))?;
+        let mut found = self.locate(job.call.schema, record).await?;
+        // An update may change what the object is found by.
+        if let (None, Some(previous)) = (&found, job.call.previous) {
+            found = self.locate(job.call.schema, previous).await?;
+        }
+        let found = found.ok_or_else(|| self.gone(record))?;
         // These codes would tell the engine that nothing has changed.
         let begun = |error: ProviderError| match error.code {
             ErrorCode::NotFound => ProviderError { code: ErrorCode::InvalidRequest, ..error },

@@ -5,6 +5,8 @@
 
 mod apply;
 mod offer;
+#[cfg(feature = "aws")]
+pub mod scattered;
 mod sub_items;
 #[cfg(test)]
 mod tests;
@@ -83,7 +85,7 @@ pub trait Kind: Rules + 'static {
         let is_sub_item = |name: &str| self.sub_items().iter().any(|items| items.property() == name);
         job.wanted
             .keys()
-            .all(|name| is_sub_item(name) || !found.contains_key(name) || !job.differs(name, found))
+            .all(|name| is_sub_item(name) || !found.contains_key(name) || !job.departs(name, found))
     }
 
     /// Brings what was found in line with what is wanted. Doing so twice must be harmless.
@@ -149,6 +151,23 @@ impl<'a> Job<'a> {
     /// Whether a property is wanted, and is not so in a model.
     pub fn differs(&self, name: &str, model: &Map) -> bool {
         self.wanted.get(name).is_some_and(|value| !self.call.schema.same(name, Some(value), model.get(name)))
+    }
+
+    /// The same, but for write-only parts and the members that a service fills in.
+    pub fn departs(&self, name: &str, model: &Map) -> bool {
+        self.wanted
+            .get(name)
+            .is_some_and(|set| self.call.schema.departure(name, set, model.get(name)).is_some())
+    }
+
+    /// Whether a property needs a call: it is dropped, is not as found, or is not as it was last set.
+    pub fn changes(&self, name: &str, found: &Map) -> bool {
+        self.drops(name) || self.departs(name, found) || (self.call.previous.is_some() && self.resends(name))
+    }
+
+    /// What is wanted, with the values among `resets` that take back what an update drops.
+    pub fn with_resets(&self, resets: Map) -> Map {
+        resets.into_iter().filter(|(name, _)| self.drops(name)).chain(self.wanted.clone()).collect()
     }
 
     /// Whether a write-only property has to be sent, as no read can tell.

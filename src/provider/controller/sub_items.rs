@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 
 use super::{Job, Result};
-use crate::state::Record;
+use crate::state::{Record, Verb};
 use crate::value::{Unrevealable, Value};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -42,6 +42,12 @@ pub trait SubItems<S: Sync>: Send + Sync {
         false
     }
 
+    /// Whether other resources add such items too. Then only those that a record names are reported or
+    /// removed, and adding one twice must be harmless.
+    fn is_shared(&self) -> bool {
+        false
+    }
+
     /// Those that exist, oldest first. One that every parent has is left out unless it is `named`.
     async fn read(&self, service: &S, parent: &Record, named: &[Item]) -> Result<Vec<Item>>;
 
@@ -65,15 +71,69 @@ fn same_key<'i>(items: &'i [Item], item: &Item) -> Option<&'i Item> {
     items.iter().find(|other| other.key == item.key)
 }
 
+async fn read_own<S: Sync>(
+    kind: &dyn SubItems<S>,
+    service: &S,
+    parent: &Record,
+    named: &[Item],
+) -> Result<Vec<Item>> {
+    if kind.is_shared() && named.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut found = kind.read(service, parent, named).await?;
+    found.retain(|item| !kind.is_shared() || same_key(named, item).is_some());
+    Ok(found)
+}
+
+pub async fn converge<S: Sync>(kinds: &[&dyn SubItems<S>], service: &S, job: &Job<'_>) -> Result<()> {
+    let changed = change(kinds, service, job).await;
+    if let Some(previous) = job.call.previous
+        && changed.as_ref().is_err_and(|error| !error.code.is_inconclusive())
+    {
+        for kind in kinds.iter().rev() {
+            if let Err(error) = withdraw(*kind, service, job, previous).await {
+                tracing::warn!("{} may keep what a failed update added: {}", previous.address, error.code);
+            }
+        }
+    }
+    changed
+}
+
+/// Takes back those additions of a failed update that a read of the previous record would not show, and
+/// that no undo would therefore remove.
+async fn withdraw<S: Sync>(
+    kind: &dyn SubItems<S>,
+    service: &S,
+    job: &Job<'_>,
+    previous: &Record,
+) -> Result<()> {
+    let (name, parent) = (kind.property(), job.record());
+    if previous.properties.contains_key(name) && !kind.is_shared() {
+        return Ok(());
+    }
+    let earlier = items_of(kind, previous.properties.get(name).or(parent.overwritten.get(name)))?;
+    let mut added = items_of(kind, parent.properties.get(name))?;
+    added.retain(|item| same_key(&earlier, item).is_none());
+    if !added.is_empty() {
+        let found = kind.read(service, parent, &added).await?;
+        for item in found.iter().rev().filter(|item| same_key(&added, item).is_some()) {
+            kind.remove(service, parent, item).await?;
+        }
+    }
+    Ok(())
+}
+
 /// Removes only what the previous record names. An item that somebody else added stays until a refresh
 /// has put it there.
-pub async fn converge<S: Sync>(kinds: &[&dyn SubItems<S>], service: &S, job: &Job<'_>) -> Result<()> {
+async fn change<S: Sync>(kinds: &[&dyn SubItems<S>], service: &S, job: &Job<'_>) -> Result<()> {
     let (parent, mut compared) = (job.record(), Vec::new());
     for kind in kinds {
         let wanted = items_of(*kind, job.wanted.get(kind.property()))?;
         let earlier = items_of(*kind, job.removable(kind.property()))?;
         let named = [&wanted[..], &earlier[..]].concat();
-        if !named.is_empty() {
+        if kind.is_shared() && job.call.intent.verb == Verb::Create {
+            compared.push((kind, Vec::new(), wanted, earlier));
+        } else if !named.is_empty() {
             compared.push((kind, kind.read(service, parent, &named).await?, wanted, earlier));
         }
     }
@@ -100,7 +160,8 @@ pub async fn converge<S: Sync>(kinds: &[&dyn SubItems<S>], service: &S, job: &Jo
 }
 
 pub async fn remove_all<S: Sync>(kind: &dyn SubItems<S>, service: &S, parent: &Record) -> Result<()> {
-    for item in kind.read(service, parent, &[]).await?.iter().rev() {
+    let named = items_of(kind, parent.properties.get(kind.property()).filter(|_| kind.is_shared()))?;
+    for item in read_own(kind, service, parent, &named).await?.iter().rev() {
         kind.remove(service, parent, item).await?;
     }
     Ok(())
@@ -109,7 +170,7 @@ pub async fn remove_all<S: Sync>(kind: &dyn SubItems<S>, service: &S, parent: &R
 /// The property as it is now, with each item that satisfies the record spelt as the record does.
 pub async fn report<S: Sync>(kind: &dyn SubItems<S>, service: &S, parent: &Record) -> Result<Value> {
     let recorded = items_of(kind, parent.properties.get(kind.property()))?;
-    let found = kind.read(service, parent, &recorded).await?.into_iter();
+    let found = read_own(kind, service, parent, &recorded).await?.into_iter();
     let spelt = found.map(|item| {
         same_key(&recorded, &item).filter(|wanted| kind.satisfies(&item, wanted)).cloned().unwrap_or(item)
     });
