@@ -1,5 +1,0 @@
-//! IAM.
-
-use super::Types;
-
-pub const TYPES: Types = &[];

@@ -1,0 +1,75 @@
+//! Instance profiles.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde_json::json;
+
+use super::links::Links;
+use crate::provider::aws::errors::{About, IfFound};
+use crate::provider::aws::services::values::{known, label, model_of, named, text};
+use crate::provider::aws::services::{Account, LAG, ServiceApi};
+use crate::provider::controller::{Job, Kind, Result, SubItems};
+use crate::schema::Rules;
+use crate::state::Record;
+use crate::value::Map;
+
+const NAME: &str = "InstanceProfileName";
+
+#[derive(Debug)]
+pub struct InstanceProfile;
+
+impl Rules for InstanceProfile {}
+
+impl ServiceApi for InstanceProfile {
+    fn handled(&self) -> &'static [&'static str] {
+        &[NAME, "Path", "Roles"]
+    }
+}
+
+#[async_trait]
+impl Kind for InstanceProfile {
+    type Service = Account;
+
+    fn label(&self, record: &Record) -> String {
+        label("instance profile", record, NAME)
+    }
+
+    fn lag(&self) -> Duration {
+        LAG
+    }
+
+    fn sub_items(&self) -> &[&dyn SubItems<Account>] {
+        &[&Links::RolesOfProfile]
+    }
+
+    async fn candidates(&self, account: &Account, record: &Record) -> Result<Vec<Map>> {
+        let Some(name) = known(record, NAME)? else { return Ok(Vec::new()) };
+        let found = account.iam().get_instance_profile().instance_profile_name(name).send().await;
+        let found =
+            found.about("iam:GetInstanceProfile", name).if_found()?.and_then(|it| it.instance_profile);
+        Ok(found
+            .into_iter()
+            .map(|it| model_of(json!({NAME: name, "Arn": it.arn, "Path": it.path})))
+            .collect())
+    }
+
+    async fn create(&self, account: &Account, job: &Job<'_>) -> Result<Map> {
+        let name = named(job.record(), NAME)?;
+        let request = account.iam().create_instance_profile().instance_profile_name(name);
+        request.set_path(text(&job.wanted, "Path")?).send().await.about("iam:CreateInstanceProfile", name)?;
+        Ok(Map::new())
+    }
+
+    /// Only its role can change.
+    async fn modify(&self, _: &Account, _: &Job<'_>, _: &Map) -> Result<()> {
+        Ok(())
+    }
+
+    async fn remove(&self, account: &Account, record: &Record) -> Result<()> {
+        let name = named(record, NAME)?;
+        let request = account.iam().delete_instance_profile().instance_profile_name(name);
+        request.send().await.about("iam:DeleteInstanceProfile", name)?;
+        Ok(())
+    }
+}

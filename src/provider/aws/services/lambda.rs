@@ -1,5 +1,0 @@
-//! Lambda.
-
-use super::Types;
-
-pub const TYPES: Types = &[];
