@@ -1,5 +1,0 @@
-//! Route 53.
-
-use super::Types;
-
-pub const TYPES: Types = &[];
