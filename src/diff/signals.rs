@@ -8,11 +8,12 @@ const INIT: &str = "AWS::CloudFormation::Init";
 /// It asks that unchanged group sizes be left alone, and an update sends only what changed.
 const HONOURED: &str = "AutoScalingScheduledAction";
 
+/// One fault names all that is refused in a resource.
 pub fn check(resource: &Resource, wanted: &Record, skip_signals: bool) -> Result<(), Diagnostic> {
-    let address = &wanted.address;
+    let mut refused = Vec::new();
     if let Some(metadata) = resource.metadata.as_ref().filter(|_| wanted.metadata.get(INIT).is_some()) {
-        let why = format!("{address}: cfn-init reads {INIT} from the CloudFormation service");
-        return Err(Diagnostic::error(metadata.span, why).with_help("move those steps into UserData"));
+        let why = format!("cfn-init reads {INIT} from the CloudFormation service");
+        refused.push((metadata.span, why, "move those steps into UserData"));
     }
     if let Some(policy) = &resource.update_policy {
         let named = match &policy.kind {
@@ -23,22 +24,20 @@ pub fn check(resource: &Resource, wanted: &Record, skip_signals: bool) -> Result
             _ => Some("UpdatePolicy".to_owned()),
         };
         if let Some(name) = named {
-            let why = format!("{address}: {name} is carried out by the CloudFormation service");
-            return Err(
-                Diagnostic::error(policy.span, why).with_help("remove it, or rehearse with --target sandbox")
-            );
+            let why = format!("{name} is carried out by the CloudFormation service");
+            refused.push((policy.span, why, "remove it, or rehearse with --target sandbox"));
         }
     }
     let wait = match &resource.creation_policy {
         Some(policy) => Some(("CreationPolicy", policy.span)),
         None => (resource.resource_type == WAIT_CONDITION).then_some((WAIT_CONDITION, resource.type_span)),
     };
-    match wait.filter(|_| !skip_signals) {
-        Some((name, span)) => {
-            let why =
-                format!("{address}: {name} waits for signals that are sent to the CloudFormation service");
-            Err(Diagnostic::error(span, why).with_help("pass --skip-signals to go on without waiting"))
-        }
-        None => Ok(()),
+    if let Some((name, span)) = wait.filter(|_| !skip_signals) {
+        let why = format!("{name} waits for signals that are sent to the CloudFormation service");
+        refused.push((span, why, "pass --skip-signals to go on without waiting"));
     }
+    let Some(&(span, ..)) = refused.first() else { return Ok(()) };
+    let (reasons, helps): (Vec<_>, Vec<_>) = refused.into_iter().map(|(_, why, help)| (why, help)).unzip();
+    Err(Diagnostic::error(span, format!("{}: {}", wanted.address, reasons.join("; ")))
+        .with_help(helps.join("; ")))
 }

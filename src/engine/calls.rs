@@ -92,7 +92,7 @@ impl Run<'_> {
                 Outcome::Pending(Progress { context, model }, delay) => {
                     let next = Progress { context, model: so_far(model) };
                     if progress.as_ref() != Some(&next) {
-                        self.record_progress(intent, &next)?;
+                        self.record_progress(intent, &next).await?;
                     }
                     (progress, retries) = (Some(next), 0);
                     // A provider that asks for no delay is not called in a tight loop for long.
@@ -135,11 +135,13 @@ impl Run<'_> {
         }
     }
 
+    /// It is committed before the next call, which may destroy the only other trace of it.
     /// With no key to seal it, progress stays in memory: recovery then starts from the token alone.
-    fn record_progress(&self, intent: &Intent, progress: &Progress) -> Result<()> {
+    async fn record_progress(&self, intent: &Intent, progress: &Progress) -> Result<()> {
         match progress.values().try_for_each(|value| self.session.context.keys.seal(value)) {
             Ok(()) => {
-                self.record(Event::Progress(Progressed { token: intent.token, progress: progress.clone() }))
+                self.record(Event::Progress(Progressed { token: intent.token, progress: progress.clone() }))?;
+                self.session.journal.flush().await
             }
             Err(error) => {
                 tracing::info!(%error, "progress is not recorded");

@@ -9,7 +9,7 @@ use crate::ledger::Result;
 use crate::provider::{ErrorCode, ProviderError, Served};
 use crate::schema::{Schema, insert_dotted, overlay};
 use crate::state::{
-    Displaced, Event, Gone, Intent, Phase, Placed, Policy, Reason, Record, Standing, Tracked, Verb,
+    Displaced, Event, Gone, Intent, ObjectId, Phase, Placed, Policy, Reason, Record, Standing, Tracked, Verb,
 };
 use crate::value::Map;
 
@@ -36,13 +36,27 @@ pub fn with_model(schema: &Schema, record: &Record, generated: &Map, model: Map)
     })
 }
 
+fn has_same_id(one: &Record, other: &Record) -> bool {
+    one.physical_id.clone().exposed() == other.physical_id.clone().exposed()
+}
+
+/// A custom resource has only the attributes of its latest answer.
+fn answered(schema: &Schema, intent: &Intent, model: Map) -> Result<Record, String> {
+    let mut record = Record::clone(&intent.record);
+    if schema.is_custom_resource() && model.contains_key("PhysicalResourceId") {
+        record.attributes.clear();
+    }
+    with_model(schema, &record, &intent.generated, model)
+}
+
 impl Run<'_> {
     pub async fn conclude(&self, served: &Served, intent: &Intent, answer: Answer) -> Result<Ending> {
         let record = intent.record.as_ref();
         match (intent.verb, answer) {
             (Verb::Delete, Answer::Done(_)) => self.removed(intent),
-            (_, Answer::Done(model)) => match with_model(&served.schema, record, &intent.generated, model) {
+            (_, Answer::Done(model)) => match answered(&served.schema, intent, model) {
                 Ok(done) if intent.verb == Verb::Create => self.added(intent, done),
+                Ok(done) if self.is_another_object(served, &done) => self.replaced(intent, done),
                 Ok(done) => self.modified(done, Some(intent), None),
                 Err(why) => {
                     let error = ProviderError::new(
@@ -95,6 +109,35 @@ impl Run<'_> {
         .map(|()| Ending::Done)
     }
 
+    /// A custom resource's handler makes a replacement of an update by answering with a new physical id.
+    fn is_another_object(&self, served: &Served, updated: &Record) -> bool {
+        served.schema.is_custom_resource()
+            && self.tracked(updated.object).is_some_and(|before| {
+                before.standing == Standing::Live && !has_same_id(&before.record, updated)
+            })
+    }
+
+    fn replaced(&self, intent: &Intent, updated: Record) -> Result<Ending> {
+        let displaces = Some(Displaced { object: updated.object, policy: updated.replace_policy });
+        let object = ObjectId(self.session.engine.ambient.uuid());
+        self.added(&Intent { displaces, ..intent.clone() }, Record { object, imported: false, ..updated })
+    }
+
+    /// An earlier object of a custom resource, to which its handler gave the same id. A delete of that one
+    /// would be a delete of this.
+    fn namesake_of(&self, record: &Record) -> Option<Tracked> {
+        let handler = record.properties.get("ServiceToken")?;
+        self.session.journal.with_state(|state| {
+            let mut earlier = state.objects.all().filter(|it| it.standing != Standing::Live);
+            let same = earlier.find(|Tracked { record: other, .. }| {
+                other.address == record.address
+                    && other.properties.get("ServiceToken") == Some(handler)
+                    && has_same_id(other, record)
+            });
+            same.cloned()
+        })
+    }
+
     fn added(&self, intent: &Intent, record: Record) -> Result<Ending> {
         let live = self.live_at(&record.address);
         let holder = self.holder_of(&record);
@@ -129,6 +172,7 @@ impl Run<'_> {
         let policy = intent.displaces.map_or(Policy::Delete, |displaced| displaced.policy);
         let displaces = live.filter(|_| !steps_aside).map(|live| Displaced { object: live.object, policy });
         let reason = (record.lineage != record.object).then_some(Reason::Replacement);
+        let namesake = self.namesake_of(&record);
         self.note_holder(&record);
         self.record(Event::Added(Placed {
             record: Arc::new(record),
@@ -139,7 +183,7 @@ impl Run<'_> {
             moved_from: None,
         }))?;
         self.notes().leaving.extend(displaces.map(|displaced| displaced.object));
-        if let Some(holder) = holder {
+        if let Some(holder) = holder.or(namesake) {
             self.record(Event::Discarded(Gone::of(&holder.record, None, Some(Reason::Obsolete))))?;
         }
         Ok(Ending::Done)
@@ -207,6 +251,10 @@ impl Run<'_> {
                 }
                 _ => now.unsure = true,
             }
+        }
+        // A custom resource's handler is told what to undo by the old properties of its next request.
+        if schema.is_custom_resource() && now.unsure {
+            now.properties.clone_from(sent);
         }
         if now != *before {
             // What it now holds may refer to the objects that the update was pointing it to.

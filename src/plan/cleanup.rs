@@ -2,17 +2,61 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use petgraph::algo::kosaraju_scc;
+use petgraph::algo::{has_path_connecting, kosaraju_scc};
 use petgraph::graph::{DiGraph, NodeIndex};
 
 use super::{Dag, Step, link};
 use crate::diff::{Changes, Hold, Occasion, disposal};
 use crate::state::{ObjectId, Objects, PlanOptions, Policy, Record, State};
+use crate::value::{Value, leaves};
+
+const ATTACHMENT: &str = "AWS::EC2::VPCGatewayAttachment";
+/// A gateway cannot be detached while these hold public addresses in its VPC, or route through it.
+const BEFORE_ATTACHMENTS: &[&str] = &[
+    "AWS::EC2::NatGateway",
+    "AWS::EC2::EIP",
+    "AWS::EC2::EIPAssociation",
+    "AWS::EC2::Instance",
+    "AWS::EC2::Route",
+    "AWS::ElasticLoadBalancingV2::LoadBalancer",
+];
+/// The first goes before each of the second that it names, even if not by a Ref.
+const BEFORE_NAMED: &[(&str, &str)] = &[
+    (ATTACHMENT, "AWS::EC2::InternetGateway"),
+    (ATTACHMENT, "AWS::EC2::VPNGateway"),
+    ("AWS::Lambda::Function", "AWS::EC2::Subnet"),
+    ("AWS::Lambda::Function", "AWS::EC2::SecurityGroup"),
+    ("AWS::Events::Rule", "AWS::Events::EventBus"),
+];
 
 pub struct Cleanup {
     pub dag: Dag,
     /// Doomed objects that stay for now, because something that stays depends on them.
     pub held_back: BTreeSet<ObjectId>,
+}
+
+/// The order that AWS needs and templates leave out, as pairs of steps.
+fn implied(objects: &[(&Record, NodeIndex)]) -> Vec<(NodeIndex, NodeIndex)> {
+    let of_type = |kind: &'static str| objects.iter().filter(move |(record, _)| record.resource_type == kind);
+    let mut pairs = Vec::new();
+    for (_, attachment) in of_type(ATTACHMENT) {
+        let users = BEFORE_ATTACHMENTS.iter().flat_map(|kind| of_type(kind));
+        pairs.extend(users.map(|(_, user)| (*user, *attachment)));
+    }
+    for (first, then) in BEFORE_NAMED {
+        let mut by_name = HashMap::new();
+        for (record, step) in of_type(then) {
+            let names = record.attributes.get("Arn").into_iter().chain([&record.physical_id]);
+            by_name.extend(names.filter_map(Value::scalar).map(|name| (name, (record.object, *step))));
+        }
+        for (record, step) in of_type(first).filter(|_| !by_name.is_empty()) {
+            let named =
+                leaves(&record.properties).into_values().filter_map(|leaf| by_name.get(leaf.scalar()?));
+            let unlinked = named.filter(|(object, _)| !record.dependencies.contains(object));
+            pairs.extend(unlinked.map(|(_, named)| (*step, *named)));
+        }
+    }
+    pairs
 }
 
 /// Adds a step for each object, after those of the objects that depend on it.
@@ -37,6 +81,12 @@ pub(super) fn dependents_first<'r>(
         circles.flat_map(|(circle, members)| members.into_iter().map(move |node| (node, circle))).collect();
     let edges = uses.raw_edges().iter().filter(|edge| circle_of[&edge.source()] != circle_of[&edge.target()]);
     link(dag, edges.map(|edge| (uses[edge.source()].1, uses[edge.target()].1)));
+    for (first, then) in implied(&uses.node_weights().copied().collect::<Vec<_>>()) {
+        // What the template says comes first.
+        if !has_path_connecting(&*dag, then, first, None) {
+            dag.update_edge(first, then, ());
+        }
+    }
     uses.node_weights().map(|(record, node)| (record.object, *node)).collect()
 }
 

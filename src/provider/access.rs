@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use serde::Serialize;
+
 use super::{ErrorCode, ProviderError};
 use crate::state::Site;
 
@@ -35,6 +37,15 @@ impl Caller {
         );
         Err(ProviderError::new(ErrorCode::InvalidCredentials, why))
     }
+}
+
+/// Credentials, as the handler protocol spells them.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Keys {
+    pub access_key_id: String,
+    pub secret_access_key: String,
+    pub session_token: Option<String>,
 }
 
 /// An object in S3.

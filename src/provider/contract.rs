@@ -142,6 +142,11 @@ pub trait Provider: Send + Sync {
         None
     }
 
+    /// Whether it acts in AWS, so that a stack which uses it has to be bound to an account.
+    fn calls_aws(&self) -> bool {
+        false
+    }
+
     /// Runs before a create's intent is recorded, and must have no effect. It may check that a name
     /// is free, and returns the properties that it generates, such as a name.
     async fn prepare(&self, _subject: Subject<'_>) -> Result<Map, ProviderError> {

@@ -2,6 +2,7 @@
 
 use async_trait::async_trait;
 
+use super::access::Keys;
 use super::{
     Access, Call, Caller, ErrorCode, ForeignStack, Outcome, Provider, ProviderError, Staged, Subject,
 };
@@ -24,6 +25,10 @@ pub fn route(_site: &Site, need: Need<'_>) -> Result<&'static str, (String, Stri
         format!("no provider serves {} on the live target: {LEFT_OUT}", need.schema.type_name()),
         "rehearse with --target sandbox, or give a plugin for it with --providers".into(),
     ))
+}
+
+pub fn route_of_property(_schema: &Schema, _name: &str) -> Option<&'static str> {
+    None
 }
 
 pub fn can_read(_schema: &Schema) -> bool {
@@ -58,6 +63,10 @@ impl Aws {
     }
 
     pub async fn cloudformation_stack(&self, _site: &Site, _name: &str) -> Result<ForeignStack> {
+        Err(left_out())
+    }
+
+    pub async fn keys(&self, _site: &Site, _type_name: &str) -> Result<Keys> {
         Err(left_out())
     }
 

@@ -65,7 +65,8 @@ impl Registry {
         {
             offers.into_iter().for_each(|(schema, provider)| registry.serve(schema, name, provider));
         }
-        for (schema, plugin) in plugin::discover(&setup.plugin_folders, setup.plugin_timeout)? {
+        for (schema, plugin) in plugin::discover(&setup.plugin_folders, setup.plugin_timeout, &registry.aws)?
+        {
             registry.serve(schema, "plugin", Arc::new(plugin));
         }
         for (schema, provider) in &setup.linked {
@@ -107,7 +108,10 @@ impl Registry {
         match (site.target, self.live.get(kind)) {
             _ if kind == NESTED_STACK => Ok("nested stack".into()),
             (Target::Sandbox, _) => Ok("sandbox".into()),
-            (Target::Live, Some((name, _))) => Ok((*name).into()),
+            (Target::Live, Some((name, provider))) => {
+                self.wants_aws.fetch_or(provider.calls_aws(), Ordering::Relaxed);
+                Ok((*name).into())
+            }
             (Target::Live, None) if recorded::serves(kind) => Ok(recorded::NAME.into()),
             (Target::Live, None) => {
                 let name = aws::route(site, need)?;
@@ -115,6 +119,11 @@ impl Registry {
                 Ok(name.into())
             }
         }
+    }
+
+    /// What serves a resource that sets this property, for a type where that differs by property.
+    pub fn provider_of_property(&self, schema: &Schema, name: &str) -> Option<&'static str> {
+        aws::route_of_property(schema, name).filter(|_| !self.live.contains_key(schema.type_name()))
     }
 
     /// Whether a plan has had need of AWS.

@@ -12,15 +12,24 @@ use crate::provider::Registry;
 use crate::schema::{PropertyDescription, Recreation, Schema};
 use crate::state::Site;
 
+const UNSERVED: &str = "none; sandbox only";
+
 /// List the resource types, or describe one
 #[derive(Args)]
-#[command(after_help = "Examples:\n  stackledger types sqs\n  stackledger types AWS::SQS::Queue")]
+#[command(after_help = "Examples:\n  stackledger types sqs --long\n  stackledger types AWS::SQS::Queue")]
 pub struct Types {
     /// A type, or a part of the names to list
     #[arg(value_name = "TYPE")]
     name: Option<String>,
+    /// List each type with what serves it on the live target
+    #[arg(short, long)]
+    long: bool,
     #[command(flatten)]
     format: FormatFlag,
+}
+
+fn provider_of(schema: &Schema, registry: &Registry) -> Option<String> {
+    registry.provider_name(&Site::default(), Need { schema, wanted: None, live: None }).ok()
 }
 
 impl Types {
@@ -41,7 +50,9 @@ impl Types {
                 catalog.suggest(asked).map(|near| format!("; did you mean {near}?")).unwrap_or_default();
             return Err(Error::refused(format!("there is no resource type {asked}{suggestion}")));
         }
-        if self.format.is_json() {
+        if self.long {
+            self.list_with_providers(&names, &registry)
+        } else if self.format.is_json() {
             terminal::print_json(&names)
         } else {
             terminal::print(&terminal::clean_lines(&names.join("\n")))
@@ -49,12 +60,30 @@ impl Types {
         Ok(Exit::Done)
     }
 
+    fn list_with_providers(&self, names: &[String], registry: &Registry) {
+        let schemas = names.iter().filter_map(|name| registry.catalog.get(name));
+        let rows = schemas.map(|schema| (schema.type_name().to_owned(), provider_of(&schema, registry)));
+        if self.format.is_json() {
+            let rows = rows.map(|(name, provider)| json!({"type_name": name, "provider": provider}));
+            return terminal::print_json(&rows.collect::<Vec<_>>());
+        }
+        let rows = rows.map(|(name, provider)| vec![name, provider.unwrap_or_else(|| UNSERVED.into())]);
+        terminal::print(&terminal::table(&["TYPE", "LIVE PROVIDER"], rows));
+    }
+
     fn describe(&self, schema: &Schema, registry: &Registry) {
-        let need = Need { schema, wanted: None, live: None };
-        let (about, provider) = (schema.describe(), registry.provider_name(&Site::default(), need).ok());
+        let (about, provider) = (schema.describe(), provider_of(schema, registry));
+        let detour = |name: &str| {
+            registry.provider_of_property(schema, name).filter(|own| Some(*own) != provider.as_deref())
+        };
         if self.format.is_json() {
             let mut described = json!(about);
             described["provider"] = json!(provider);
+            for (at, property) in about.properties.iter().enumerate() {
+                if let Some(own) = detour(&property.name) {
+                    described["properties"][at]["provider"] = json!(own);
+                }
+            }
             return terminal::print_json(&described);
         }
         let property = |property: &PropertyDescription| {
@@ -70,11 +99,11 @@ impl Types {
                 property.name.clone(),
                 property.shape.clone(),
                 on_change.to_owned(),
-                notes.map(|(_, note)| note).collect::<Vec<_>>().join(", "),
+                notes.map(|(_, note)| note).chain(detour(&property.name)).collect::<Vec<_>>().join(", "),
             ]
         };
         let facts = [
-            format!("Live provider: {}", provider.as_deref().unwrap_or("none; sandbox only")),
+            format!("Live provider: {}", provider.as_deref().unwrap_or(UNSERVED)),
             format!("Identifier: {}", about.identifier.join(" | ")),
             format!("Ref gives: {}", about.ref_returns.join(" | ")),
             format!("Holds data: {}", if about.stateful { "yes" } else { "no" }),

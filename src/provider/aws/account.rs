@@ -2,22 +2,27 @@
 
 use std::collections::HashMap;
 use std::sync::{Mutex, OnceLock, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use aws_config::retry::RetryConfig;
 use aws_config::sts::AssumeRoleProvider;
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, Region, SdkConfig};
-use aws_credential_types::provider::SharedCredentialsProvider;
-use aws_sdk_s3::config::RequestChecksumCalculation;
+use aws_credential_types::Credentials;
+use aws_credential_types::provider::error::CredentialsError;
+use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
+use aws_sdk_s3::config::{RequestChecksumCalculation, SharedAsyncSleep};
 use aws_smithy_http_client::proxy::ProxyConfig;
 use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
 use aws_smithy_http_client::{Connector, tls};
-use aws_smithy_runtime_api::client::http::{SharedHttpClient, SharedHttpConnector, http_client_fn};
+use aws_smithy_runtime_api::client::http::{
+    HttpConnectorSettings, SharedHttpClient, SharedHttpConnector, http_client_fn,
+};
 use aws_smithy_runtime_api::client::interceptors::context::InterceptorContext;
 use aws_smithy_runtime_api::client::retries::classifiers::{ClassifyRetry, RetryAction};
+use tokio::sync::OnceCell;
 
-use super::errors::About;
+use super::errors::{About, AwsError};
 use super::pace::Pace;
 use crate::provider::controller::Result;
 use crate::provider::{Access, Caller, ErrorCode, ProviderError};
@@ -28,12 +33,20 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(200);
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
 /// It includes the upload of a request's body.
 const ANSWER_LIMIT: Duration = Duration::from_mins(5);
+/// Credentials are renewed when they have less than this left.
+const RENEWAL: Duration = Duration::from_mins(5);
 
 pub struct Account {
     pub caller: Caller,
     pub config: SdkConfig,
     pub pace: Pace,
+    /// CloudFormation's exports, which are listed once.
+    pub exports: OnceCell<HashMap<String, String>>,
+    /// A client for the region of the bucket that custom resources answer to.
+    pub answers: OnceCell<aws_sdk_s3::Client>,
     clients: Clients,
+    credentials: tokio::sync::Mutex<Option<Credentials>>,
+    connector: OnceLock<SharedHttpConnector>,
 }
 
 /// Lets the SDK repeat only what AWS turned away. A request that may have had its effect is for the
@@ -75,7 +88,6 @@ macro_rules! clients {
 clients! {
     cloud_control: aws_sdk_cloudcontrol,
     cloudformation: aws_sdk_cloudformation,
-    cloudwatch: aws_sdk_cloudwatch,
     dynamodb: aws_sdk_dynamodb,
     events: aws_sdk_eventbridge,
     iam: aws_sdk_iam,
@@ -92,21 +104,18 @@ clients! {
 }
 
 /// On the TLS library that the ledger uses, and through the proxy that the environment names.
+fn connector(settings: HttpConnectorSettings, sleep: Option<SharedAsyncSleep>) -> SharedHttpConnector {
+    let mut builder = Connector::builder().connector_settings(settings).proxy_config(ProxyConfig::from_env());
+    builder.set_sleep_impl(sleep);
+    SharedHttpConnector::new(builder.tls_provider(tls::Provider::Rustls(CryptoMode::Ring)).build())
+}
+
 fn http_client() -> SharedHttpClient {
     let connectors = Mutex::new(HashMap::new());
     http_client_fn(move |settings, components| {
         let mut connectors = connectors.lock().unwrap_or_else(PoisonError::into_inner);
-        let connector =
-            connectors.entry((settings.connect_timeout(), settings.read_timeout())).or_insert_with(|| {
-                let mut builder = Connector::builder()
-                    .connector_settings(settings.clone())
-                    .proxy_config(ProxyConfig::from_env());
-                builder.set_sleep_impl(components.sleep_impl());
-                SharedHttpConnector::new(
-                    builder.tls_provider(tls::Provider::Rustls(CryptoMode::Ring)).build(),
-                )
-            });
-        connector.clone()
+        let known = connectors.entry((settings.connect_timeout(), settings.read_timeout()));
+        known.or_insert_with(|| connector(settings.clone(), components.sleep_impl())).clone()
     })
 }
 
@@ -136,13 +145,15 @@ async fn configure(access: &Access, region: Option<&str>) -> SdkConfig {
         let own = SharedCredentialsProvider::new(own.profile_name(profile).build());
         config = config.into_builder().credentials_provider(own).build();
     }
-    if let Some(role) = access.role_arn.as_ref().filter(|_| config.region().is_some()) {
-        let assumed =
-            AssumeRoleProvider::builder(role).session_name("stackledger").configure(&config).build();
-        config =
-            config.to_builder().credentials_provider(SharedCredentialsProvider::new(assumed.await)).build();
+    match access.role_arn.as_ref().filter(|_| config.region().is_some()) {
+        Some(role) => assuming(&config, role).await,
+        None => config,
     }
-    config
+}
+
+pub async fn assuming(config: &SdkConfig, role: &str) -> SdkConfig {
+    let assumed = AssumeRoleProvider::builder(role).session_name("stackledger").configure(config).build();
+    config.to_builder().credentials_provider(SharedCredentialsProvider::new(assumed.await)).build()
 }
 
 impl Account {
@@ -154,12 +165,44 @@ impl Account {
         })?;
         let sts = aws_sdk_sts::config::Builder::from(&config).retry_config(RetryConfig::standard());
         let identity = aws_sdk_sts::Client::from_conf(sts.build()).get_caller_identity().send().await;
-        let identity = identity.about("sts:GetCallerIdentity", "the caller")?;
+        let who = access.role_arn.as_deref().unwrap_or("the caller");
+        let identity = identity.about("sts:GetCallerIdentity", who)?;
         let (account, arn) = identity.account.zip(identity.arn).ok_or_else(|| {
             ProviderError::new(ErrorCode::Unavailable, "sts:GetCallerIdentity did not name an account")
         })?;
         let caller = Caller { account, region, arn };
-        Ok(Self { caller, config, pace: Pace::default(), clients: Clients::default() })
+        Ok(Self {
+            caller,
+            config,
+            pace: Pace::default(),
+            exports: OnceCell::new(),
+            answers: OnceCell::new(),
+            clients: Clients::default(),
+            credentials: None.into(),
+            connector: OnceLock::new(),
+        })
+    }
+
+    /// For what is signed outside the SDK.
+    pub async fn credentials(&self, action: &str, resource: &str) -> Result<Credentials, AwsError> {
+        let mut held = self.credentials.lock().await;
+        let lasts = |it: &&Credentials| it.expiry().is_none_or(|end| end > SystemTime::now() + RENEWAL);
+        if let Some(credentials) = held.as_ref().filter(lasts) {
+            return Ok(credentials.clone());
+        }
+        let fresh = match self.config.credentials_provider() {
+            Some(provider) => provider.provide_credentials().await,
+            None => Err(CredentialsError::not_loaded_no_source()),
+        };
+        Ok(held.insert(fresh.map_err(|error| AwsError::unanswered(action, resource, false, &error))?).clone())
+    }
+
+    pub fn connector(&self) -> &SharedHttpConnector {
+        self.connector.get_or_init(|| {
+            let limits =
+                HttpConnectorSettings::builder().connect_timeout(CONNECT_LIMIT).read_timeout(ANSWER_LIMIT);
+            connector(limits.build(), self.config.sleep_impl())
+        })
     }
 
     /// The account and region as a site, for its partition and URL suffix.

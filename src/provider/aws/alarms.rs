@@ -1,9 +1,7 @@
 //! The state of CloudWatch alarms.
 
-use aws_sdk_cloudwatch::types::{AlarmType, StateValue};
-
 use super::account::Account;
-use super::errors::About;
+use super::query::CLOUDWATCH;
 use crate::provider::controller::Result;
 use crate::provider::{ErrorCode, ProviderError};
 
@@ -11,25 +9,20 @@ use crate::provider::{ErrorCode, ProviderError};
 pub async fn firing(account: &Account, arns: &[String]) -> Result<Option<String>> {
     for arn in arns {
         let name = arn.split_once(":alarm:").map_or(arn.as_str(), |(_, name)| name);
-        let request = account.cloudwatch().describe_alarms().alarm_names(name);
-        let request = request.alarm_types(AlarmType::MetricAlarm).alarm_types(AlarmType::CompositeAlarm);
-        let found = request.send().await.about("cloudwatch:DescribeAlarms", arn)?;
-        let simple =
-            found.metric_alarms().iter().map(|it| (it.alarm_arn(), it.state_value(), it.state_reason()));
-        let composite =
-            found.composite_alarms().iter().map(|it| (it.alarm_arn(), it.state_value(), it.state_reason()));
-        match simple.chain(composite).find(|(own, ..)| *own == Some(arn)) {
-            Some((_, Some(StateValue::Alarm), reason)) => {
-                return Ok(Some(format!(
-                    "the alarm {name} is firing: {}",
-                    reason.unwrap_or("no reason given")
-                )));
-            }
-            Some(_) => {}
-            None => {
-                let why = format!("there is no alarm {arn} in the stack's account and region");
-                return Err(ProviderError::new(ErrorCode::NotFound, why));
-            }
+        let query = account.query(&CLOUDWATCH, "cloudwatch:DescribeAlarms").with("AlarmNames.member.1", name);
+        let query =
+            query.with("AlarmTypes.member.1", "MetricAlarm").with("AlarmTypes.member.2", "CompositeAlarm");
+        let answer = query.send(arn).await?;
+        let result = answer.child("DescribeAlarmsResult").into_iter();
+        let mut alarms =
+            result.flat_map(|it| it.items("MetricAlarms").iter().chain(it.items("CompositeAlarms")));
+        let alarm = alarms.find(|alarm| alarm.text("AlarmArn") == Some(arn)).ok_or_else(|| {
+            let why = format!("there is no alarm {arn} in the stack's account and region");
+            ProviderError::new(ErrorCode::NotFound, why)
+        })?;
+        if alarm.text("StateValue") == Some("ALARM") {
+            let reason = alarm.text("StateReason").unwrap_or("no reason given");
+            return Ok(Some(format!("the alarm {name} is firing: {reason}")));
         }
     }
     Ok(None)

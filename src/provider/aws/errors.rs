@@ -7,7 +7,17 @@ use aws_smithy_runtime_api::client::orchestrator::HttpResponse;
 use aws_smithy_runtime_api::client::result::SdkError;
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 
-use crate::provider::{ErrorCode, ProviderError};
+use crate::provider::{ErrorCode, Outcome, ProviderError};
+
+pub fn invalid(why: impl Into<String>) -> ProviderError {
+    ProviderError::new(ErrorCode::InvalidRequest, why)
+}
+
+/// For an error that says nothing of what an earlier request did. The engine repeats a call whose error
+/// may pass, and is in doubt if it does not.
+pub fn in_doubt(error: ProviderError) -> Outcome {
+    if error.code.is_retryable() { Outcome::Failed(error) } else { Outcome::Unknown(error) }
+}
 
 #[derive(Debug)]
 pub struct AwsError {
@@ -103,6 +113,10 @@ impl AwsError {
             code: String::new(),
             error: ProviderError::new(code, format!("{action} on {resource} failed: {why}")),
         }
+    }
+
+    pub fn is_denial(&self) -> bool {
+        matches!(self.error.code, ErrorCode::Other(_))
     }
 
     /// Gives one of AWS's codes the meaning that it has for this call.

@@ -7,7 +7,10 @@ mod cloudformation;
 mod custom;
 mod errors;
 mod lookups;
+mod models;
 mod pace;
+mod patch;
+mod query;
 mod services;
 mod snapshots;
 mod staging;
@@ -15,6 +18,7 @@ mod staging;
 use async_trait::async_trait;
 use tokio::sync::OnceCell;
 
+use super::access::Keys;
 use super::controller::{Controller, Result};
 use super::{Access, Call, Caller, ErrorCode, Outcome, Provider, ProviderError, Subject};
 use crate::diff::Need;
@@ -35,6 +39,7 @@ pub fn route(site: &Site, Need { schema, wanted, live }: Need<'_>) -> Result<&'s
     if schema.is_custom_resource() {
         return custom::check(site, wanted).map(|()| CUSTOM_RESOURCE);
     }
+    wanted.map_or(Ok(()), snapshots::check)?;
     let way_round = "rehearse with --target sandbox, or give a plugin for it with --providers";
     let Some(api) = services::serving(kind) else {
         return cloud_control::serves(schema).then_some(CLOUD_CONTROL).ok_or_else(|| {
@@ -56,6 +61,16 @@ pub fn route(site: &Site, Need { schema, wanted, live }: Need<'_>) -> Result<&'s
             format!("remove it, or {way_round}"),
         )),
     }
+}
+
+/// For a type that has a service API provider, what serves a resource that sets a property, if anything.
+pub fn route_of_property(schema: &Schema, name: &str) -> Option<&'static str> {
+    let is_handled = services::serving(schema.type_name())?.handled().contains(&name);
+    Some(match is_handled {
+        true => SERVICE_API,
+        false if cloud_control::serves(schema) => CLOUD_CONTROL,
+        false => "refused",
+    })
 }
 
 pub fn can_read(schema: &Schema) -> bool {
@@ -109,7 +124,17 @@ impl Aws {
     }
 
     pub async fn look_up(&self, site: &Site, lookup: &Lookup) -> Result<Option<Value>> {
-        Box::pin(lookups::look_up(self.account(site).await?, site, lookup)).await
+        Box::pin(lookups::look_up(self.account(site).await?, lookup)).await
+    }
+
+    /// The caller's own credentials, for a plugin that calls AWS.
+    pub async fn keys(&self, site: &Site, type_name: &str) -> Result<Keys> {
+        let credentials = self.account(site).await?.credentials("the handler's call", type_name).await?;
+        Ok(Keys {
+            access_key_id: credentials.access_key_id().to_owned(),
+            secret_access_key: credentials.secret_access_key().to_owned(),
+            session_token: credentials.session_token().map(str::to_owned),
+        })
     }
 
     /// What one of these alarms says, if any is firing.
@@ -141,7 +166,7 @@ impl Provider for Aws {
                 Controller { kind, service }.check_free(Subject { record: &record, ..subject }).await?;
                 Ok(generated)
             }
-            Route::CloudControl => cloud_control::prepare(service, subject).await,
+            Route::CloudControl => models::prepare(service, subject).await,
             Route::Custom => Ok(Map::new()),
         }
     }
@@ -150,7 +175,8 @@ impl Provider for Aws {
         let service = self.account(subject.site).await?;
         match Route::of(subject.schema, subject.record, Some(previous)) {
             Route::Api(kind) => Controller { kind, service }.overwritten(subject, previous).await,
-            Route::CloudControl | Route::Custom => Ok(Map::new()),
+            Route::CloudControl => models::overwritten(service, subject, previous).await,
+            Route::Custom => Ok(Map::new()),
         }
     }
 
@@ -166,7 +192,7 @@ impl Provider for Aws {
         let service = self.account(subject.site).await?;
         match Route::of(subject.schema, subject.record, None) {
             Route::Api(kind) => Controller { kind, service }.read(subject).await,
-            Route::CloudControl => cloud_control::read(service, subject).await,
+            Route::CloudControl => models::read(service, subject).await,
             Route::Custom => Ok(Some(subject.record.attributes.clone())),
         }
     }
@@ -175,7 +201,7 @@ impl Provider for Aws {
         let service = self.account(subject.site).await?;
         match Route::of(subject.schema, subject.record, None) {
             Route::Api(kind) => Controller { kind, service }.find(subject).await,
-            Route::CloudControl => cloud_control::find(service, subject).await,
+            Route::CloudControl => models::find(service, subject.schema, &subject.record.properties).await,
             Route::Custom => Ok(None),
         }
     }

@@ -1,13 +1,14 @@
 //! When to ask AWS again.
 
 use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::errors::AwsError;
 use crate::provider::controller::Result;
 use crate::provider::{ErrorCode, ProviderError};
+use crate::state::Intent;
 
 const SOONEST: Duration = Duration::from_millis(200);
 const LATEST: Duration = Duration::from_secs(10);
@@ -23,6 +24,8 @@ const ROLE_IS_NEW: &[&str] = &[
     "could not be assumed",
     "unable to assume",
     "invalid principal",
+    "invalid iam instance profile",
+    "please ensure the role can perform",
     "execution role does not have permissions",
     "kms key is invalid for creategrant",
 ];
@@ -30,6 +33,12 @@ const ROLE_IS_NEW: &[&str] = &[
 /// A tenth of the time so far, so that waiting adds little to work of any length.
 pub fn delay(elapsed: Duration) -> Duration {
     (elapsed / 10).clamp(SOONEST, LATEST)
+}
+
+/// How long ago an intent was recorded, by whatever process. Its token holds the time.
+pub fn age(intent: &Intent) -> Duration {
+    let (seconds, nanos) = intent.token.get_timestamp().map_or((0, 0), |time| time.to_unix());
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(Duration::new(seconds, nanos))
 }
 
 /// Whether a refusal may pass once IAM has spread a new role. No code tells that, only the words.

@@ -5,27 +5,38 @@ mod protocol;
 use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use serde_json::Value as Json;
 use tokio::time::Instant;
 
+use super::aws::Aws;
 use super::process::{self, Trouble};
 use super::{Call, ErrorCode, Outcome, Provider, ProviderError, Subject};
 use crate::schema::Schema;
+use crate::state::Site;
 use crate::template::SourceFile;
-use crate::value::Map;
+use crate::value::{Map, Scrubber, Value};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
+/// A shorter key is a placeholder, and may turn up in an answer by chance.
+const SHORTEST_KEY: usize = 16;
 
 pub struct Plugin {
     handler: PathBuf,
     timeout: Duration,
+    /// Where its credentials come from, if its schema lists permissions.
+    aws: Option<Arc<Aws>>,
 }
 
 /// The plugins in the subfolders of some folders. A subfolder with neither of a plugin's files is passed over.
-pub fn discover(folders: &[PathBuf], timeout: Option<Duration>) -> Result<Vec<(Schema, Plugin)>, String> {
+pub fn discover(
+    folders: &[PathBuf],
+    timeout: Option<Duration>,
+    aws: &Arc<Aws>,
+) -> Result<Vec<(Schema, Plugin)>, String> {
     let (mut plugins, mut homes) = (Vec::new(), HashMap::new());
     for folder in folders {
         let unreadable = |error| format!("cannot read the providers folder {}: {error}", folder.display());
@@ -41,7 +52,7 @@ pub fn discover(folders: &[PathBuf], timeout: Option<Duration>) -> Result<Vec<(S
             .into_iter()
             .filter(|home| home.join("schema.json").exists() || home.join("handler").exists())
         {
-            let schema = load(&home)
+            let (schema, calls_aws) = load(&home)
                 .map_err(|why| format!("the plugin in {} cannot be used: {why}", home.display()))?;
             match homes.insert(schema.type_name().to_owned(), home.clone()) {
                 Some(other) if other != home => {
@@ -50,7 +61,11 @@ pub fn discover(folders: &[PathBuf], timeout: Option<Duration>) -> Result<Vec<(S
                 }
                 _ => plugins.push((
                     schema,
-                    Plugin { handler: home.join("handler"), timeout: timeout.unwrap_or(CALL_TIMEOUT) },
+                    Plugin {
+                        handler: home.join("handler"),
+                        timeout: timeout.unwrap_or(CALL_TIMEOUT),
+                        aws: calls_aws.then(|| aws.clone()),
+                    },
                 )),
             }
         }
@@ -58,30 +73,51 @@ pub fn discover(folders: &[PathBuf], timeout: Option<Duration>) -> Result<Vec<(S
     Ok(plugins)
 }
 
-fn load(home: &Path) -> Result<Schema, String> {
+/// The schema, and whether it lists permissions.
+fn load(home: &Path) -> Result<(Schema, bool), String> {
     rustix::fs::access(home.join("handler"), rustix::fs::Access::EXEC_OK)
         .map_err(|error| format!("`handler` must be an executable file ({error})"))?;
     let bytes =
         fs::read(home.join("schema.json")).map_err(|error| format!("cannot read schema.json: {error}"))?;
     let file = SourceFile::decode("schema.json", &bytes).map_err(|report| report.to_string())?;
-    Schema::parse(&file.text).map_err(|why| format!("schema.json: {why}"))
+    let schema = Schema::parse(&file.text).map_err(|why| format!("schema.json: {why}"))?;
+    let document: Json = serde_json::from_str(&file.text).unwrap_or_default();
+    let handlers = document["handlers"].as_object().into_iter().flat_map(|handlers| handlers.values());
+    let mut permissions = handlers.filter_map(|handler| handler["permissions"].as_array()).flatten();
+    // AWS's scaffolding writes `[""]` for none.
+    Ok((schema, permissions.any(|permission| permission != "")))
 }
 
 impl Plugin {
-    async fn ask(&self, request: &Json) -> Outcome {
+    /// Adds the credentials to a request, and returns what masks them in whatever the handler prints.
+    async fn authorise(&self, site: &Site, request: &mut Json) -> Result<Scrubber, ProviderError> {
+        let Some(aws) = &self.aws else { return Ok(Scrubber::default()) };
+        let keys = aws.keys(site, request["resourceType"].as_str().unwrap_or_default()).await?;
+        request["requestData"]["callerCredentials"] = serde_json::json!(keys);
+        let secrets = keys.session_token.into_iter().chain([keys.secret_access_key, keys.access_key_id]);
+        let secrets = secrets.filter(|key| key.len() >= SHORTEST_KEY).map(|key| Value::Text(key).concealed());
+        Ok(Scrubber::of(&secrets.collect::<Vec<_>>()))
+    }
+
+    async fn ask(&self, site: &Site, mut request: Json) -> Outcome {
+        let scrubber = match self.authorise(site, &mut request).await {
+            Ok(scrubber) => scrubber,
+            Err(error) => return Outcome::Failed(error),
+        };
+        let masked = |output: &[u8]| scrubber.text(&encoding_rs::UTF_8.decode(output).0).into_bytes();
         let handler = tokio::process::Command::new(&self.handler);
         match process::run(handler, "the handler", request.to_string().as_bytes(), self.timeout).await {
-            Ok(ran) => protocol::outcome(&ran.stdout).unwrap_or_else(|why| {
+            Ok(ran) => protocol::outcome(&masked(&ran.stdout)).unwrap_or_else(|why| {
                 let what =
                     if ran.status.success() { why } else { format!("the handler ended with {}", ran.status) };
                 Outcome::Unknown(ProviderError::new(
                     ErrorCode::InternalFailure,
-                    process::with_stderr(what, &ran.stderr),
+                    process::with_stderr(what, &masked(&ran.stderr)),
                 ))
             }),
             Err(Trouble::NotStarted(why)) => Outcome::Failed(ProviderError::new(ErrorCode::Unavailable, why)),
             Err(Trouble::NoAnswer(why)) => {
-                Outcome::Unknown(ProviderError::new(ErrorCode::InternalFailure, why))
+                Outcome::Unknown(ProviderError::new(ErrorCode::InternalFailure, scrubber.text(&why)))
             }
         }
     }
@@ -89,9 +125,13 @@ impl Plugin {
 
 #[async_trait]
 impl Provider for Plugin {
+    fn calls_aws(&self) -> bool {
+        self.aws.is_some()
+    }
+
     async fn write(&self, call: Call<'_>) -> Outcome {
         match protocol::write_request(call) {
-            Ok(request) => self.ask(&request).await,
+            Ok(request) => self.ask(call.site, request).await,
             Err(error) => Outcome::Failed(error.into()),
         }
     }
@@ -101,7 +141,7 @@ impl Provider for Plugin {
         let mut progress = None;
         loop {
             let request = protocol::read_request(subject, token, progress.as_ref())?;
-            match self.ask(&request).await {
+            match self.ask(subject.site, request).await {
                 Outcome::Done(model) => return Ok(Some(model)),
                 Outcome::Failed(error) if error.code == ErrorCode::NotFound => return Ok(None),
                 Outcome::Failed(error) | Outcome::Unknown(error) => return Err(error),

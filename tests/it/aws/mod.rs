@@ -12,6 +12,7 @@ macro_rules! on_both_emulators {
     };
 }
 
+mod double;
 mod emulator;
 mod http;
 mod life;

@@ -20,6 +20,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
+pub use values::model_of;
+
 use super::account::Account;
 use crate::provider::controller::{Kind, Result};
 use crate::provider::{Subject, names};

@@ -1,0 +1,108 @@
+//! Reads objects through Cloud Control, by identifier or by name.
+
+use super::account::Account;
+use super::errors::{About, IfFound, invalid};
+use super::services::model_of;
+use crate::provider::controller::{Result, already_exists};
+use crate::provider::{ErrorCode, ProviderError, Subject, names};
+use crate::schema::{Schema, insert_dotted};
+use crate::state::Record;
+use crate::value::{Map, Unrevealable, Value, at_dotted};
+
+/// Cloud Control's identifier for an object is its physical id.
+pub fn identifier(physical_id: &Value) -> Result<&str> {
+    match physical_id.missing_key() {
+        Some(key) => Err(Unrevealable::Sealed(key).into()),
+        None => physical_id.scalar().ok_or_else(|| invalid("the object has no identifier")),
+    }
+}
+
+pub fn parse(document: Option<&str>) -> Option<Map> {
+    serde_json::from_str(document?).ok().map(model_of)
+}
+
+/// Fills in the parts of the identifier that a model leaves out.
+pub fn identified(schema: &Schema, id: &str, mut model: Map) -> Map {
+    let names = schema.identifier_names();
+    for (name, part) in names.iter().zip(id.splitn(names.len(), '|')) {
+        if at_dotted(&model, name).is_none() {
+            insert_dotted(&mut model, name, Value::text(part));
+        }
+    }
+    model
+}
+
+pub async fn get(account: &Account, schema: &Schema, id: &str) -> Result<Option<Map>> {
+    let about = format!("{} {id}", schema.type_name());
+    let request = account.cloud_control().get_resource().type_name(schema.type_name()).identifier(id);
+    let found = Box::pin(request.send()).await.about("cloudformation:GetResource", &about);
+    let found = found.map_err(|failure| failure.meaning("TypeNotFoundException", ErrorCode::InvalidRequest));
+    let Some(found) = found.if_found()? else { return Ok(None) };
+    let model = parse(found.resource_description().and_then(|it| it.properties())).ok_or_else(|| {
+        ProviderError::new(ErrorCode::InternalFailure, format!("Cloud Control gave no model of {about}"))
+    })?;
+    Ok(Some(identified(schema, id, model)))
+}
+
+pub async fn read(account: &Account, subject: Subject<'_>) -> Result<Option<Map>> {
+    get(account, subject.schema, identifier(&subject.record.physical_id)?).await
+}
+
+/// The identifier, if the properties give all of it.
+pub fn own_identifier(schema: &Schema, properties: &Map) -> Option<String> {
+    let parts = schema.identifier_names().iter().map(|name| at_dotted(properties, name)?.scalar());
+    Some(parts.collect::<Option<Vec<_>>>()?.join("|"))
+}
+
+/// The object that has the identifier or the unique name in these properties.
+pub async fn find(account: &Account, schema: &Schema, properties: &Map) -> Result<Option<Map>> {
+    if let Some(id) = own_identifier(schema, properties) {
+        return get(account, schema, &id).await;
+    }
+    let Some(name) = schema.fixed_name(properties) else { return Ok(None) };
+    let kind = schema.type_name();
+    let pages = account.cloud_control().list_resources().type_name(kind).into_paginator().items().send();
+    let agrees = |model: &Map, (key, value): (&String, &Value)| schema.same(key, Some(value), model.get(key));
+    for listed in pages.try_collect().await.about("cloudformation:ListResources", kind)? {
+        // A list may give no more than the identifier.
+        let brief = parse(listed.properties()).unwrap_or_default();
+        let may_be_it = name.iter().all(|part| !brief.contains_key(part.0) || agrees(&brief, part));
+        if let Some(id) = listed.identifier().filter(|_| may_be_it)
+            && let Some(model) = get(account, schema, id).await?
+            && name.iter().all(|part| agrees(&model, part))
+        {
+            return Ok(Some(model));
+        }
+    }
+    Ok(None)
+}
+
+/// Generates a name, or checks that the template's identifier is free: what then has it is ours.
+pub async fn prepare(account: &Account, Subject { site, schema, record }: Subject<'_>) -> Result<Map> {
+    if let Some(id) = own_identifier(schema, &record.properties) {
+        match get(account, schema, &id).await {
+            Ok(Some(found)) => {
+                let left_behind = schema.is_attachment().then_some(found);
+                return Err(ProviderError {
+                    left_behind,
+                    ..already_exists(&format!("{} {id}", schema.type_name()))
+                });
+            }
+            // Some handlers answer so for what does not exist. If the name is bad, the create says why.
+            Err(error) if error.code != ErrorCode::InvalidRequest => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(names::generate(site, schema, &record.address, record.object.0, &record.properties))
+}
+
+/// What is now in the properties that an update is the first to set.
+pub async fn overwritten(account: &Account, subject: Subject<'_>, previous: &Record) -> Result<Map> {
+    let is_new = |name: &String| {
+        subject.record.properties.contains_key(name) && !previous.properties.contains_key(name)
+    };
+    if !subject.record.properties.keys().any(is_new) {
+        return Ok(Map::new());
+    }
+    Ok(read(account, subject).await?.into_iter().flatten().filter(|(name, _)| is_new(name)).collect())
+}
