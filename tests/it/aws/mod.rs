@@ -23,6 +23,7 @@ mod custom;
 mod dynamodb;
 mod ec2;
 mod events;
+mod example;
 mod iam;
 mod lambda;
 mod logs;
