@@ -12,6 +12,7 @@ mod ledger;
 mod lookup;
 mod package;
 mod plan;
+mod project;
 mod provider;
 mod schema;
 mod seal;

@@ -60,7 +60,7 @@ pub struct ChangeFlags<F: JsonChoice = FormatFlag> {
 pub struct Changing {
     pub conduct: Conduct,
     pub prompt: Prompt,
-    progress: Arc<Progress>,
+    pub progress: Arc<Progress>,
 }
 
 impl<F: JsonChoice> ChangeFlags<F> {
@@ -74,6 +74,14 @@ impl<F: JsonChoice> ChangeFlags<F> {
             .chain(options.delete_first.iter().map(|address| format!("--delete-before-replace={address}")))
             .chain(options.exclude.iter().map(|address| format!("--exclude={address}")))
             .collect()
+    }
+
+    /// For flags that mean the same as `--yes` and `--on-failure stop`.
+    pub fn imply(&mut self, yes: bool, stop: bool) {
+        self.yes |= yes;
+        if stop {
+            self.on_failure = OnFailureName::Stop;
+        }
     }
 
     /// Connects the engine to the terminal and to signals.
@@ -123,6 +131,11 @@ impl<F: JsonChoice> ChangeFlags<F> {
 
     /// Runs a deploy, a rollback or a destroy.
     pub async fn apply(&self, engine: &mut Engine, request: &Request) -> Result<Exit> {
+        Ok(self.apply_one(engine, request).await?.0)
+    }
+
+    /// The same, also saying whether there was anything to do.
+    pub async fn apply_one(&self, engine: &mut Engine, request: &Request) -> Result<(Exit, bool)> {
         let template = match &request.wish {
             Wish::Deploy { document, .. } => Some(Path::new(&document.file.name)),
             _ => None,
@@ -133,7 +146,9 @@ impl<F: JsonChoice> ChangeFlags<F> {
             (provenance.git_commit, provenance.git_dirty) = saved.git.clone();
         }
         changing.prompt.allow_data_loss |= matches!(request.wish, Wish::Destroy);
-        changing.end(engine.change(request, &changing.conduct, &changing.prompt).await)
+        let conclusion = engine.change(request, &changing.conduct, &changing.prompt).await;
+        let has_run = conclusion.as_ref().is_ok_and(|it| it.deployment.is_some());
+        Ok((changing.end(conclusion)?, has_run))
     }
 }
 

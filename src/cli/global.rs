@@ -71,12 +71,7 @@ fn duration_in(name: &str, unit: Duration) -> Result<Option<Duration>> {
 }
 
 fn region(name: String) -> Result<String> {
-    let name = name.trim().to_lowercase();
-    if !name.is_empty() && name.len() <= 64 && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
-        Ok(name)
-    } else {
-        Err(Error::refused(format!("`{name}` is not a region; one looks like eu-west-1")))
-    }
+    crate::project::region(&name).map_err(Error::refused)
 }
 
 fn endpoint(text: &str) -> Result<String, &'static str> {

@@ -1,7 +1,9 @@
 //! Arguments, prompts, progress and every rendering.
 
+mod aws_spellings;
 mod changing;
 mod commands;
+mod estate;
 mod files;
 mod global;
 mod options;
@@ -50,6 +52,7 @@ fn exit_for(error: &Error) -> Exit {
     match error {
         Error::Ledger(Busy { .. }) | Error::Stale(_) => Exit::Busy,
         Error::Faults(_) | Error::Refused(_) => Exit::Refused,
+        Error::InStacks(errors) => errors.first().map_or(Exit::Refused, |(_, first)| exit_for(first)),
         Error::Ledger(LedgerError::Refused(_) | LedgerError::Query(_)) => Exit::Refused,
         Error::Ledger(BadAddress(_) | Copied(_) | Newer { .. } | Seal(_) | UnknownKind { .. }) => {
             Exit::Refused
@@ -62,7 +65,24 @@ fn report(error: &Error) {
     match error {
         Error::Faults(report) => terminal::note(&report.render()),
         Error::Refused(reasons) => reasons.iter().for_each(|reason| terminal::error(reason)),
+        Error::InStacks(errors) => errors.iter().for_each(|(stack, error)| report_in(stack, error)),
         other => terminal::error(&other.to_string()),
+    }
+}
+
+fn report_in(stack: &str, error: &Error) {
+    match error {
+        Error::Faults(report) => {
+            terminal::note(&format!(
+                "{}\n{}",
+                terminal::paint(terminal::BOLD, &format!("In stack {stack}:")),
+                report.render()
+            ));
+        }
+        Error::Refused(reasons) => {
+            reasons.iter().for_each(|reason| terminal::error(&format!("{stack}: {reason}")))
+        }
+        other => terminal::error(&format!("{stack}: {other}")),
     }
 }
 

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 
+use super::estate::Overrides;
 use super::files::read_parameters;
 use crate::engine::{Engine, Error, Request, Result, Wish};
 use crate::state::{PlanOptions, Staging, Target};
@@ -90,6 +91,16 @@ impl InputFlags {
             pairs("-p", "KEY=VALUE", &self.parameter)?.into_iter().map(|(key, value)| (key, Some(value))),
         );
         Ok(parameters)
+    }
+
+    pub fn for_all(&self, tags: &TagFlags, shape: &ShapeFlags) -> Result<Overrides> {
+        Ok(Overrides {
+            destroy: false,
+            target: self.target.map(Target::from),
+            parameters: self.parameters()?,
+            tags: tags.tags()?.unwrap_or_default(),
+            options: shape.options()?,
+        })
     }
 
     pub fn request(&self, stack: &str, wish: Wish, shape: &ShapeFlags) -> Result<Request> {

@@ -23,6 +23,8 @@ pub struct Progress {
 struct Live {
     bar: Option<ProgressBar>,
     running: BTreeSet<String>,
+    /// Several stacks run side by side, so each line says which it is about.
+    names_stacks: bool,
 }
 
 fn line(row: &EventRow, event: &Event) -> Option<String> {
@@ -53,8 +55,12 @@ fn line(row: &EventRow, event: &Event) -> Option<String> {
 }
 
 impl Live {
+    fn label(&self, row: &EventRow, separator: &str) -> String {
+        if self.names_stacks { format!("{}{separator}", clean(&row.stack)) } else { String::new() }
+    }
+
     fn follow(&mut self, row: &EventRow, event: &Event) {
-        let address = row.logical_id.clone().unwrap_or_default();
+        let address = self.label(row, "/") + row.logical_id.as_deref().unwrap_or_default();
         match event {
             Event::Intent(_) => {
                 self.running.insert(address);
@@ -72,7 +78,9 @@ impl Live {
                     bar.inc(1);
                 }
             }
-            Event::DeploymentFinished(_) | Event::DeploymentSuspended(_) => self.clear(),
+            Event::DeploymentFinished(_) | Event::DeploymentSuspended(_) if !self.names_stacks => {
+                self.clear()
+            }
             _ => {}
         }
     }
@@ -97,7 +105,10 @@ impl Progress {
     pub fn committed(&self, events: &[(EventRow, Event)]) {
         let mut live = self.live.lock().unwrap_or_else(PoisonError::into_inner);
         events.iter().for_each(|(row, event)| live.follow(row, event));
-        let lines: Vec<String> = events.iter().filter_map(|(row, event)| line(row, event)).collect();
+        let lines: Vec<String> = events
+            .iter()
+            .filter_map(|(row, event)| Some(live.label(row, " ") + &line(row, event)?))
+            .collect();
         live.beside_bar(|| {
             if self.as_json {
                 terminal::print(
@@ -116,7 +127,15 @@ impl Progress {
     }
 
     pub fn note(&self, text: &str) {
-        self.live.lock().unwrap_or_else(PoisonError::into_inner).beside_bar(|| terminal::note(text));
+        self.beside(|| terminal::note(text));
+    }
+
+    pub fn beside(&self, print: impl FnOnce()) {
+        self.live.lock().unwrap_or_else(PoisonError::into_inner).beside_bar(print);
+    }
+
+    pub fn name_stacks(&self) {
+        self.live.lock().unwrap_or_else(PoisonError::into_inner).names_stacks = true;
     }
 
     pub fn finish(&self) {

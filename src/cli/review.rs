@@ -22,7 +22,22 @@ pub struct Prompt {
 #[async_trait]
 impl Reviewer for Prompt {
     async fn review(&self, approval: Approval<'_>) -> Result<()> {
+        let asks = !matches!(approval, Approval::Estate(estate) if !estate.has_work());
         let (shown, at_risk) = match approval {
+            Approval::Estate(estate) => {
+                render::estate::warnings(estate);
+                let at_risk = estate.parts.iter().flat_map(|part| {
+                    part.proposal
+                        .plan
+                        .data_at_risk()
+                        .into_iter()
+                        .map(|address| format!("{}/{address}", part.stack()))
+                });
+                (render::estate::text(estate), at_risk.collect::<Vec<_>>().join(", "))
+            }
+            Approval::Recoveries(states) => {
+                (states.iter().map(|state| render::recovery(state, false) + "\n").collect(), String::new())
+            }
             Approval::Plan(proposal) => {
                 render::warnings(proposal);
                 (render::plan_text(proposal), proposal.plan.data_at_risk().join(", "))
@@ -31,13 +46,16 @@ impl Reviewer for Prompt {
             Approval::Recovery { state, resuming } => (render::recovery(state, resuming), String::new()),
             Approval::Discard { stack, records } => (render::discards(stack, records), String::new()),
         };
-        let unseen_on_stdout = self.stdout_is_taken || (!self.yes && !io::stdout().is_terminal());
+        let unseen_on_stdout = self.stdout_is_taken || (asks && !self.yes && !io::stdout().is_terminal());
         if unseen_on_stdout {
             terminal::note(&shown)
         } else {
             terminal::print(&shown)
         }
 
+        if !asks {
+            return Ok(());
+        }
         if self.yes && !at_risk.is_empty() && !self.allow_data_loss {
             return Err(Error::refused(format!(
                 "this plan deletes or replaces resources that hold data ({at_risk}); pass --allow-data-loss to go ahead, or retain them"

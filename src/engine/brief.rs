@@ -8,6 +8,7 @@ use super::{Context, Engine, Error, Result, SavedPlan, templates};
 use crate::diff::{Answers, Question};
 use crate::ledger::Ledger;
 use crate::plan::{Goal, TemplateGoal};
+use crate::project::check_name;
 use crate::provider::SANDBOX_ACCOUNT;
 use crate::state::{Inputs, Operation, PlanOptions, Site, State, Target};
 use crate::template::Document;
@@ -87,22 +88,6 @@ impl Brief {
     }
 }
 
-pub fn check_name(stack: &str) -> Result<()> {
-    const LONGEST: usize = 128;
-    let well_formed = |part: &str| {
-        part.len() <= LONGEST
-            && part.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-    };
-    if stack.splitn(2, ':').all(well_formed) {
-        return Ok(());
-    }
-    Err(Error::refused(format!(
-        "`{stack}` is not a stack name: use NAME or ENV:NAME, each of up to {LONGEST} letters, digits, `-`, `_` and `.`, \
-         starting with a letter or digit"
-    )))
-}
-
 impl Engine {
     /// The state that a request starts from: the stack's own, or a new stack's.
     pub(super) async fn starting_state(&self, request: &Request, found: Option<State>) -> Result<State> {
@@ -115,7 +100,7 @@ impl Engine {
             if !matches!(request.wish, Wish::Deploy { .. }) {
                 return Err(self.unknown_stack(stack).await);
             }
-            check_name(stack)?;
+            check_name(stack).map_err(Error::refused)?;
             let target = request.target.unwrap_or_default();
             return Ok(State::unborn(Site {
                 stack_id: request

@@ -6,7 +6,7 @@ use tracing::Instrument;
 
 use super::binding::Purpose;
 use super::run::Run;
-use super::session::Session;
+use super::session::{Session, check_protection};
 use super::{
     Approval, Conclusion, Conduct, Engine, Error, Proposal, Request, Result, Reviewer, Wish, templates,
 };
@@ -80,13 +80,7 @@ impl Session<'_> {
     }
 
     fn refuse_if_protected(&self, plan: &Plan) -> Result<()> {
-        let stack = &self.site.stack;
-        if plan.inputs.is_none() && self.journal.with_state(|state| state.head.protection.protected) {
-            return Err(Error::refused(format!(
-                "stack {stack} is protected; `stackledger protect {stack} --off` lifts that"
-            )));
-        }
-        Ok(())
+        self.journal.with_state(|state| check_protection(&state.head, plan.inputs.is_none()))
     }
 
     /// Whether something will have to be sealed. It is better to learn of a missing key now than halfway.

@@ -14,6 +14,9 @@ pub enum Error {
     /// One or more reasons. Nothing has changed.
     #[error("{}", .0.join("\n"))]
     Refused(Vec<String>),
+    /// Why some stacks of a project cannot go ahead, so that none has.
+    #[error("{}", .0.iter().map(|(stack, error)| format!("{stack}: {error}")).collect::<Vec<_>>().join("\n"))]
+    InStacks(Vec<(String, Error)>),
     #[error(transparent)]
     Ledger(#[from] LedgerError),
     /// The ledger failed after the work had begun.

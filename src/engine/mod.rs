@@ -13,6 +13,7 @@ mod custody;
 mod discard;
 mod drift;
 mod error;
+mod estate;
 mod exports;
 mod keys;
 mod lookups;
@@ -47,6 +48,7 @@ use tokio::sync::OnceCell;
 pub use brief::{Point, Request, Wish};
 pub use drift::Survey;
 pub use error::{Error, Result};
+pub use estate::{Estate, Fate, Part, Undertaking};
 pub use keys::KeySource;
 pub use offline::plan_offline;
 pub use planning::Proposal;
@@ -87,6 +89,10 @@ pub struct Conduct {
 /// What is put to the user before anything changes.
 pub enum Approval<'a> {
     Plan(&'a Proposal),
+    /// The plans of a project's stacks, together.
+    Estate(&'a Estate),
+    /// Settle and close the unfinished work of these stacks.
+    Recoveries(&'a [State]),
     /// Change the records to what was found.
     Drift(&'a Survey),
     /// Settle the open calls of this state; then go on with its deployment, or close it.

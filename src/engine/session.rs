@@ -7,7 +7,9 @@ use tokio::time::Instant;
 
 use super::{Conclusion, Context, Engine, Error, Result, make_folder_for};
 use crate::ledger::{Author, Journal, LeasedStore, Ledger, LedgerError, Store};
-use crate::state::{Event, Gone, IfUnknown, Reason, Site, Started, State, Status, Target, Verb};
+use crate::state::{
+    Event, Gone, Head, IfUnknown, Protection, Reason, Site, Started, State, Status, Target, Verb,
+};
 
 pub struct Session<'e> {
     pub engine: &'e Engine,
@@ -79,6 +81,17 @@ impl Engine {
     }
 }
 
+/// Refuses to change a frozen stack, or to destroy a protected one.
+pub(super) fn check_protection(head: &Head, destroys: bool) -> Result<()> {
+    let (is, command) = match head.protection {
+        Protection { frozen: true, .. } => ("frozen", "freeze"),
+        Protection { protected: true, .. } if destroys => ("protected", "protect"),
+        _ => return Ok(()),
+    };
+    let stack = &head.site.stack;
+    Err(Error::refused(format!("stack {stack} is {is}; `stackledger {command} {stack} --off` lifts that")))
+}
+
 impl Session<'_> {
     pub fn state(&self) -> State {
         self.journal.with_state(State::clone)
@@ -98,13 +111,7 @@ impl Session<'_> {
     }
 
     pub(super) fn refuse_if_frozen(&self) -> Result<()> {
-        let stack = &self.site.stack;
-        if self.journal.with_state(|state| state.head.protection.frozen) {
-            return Err(Error::refused(format!(
-                "stack {stack} is frozen; `stackledger freeze {stack} --off` lifts that"
-            )));
-        }
-        Ok(())
+        self.journal.with_state(|state| check_protection(&state.head, false))
     }
 
     pub(super) fn prepare_target(&self) -> Result<()> {

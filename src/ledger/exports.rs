@@ -170,9 +170,9 @@ impl Ledger {
     }
 
     /// The stacks that a project has deployed and that have not been destroyed since.
-    pub async fn members(&self, project: &str) -> Result<Vec<String>> {
+    pub async fn members(&self, project: &str) -> Result<Vec<Head>> {
         let rows =
-            self.fetch("SELECT stack FROM stacks WHERE project = $1 ORDER BY stack", cells![project]).await?;
-        rows.iter().map(|row| row.get("stack")).collect()
+            self.fetch("SELECT head FROM stacks WHERE project = $1 ORDER BY stack", cells![project]).await?;
+        rows.iter().map(head_in).collect()
     }
 }

@@ -1,5 +1,6 @@
 //! One writer a stack: a lease on the database's clock, with an epoch that fences earlier holders.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::PathBuf;
 
@@ -139,10 +140,17 @@ impl Ledger {
 
     /// The stacks that a living process holds.
     pub async fn held_stacks(&self) -> Result<Vec<String>> {
+        Ok(self.holders().await?.into_keys().collect())
+    }
+
+    /// The same, each with its holder.
+    pub async fn holders(&self) -> Result<BTreeMap<String, String>> {
         let mut tx = self.read().await?;
         let rows = tx.fetch(&format!("{} WHERE expires_at > 0", select_leases(&tx)), cells![]).await?;
         tx.commit().await?;
-        let held = rows.iter().map(|row| living_holder(row)?.map(|_| row.get("stack")).transpose());
+        let held = rows
+            .iter()
+            .map(|row| living_holder(row)?.map(|holder| Ok((row.get("stack")?, holder))).transpose());
         held.filter_map(Result::transpose).collect()
     }
 

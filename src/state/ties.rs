@@ -98,6 +98,9 @@ pub struct Membership {
     pub project: String,
     /// Kept so that stacks which the project no longer lists are destroyed in order.
     pub depends_on: BTreeSet<String>,
+    /// Likewise, so that they can still be reached.
+    pub profile: Option<String>,
+    pub role_arn: Option<String>,
 }
 
 /// The exported values, by export name.

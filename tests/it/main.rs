@@ -6,6 +6,7 @@ mod support;
 mod audit;
 #[cfg(feature = "aws")]
 mod aws;
+mod aws_spellings;
 mod builtin;
 mod cli;
 mod drift;

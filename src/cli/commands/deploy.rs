@@ -4,26 +4,29 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
+use super::plan::PlanFormatFlags;
 use crate::cli::Exit;
+use crate::cli::aws_spellings::AwsSpellings;
 use crate::cli::changing::ChangeFlags;
+use crate::cli::estate::ProjectFlags;
 use crate::cli::files::{read_template, read_text};
 use crate::cli::options::{InputFlags, ShapeFlags, TagFlags};
-use crate::engine::{Engine, Error, Result, SavedPlan, Wish};
+use crate::engine::{Engine, Error, Request, Result, SavedPlan, Wish};
 
 /// Bring a stack to what a template describes
 #[derive(Args)]
 #[command(after_help = "Examples:\n  stackledger deploy web template.yaml --target sandbox\n  \
     stackledger deploy prod:web template.yaml -p Env=prod -m 'Release 1.4' --yes\n  \
-    stackledger deploy --plan web.plan")]
+    stackledger deploy --plan web.plan\n  stackledger deploy --all --env prod --prune")]
 pub struct Deploy {
     /// NAME or ENV:NAME
-    #[arg(required_unless_present = "plan")]
+    #[arg(required_unless_present_any = ["plan", "all", "stack_name"], conflicts_with = "all")]
     stack: Option<String>,
-    #[arg(required_unless_present = "plan")]
+    #[arg(required_unless_present_any = ["plan", "all", "template_file"])]
     template: Option<PathBuf>,
     /// Carry out a plan that `plan --out` saved, unless it is stale
     #[arg(long, value_name = "FILE")]
-    #[arg(conflicts_with_all = ["stack", "template", "InputFlags", "TagFlags", "ShapeFlags"])]
+    #[arg(conflicts_with_all = ["stack", "template", "all", "InputFlags", "TagFlags", "ShapeFlags"])]
     plan: Option<PathBuf>,
     #[command(flatten)]
     inputs: InputFlags,
@@ -33,19 +36,53 @@ pub struct Deploy {
     shape: ShapeFlags,
     #[command(flatten)]
     change: ChangeFlags,
+    #[command(flatten)]
+    project: ProjectFlags,
+    #[command(flatten)]
+    aws: AwsSpellings,
 }
 
 impl Deploy {
-    pub async fn run(self, engine: &mut Engine) -> Result<Exit> {
-        let request = match (&self.plan, &self.stack, &self.template) {
-            (Some(path), ..) => engine.saved_request(read_plan(path)?).await?,
-            (None, Some(stack), Some(template)) => {
-                let wish = Wish::Deploy { document: read_template(template)?, tags: self.tags.tags()? };
-                self.inputs.request(stack, wish, &self.shape)?
+    pub async fn run(mut self, engine: &mut Engine) -> Result<Exit> {
+        self.aws.refuse_unsupported()?;
+        self.change.imply(self.aws.stack_name.is_some(), self.aws.disable_rollback);
+        self.change.staging.configure(engine);
+        let shown = PlanFormatFlags::text_or_json(self.change.format.is_json());
+        let undertaking = self.project.undertaking(|| self.inputs.for_all(&self.tags, &self.shape))?;
+        let (exit, has_changes) = match (&undertaking, self.aws.no_execute_changeset) {
+            (Some(undertaking), false) => self.change.apply_all(engine, undertaking).await?,
+            (Some(undertaking), true) => {
+                let estate = engine.plan_project(undertaking).await?;
+                shown.print_all(&estate);
+                (Exit::Done, estate.has_work())
             }
-            _ => return Err(Error::refused("deploy takes a stack and a template, or --plan")),
+            (None, false) => {
+                let request = self.request(engine).await?;
+                self.change.apply_one(engine, &request).await?
+            }
+            (None, true) => {
+                let proposal = engine.plan(&self.request(engine).await?).await?;
+                shown.print(&proposal);
+                (Exit::Done, !proposal.changes_nothing())
+            }
         };
-        self.change.apply(engine, &request).await
+        self.aws.check_emptiness(exit == Exit::Done && !has_changes).map(|()| exit)
+    }
+
+    async fn request(&self, engine: &Engine) -> Result<Request> {
+        if let Some(path) = &self.plan {
+            return engine.saved_request(read_plan(path)?).await;
+        }
+        let stack = self.stack.as_ref().or(self.aws.stack_name.as_ref());
+        let Some((stack, template)) = stack.zip(self.template.as_ref().or(self.aws.template_file.as_ref()))
+        else {
+            return Err(Error::refused("deploy takes a stack and a template, --plan or --all"));
+        };
+        let document = read_template(template)?;
+        let overrides = self.aws.parameters(&document)?;
+        let request =
+            self.inputs.request(stack, Wish::Deploy { document, tags: self.tags.tags()? }, &self.shape)?;
+        Ok(Request { parameters: overrides.into_iter().chain(request.parameters).collect(), ..request })
     }
 }
 

@@ -6,15 +6,17 @@ use clap::Args;
 
 use crate::cli::Exit;
 use crate::cli::changing::ChangeFlags;
+use crate::cli::estate::{Overrides, ProjectFlags};
 use crate::cli::options::TargetName;
 use crate::engine::{Engine, Request, Result, Wish};
 use crate::state::{PlanOptions, Target};
 
 /// Delete a stack's resources, and keep its history
 #[derive(Args)]
-#[command(after_help = "Example:\n  stackledger destroy web")]
+#[command(after_help = "Examples:\n  stackledger destroy web\n  stackledger destroy --all --env rehearsal")]
 pub struct Destroy {
-    stack: String,
+    #[arg(required_unless_present = "all", conflicts_with = "all")]
+    stack: Option<String>,
     /// Leave this resource, its dependents and what they depend on; repeatable
     #[arg(long, value_name = "ID")]
     exclude: Vec<String>,
@@ -23,14 +25,21 @@ pub struct Destroy {
     target: Option<TargetName>,
     #[command(flatten)]
     change: ChangeFlags,
+    #[command(flatten)]
+    project: ProjectFlags,
 }
 
 impl Destroy {
     pub async fn run(self, engine: &mut Engine) -> Result<Exit> {
         let options = PlanOptions { exclude: self.exclude.into_iter().collect(), ..PlanOptions::default() };
         let target = self.target.map(Target::from);
+        let overrides =
+            || Ok(Overrides { destroy: true, target, options: options.clone(), ..Overrides::default() });
+        if let Some(undertaking) = self.project.undertaking(overrides)? {
+            return Ok(self.change.apply_all(engine, &undertaking).await?.0);
+        }
         let request = Request {
-            stack: self.stack,
+            stack: self.stack.unwrap_or_default(),
             target,
             wish: Wish::Destroy,
             parameters: BTreeMap::new(),

@@ -2,21 +2,24 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, ValueEnum};
+use clap::{ArgGroup, Args, ValueEnum};
 
+use crate::cli::estate::ProjectFlags;
 use crate::cli::files::read_template;
-use crate::cli::options::{InputFlags, ShapeFlags};
+use crate::cli::options::{InputFlags, ShapeFlags, TagFlags};
 use crate::cli::{Exit, render, terminal};
 use crate::engine::{Engine, Result, Wish};
 
-/// Draw what a stack's resources depend on and, given a template, what would happen to each
+/// Draw what a stack's resources depend on and, given a template, what would happen to each; or a project's stacks
 #[derive(Args)]
 #[command(after_help = "Examples:\n  stackledger graph web | dot -Tsvg > web.svg\n  \
-    stackledger graph web template.yaml --format mermaid")]
-#[command(mut_group("InputFlags", |flags| flags.requires("template")))]
-#[command(mut_group("ShapeFlags", |flags| flags.requires("template")))]
+    stackledger graph web template.yaml --format mermaid\n  stackledger graph --all --env prod")]
+#[command(mut_group("InputFlags", |flags| flags.requires("planned")))]
+#[command(mut_group("ShapeFlags", |flags| flags.requires("planned")))]
+#[command(group(ArgGroup::new("planned").args(["template", "all"])))]
 pub struct Graph {
-    stack: String,
+    #[arg(required_unless_present = "all", conflicts_with = "all")]
+    stack: Option<String>,
     template: Option<PathBuf>,
     #[command(flatten)]
     inputs: InputFlags,
@@ -24,6 +27,8 @@ pub struct Graph {
     shape: ShapeFlags,
     #[arg(long, value_enum, default_value = "dot", ignore_case = true)]
     format: GraphFormat,
+    #[command(flatten)]
+    project: ProjectFlags,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -36,11 +41,21 @@ enum GraphFormat {
 
 impl Graph {
     pub async fn run(self, engine: &Engine) -> Result<Exit> {
+        let stack = self.stack.as_deref().unwrap_or_default();
+        let estate =
+            match self.project.undertaking(|| self.inputs.for_all(&TagFlags::default(), &self.shape))? {
+                Some(undertaking) => Some(engine.plan_project(&undertaking).await?),
+                None => None,
+            };
         let graph = match &self.template {
-            None => render::Graph::of_state(&engine.state_at(&self.stack, None).await?),
+            None if let Some(estate) = &estate => {
+                render::estate::warnings(estate);
+                render::Graph::of_estate(estate)
+            }
+            None => render::Graph::of_state(&engine.state_at(stack, None).await?),
             Some(path) => {
                 let wish = Wish::Deploy { document: read_template(path)?, tags: None };
-                let proposal = engine.plan(&self.inputs.request(&self.stack, wish, &self.shape)?).await?;
+                let proposal = engine.plan(&self.inputs.request(stack, wish, &self.shape)?).await?;
                 render::warnings(&proposal);
                 render::Graph::of_plan(&proposal)
             }
@@ -48,7 +63,9 @@ impl Graph {
         match self.format {
             GraphFormat::Dot => terminal::print(&graph.dot()),
             GraphFormat::Mermaid => terminal::print(&graph.mermaid()),
-            GraphFormat::Json => terminal::print_json(&graph.json()),
+            GraphFormat::Json => terminal::print_json(
+                &estate.as_ref().map_or_else(|| graph.json(), render::estate::graph_json),
+            ),
         }
         Ok(Exit::Done)
     }

@@ -42,7 +42,7 @@ pub enum Command {
     Diff(diff::Diff),
     Plan(plan::Plan),
     Graph(graph::Graph),
-    Deploy(deploy::Deploy),
+    Deploy(Box<deploy::Deploy>),
     Destroy(destroy::Destroy),
     Rollback(rollback::Rollback),
     Resume(resume::Resume),

@@ -5,21 +5,26 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 
+use crate::cli::estate::ProjectFlags;
 use crate::cli::files::{read_template, read_text};
 use crate::cli::options::{InputFlags, JsonChoice, ShapeFlags, StagingFlags, TagFlags};
 use crate::cli::render::{self, Page};
 use crate::cli::{Exit, terminal};
-use crate::engine::{Engine, Error, Proposal, Result, SavedPlan, Wish};
+use crate::engine::{Engine, Error, Estate, Proposal, Result, SavedPlan, Wish};
+
+const UNFINISHED: &str = "has unfinished work; a deployment settles that first, which may change the plan";
 
 /// Show what a deployment would do, and change nothing
 #[derive(Args)]
 #[command(after_help = "Examples:\n  stackledger plan web template.yaml -p Env=prod\n  \
-    stackledger plan web template.yaml --out web.plan --format markdown")]
+    stackledger plan web template.yaml --out web.plan --format markdown\n  stackledger plan --all --env prod")]
 pub struct Plan {
-    stack: String,
-    template: PathBuf,
+    #[arg(required_unless_present = "all", conflicts_with = "all")]
+    stack: Option<String>,
+    #[arg(required_unless_present = "all")]
+    template: Option<PathBuf>,
     /// Save the plan, for `deploy --plan`
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", conflicts_with = "all")]
     out: Option<PathBuf>,
     /// Exit 3 if anything would change
     #[arg(long)]
@@ -34,6 +39,8 @@ pub struct Plan {
     staging: StagingFlags,
     #[command(flatten)]
     format: PlanFormatFlags,
+    #[command(flatten)]
+    project: ProjectFlags,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -64,13 +71,18 @@ impl JsonChoice for PlanFormatFlags {
 impl Plan {
     pub async fn run(self, engine: &mut Engine) -> Result<Exit> {
         self.staging.configure(engine);
-        let wish = Wish::Deploy { document: read_template(&self.template)?, tags: self.tags.tags()? };
-        let proposal = engine.plan(&self.inputs.request(&self.stack, wish, &self.shape)?).await?;
+        if let Some(undertaking) =
+            self.project.undertaking(|| self.inputs.for_all(&self.tags, &self.shape))?
+        {
+            let estate = engine.plan_project(&undertaking).await?;
+            self.format.print_all(&estate);
+            return Ok(if self.exit_code && estate.has_work() { Exit::Differences } else { Exit::Done });
+        }
+        let (stack, template) = self.stack.zip(self.template).unwrap_or_default();
+        let wish = Wish::Deploy { document: read_template(&template)?, tags: self.tags.tags()? };
+        let proposal = engine.plan(&self.inputs.request(&stack, wish, &self.shape)?).await?;
         if let Some(path) = &self.out {
-            save(
-                path,
-                &engine.save_plan(&proposal, crate::cli::provenance::gather(Some(&self.template))).await?,
-            )?;
+            save(path, &engine.save_plan(&proposal, crate::cli::provenance::gather(Some(&template))).await?)?;
         }
         self.format.print(&proposal);
         if let Some(path) = &self.out {
@@ -82,12 +94,32 @@ impl Plan {
 }
 
 impl PlanFormatFlags {
+    pub fn text_or_json(is_json: bool) -> Self {
+        Self {
+            format: if is_json { PlanFormat::Json } else { PlanFormat::Text },
+            include_property_values: false,
+        }
+    }
+
+    pub fn print_all(&self, estate: &Estate) {
+        render::estate::warnings(estate);
+        for part in estate.parts.iter().filter(|part| part.proposal.state.needs_recovery()) {
+            terminal::warning(&format!("stack {} {UNFINISHED}", part.stack()));
+        }
+        match self.format {
+            PlanFormat::Text => terminal::print(&render::estate::text(estate)),
+            PlanFormat::Json => terminal::print_json(&render::estate::json(estate)),
+            PlanFormat::Markdown => terminal::print(&render::estate::markdown(estate)),
+            PlanFormat::Changeset => {
+                terminal::print_json(&render::estate::change_sets(estate, self.include_property_values))
+            }
+        }
+    }
+
     pub fn print(&self, proposal: &Proposal) {
         render::warnings(proposal);
         if proposal.state.needs_recovery() {
-            terminal::warning(
-                "this stack has unfinished work; a deployment settles that first, which may change the plan",
-            );
+            terminal::warning(&format!("this stack {UNFINISHED}"));
         }
         match self.format {
             PlanFormat::Text => terminal::print(&render::plan_text(proposal)),

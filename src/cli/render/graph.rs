@@ -1,4 +1,4 @@
-//! A stack's resources and what each needs, as DOT, Mermaid or JSON.
+//! A stack's resources, or a project's stacks, and what each needs, as DOT, Mermaid or JSON.
 
 use std::collections::HashMap;
 
@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 use super::plan_words::look;
 use crate::cli::terminal::clean;
 use crate::diff::{Effect, Impact};
-use crate::engine::Proposal;
+use crate::engine::{Estate, Part, Proposal};
 use crate::state::{ObjectId, Record, Standing, State};
 
 struct Node {
@@ -74,6 +74,24 @@ impl Graph {
             live.map(|entry| (&entry.address, (entry.effect, entry.impact()))).collect();
         nodes.iter_mut().for_each(|node| node.change = effects.get(&node.address).copied());
         Self { stack: proposal.plan.site.stack.clone(), nodes }
+    }
+
+    /// Each stack, with its place where a resource has its type.
+    pub fn of_estate(estate: &Estate) -> Self {
+        let node = |part: &Part| {
+            let site = &part.proposal.plan.site;
+            let place =
+                [site.target.name()].into_iter().chain(site.account.as_deref()).chain([&*site.region]);
+            let change = match super::estate::verb(part) {
+                "create" => Some((Effect::Create, Impact::Create)),
+                "update" => Some((Effect::Update, Impact::Update)),
+                "destroy" => Some((Effect::Delete, Impact::Destroy)),
+                _ => None,
+            };
+            let (address, needs) = (part.stack().to_owned(), part.needs.iter().copied().collect());
+            Node { address, resource_type: place.collect::<Vec<_>>().join(" "), change, needs }
+        };
+        Self { stack: estate.project.clone(), nodes: estate.parts.iter().map(node).collect() }
     }
 
     fn edges(&self) -> impl Iterator<Item = (usize, usize)> {

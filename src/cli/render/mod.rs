@@ -1,6 +1,7 @@
 //! Renderings that more than one command uses.
 
 mod drift;
+pub mod estate;
 mod graph;
 pub mod html;
 mod lines;
@@ -16,7 +17,7 @@ use serde_json::{Value as Json, json};
 
 pub use drift::{drift_json, drift_text};
 pub use graph::Graph;
-pub use outcome::{conclusion, discards, outputs, recovery};
+pub use outcome::{conclusion, conclusion_among_others, discards, outputs, recovery};
 pub use plan_json::{change_set_json, plan_json, review_json};
 pub use plan_markdown::page_markdown;
 pub use plan_text::{page_text, plan_text};

@@ -93,7 +93,7 @@ fn settle_doubt(conclusion: &Conclusion) -> String {
 }
 
 /// A failure leads with its first cause and ends with the command to run next.
-fn failure(conclusion: &Conclusion) -> String {
+fn failure(conclusion: &Conclusion, advises: bool) -> String {
     let (stack, again) = (&conclusion.stack, again(conclusion));
     let subject = conclusion
         .deployment
@@ -119,15 +119,25 @@ fn failure(conclusion: &Conclusion) -> String {
         .error
         .iter()
         .cloned()
-        .chain([format!("{subject} {what}."), next])
+        .chain([format!("{subject} {what}.")])
+        .chain((advises || !conclusion.in_doubt.is_empty()).then_some(next))
         .collect::<Vec<_>>()
         .join("\n")
+}
+
+/// In a project, what to run next is said once for all stacks.
+pub fn conclusion_among_others(ended: &Conclusion, stdout_is_taken: bool) {
+    if ended.status == Status::Succeeded {
+        conclusion(ended, stdout_is_taken)
+    } else {
+        terminal::error(&failure(ended, false))
+    }
 }
 
 pub fn conclusion(conclusion: &Conclusion, stdout_is_taken: bool) {
     let stack = &conclusion.stack;
     if conclusion.status != Status::Succeeded {
-        return terminal::error(&failure(conclusion));
+        return terminal::error(&failure(conclusion, true));
     }
     if !conclusion.in_doubt.is_empty() {
         let addresses = conclusion.in_doubt.join(", ");

@@ -8,10 +8,10 @@ use crate::diff::{AccessKind, Entry, Impact};
 /// A part with more lines is folded.
 const LONGEST_OPEN: usize = 25;
 /// GitHub refuses a comment of more than 65,536 characters. The rest is for headings and folds.
-const ROOM: usize = 58_000;
+pub const ROOM: usize = 58_000;
 
 /// Prose that may hold users' text. Entities also keep `@name` and `#1` from being taken for markup.
-fn escaped(text: &str) -> String {
+pub fn escaped(text: &str) -> String {
     let escape = |c: char| match c {
         '&' | '<' | '>' | '|' | '\\' | '`' | '*' | '_' | '[' | ']' | '~' | '#' | '@' | '$' => {
             format!("&#{};", u32::from(c))
@@ -97,13 +97,31 @@ fn entry_row(entry: &Entry) -> Vec<String> {
     vec![action, code(&entry.address), code(&entry.resource_type), said.join("<br>")]
 }
 
+fn caution(alarms: &[String]) -> Option<String> {
+    let lines: Vec<String> = alarms.iter().map(|alarm| format!("> - **{}**", escaped(alarm))).collect();
+    (!lines.is_empty()).then(|| format!("> [!CAUTION]\n{}", lines.join("\n")))
+}
+
+/// The opening of a comment on several stacks.
+pub fn overview(title: String, alarms: &[String], header: &[&str], rows: Vec<Vec<String>>) -> String {
+    let mut comment = Comment { blocks: vec![title], room: ROOM };
+    if !alarms.is_empty() {
+        let lines = alarms.iter().map(|alarm| format!("- **{}**", escaped(alarm)));
+        comment.part("Caution", (String::new(), ""), lines.collect());
+    }
+    comment.table("Stacks", header, rows);
+    comment.blocks.join("\n\n")
+}
+
 pub fn page_markdown(page: &Page) -> String {
-    let mut comment = Comment { blocks: vec![format!("### {}", escaped(&page.title))], room: ROOM };
+    page_within(page, ROOM)
+}
+
+pub fn page_within(page: &Page, room: usize) -> String {
+    let mut comment = Comment { blocks: vec![format!("### {}", escaped(&page.title))], room };
     comment.blocks.extend(page.preface.iter().map(|sentence| escaped(sentence)));
     comment.blocks.push(format!("**{}**", page.summary()));
-    let alarms: Vec<String> =
-        page.alarms().iter().map(|alarm| format!("> - **{}**", escaped(alarm))).collect();
-    comment.blocks.extend((!alarms.is_empty()).then(|| format!("> [!CAUTION]\n{}", alarms.join("\n"))));
+    comment.blocks.extend(caution(&page.alarms()));
 
     let mut entries: Vec<&Entry> = page.review.entries.iter().collect();
     entries.sort_by_key(|entry| std::cmp::Reverse((entry.loses_data(), entry.impact())));
