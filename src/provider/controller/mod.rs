@@ -161,11 +161,13 @@ impl<'a> Job<'a> {
     }
 
     /// Whether a property needs a call: it is dropped, is not as found, or is not as it was last set.
+    #[cfg(feature = "aws")]
     pub fn changes(&self, name: &str, found: &Map) -> bool {
         self.drops(name) || self.departs(name, found) || (self.call.previous.is_some() && self.resends(name))
     }
 
     /// What is wanted, with the values among `resets` that take back what an update drops.
+    #[cfg(feature = "aws")]
     pub fn with_resets(&self, resets: Map) -> Map {
         resets.into_iter().filter(|(name, _)| self.drops(name)).chain(self.wanted.clone()).collect()
     }

@@ -97,8 +97,10 @@ impl<'r> Place<'r> {
         Self::of(record)?.ok_or_else(|| ProviderError::new(ErrorCode::InvalidRequest, "Name has no value"))
     }
 
-    fn bus(&self) -> Option<String> {
-        self.bus.map(str::to_owned)
+    /// Only another account's bus needs its ARN.
+    fn bus(&self, account: &Account) -> Option<String> {
+        let own = account.arn("events", "event-bus/");
+        self.bus.map(|bus| bus.strip_prefix(&own).unwrap_or(bus).to_owned())
     }
 }
 
@@ -108,7 +110,7 @@ fn tag_list(tags: tags::Tags) -> Result<Option<Vec<Tag>>> {
 
 fn put_request(account: &Account, place: &Place<'_>, settings: &Map) -> Result<PutRuleFluentBuilder> {
     let given = |name| text(settings, name).map(|value| value.filter(|value| !value.is_empty()));
-    Ok((account.events().put_rule().name(place.name).set_event_bus_name(place.bus()))
+    Ok((account.events().put_rule().name(place.name).set_event_bus_name(place.bus(account)))
         .set_description(given("Description")?)
         .set_event_pattern(document(settings, "EventPattern")?)
         .set_schedule_expression(given("ScheduleExpression")?)
@@ -139,7 +141,8 @@ impl Kind for Rule {
 
     async fn candidates(&self, account: &Account, record: &Record) -> Result<Vec<Map>> {
         let Some(place @ Place { name, bus }) = Place::of(record)? else { return Ok(Vec::new()) };
-        let found = account.events().describe_rule().name(name).set_event_bus_name(place.bus()).send().await;
+        let found =
+            account.events().describe_rule().name(name).set_event_bus_name(place.bus(account)).send().await;
         let Some(found) = found.about("events:DescribeRule", name).if_found()? else { return Ok(Vec::new()) };
         let listed = account.events().list_tags_for_resource().set_resource_arn(found.arn.clone());
         let listed = listed.send().await.about("events:ListTagsForResource", name)?;
@@ -197,7 +200,7 @@ impl Kind for Rule {
 
     async fn remove(&self, account: &Account, record: &Record) -> Result<()> {
         let place = Place::known(record)?;
-        let request = account.events().delete_rule().name(place.name).set_event_bus_name(place.bus());
+        let request = account.events().delete_rule().name(place.name).set_event_bus_name(place.bus(account));
         request.send().await.about("events:DeleteRule", place.name)?;
         Ok(())
     }
@@ -312,8 +315,11 @@ impl SubItems<Account> for Targets {
     async fn read(&self, account: &Account, rule: &Record, _: &[Item]) -> Result<Vec<Item>> {
         let (place, mut found, mut token) = (Place::known(rule)?, Vec::new(), None);
         loop {
-            let request =
-                account.events().list_targets_by_rule().rule(place.name).set_event_bus_name(place.bus());
+            let request = account
+                .events()
+                .list_targets_by_rule()
+                .rule(place.name)
+                .set_event_bus_name(place.bus(account));
             let page =
                 request.set_next_token(token).send().await.about("events:ListTargetsByRule", place.name)?;
             found.extend(page.targets().iter().map(item));
@@ -326,7 +332,7 @@ impl SubItems<Account> for Targets {
 
     async fn add(&self, account: &Account, rule: &Record, item: &Item) -> Result<()> {
         let place = Place::known(rule)?;
-        let request = account.events().put_targets().rule(place.name).set_event_bus_name(place.bus());
+        let request = account.events().put_targets().rule(place.name).set_event_bus_name(place.bus(account));
         let request = request.targets(target(item)?);
         let send = || async {
             let answer = request.clone().send().await.about("events:PutTargets", place.name)?;
@@ -338,7 +344,8 @@ impl SubItems<Account> for Targets {
 
     async fn remove(&self, account: &Account, rule: &Record, item: &Item) -> Result<()> {
         let place = Place::known(rule)?;
-        let request = account.events().remove_targets().rule(place.name).set_event_bus_name(place.bus());
+        let request =
+            account.events().remove_targets().rule(place.name).set_event_bus_name(place.bus(account));
         let answer = request.ids(&item.key).send().await.about("events:RemoveTargets", place.name)?;
         let failed = answer.failed_entries().first().map(|it| (it.error_code(), it.error_message()));
         Ok(refused("events:RemoveTargets", place.name, failed)?)

@@ -96,7 +96,9 @@ fn filters(given: &Map) -> Result<FilterCriteria> {
 
 fn destination(given: &Map) -> Result<DestinationConfig> {
     let arn = part(given, "OnFailure").map(|it| text(it, "Destination")).transpose()?.flatten();
-    Ok(DestinationConfig::builder().on_failure(OnFailure::builder().set_destination(arn).build()).build())
+    // Lambda refuses an OnFailure with no destination.
+    let on_failure = arn.map(|arn| OnFailure::builder().destination(arn).build());
+    Ok(DestinationConfig::builder().set_on_failure(on_failure).build())
 }
 
 fn scaling(given: &Map) -> Result<ScalingConfig> {
@@ -142,7 +144,8 @@ async fn at_rest(account: &Account, id: &str) -> Result<()> {
 }
 
 async fn ids_between(account: &Account, properties: &Map) -> Result<Vec<String>> {
-    let (source, function) = (required(properties, SOURCE)?, Address::of(properties)?);
+    let Some(source) = optional(properties, SOURCE)? else { return Ok(Vec::new()) };
+    let function = Address::of(properties)?;
     let all = account.lambda().list_event_source_mappings().event_source_arn(source).into_paginator().items();
     let all = all.send().try_collect().await.about("lambda:ListEventSourceMappings", source).if_found()?;
     let is_target = |arn: &str| Address::parse(arn).is(function);

@@ -10,7 +10,7 @@ use aws_sdk_route53::types::{Change, ChangeAction, ChangeBatch, ChangeStatus, Re
 use super::values::{other_key, other_key_in, parts, text};
 use super::{Account, LAG, ServiceApi, Types};
 use crate::provider::aws::errors::{About, IfFound};
-use crate::provider::controller::{Job, Kind, Result, already_exists, optional, required, scattered};
+use crate::provider::controller::{Job, Kind, Result, already_exists, optional, scattered};
 use crate::provider::{ErrorCode, ProviderError};
 use crate::schema::Rules;
 use crate::state::Record;
@@ -91,7 +91,7 @@ impl<'a> Zone<'a> {
         if let Some(id) = optional(&record.properties, ZONE_ID)?.or(optional(&record.attributes, ZONE_ID)?) {
             return Ok(Some(Self { account, id: bare(id).to_owned() }));
         }
-        let name = &plain(required(&record.properties, ZONE_NAME)?);
+        let Some(name) = &optional(&record.properties, ZONE_NAME)?.map(plain) else { return Ok(None) };
         let (mut ids, mut next) = (Vec::new(), None);
         loop {
             let request =
