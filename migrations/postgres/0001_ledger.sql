@@ -112,6 +112,8 @@ CREATE TABLE changes (
     physical_id TEXT COLLATE "C",
     reason TEXT COLLATE "C",
     moved_from TEXT COLLATE "C",
+    moved_to TEXT COLLATE "C",
+    other_stack TEXT COLLATE "C",
     actor TEXT COLLATE "C" NOT NULL,
     recorded_at TEXT COLLATE "C" NOT NULL,
     PRIMARY KEY (stack_id, seq)
@@ -121,7 +123,7 @@ CREATE INDEX changes_by_resource ON changes (logical_id, stack_id);
 CREATE INDEX changes_by_lineage ON changes (lineage);
 CREATE INDEX changes_by_actor ON changes (actor, recorded_at);
 CREATE INDEX changes_by_time ON changes (recorded_at);
-CREATE INDEX changes_moves ON changes (stack_id, seq) WHERE moved_from IS NOT NULL;
+CREATE INDEX changes_moves ON changes (stack_id, seq) WHERE kind = 'moved';
 
 CREATE TABLE property_changes (
     stack_id TEXT COLLATE "C" NOT NULL,
@@ -256,7 +258,8 @@ FROM deployments d JOIN stacks s ON s.stack_id = d.stack_id;
 
 CREATE VIEW audit_changes AS
 SELECT s.stack, c.deployment, c.seq, c.kind, c.logical_id, c.resource_type, c.physical_id, c.reason,
-       c.moved_from, c.actor, c.recorded_at, c.object_id, s.stack_id, s.target, s.account, s.region
+       c.moved_from, c.moved_to, c.other_stack, c.actor, c.recorded_at, c.object_id,
+       s.stack_id, s.target, s.account, s.region
 FROM changes c JOIN stacks s ON s.stack_id = c.stack_id;
 
 CREATE VIEW audit_property_changes AS

@@ -31,6 +31,7 @@ pub struct Cause {
     pub physical_id: Option<String>,
     pub reason: Option<String>,
     pub moved_from: Option<String>,
+    pub moved_to: Option<String>,
     pub actor: String,
     pub recorded_at: String,
     pub operation: Option<String>,
@@ -73,6 +74,7 @@ fn cause_in(row: &SqlRow) -> Result<Cause> {
         physical_id: row.get("physical_id")?,
         reason: row.get("reason")?,
         moved_from: row.get("moved_from")?,
+        moved_to: row.get("moved_to")?,
         actor: row.get("actor")?,
         recorded_at: row.get("recorded_at")?,
         operation: row.get("operation")?,
@@ -187,12 +189,14 @@ impl Feed {
     pub async fn refresh(&mut self, ledger: &Ledger) -> Result<()> {
         if let EventFilter { stack_id: Some(id), address: Some(address), .. } = &self.filter {
             let select = format!(
-                "SELECT stack_id, seq, logical_id, moved_from FROM changes WHERE lineage IN ({EVER_AT}) ORDER BY seq"
+                "SELECT stack_id, seq, logical_id, CASE WHEN other_stack IS NULL THEN moved_from \
+                 WHEN moved_to IS NOT NULL THEN logical_id END AS vacated \
+                 FROM changes WHERE lineage IN ({EVER_AT}) ORDER BY seq"
             );
             for row in ledger.fetch(&select, cells![id, address]).await? {
                 let addresses = &mut self.cursors.entry(row.get("stack_id")?).or_default().addresses;
                 addresses.insert(row.get("logical_id")?, i64::MAX);
-                if let Some(left) = row.get("moved_from")? {
+                if let Some(left) = row.get("vacated")? {
                     addresses.insert(left, row.get("seq")?);
                 }
             }

@@ -48,7 +48,7 @@ ORDER BY started_at, stack, number";
 
 const CHANGES: &str = "\
 SELECT c.recorded_at, c.stack, c.deployment, c.kind, c.logical_id, c.resource_type, c.physical_id,
-       c.reason, c.moved_from, c.actor, d.git_commit, d.ticket
+       c.reason, c.moved_from, c.moved_to, c.actor, d.git_commit, d.ticket
 FROM audit_changes c
 LEFT JOIN audit_deployments d ON d.stack_id = c.stack_id AND d.number = c.deployment
 WHERE {where c.recorded_at}

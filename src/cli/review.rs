@@ -44,6 +44,7 @@ impl Reviewer for Prompt {
             }
             Approval::Drift(survey) => (render::drift_text(survey), String::new()),
             Approval::Recovery { state, resuming } => (render::recovery(state, resuming), String::new()),
+            Approval::Move(plan) => (render::moves(plan), String::new()),
             Approval::Discard { stack, records } => (render::discards(stack, records), String::new()),
         };
         let unseen_on_stdout = self.stdout_is_taken || (asks && !self.yes && !io::stdout().is_terminal());

@@ -286,6 +286,11 @@ impl<'a> Comparison<'a> {
             let scope = self.foresight(walk, Outlook::Honest, false);
             self.explain(&mut properties, schema, before, &resolved, past.as_ref(), &scope);
             change.record_changes = record_changes(before, desired);
+            // A link to an object that has left the stack orders nothing any more.
+            let held = before.dependencies.iter().filter(|object| self.objects.get(**object).is_some());
+            if held.eq(&desired.dependencies) {
+                change.record_changes.retain(|it| *it != RecordChange::Dependencies);
+            }
             change.properties = properties;
         }
         if change.subject.is_some() {

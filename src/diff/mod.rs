@@ -36,7 +36,7 @@ pub use drift::{Adoption, Drift, Observed, as_found};
 pub use history::between_states;
 pub use merger::RealChangeSet;
 pub use model::*;
-pub use moves::apply_moves;
+pub use moves::{MoveKind, PastMove, apply_moves, missed_moves};
 pub use nesting::{Child, Children, Frame, Ground, Wanted};
 pub use offline::{as_if_deployed, review_open_conditions};
 pub use properties::{can_become, keep_unnamed, property_changes, record_changes};

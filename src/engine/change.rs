@@ -66,7 +66,10 @@ impl Session<'_> {
         self.refuse_if_protected(&proposal.plan)?;
 
         // A plain `rollback` is recorded even so, or the next one could never go further back.
-        if proposal.changes_nothing() && !matches!(request.wish, Wish::Rollback(None)) {
+        if proposal.changes_nothing()
+            && !proposal.follows_move
+            && !matches!(request.wish, Wish::Rollback(None))
+        {
             let error = blocked_by_doubt(&proposal.plan, &proposal.state);
             let status = if error.is_some() { Status::Failed } else { Status::Succeeded };
             return Ok(Conclusion { status, error, ..self.conclusion(false) });
@@ -102,7 +105,7 @@ impl Session<'_> {
     }
 
     async fn apply(&self, proposal: Proposal, conduct: &Conduct) -> Result<Conclusion> {
-        let Proposal { operation, restores, mut plan, state, caller, bargain } = proposal;
+        let Proposal { operation, restores, mut plan, state, caller, bargain, .. } = proposal;
         self.prepare_target()?;
         self.upload_assets(&plan).await?;
         let files = self.store_contents(&plan, operation).await?;

@@ -17,7 +17,7 @@ use crate::lookup::Lookup;
 use crate::plan::Plan;
 use crate::provider::{Contents, hash_source, read_source};
 use crate::seal::{Keyring, sha256};
-use crate::state::{Event, Operation, Site, Target, cells};
+use crate::state::{Event, Inputs, Operation, Site, Target, cells};
 use crate::value::Value;
 
 /// Small files share a commit until their sealed bodies reach this size.
@@ -118,7 +118,7 @@ fn seal_file(path: &str, content: &str, keys: &Keyring) -> Result<(String, Strin
 }
 
 /// The files that a plan overwrites whose present content no record or earlier `Source` holds.
-fn overwritten_unrecorded(plan: &Plan) -> Vec<String> {
+fn overwritten_unrecorded(plan: &Plan, current: Option<&Inputs>) -> Vec<String> {
     let drifted: BTreeSet<_> =
         plan.changes.observed.drift.iter().map(|drift| drift.recorded.object).collect();
     let files = plan
@@ -133,7 +133,14 @@ fn overwritten_unrecorded(plan: &Plan) -> Vec<String> {
             .any(|property| ["Content", "Sha256"].contains(&&*property.name) && property.after.is_some());
         let is_held = match old.properties.get("Content") {
             Some(content) => content.as_map().is_none(),
-            None => old.properties.contains_key("Sha256") && !old.imported && !drifted.contains(&old.object),
+            None => {
+                let content = old.properties.get("Sha256").and_then(Value::scalar);
+                content
+                    .zip(current)
+                    .is_some_and(|(content, inputs)| inputs.template.files.contains_key(content))
+                    && !old.imported
+                    && !drifted.contains(&old.object)
+            }
         };
         let path = old
             .physical_id
@@ -157,8 +164,9 @@ impl Session<'_> {
             _ => None,
         });
         let mut sources: BTreeMap<String, String> = sources.collect();
+        let current = self.journal.with_state(|state| state.head.inputs.clone());
         // The undo needs a copy of what is overwritten. A file that is too large or unreadable has none.
-        for path in overwritten_unrecorded(plan) {
+        for path in overwritten_unrecorded(plan, current.as_deref()) {
             if let Ok(Value::Text(content)) = hash(&path).await {
                 sources.entry(content).or_insert(path);
             }
@@ -168,7 +176,6 @@ impl Session<'_> {
         let changing: BTreeSet<&str> = changing
             .filter_map(|change| change.desired.as_ref()?.properties.get("Sha256")?.scalar())
             .collect();
-        let current = self.journal.with_state(|state| state.head.inputs.clone());
 
         let (mut files, mut index) = (BTreeMap::new(), Index::default());
         let (mut batch, mut bytes) = (Batch::default(), 0);

@@ -22,6 +22,7 @@ mod offline;
 mod phases;
 mod planning;
 mod recovery;
+mod relocate;
 mod rollback;
 mod run;
 mod saved;
@@ -52,10 +53,12 @@ pub use estate::{Estate, Fate, Part, Undertaking};
 pub use keys::KeySource;
 pub use offline::plan_offline;
 pub use planning::Proposal;
+pub use relocate::MoveRequest;
 pub use saved::SavedPlan;
 
 use crate::ambient::Ambient;
 use crate::ledger::{Ledger, Location, Observer, Store};
+use crate::plan::Relocation;
 use crate::provider::{Registry, Setup};
 use crate::seal::Keyring;
 use crate::state::{OnFailure, Operation, Outputs, Place, Provenance, Record, Staging, State, Status};
@@ -100,6 +103,7 @@ pub enum Approval<'a> {
         state: &'a State,
         resuming: bool,
     },
+    Move(&'a Relocation),
     /// Stop tracking these, without deleting them.
     Discard {
         stack: &'a str,

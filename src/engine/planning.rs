@@ -5,7 +5,7 @@ use super::brief::Brief;
 use super::supply::Supplier;
 use super::ties::Bargain;
 use super::{Context, Engine, Error, Request, Result, Wish};
-use crate::diff::Observed;
+use crate::diff::{MoveKind, Observed, missed_moves};
 use crate::plan::{Plan, Planner, Unplanned};
 use crate::state::{Operation, State};
 
@@ -24,6 +24,8 @@ pub struct Proposal {
     /// The ARN of the AWS identity at hand, for a stack on AWS.
     pub caller: Option<String>,
     pub bargain: Bargain,
+    /// A `move` has outdated the stored template, so this one is recorded even if it changes nothing.
+    pub follows_move: bool,
 }
 
 impl Proposal {
@@ -77,12 +79,29 @@ impl Engine {
         if let Wish::Saved(saved) = &request.wish {
             saved.refuse_if_different(&plan)?;
         }
+        let follows_move = operation == Operation::Deploy && self.heed_moves(&mut plan, &state).await?;
         let bargain = self.bargain(&mut plan, &state.head).await?;
         // The other stacks of a project may be about to make way.
         let is_early = self.member.as_ref().is_some_and(|member| member.is_planning());
         self.check_against_other_stacks(&plan, if is_early { &[] } else { &bargain.conflicts }, context)
             .await?;
-        Ok(Proposal { operation, restores, plan, state, caller: None, bargain })
+        Ok(Proposal { operation, restores, plan, state, caller: None, bargain, follows_move })
+    }
+
+    /// Warns of what the template has missed. Returns whether the stored one is older than a `move`.
+    async fn heed_moves(&self, plan: &mut Plan, state: &State) -> Result<bool> {
+        let (Some(ledger), Some(blueprint), true) = (self.ledger.get(), plan.blueprint(), state.has_moves())
+        else {
+            return Ok(false);
+        };
+        let past = ledger.moves_after(&plan.site.stack_id.to_string(), 0).await?;
+        let template_seq = state.head.inputs_seq.unwrap_or_default();
+        let missed = missed_moves(blueprint, &plan.changes, &past, template_seq);
+        if !missed.is_empty() {
+            let others = plan.warnings.iter().flat_map(|report| report.diagnostics.clone());
+            plan.warnings = Some(blueprint.report(others.chain(missed).collect()));
+        }
+        Ok(past.iter().any(|moved| moved.kind != MoveKind::WithTemplate && moved.seq > template_seq))
     }
 
     #[tracing::instrument(name = "plan", skip_all)]

@@ -1,8 +1,10 @@
 //! Going back is going forward: finds the deployment to return to, and plans from what it recorded.
 
+use std::collections::HashMap;
+
 use super::brief::Brief;
 use super::{Context, Engine, Error, Point, Result};
-use crate::diff::Question;
+use crate::diff::{MoveKind, PastMove, Question};
 use crate::ledger::{DeploymentRow, Ledger, LedgerError};
 use crate::state::cells;
 use crate::state::{Cell, Event, Operation, PlanOptions, State};
@@ -139,11 +141,27 @@ impl Engine {
         if let Some(seq) = inputs_seq {
             options.allow_unknown_properties |= history.allowed_unknown_properties(seq).await?;
         }
-        let earlier =
-            ledger.addresses_before_moves(&history.stack_id, target.finished_seq.unwrap_or_default()).await?;
-        for record in state.objects.live().filter(|_| !earlier.is_empty()) {
-            if let Some(address) = earlier.get(&record.lineage.0.to_string()) {
-                options.moves.entry(record.address.clone()).or_insert_with(|| address.clone());
+        // A move or a discard keeps the template from before it, so what counts is when that was set.
+        let since = inputs_seq.or(target.finished_seq).unwrap_or_default();
+        let moves =
+            if state.has_moves() { ledger.moves_after(&history.stack_id, since).await? } else { Vec::new() };
+        if let Some(moved) = moves.iter().rfind(|moved| matches!(moved.kind, MoveKind::In | MoveKind::Out)) {
+            let PastMove { from, to, deployment, .. } = moved;
+            let route = if moved.kind == MoveKind::In {
+                format!("{from} to {stack}/{to}")
+            } else {
+                format!("{stack}/{from} to {to}")
+            };
+            return Err(Error::refused(format!(
+                "cannot roll {stack} back to deployment {}: its template is from before deployment {deployment}, \
+                 which moved {route}; deploy a template instead",
+                target.number
+            )));
+        }
+        let earlier: HashMap<_, _> = moves.iter().rev().map(|moved| (moved.lineage, &moved.from)).collect();
+        for record in state.objects.live() {
+            if let Some(address) = earlier.get(&record.lineage) {
+                options.moves.entry(record.address.clone()).or_insert_with(|| address.to_string());
             }
         }
         let mut brief =

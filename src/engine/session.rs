@@ -127,7 +127,7 @@ impl Session<'_> {
         let (exists, number, obsolete) = self.journal.with_state(|state| {
             let dropped = state.unknown_kinds().filter(|(_, policy)| *policy == IfUnknown::Drop);
             let obsolete: Vec<String> = dropped.map(|(kind, _)| kind.to_owned()).collect();
-            (state.exists(), state.head.deployment.as_ref().map_or(1, |last| last.number + 1), obsolete)
+            (state.exists(), state.next_deployment(), obsolete)
         });
         if !exists {
             self.journal.record(Some(number), Event::StackCreated(self.site.clone()))?;

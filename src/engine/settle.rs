@@ -180,7 +180,7 @@ impl Run<'_> {
             displaces,
             token: Some(intent.token),
             reason: if self.notes().undoing { Some(Reason::Undone) } else { reason },
-            moved_from: None,
+            ..Placed::default()
         }))?;
         self.notes().leaving.extend(displaces.map(|displaced| displaced.object));
         if let Some(holder) = holder.or(namesake) {

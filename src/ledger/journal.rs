@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
-use super::{Batch, Committed, EventRow, LedgerError, Result, Store, Terms, Tip};
+use super::{Batch, Committed, EventRow, LeasedStore, LedgerError, Result, Store, Terms, Tip};
 use crate::ambient::Ambient;
 use crate::seal::Keyring;
 use crate::state::{Envelope, Event, Intent, State};
@@ -152,6 +152,22 @@ impl Journal {
         self.wait_until(|durable| durable.seq >= seq).await
     }
 
+    /// Commits what this and another stack's journal have queued in one transaction. All that was queued
+    /// before those events must be durable, and nothing may have been awaited since the first of them.
+    pub async fn commit_with(&self, other: &Self) -> Result<()> {
+        let both = [&self.shared, &other.shared];
+        let [own, others] = both.map(|shared| shared.take());
+        let parts = [(both[0].store.leased(), &own.0), (both[1].store.leased(), &others.0)];
+        if let Err(error) = LeasedStore::commit_together(parts).await {
+            both.into_iter().for_each(|shared| shared.fail(error.clone()));
+            return Err(error);
+        }
+        for (shared, (batch, events)) in both.into_iter().zip([own, others]) {
+            shared.announce(batch, events);
+        }
+        Ok(())
+    }
+
     async fn wait_until(&self, holds: impl Fn(&Durable) -> bool) -> Result<()> {
         loop {
             let advanced = self.shared.advanced.notified();
@@ -213,6 +229,18 @@ impl Shared {
         self.advance(|durable| _ = durable.failure.get_or_insert(error));
     }
 
+    fn take(&self) -> (Batch, Vec<Event>) {
+        let mut draft = self.draft();
+        (std::mem::take(&mut draft.batch), std::mem::take(&mut draft.events))
+    }
+
+    /// Tells the observer, and whoever waits, that a batch is durable.
+    fn announce(&self, batch: Batch, events: Vec<Event>) {
+        let last = batch.events.last().map(|row| row.seq);
+        (self.author.observer)(&batch.events.into_iter().zip(events).collect::<Vec<_>>());
+        self.advance(|durable| durable.seq = last.unwrap_or(durable.seq));
+    }
+
     fn append(&self, deployment: Option<i64>, event: Event) -> Result<()> {
         let Author { actor, keys, ambient, .. } = &self.author;
         let values = event.values();
@@ -252,23 +280,13 @@ async fn commit_until_closed(shared: Arc<Shared>) {
         };
         // Every step that can run now adds its events first.
         tokio::task::yield_now().await;
-        let (batch, events, seq, closing) = {
-            let mut draft = shared.draft();
-            (
-                std::mem::take(&mut draft.batch),
-                std::mem::take(&mut draft.events),
-                draft.tip.seq,
-                draft.closing,
-            )
-        };
+        let ((batch, events), closing) = (shared.take(), shared.draft().closing);
         if !(woken && events.is_empty()) {
             let began = Moment::now();
             match shared.store.commit(&batch).await {
                 Ok(cancelled_by) => {
-                    (shared.author.observer)(&batch.events.into_iter().zip(events).collect::<Vec<_>>());
-                    shared.advance(|durable| {
-                        (durable.seq, durable.renewed, durable.cancelled_by) = (seq, began, cancelled_by);
-                    });
+                    shared.advance(|durable| (durable.renewed, durable.cancelled_by) = (began, cancelled_by));
+                    shared.announce(batch, events);
                 }
                 Err(error) => return shared.fail(error),
             }

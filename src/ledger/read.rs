@@ -5,8 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::{EventRow, Ledger, LedgerError, Result, SqlRow, Tip, Tx};
+use crate::diff::{MoveKind, PastMove};
 use crate::state::cells;
 use crate::state::{Cell, Event, Head, IfUnknown, Objects, OpenIntent, Site, State, Target, Tracked};
+use crate::state::{ObjectId, Operation};
 use crate::value::from_stored;
 
 const EVENTS_A_PAGE: i64 = 2000;
@@ -282,12 +284,38 @@ impl Ledger {
         Ok(stacks)
     }
 
-    /// The address that each resource moved since an event had then, by lineage.
-    pub async fn addresses_before_moves(&self, stack_id: &str, seq: i64) -> Result<BTreeMap<String, String>> {
-        let select = "SELECT lineage, moved_from FROM changes \
-                      WHERE stack_id = $1 AND seq > $2 AND moved_from IS NOT NULL ORDER BY seq DESC";
-        let rows = self.fetch(select, cells![stack_id, seq]).await?;
-        rows.iter().map(|row| Ok((row.get("lineage")?, row.get("moved_from")?))).collect()
+    /// A stack's moves and renames after an event, oldest first.
+    pub async fn moves_after(&self, stack_id: &str, seq: i64) -> Result<Vec<PastMove>> {
+        // Given only the condition, SQLite would walk all the stack's changes since then.
+        let hint = if self.location.is_postgres() { "" } else { "INDEXED BY changes_moves" };
+        let select = format!(
+            "SELECT c.*, d.operation FROM changes c {hint} \
+             LEFT JOIN deployments d ON d.stack_id = c.stack_id AND d.number = c.deployment \
+             WHERE c.stack_id = $1 AND c.seq > $2 AND c.kind = 'moved' ORDER BY c.seq"
+        );
+        let read = |row: &SqlRow| {
+            let or_here =
+                |column| row.get::<Option<String>>(column)?.map_or_else(|| row.get("logical_id"), Ok);
+            let kind = match (row.get::<Option<&str>>("other_stack")?, row.get::<Option<&str>>("moved_to")?) {
+                (Some(_), Some(_)) => MoveKind::Out,
+                (Some(_), None) => MoveKind::In,
+                _ if row.get::<Option<&str>>("operation")? == Some(Operation::Move.name()) => {
+                    MoveKind::Within
+                }
+                _ => MoveKind::WithTemplate,
+            };
+            Ok(PastMove {
+                seq: row.get("seq")?,
+                deployment: row.get("deployment")?,
+                lineage: ObjectId(
+                    row.get::<&str>("lineage")?.parse().map_err(|error| damaged("a move", error))?,
+                ),
+                from: or_here("moved_from")?,
+                to: or_here("moved_to")?,
+                kind,
+            })
+        };
+        self.fetch(&select, cells![stack_id, seq]).await?.iter().map(read).collect()
     }
 
     /// Which of these objects another stack in the same place holds, as `STACK/ID` by identity key.

@@ -25,6 +25,9 @@ pub trait Store: Send + Sync {
 
     async fn release(&self) -> Result<()>;
 
+    /// The store behind any that tests have put in front.
+    fn leased(&self) -> &LeasedStore;
+
     /// How long the writer may go without a commit. None if its lease cannot run out.
     fn heartbeat(&self) -> Option<Duration> {
         Some(Duration::from_secs(1))
@@ -41,22 +44,49 @@ impl LeasedStore {
         Ok(Self { ledger: ledger.clone(), lease: ledger.acquire(stack, holder).await? })
     }
 
-    async fn attempt(&self, batch: &Batch) -> Result<Option<String>> {
-        let mut tx = self.ledger.write().await?;
+    /// Returns who has asked the writer to stop, if anyone has.
+    async fn append(&self, tx: &mut Tx, batch: &Batch) -> Result<Option<String>> {
         // This waits for the lease's row, so an earlier attempt has committed or aborted by now.
-        let cancelled_by = self.lease.renew(&mut tx).await?;
+        let cancelled_by = self.lease.renew(tx).await?;
         if let Some((first, last)) = batch.events.first().zip(batch.events.last())
-            && !is_written(&mut tx, first, last).await?
+            && !is_written(tx, first, last).await?
         {
             if let Some(terms) = &batch.terms {
-                let conflicts = terms.secure(&mut tx).await?;
+                let conflicts = terms.secure(tx).await?;
                 if !conflicts.is_empty() {
-                    return tx.commit().await.and(Err(LedgerError::Conflicts(conflicts)));
+                    return Err(LedgerError::Conflicts(conflicts));
                 }
             }
-            batch.write(&mut tx, &last.stack_id).await?;
+            batch.write(tx, &last.stack_id).await?;
         }
-        tx.commit().await.map(|()| cancelled_by)
+        Ok(cancelled_by)
+    }
+
+    async fn attempt(&self, batch: &Batch) -> Result<Option<String>> {
+        let mut tx = self.ledger.write().await?;
+        match self.append(&mut tx, batch).await {
+            refused @ Err(LedgerError::Conflicts(_)) => tx.commit().await.and(refused),
+            appended => {
+                let cancelled_by = appended?;
+                tx.commit().await.map(|()| cancelled_by)
+            }
+        }
+    }
+
+    /// Appends to two stacks in one transaction, which locks them in name order.
+    pub(super) async fn commit_together(mut parts: [(&Self, &Batch); 2]) -> Result<()> {
+        parts.sort_by_key(|(store, _)| &store.lease.stack);
+        let [(first, _), _] = parts;
+        let attempt = || async {
+            let mut tx = first.ledger.write().await?;
+            tracing::debug!("committing");
+            for (store, batch) in parts {
+                store.append(&mut tx, batch).await?;
+                tracing::debug!(stack = store.lease.stack, "one stack is written");
+            }
+            tx.commit().await.inspect(|()| tracing::debug!("committed"))
+        };
+        first.ledger.through_outage(|| first.within(SILENCE, attempt())).await
     }
 
     /// Bounds the wait for a server. SQLite bounds its own.
@@ -112,6 +142,10 @@ impl Ledger {
 impl Store for LeasedStore {
     async fn commit(&self, batch: &Batch) -> Result<Option<String>> {
         self.ledger.through_outage(|| self.within(SILENCE, self.attempt(batch))).await
+    }
+
+    fn leased(&self) -> &LeasedStore {
+        self
     }
 
     async fn release(&self) -> Result<()> {

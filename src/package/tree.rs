@@ -14,7 +14,9 @@ fn json_of(node: &Node) -> Json {
         NodeKind::Number(digits) => {
             let whole = digits.parse::<i64>().ok().map(Json::from);
             let number = whole.or_else(|| digits.parse::<f64>().ok().map(Json::from));
-            number.filter(|number| number.to_string() == **digits).unwrap_or_else(|| Json::from(&**digits))
+            number
+                .filter(|number| number.as_number().is_some_and(|it| it.as_str() == &**digits))
+                .unwrap_or_else(|| Json::from(&**digits))
         }
         NodeKind::Text(text) => Json::from(&**text),
         NodeKind::List(items) => items.iter().map(json_of).collect(),

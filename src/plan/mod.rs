@@ -6,6 +6,7 @@ mod digest;
 mod forward;
 mod guards;
 mod names;
+mod relocation;
 mod restraint;
 mod review;
 
@@ -16,6 +17,7 @@ use std::sync::Arc;
 use petgraph::graph::{DiGraph, NodeIndex};
 
 pub use cleanup::cleanup;
+pub use relocation::{Reliance, Relocation, relocate};
 
 use crate::diff::{
     Action, Answers, Blueprint, Changes, Children, Comparison, Ground, Hold, Providers, Question, Schemas,

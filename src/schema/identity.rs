@@ -58,6 +58,7 @@ impl Schema {
     pub fn reference_names(&self) -> Vec<&str> {
         match &self.reference {
             _ if self.type_name == "AWS::Events::Rule" => vec!["Name"],
+            _ if self.type_name == "AWS::Lambda::Permission" => vec!["Id"],
             own if own.is_empty() => self.identifier.iter().map(String::as_str).collect(),
             own => own.iter().map(String::as_str).collect(),
         }

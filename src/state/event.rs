@@ -186,6 +186,26 @@ pub struct Placed {
     pub reason: Option<Reason>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub moved_from: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub passage: Option<Passage>,
+}
+
+/// One half of a move between stacks. Both halves are appended in one transaction.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Passage {
+    From(Counterpart),
+    /// The record is the object's last in this stack.
+    To(Counterpart),
+}
+
+/// Where the other half is.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Counterpart {
+    pub stack: String,
+    pub stack_id: Uuid,
+    pub address: String,
+    pub deployment: i64,
 }
 
 /// An object that is no longer tracked.

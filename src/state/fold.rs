@@ -3,8 +3,8 @@
 use uuid::Uuid;
 
 use super::{
-    Deployment, Envelope, Event, Failure, Gone, IfUnknown, Intent, OpenIntent, Phase, Placed, RowChange,
-    Standing, Started, State, Status, Tracked, Verb, project, ties,
+    Deployment, Envelope, Event, Failure, Gone, IfUnknown, Intent, OpenIntent, Passage, Phase, Placed,
+    RowChange, Standing, Started, State, Status, Tracked, Verb, project, ties,
 };
 use crate::value::Map;
 
@@ -37,6 +37,11 @@ impl State {
         let mut rows = Rows::new();
         let mut head_changed = self.note_kind(&at.event);
         match &at.event {
+            Event::Moved(placed @ Placed { passage: Some(Passage::To(_)), record, .. }) => {
+                let left = self.objects.remove(record.object);
+                let left = left.ok_or_else(|| Invalid("its object is not tracked".into()))?;
+                rows.extend([project::version(&left, Some(at))?, project::placement(at, placed)]);
+            }
             Event::Added(placed) | Event::Modified(placed) | Event::Moved(placed) => {
                 self.place(at, placed, &mut rows)?
             }
@@ -137,7 +142,7 @@ impl State {
 
     fn start(&mut self, at: &Envelope, started: &Started) -> Result<(), Invalid> {
         require(self.open_deployment().is_none(), "the deployment before it has not finished")?;
-        let number = self.head.deployment.as_ref().map_or(1, |last| last.number + 1);
+        let number = self.next_deployment();
         require(at.deployment == Some(number), "its deployment number is not the next one")?;
         self.head.deployment = Some(Deployment {
             number,
@@ -233,8 +238,9 @@ impl State {
         let record = &placed.record;
         self.close_intent(placed.token, rows)?;
         let earlier = self.objects.remove(record.object);
+        let arrives = placed.passage.is_some();
         require(
-            earlier.is_none() == matches!(at.event, Event::Added(_)),
+            earlier.is_none() == (arrives || matches!(at.event, Event::Added(_))),
             "an object is added once, before it changes",
         )?;
         let mut before = None;
@@ -256,8 +262,8 @@ impl State {
         let live = placed.standing == Standing::Live;
         require(!live || self.objects.at(&record.address).is_none(), "another object is at its address")?;
 
-        rows.push(project::change(at, &Gone::of(record, None, placed.reason), placed.moved_from.as_deref()));
-        if live {
+        rows.push(project::placement(at, placed));
+        if live && !arrives {
             let nothing = Map::new();
             let before = before.as_ref().map_or(&nothing, |before| &before.properties);
             project::property_changes(at.seq, before, &record.properties, rows);
@@ -277,7 +283,7 @@ impl State {
 
     /// Returns whether the head changed.
     fn release(&mut self, at: &Envelope, gone: &Gone, rows: &mut Rows) -> Result<bool, Invalid> {
-        rows.push(project::change(at, gone, None));
+        rows.push(project::change(at, gone, Default::default()));
         if let Some(kind) = &gone.unknown_kind {
             self.head.kinds.remove(kind);
             return Ok(true);

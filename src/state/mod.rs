@@ -143,6 +143,15 @@ impl State {
         self.seq > 0
     }
 
+    pub fn next_deployment(&self) -> i64 {
+        self.head.deployment.as_ref().map_or(1, |last| last.number + 1)
+    }
+
+    /// Whether the log has any `moved` event.
+    pub fn has_moves(&self) -> bool {
+        self.head.kinds.keys().any(|kind| kind.starts_with("moved/"))
+    }
+
     /// The deployment that has begun and not finished, if there is one.
     pub fn open_deployment(&self) -> Option<&Deployment> {
         self.head.deployment.as_ref().filter(|deployment| deployment.finished_seq.is_none())

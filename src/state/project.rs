@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use chrono::DateTime;
 
 use super::{
-    Deployment, DriftSeen, Envelope, Failure, Gone, Head, OpenIntent, Outputs, Protection, ProtectionSet,
-    Record, Revealed, Row, RowChange, Standing, Table, Tracked,
+    Counterpart, Deployment, DriftSeen, Envelope, Failure, Gone, Head, OpenIntent, Outputs, Passage, Placed,
+    Protection, ProtectionSet, Record, Revealed, Row, RowChange, Standing, Table, Tracked,
 };
 use crate::seal::sha256;
 use crate::state::cells;
@@ -67,8 +67,22 @@ fn shown(value: &Value) -> Option<String> {
     (*value != Value::Null).then(|| value.to_string())
 }
 
+pub fn placement(at: &Envelope, placed: &Placed) -> RowChange {
+    let far = |other: &Counterpart| Some(format!("{}/{}", other.stack, other.address));
+    let route = match &placed.passage {
+        None => [placed.moved_from.clone(), None, None],
+        Some(Passage::From(other)) => [far(other), None, Some(other.stack.clone())],
+        Some(Passage::To(other)) => [None, far(other), Some(other.stack.clone())],
+    };
+    change(at, &Gone::of(&placed.record, None, placed.reason), route)
+}
+
 /// `about` describes the object whichever of the five kinds the event is.
-pub fn change(at: &Envelope, about: &Gone, moved_from: Option<&str>) -> RowChange {
+pub fn change(
+    at: &Envelope,
+    about: &Gone,
+    [moved_from, moved_to, other_stack]: [Option<String>; 3],
+) -> RowChange {
     let values = cells![
         at.deployment,
         at.event.label().0,
@@ -78,7 +92,9 @@ pub fn change(at: &Envelope, about: &Gone, moved_from: Option<&str>) -> RowChang
         &about.resource_type,
         shown(&about.physical_id),
         about.reason.map(|reason| reason.name().to_owned()),
-        moved_from.map(str::to_owned),
+        moved_from,
+        moved_to,
+        other_stack,
         &at.actor,
         &at.recorded_at,
     ];

@@ -118,8 +118,8 @@ impl Table {
             Self::Changes => (
                 "changes",
                 "seq",
-                "deployment kind object_id lineage logical_id resource_type physical_id reason moved_from actor \
-                 recorded_at",
+                "deployment kind object_id lineage logical_id resource_type physical_id reason moved_from moved_to \
+ other_stack actor                  recorded_at",
             ),
             Self::PropertyChanges => ("property_changes", "seq ordinal", "path old_value new_value"),
             Self::Failures => (

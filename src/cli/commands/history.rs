@@ -179,11 +179,12 @@ fn change_text(Change { cause, properties }: &Change) -> String {
     let part =
         |before: &str, text: Option<&str>| text.map(|text| format!("{before}{text}")).unwrap_or_default();
     let headline = format!(
-        "{} {}/{}{}{}",
+        "{} {}/{}{}{}{}",
         cause.kind,
         cause.stack,
         cause.logical_id,
         part(" from ", cause.moved_from.as_deref()),
+        part(" to ", cause.moved_to.as_deref()),
         part(", ", cause.reason.as_deref()),
     );
     let byline = format!(

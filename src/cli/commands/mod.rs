@@ -21,6 +21,7 @@ mod outputs;
 mod plan;
 mod protect;
 mod rebuild;
+mod relocate;
 mod report;
 mod resume;
 mod rollback;
@@ -47,6 +48,7 @@ pub enum Command {
     Rollback(rollback::Rollback),
     Resume(resume::Resume),
     Cancel(cancel::Cancel),
+    Move(relocate::Move),
     Discard(discard::Discard),
     Drift(drift::Drift),
     Import(import::Import),
@@ -81,6 +83,7 @@ impl Command {
             Self::Rollback(command) => command.run(engine).await,
             Self::Resume(command) => command.run(engine).await,
             Self::Cancel(command) => command.run(engine).await,
+            Self::Move(command) => command.run(engine).await,
             Self::Discard(command) => command.run(engine).await,
             Self::Drift(command) => command.run(engine).await,
             Self::Import(command) => command.run(engine).await,

@@ -17,7 +17,7 @@ use serde_json::{Value as Json, json};
 
 pub use drift::{drift_json, drift_text};
 pub use graph::Graph;
-pub use outcome::{conclusion, conclusion_among_others, discards, outputs, recovery};
+pub use outcome::{conclusion, conclusion_among_others, discards, moves, outputs, recovery};
 pub use plan_json::{change_set_json, plan_json, review_json};
 pub use plan_markdown::page_markdown;
 pub use plan_text::{page_text, plan_text};

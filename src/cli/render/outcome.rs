@@ -1,9 +1,10 @@
-//! What recovery or a discard is about to do, and how a deployment ended.
+//! What recovery, a move or a discard is about to do, and how a deployment ended.
 
 use std::sync::Arc;
 
-use crate::cli::terminal::{self, BOLD, DIM, GREEN, YELLOW, clean, paint};
+use crate::cli::terminal::{self, BOLD, CYAN, DIM, GREEN, YELLOW, clean, paint};
 use crate::engine::Conclusion;
+use crate::plan::Relocation;
 use crate::state::{Operation, Outputs, Phase, Record, State, Status};
 use crate::value::Value;
 
@@ -56,6 +57,26 @@ pub fn discards(stack: &str, records: &[Arc<Record>]) -> String {
         "{}\n{}",
         paint(BOLD, &format!("Stop tracking in {stack}")),
         records.iter().map(line).collect::<String>()
+    )
+}
+
+pub fn moves(plan: &Relocation) -> String {
+    let (here, there) = (&plan.source.stack, &plan.destination.stack);
+    let line = |(record, to): &(Arc<Record>, String)| {
+        let route = format!("{here}/{} -> {there}/{to}  {}", record.address, record.resource_type);
+        format!("  {} {}  {}\n", paint(CYAN, ">"), clean(&route), paint(DIM, &record.physical_id.to_string()))
+    };
+    let creation =
+        if plan.creates_destination { format!("This creates the stack {there}. ") } else { String::new() };
+    let templates = if here == there {
+        format!("template of {here}")
+    } else {
+        format!("templates of {here} and {there}")
+    };
+    format!(
+        "{}\n{}{creation}No object is touched. Update the {templates} to match before the next deploy.\n",
+        paint(BOLD, "Move"),
+        plan.moves.iter().map(line).collect::<String>()
     )
 }
 
@@ -151,7 +172,9 @@ pub fn conclusion(conclusion: &Conclusion, stdout_is_taken: bool) {
                 + "\n"
         }
     };
-    if conclusion.deployment.is_some() && !conclusion.outputs.is_empty() {
+    if conclusion.deployment.is_some_and(|(_, operation)| operation != Operation::Move)
+        && !conclusion.outputs.is_empty()
+    {
         text += &format!("{}\n{}", paint(BOLD, "Outputs"), outputs(&conclusion.outputs));
     }
     if stdout_is_taken { terminal::note(&text) } else { terminal::print(&text) }

@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 use tokio::task::coop::unconstrained;
 
 use super::cloud::Cloud;
-use crate::ledger::{Batch, LedgerError, Result, Store};
+use crate::ledger::{Batch, LeasedStore, LedgerError, Result, Store};
 use crate::state::{Event, Reason};
 
 /// What happens to the commit that holds the chosen event. A commit is atomic, so these are all the
@@ -94,6 +94,10 @@ impl Store for Unreliable {
     /// With a timer running, the paused clock would jump ahead during each real read.
     fn heartbeat(&self) -> Option<std::time::Duration> {
         None
+    }
+
+    fn leased(&self) -> &LeasedStore {
+        self.real.leased()
     }
 
     async fn release(&self) -> Result<()> {

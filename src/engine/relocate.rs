@@ -1,0 +1,197 @@
+//! `move`: new addresses for objects, in one transaction and with no call.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::brief::{Brief, check_name};
+use super::session::Session;
+use super::{Approval, Conclusion, Conduct, Engine, Error, Result, Reviewer};
+use crate::diff::World;
+use crate::ledger::{Conflict, Terms};
+use crate::plan::{Reliance, Relocation, relocate};
+use crate::state::{
+    Event, Finished, Head, Import, Operation, Outputs, PlanOptions, Site, Started, State, Status, exports,
+};
+
+pub struct MoveRequest {
+    pub source: String,
+    pub destination: String,
+    /// Old address to new.
+    pub addresses: BTreeMap<String, String>,
+    /// The destination is created if there is none.
+    pub may_create: bool,
+}
+
+/// Whether one stack is recorded to depend on another: by an import, or by its project's `depends_on`.
+fn uses(user: &Head, used: &Head) -> bool {
+    let is_from_it = |import: &Import| match import {
+        Import::Export(name) => {
+            user.site.place() == used.site.place() && exports(&used.outputs).contains_key(name)
+        }
+        Import::Output { stack, .. } => *stack == used.site.stack,
+    };
+    user.ties.imports.used.iter().any(is_from_it)
+        || user.membership.as_ref().is_some_and(|member| member.depends_on.contains(&used.site.stack))
+}
+
+impl Engine {
+    /// Returns how it ended in each stack.
+    pub async fn relocate(
+        &self,
+        request: &MoveRequest,
+        conduct: &Conduct,
+        reviewer: &dyn Reviewer,
+    ) -> Result<Vec<Conclusion>> {
+        let MoveRequest { source, destination, .. } = request;
+        if source == destination {
+            let session = self.lease_existing(source, conduct.wait).await?;
+            let outcome = session.relocate(None, request, conduct, reviewer).await;
+            return session.close(outcome).await;
+        }
+        let (ledger, _) = self.find_stack(source).await?;
+        let mut unborn = None;
+        if let Err(unknown) = self.find_stack(destination).await {
+            let (Error::Refused(_), true) = (&unknown, request.may_create) else {
+                return Err(match unknown {
+                    Error::Refused(why) => {
+                        Error::refused(format!("{}\n--create-stack creates it", why.join("\n")))
+                    }
+                    other => other,
+                });
+            };
+            check_name(destination)?;
+            let beside = self.state_at(source, None).await?.head.site;
+            unborn = Some(State::unborn(Site {
+                stack_id: self.ambient.uuid(),
+                stack: destination.clone(),
+                ..beside
+            }));
+        }
+        let lease = async |stack: &String| {
+            let start = |found: Option<State>| async {
+                found
+                    .or_else(|| unborn.clone())
+                    .ok_or_else(|| Error::refused(format!("there is no stack {stack}")))
+            };
+            self.lease(ledger, stack, conduct.wait, start).await
+        };
+        // In name order, so that two moves in opposite directions do not wait for each other.
+        let first = lease(source.min(destination)).await?;
+        let mut second = match lease(source.max(destination)).await {
+            Ok(second) => second,
+            Err(error) => return first.close(Err(error)).await,
+        };
+        let mut first = first;
+        tracing::debug!("both stacks are held");
+        let (from, to) = if source < destination { (&first, &mut second) } else { (&second, &mut first) };
+        let outcome = from.relocate(Some(to), request, conduct, reviewer).await;
+        first.close(second.close(outcome).await).await
+    }
+}
+
+impl Session<'_> {
+    async fn relocate(
+        &self,
+        mut other: Option<&mut Session<'_>>,
+        request: &MoveRequest,
+        conduct: &Conduct,
+        reviewer: &dyn Reviewer,
+    ) -> Result<Vec<Conclusion>> {
+        let destination = other.as_deref().unwrap_or(self);
+        self.refuse_if_frozen().and(destination.refuse_if_frozen())?;
+        self.recover(conduct, reviewer).await?;
+        if let Some(other) = &other {
+            other.recover(conduct, reviewer).await?;
+        }
+        let (source, destination) = (self.state(), destination.state());
+        let reliance = Reliance {
+            source_uses_destination: uses(&source.head, &destination.head),
+            destination_uses_source: uses(&destination.head, &source.head),
+        };
+        let plan = relocate(&request.addresses, &source, &destination, reliance).map_err(Error::Refused)?;
+        if other.is_some() && !reliance.source_uses_destination {
+            self.refuse_if_imported(&plan, &source).await?;
+        }
+        reviewer.review(Approval::Move(&plan)).await?;
+
+        let (old, new) = plan.moves.iter().map(|(record, to)| (record.address.clone(), to.clone())).unzip();
+        let Some(other) = &mut other else {
+            self.record_move(new, plan.source_events, conduct)?;
+            return Ok(vec![self.conclusion(true)]);
+        };
+        other.site.account = plan.destination.account;
+        self.record_move(old, plan.source_events, conduct)?;
+        other.record_move(new, plan.destination_events, conduct)?;
+        self.journal.commit_with(&other.journal).await?;
+        Ok(vec![self.conclusion(true), other.conclusion(true)])
+    }
+
+    /// Nothing is awaited, so the whole deployment shares one commit.
+    fn record_move(&self, addresses: Vec<String>, events: Vec<Event>, conduct: &Conduct) -> Result<()> {
+        let number = self.begin(Started {
+            operation: Operation::Move,
+            provenance: conduct.provenance.clone(),
+            restores: None,
+            inputs: None,
+            options: PlanOptions::default(),
+            on_failure: conduct.on_failure,
+            steps: [("move".to_owned(), addresses)].into(),
+        })?;
+        let end = Event::DeploymentFinished(Finished { status: Status::Succeeded, error: None });
+        Ok(events.into_iter().chain([end]).try_for_each(|event| self.journal.record(Some(number), event))?)
+    }
+
+    /// A third stack that imports an export depends on the objects that the export is made of.
+    async fn refuse_if_imported(&self, plan: &Relocation, state: &State) -> Result<()> {
+        let (site, there) = (&self.site, &plan.destination.stack);
+        let unused = exports(&state.head.outputs).into_keys().cloned().collect();
+        let conflicts =
+            self.ledger.conflicts(&Terms { site: site.clone(), unused, ..Terms::default() }).await?;
+        let imported = conflicts.into_iter().filter_map(|conflict| match conflict {
+            Conflict::InUse { export, mut importers } => {
+                importers.retain(|importer| importer != there);
+                (!importers.is_empty()).then_some((export, importers.join(", ")))
+            }
+            _ => None,
+        });
+        let imported: Vec<_> = imported.collect();
+        if imported.is_empty() {
+            return Ok(());
+        }
+        // The stored template may still have them under earlier addresses.
+        let earlier = self
+            .ledger
+            .moves_after(&site.stack_id.to_string(), state.head.inputs_seq.unwrap_or_default())
+            .await?;
+        let as_written = |(record, _): &(std::sync::Arc<crate::state::Record>, String)| {
+            let first = earlier.iter().find(|moved| moved.lineage == record.lineage);
+            first.map_or(&record.address, |moved| &moved.from).clone()
+        };
+        let moving: BTreeSet<String> = plan.moves.iter().map(as_written).collect();
+        let options =
+            PlanOptions { allow_unknown_properties: true, going_back: true, ..PlanOptions::default() };
+        let brief = Brief::from_inputs(
+            Operation::Move,
+            state.head.inputs.as_deref(),
+            options,
+            self.ledger,
+            &self.context,
+        );
+        let stored = self.engine.plan_brief(brief.await?, state, &self.context).await?;
+        let world = World::new(Some(site), &stored.answers);
+        let unaffected = stored
+            .blueprint()
+            .map(|it| it.outputs(&world, &|address| moving.contains(address), &Outputs::new()).0);
+        let unaffected = unaffected.unwrap_or_default();
+        let parted = imported.into_iter().filter(|(export, _)| !exports(&unaffected).contains_key(export));
+        let refusals: Vec<String> = parted
+            .map(|(export, importers)| {
+                format!(
+                    "the export {export}, which {importers} imports, reads what would move: remove that import, \
+                     or first deploy {} with an import from {there}",
+                    site.stack
+                )
+            })
+            .collect();
+        if refusals.is_empty() { Ok(()) } else { Err(Error::Refused(refusals)) }
+    }
+}
