@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::brief::{Brief, check_name};
+use super::brief::Brief;
 use super::session::Session;
 use super::{Approval, Conclusion, Conduct, Engine, Error, Result, Reviewer};
 use crate::diff::World;
@@ -58,7 +58,7 @@ impl Engine {
                     other => other,
                 });
             };
-            check_name(destination)?;
+            check_name(destination).map_err(Error::refused)?;
             let beside = self.state_at(source, None).await?.head.site;
             unborn = Some(State::unborn(Site {
                 stack_id: self.ambient.uuid(),
