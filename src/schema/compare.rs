@@ -103,7 +103,8 @@ impl Schema {
         };
         if !self.is_updatable() || touches(&self.create_only) {
             Recreation::Always
-        } else if touches(&self.conditionally_create_only) {
+        } else if touches(&self.conditionally_create_only) || self.is_custom_resource() {
+            // A custom resource's handler may answer any update with a new physical id.
             Recreation::Conditionally
         } else {
             Recreation::Never

@@ -155,6 +155,31 @@ fn a_topic_gets_the_requests_that_cloudformation_would_send() {
 }
 
 #[test]
+fn a_new_physical_id_is_a_replacement() {
+    let double = Double::new();
+    let handler = Handler::behind(&double);
+    let deploy = |id: &str, status: &str| {
+        let mut app = app(FUNCTION, json!({"Id": id}));
+        app["Resources"]["User"] = json!({"Type": "AWS::CloudFormation::CustomResource",
+            "Properties": {"ServiceToken": FUNCTION, "Id": "user", "Word": {"Ref": "It"}, "Status": status}});
+        double.space.deploy(app, "--s3-bucket answers")
+    };
+    deploy("a", "SUCCESS").exits(0);
+    deploy("b", "SUCCESS").exits(0);
+    assert_eq!(handler.lock().unwrap().story()[2..], ["Update a", "Update user", "Delete a"]);
+    assert_eq!(double.space.changes(2), ["added It replacement", "modified User", "removed It replacement"]);
+    assert_eq!(double.space.json("show app")["resources"]["User"]["attributes"]["Said"], "said-b");
+
+    deploy("c", "FAILED").exits(1).says("out of stock");
+    assert_eq!(double.space.statuses()[2], "rolled_back");
+    assert_eq!(shown(&double.space)["physical_id"], "b");
+    let handler = handler.lock().unwrap();
+    assert_eq!(handler.story()[5..], ["Update b", "Update user", "Update user", "Delete c"]);
+    let undo = &handler.requests[7];
+    assert_eq!([&undo["OldResourceProperties"]["Word"], &undo["ResourceProperties"]["Word"]], ["c", "b"]);
+}
+
+#[test]
 fn a_failed_create_is_deleted_unless_a_later_one_has_its_id() {
     let double = Double::new();
     let handler = Handler::behind(&double);

@@ -114,9 +114,11 @@ fn what_can_have_no_snapshot_is_refused_at_plan_time() {
         "Member": {"Type": "AWS::RDS::DBInstance", "DeletionPolicy": "Snapshot", "Properties": {"DBClusterIdentifier": "c"}},
         "Cache": {"Type": "AWS::ElastiCache::CacheCluster", "UpdateReplacePolicy": "Snapshot",
             "Properties": {"Engine": "memcached", "CacheNodeType": "cache.t3.micro", "NumCacheNodes": 1}},
+        "Backed": {"Type": "AWS::RDS::DBInstance", "Properties": {"DeleteAutomatedBackups": false}},
         "Stream": {"Type": "AWS::Kinesis::Stream", "DeletionPolicy": "Snapshot"},
     }});
     let refused = double.space.deploy(app, "").exits(2).says("no snapshot can be taken of Member");
+    let refused = refused.says("ignores `DeleteAutomatedBackups: false`");
     refused.says("Memcached has none").says("AWS::Kinesis::Stream cannot take a snapshot");
     assert!(double.world().effects.is_empty());
 }
