@@ -8,6 +8,7 @@ use super::{Approval, Conclusion, Conduct, Engine, Error, Result, Reviewer};
 use crate::diff::World;
 use crate::ledger::{Conflict, Terms};
 use crate::plan::{Reliance, Relocation, relocate};
+use crate::project::check_name;
 use crate::state::{
     Event, Finished, Head, Import, Operation, Outputs, PlanOptions, Site, Started, State, Status, exports,
 };
