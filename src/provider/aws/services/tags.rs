@@ -1,6 +1,6 @@
 //! Tags, which a template gives as a list of pairs or as a map.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use serde_json::{Value as Json, json};
 
@@ -39,6 +39,16 @@ pub fn as_map<'t>(found: impl IntoIterator<Item = (&'t str, &'t str)>) -> BTreeM
 
 pub fn as_list<'t>(found: impl IntoIterator<Item = (&'t str, &'t str)>) -> Json {
     as_map(found).into_iter().map(|(key, value)| json!({"Key": key, "Value": value})).collect()
+}
+
+/// For an API that takes a map; None if there are none.
+pub fn to_map(tags: Tags) -> Option<HashMap<String, String>> {
+    (!tags.is_empty()).then(|| tags.into_iter().collect())
+}
+
+/// A model's list, from an API that gives a map.
+pub fn from_map(found: Option<&HashMap<String, String>>) -> Json {
+    as_list(found.into_iter().flatten().map(|(key, value)| (key.as_str(), value.as_str())))
 }
 
 /// The tags to put, and the keys to take away. A tag that somebody else added stays.

@@ -2,12 +2,12 @@
 
 use std::str::FromStr;
 
-use crate::provider::controller::{Result, optional};
+use crate::provider::controller::{Job, Result, optional};
 use crate::provider::{ErrorCode, ProviderError};
 use crate::state::Record;
 use crate::value::{Map, Value};
 
-fn invalid(why: String) -> ProviderError {
+pub fn invalid(why: String) -> ProviderError {
     ProviderError::new(ErrorCode::InvalidRequest, why)
 }
 
@@ -94,4 +94,35 @@ pub fn other_key(map: &Map, names: &[&str]) -> Option<String> {
 pub fn other_key_in(map: &Map, name: &str, names: &[&str]) -> Option<String> {
     let mut inner = part(map, name).into_iter().chain(parts(map, name));
     inner.find_map(|inner| other_key(inner, names)).map(|key| format!("{name}.{key}"))
+}
+
+/// The first key at any depth inside these properties that is not among the names.
+pub fn other_key_below(map: &Map, properties: &[&str], names: &[&str]) -> Option<String> {
+    properties.iter().find_map(|property| {
+        other_key_in(map, property, names).or_else(|| {
+            let mut inner = part(map, property).into_iter().chain(parts(map, property));
+            inner
+                .find_map(|inner| other_key_below(inner, names, names))
+                .map(|key| format!("{property}.{key}"))
+        })
+    })
+}
+
+/// Whether a model lacks a part of what is wanted of a property. What AWS fills in is no difference.
+pub fn departs(job: &Job<'_>, name: &str, found: &Map) -> bool {
+    job.wanted.get(name).is_some_and(|set| job.call.schema.departure(name, set, found.get(name)).is_some())
+}
+
+/// Whether a property has to be written. An edit counts whatever was found, as a read may be out of date.
+pub fn is_due(job: &Job<'_>, name: &str, found: &Map) -> bool {
+    job.drops(name) || (job.call.previous.is_some() && job.resends(name)) || departs(job, name, found)
+}
+
+/// A KMS key as the record names it, unless it is known to be another. Only KMS could resolve an alias.
+pub fn key_as_written<'k>(found: Option<&'k str>, written: Option<&'k Value>) -> Option<&'k str> {
+    let could_be = |written: &&str| match found {
+        Some(found) => found.ends_with(written) || (written.contains("alias/") && !found.contains("alias/")),
+        None => written.contains("alias/aws/"),
+    };
+    written.and_then(Value::scalar).filter(could_be).or(found)
 }

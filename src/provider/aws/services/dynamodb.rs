@@ -1,5 +1,0 @@
-//! DynamoDB.
-
-use super::Types;
-
-pub const TYPES: Types = &[];

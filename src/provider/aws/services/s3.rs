@@ -1,5 +1,0 @@
-//! S3.
-
-use super::Types;
-
-pub const TYPES: Types = &[];

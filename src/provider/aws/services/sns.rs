@@ -1,5 +1,0 @@
-//! SNS.
-
-use super::Types;
-
-pub const TYPES: Types = &[];
