@@ -102,3 +102,55 @@ pub fn survive_kills(emulator: &Emulator, resources: impl Fn() -> Json, check: i
         }
     }
 }
+
+/// A resource called `It`, beside some others.
+pub fn it_with(kind: &str, properties: Json, mut others: Json) -> Json {
+    others["It"] = serde_json::json!({"Type": kind, "Properties": properties});
+    others
+}
+
+/// `survive_kills` for resources that are made from a name, which is new in each round.
+pub fn survive_kills_named(
+    emulator: &Emulator,
+    resources: impl Fn(&str) -> Json,
+    check: impl Fn(&str, bool),
+) {
+    let name = std::cell::RefCell::new(String::new());
+    let round = || {
+        name.replace(super::emulator::unique("killed"));
+        resources(&name.borrow())
+    };
+    survive_kills(emulator, round, |_, exists| check(&name.borrow(), exists));
+}
+
+/// Deploys `app.yaml`, and kills the deployment at the first request for an action. The request reaches
+/// the emulator only if `arrives`. The space that is returned can be resumed.
+pub fn killed_at(
+    emulator: &Emulator,
+    action: &'static str,
+    arrives: bool,
+    prepare: impl Fn(&Space),
+) -> Space {
+    let (armed, held) = (Arc::new(AtomicBool::new(false)), Arc::new(AtomicBool::new(false)));
+    let (arm, hold, port) = (armed.clone(), held.clone(), emulator.port);
+    let space = space_at(http::serve(move |request| {
+        if request.action() != action || !arm.swap(false, SeqCst) {
+            return request.forward(port);
+        }
+        if arrives {
+            request.forward(port);
+        }
+        hold.store(true, SeqCst);
+        wait_until("the kill", || !hold.load(SeqCst));
+        Vec::new()
+    }));
+    prepare(&space);
+    armed.store(true, SeqCst);
+    let mut running = space.start("deploy app app.yaml --yes");
+    wait_until(action, || held.load(SeqCst) || running.has_ended());
+    assert!(held.load(SeqCst), "{:?}", running.wait());
+    running.signal(Signal::KILL);
+    running.wait();
+    held.store(false, SeqCst);
+    space
+}
