@@ -69,7 +69,9 @@ fn a_table_lives_its_life(aws: &Emulator) {
         );
     };
     let tags = json!([{"Key": "b", "Value": "2"}]);
-    let changed = json!({"StreamSpecification": {"StreamViewType": "KEYS_ONLY"}, "Tags": tags});
+    // moto cannot give a table a second stream.
+    let view = if aws.is_moto { "NEW_IMAGE" } else { "KEYS_ONLY" };
+    let changed = json!({"StreamSpecification": {"StreamViewType": view}, "Tags": tags});
     Life {
         created: (
             table("id", &["a", "b"], &equipped()),
@@ -77,7 +79,7 @@ fn a_table_lives_its_life(aws: &Emulator) {
         ),
         updated: Some((
             table("id", &["d", "b", "c"], &changed),
-            json!(["id", ["by-b", "by-c", "by-d"], "KEYS_ONLY", "DISABLED", "DISABLED", tags]),
+            json!(["id", ["by-b", "by-c", "by-d"], view, "DISABLED", "DISABLED", tags]),
         )),
         replaced: Some((
             table("other", &[], &json!({})),
@@ -172,6 +174,24 @@ fn what_a_table_cannot_do_is_refused_before_any_change() {
         space.deploy(template(&resources), "").exits(1).says(why);
         assert_eq!(seen(&MINISTACK, &name), before);
     }
+}
+
+#[test]
+fn a_failed_update_is_taken_back_whole() {
+    let port = MINISTACK.port;
+    let space = space_at(http::serve(move |request| match request.action().as_str() {
+        "UpdateTimeToLive" => http::answer(400, json!({"__type": "AccessDeniedException", "message": "No"})),
+        _ => request.forward(port),
+    }));
+    space.deploy(template(&table("id", &["a"], &json!({}))), "").exits(0);
+    let name = shown(&space)["physical_id"].take();
+    let before = seen(&MINISTACK, &name);
+    space
+        .deploy(template(&table("id", &["b", "c"], &equipped())), "")
+        .exits(1)
+        .says("dynamodb:UpdateTimeToLive");
+    assert_eq!(seen(&MINISTACK, &name), before);
+    space.run("drift app --exit-code").exits(0);
 }
 
 #[test]

@@ -79,6 +79,20 @@ impl Emulator {
         space_at(self.port)
     }
 
+    /// For buckets with versioning or notifications. moto gives those answers another root element than
+    /// S3 does, which boto3 overlooks and the Rust SDK refuses, so a proxy puts it right.
+    pub fn space_for_buckets(&self) -> Space {
+        let port = self.port;
+        space_at(super::http::serve(move |request| {
+            let answer = request.forward(port);
+            let text = String::from_utf8_lossy(&answer);
+            let body = text.split_once("\r\n\r\n").unwrap_or_default().1;
+            let mended = (body.replace("GetBucketVersioningResponse", "VersioningConfiguration"))
+                .replace("GetBucketNotificationResponse", "NotificationConfiguration");
+            if mended == body { answer } else { super::http::answer(200, mended) }
+        }))
+    }
+
     /// Calls boto3: `ask("sqs get_queue_url", json!({…}))`. An error is the service's refusal.
     #[track_caller]
     pub fn ask(&self, operation: &str, parameters: Json) -> Result<Json, String> {

@@ -73,11 +73,14 @@ fn a_bucket_lives_its_life(aws: &Emulator) {
         "NotificationConfiguration": {"QueueConfigurations": [{"Event": "s3:ObjectCreated:*",
             "Queue": {"Fn::GetAtt": ["Queue", "Arn"]}, "Filter": {"S3Key": {"Rules": [{"Name": "Prefix", "Value": "in/"}]}}}]},
     }));
+    let logs = made_by_hand(aws);
+    let delivery = "uri=http://acs.amazonaws.com/groups/s3/LogDelivery";
+    aws.call("s3 put_bucket_acl", json!({"Bucket": logs, "GrantWrite": delivery, "GrantReadACP": delivery}));
     let updated = with_queue(json!({
         "Tags": [{"Key": "b", "Value": "2"}],
         "AccessControl": "LogDeliveryWrite",
         "OwnershipControls": {"Rules": [{"ObjectOwnership": "BucketOwnerPreferred"}]},
-        "LoggingConfiguration": {"LogFilePrefix": "logs/"},
+        "LoggingConfiguration": {"DestinationBucketName": logs, "LogFilePrefix": "logs/"},
         "LifecycleConfiguration": {"Rules": [{"Status": "Enabled", "Prefix": "a/", "ExpirationInDays": 7}]},
     }));
     Life {
@@ -91,7 +94,7 @@ fn a_bucket_lives_its_life(aws: &Emulator) {
         observe: &|it| seen(aws, &it["physical_id"]),
         tamper: &|it| _ = aws.call("s3 delete_bucket_lifecycle", json!({"Bucket": it["physical_id"]})),
     }
-    .run(&aws.space());
+    .run(&aws.space_for_buckets());
 }
 
 fn reading(path: &str) -> Json {

@@ -90,13 +90,14 @@ fn a_password_is_generated_once_and_told_to_nobody(aws: &Emulator) {
     assert_untold(&space, &outputs, &second);
 }
 
+/// On moto, as ministack does not name a first version by its token.
 #[test]
 fn a_secret_survives_kills() {
     survive_kills_named(
-        &MINISTACK,
+        &MOTO,
         |name| generated(name, 20, "d"),
         |name, exists| {
-            let found = MINISTACK.ask("secretsmanager describe_secret", json!({"SecretId": name})).ok();
+            let found = MOTO.ask("secretsmanager describe_secret", json!({"SecretId": name})).ok();
             assert_eq!(
                 found.map(|it| it["VersionIdsToStages"].as_object().unwrap().len()),
                 exists.then_some(1)
@@ -121,13 +122,13 @@ fn an_interrupted_change_keeps_the_password_that_it_made() {
 fn a_secret_that_came_during_a_crash_is_not_ours() {
     let name = unique("secret");
     let ours = template(&generated(&name, 20, "d")).to_string();
-    let space = killed_at(&MINISTACK, "CreateSecret", false, |space| space.write("app.yaml", &ours));
-    MINISTACK.call(
+    let space = killed_at(&MOTO, "CreateSecret", false, |space| space.write("app.yaml", &ours));
+    MOTO.call(
         "secretsmanager create_secret",
         json!({"Name": name, "Description": "d", "SecretString": "theirs"}),
     );
     space.run("resume app --yes").exits(1).says("already exists");
-    assert_eq!(value_of(&MINISTACK, &json!(name)), "theirs");
+    assert_eq!(value_of(&MOTO, &json!(name)), "theirs");
 }
 
 #[test]

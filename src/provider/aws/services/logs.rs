@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use aws_sdk_cloudwatchlogs::types::LogGroup as Described;
 use serde_json::json;
 
-use super::values::{departs, invalid, is_due, key_as_written, known, label, model_of, named, parsed, text};
+use super::values::{invalid, key_as_written, known, label, model_of, named, parsed, text};
 use super::{Account, LAG, ServiceApi, Types, tags};
 use crate::provider::aws::errors::{About, IfFound};
 use crate::provider::controller::{Job, Kind, Result, model};
@@ -96,12 +96,12 @@ impl Kind for LogGroup {
     async fn modify(&self, account: &Account, job: &Job<'_>, found: &Map) -> Result<()> {
         let (logs, name, wanted) = (account.logs(), named(job.record(), NAME)?, &job.wanted);
         let is_special = found.get("LogGroupClass").is_some_and(|class| class.scalar() != Some("STANDARD"));
-        if departs(job, "LogGroupClass", found) || (job.drops("LogGroupClass") && is_special) {
+        if job.departs("LogGroupClass", found) || (job.drops("LogGroupClass") && is_special) {
             return Err(invalid(format!(
                 "the LogGroupClass of {name} cannot change; give the group a new name"
             )));
         }
-        if is_due(job, "RetentionInDays", found) {
+        if job.changes("RetentionInDays", found) {
             if let Some(days) = parsed(wanted, "RetentionInDays")? {
                 let request = logs.put_retention_policy().log_group_name(name).retention_in_days(days);
                 request.send().await.about("logs:PutRetentionPolicy", name)?;
@@ -110,7 +110,7 @@ impl Kind for LogGroup {
                 request.send().await.about("logs:DeleteRetentionPolicy", name)?;
             }
         }
-        if is_due(job, "KmsKeyId", found) {
+        if job.changes("KmsKeyId", found) {
             if let Some(key) = text(wanted, "KmsKeyId")? {
                 let request = logs.associate_kms_key().log_group_name(name).kms_key_id(key);
                 request.send().await.about("logs:AssociateKmsKey", name)?;
@@ -119,7 +119,7 @@ impl Kind for LogGroup {
                 request.send().await.about("logs:DisassociateKmsKey", name)?;
             }
         }
-        if is_due(job, PROTECTED, found) {
+        if job.changes(PROTECTED, found) {
             let request = (logs.put_log_group_deletion_protection().log_group_identifier(name))
                 .deletion_protection_enabled(parsed(wanted, PROTECTED)?.unwrap_or(false));
             request.send().await.about("logs:PutLogGroupDeletionProtection", name)?;

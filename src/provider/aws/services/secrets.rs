@@ -8,8 +8,7 @@ use aws_sdk_secretsmanager::types::Tag;
 use serde_json::{Value as Json, json};
 
 use super::values::{
-    departs, invalid, is_due, key_as_written, known, label, model_of, named, other_key, other_key_in, parsed,
-    part, text,
+    invalid, key_as_written, known, label, model_of, named, other_key, other_key_in, parsed, part, text,
 };
 use super::{Account, LAG, ServiceApi, Types, tags};
 use crate::provider::aws::errors::{About, IfFound};
@@ -176,7 +175,7 @@ impl Kind for Secret {
         let has_value = job.wanted.contains_key(GIVEN) || job.wanted.contains_key(RECIPE);
         let version = has_value.then(|| Value::text(job.call.intent.token.to_string()));
         found.get("VersionId") == version.as_ref()
-            && !["Description", "Tags"].iter().any(|name| departs(job, name, found))
+            && !["Description", "Tags"].iter().any(|name| job.departs(name, found))
     }
 
     async fn modify(&self, account: &Account, job: &Job<'_>, found: &Map) -> Result<()> {
@@ -184,7 +183,7 @@ impl Kind for Secret {
         let (secrets, id) = (account.secrets(), required(found, "Id")?);
         // An empty text takes each back to its default.
         let [description, key] = ["Description", "KmsKeyId"].map(|name| {
-            is_due(job, name, found)
+            job.changes(name, found)
                 .then(|| text(&job.wanted, name).map(Option::unwrap_or_default))
                 .transpose()
         });

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use crate::provider::controller::{Job, Result, optional};
+use crate::provider::controller::{Result, optional};
 use crate::provider::{ErrorCode, ProviderError};
 use crate::state::Record;
 use crate::value::{Map, Value};
@@ -106,16 +106,6 @@ pub fn other_key_below(map: &Map, properties: &[&str], names: &[&str]) -> Option
                 .map(|key| format!("{property}.{key}"))
         })
     })
-}
-
-/// Whether a model lacks a part of what is wanted of a property. What AWS fills in is no difference.
-pub fn departs(job: &Job<'_>, name: &str, found: &Map) -> bool {
-    job.wanted.get(name).is_some_and(|set| job.call.schema.departure(name, set, found.get(name)).is_some())
-}
-
-/// Whether a property has to be written. An edit counts whatever was found, as a read may be out of date.
-pub fn is_due(job: &Job<'_>, name: &str, found: &Map) -> bool {
-    job.drops(name) || (job.call.previous.is_some() && job.resends(name)) || departs(job, name, found)
 }
 
 /// A KMS key as the record names it, unless it is known to be another. Only KMS could resolve an alias.

@@ -14,7 +14,7 @@ use aws_sdk_dynamodb::types::{
 use super::shapes::{self, capacity, ceiling, global_index, keys, local_index};
 use super::{BACKUPS, ENCRYPTION, EXPIRY, GLOBAL, LOCAL, NAME, PROTECTED, STREAM, queued, read};
 use crate::provider::aws::errors::About;
-use crate::provider::aws::services::values::{departs, invalid, is_due, named, parsed, part, parts, text};
+use crate::provider::aws::services::values::{invalid, named, parsed, part, parts, text};
 use crate::provider::aws::services::{Account, tags};
 use crate::provider::controller::{Job, Result, required};
 use crate::provider::{ErrorCode, ProviderError};
@@ -35,21 +35,16 @@ struct Change<'a> {
 pub async fn converge(account: &Account, job: &Job<'_>) -> Result<()> {
     let name = named(job.record(), NAME)?;
     let found = read::model(account, &read::at_rest(account, name).await?, &job.wanted).await?;
-    let mut change = Change { account, job, name, found };
-    if let Some(previous) = job.call.previous {
-        change.check()?;
-        change.drop_indexes(&previous.properties).await?;
-        change.billing().await?;
-        change.throughput(&previous.properties).await?;
-        change.add_indexes().await?;
-        change.stream().await?;
-        change.encryption().await?;
-        change.class_and_protection().await?;
+    let mut change = Change { account, job, name, found: found.clone() };
+    let changed = change.all().await;
+    // The previous record does not name the new indexes, so no undo would delete them.
+    if let Some(previous) = job.call.previous.filter(|_| !job.call.intent.undoing)
+        && changed.as_ref().is_err_and(|error| !error.code.is_inconclusive())
+        && let Err(error) = change.drop_indexes(&job.wanted, &found).await
+    {
+        tracing::warn!("{} may keep what a failed update added: {}", previous.address, error.code);
     }
-    change.backups().await?;
-    change.tags().await?;
-    // Last, as it cannot be taken back for an hour.
-    change.expiry().await
+    changed
 }
 
 fn namesake<'m>(table: &'m Map, list: &str, index: &Map) -> Option<&'m Map> {
@@ -97,6 +92,26 @@ fn index_update(
 }
 
 impl Change<'_> {
+    async fn all(&mut self) -> Result<()> {
+        let job = self.job;
+        if let Some(previous) = job.call.previous {
+            self.check()?;
+            if job.removable(GLOBAL).is_some() {
+                self.drop_indexes(&previous.properties, &job.wanted).await?;
+            }
+            self.billing().await?;
+            self.throughput(&previous.properties).await?;
+            self.add_indexes().await?;
+            self.stream().await?;
+            self.encryption().await?;
+            self.class_and_protection().await?;
+        }
+        self.backups().await?;
+        self.tags().await?;
+        // Last, as it cannot be taken back for an hour.
+        self.expiry().await
+    }
+
     fn request(&self) -> UpdateTableFluentBuilder {
         self.account.dynamodb().update_table().table_name(self.name)
     }
@@ -156,12 +171,9 @@ impl Change<'_> {
         }
     }
 
-    async fn drop_indexes(&mut self, earlier: &Map) -> Result<()> {
-        let job = self.job;
-        for index in parts(earlier, GLOBAL).filter(|_| job.removable(GLOBAL).is_some()) {
-            if namesake(&job.wanted, GLOBAL, index).is_none()
-                && namesake(&self.found, GLOBAL, index).is_some()
-            {
+    async fn drop_indexes(&mut self, among: &Map, keeping: &Map) -> Result<()> {
+        for index in parts(among, GLOBAL) {
+            if namesake(keeping, GLOBAL, index).is_none() && namesake(&self.found, GLOBAL, index).is_some() {
                 let action =
                     DeleteGlobalSecondaryIndexAction::builder().index_name(required(index, "IndexName")?);
                 let update = GlobalSecondaryIndexUpdate::builder().delete(action.build()?).build();
@@ -257,7 +269,7 @@ impl Change<'_> {
     async fn encryption(&mut self) -> Result<()> {
         let wanted = shapes::encryption(&self.job.wanted)?;
         let is_off = wanted.is_none() && shapes::encryption(&self.found)?.is_none();
-        if is_off || !is_due(self.job, ENCRYPTION, &self.found) {
+        if is_off || !self.job.changes(ENCRYPTION, &self.found) {
             return Ok(());
         }
         let wanted = wanted.unwrap_or_else(|| SseSpecification::builder().enabled(false).build());
@@ -282,7 +294,7 @@ impl Change<'_> {
     }
 
     async fn backups(&self) -> Result<()> {
-        if !is_due(self.job, BACKUPS, &self.found) {
+        if !self.job.changes(BACKUPS, &self.found) {
             return Ok(());
         }
         let (blank, name, began) = (Map::new(), self.name, Instant::now());
@@ -307,7 +319,7 @@ impl Change<'_> {
     }
 
     async fn expiry(&self) -> Result<()> {
-        if !self.job.drops(EXPIRY) && !departs(self.job, EXPIRY, &self.found) {
+        if !self.job.drops(EXPIRY) && !self.job.departs(EXPIRY, &self.found) {
             return Ok(());
         }
         let wanted = expiring_by(&self.job.wanted)?;

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::values::{departs, known, label, named, other_key, other_key_below, parsed, parts, text};
+use super::values::{known, label, named, other_key, other_key_below, parsed, parts, text};
 use super::{Account, LAG, ServiceApi, Types, tags};
 use crate::provider::ErrorCode;
 use crate::provider::aws::errors::{About, AwsError};
@@ -136,7 +136,7 @@ impl Kind for Table {
 
     fn is_made_by(&self, job: &Job<'_>, found: &Map) -> bool {
         let marks = ["KeySchema", DEFINITIONS, GLOBAL, LOCAL, "BillingMode", "Tags"];
-        !marks.iter().any(|name| found.contains_key(*name) && departs(job, name, found))
+        !marks.iter().any(|name| found.contains_key(*name) && job.departs(name, found))
     }
 
     async fn modify(&self, account: &Account, job: &Job<'_>, _found: &Map) -> Result<()> {

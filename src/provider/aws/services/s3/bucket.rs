@@ -14,7 +14,7 @@ use super::{
 use crate::provider::ErrorCode;
 use crate::provider::aws::errors::{About, IfFound};
 use crate::provider::aws::services::values::{
-    invalid, is_due, known, label, model_of, named, other_key, other_key_below, part,
+    invalid, known, label, model_of, named, other_key, other_key_below, part,
 };
 use crate::provider::aws::services::{Account, LAG, ServiceApi, tags};
 use crate::provider::controller::{Job, Kind, Result, already_exists, model, optional};
@@ -137,11 +137,26 @@ async fn configure(account: &Account, job: &Job<'_>, name: &str, found: &Map) ->
         put_acl(account, name, PRIVATE).await?;
     }
     for (property, setting) in SETTINGS {
-        if job.resends(property) || is_due(job, property, found) {
+        if job.resends(property) || job.changes(property, found) {
             Box::pin(write::setting(account, name, setting, part(&job.wanted, property))).await?;
         }
         if let Some(acl) = acl.filter(|acl| property == OWNERSHIP && *acl != PRIVATE) {
             put_acl(account, name, acl).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Takes back the settings that a failed update was the first to name. No read of the previous record would
+/// show them, so no undo would.
+async fn withdraw(account: &Account, job: &Job<'_>, name: &str, previous: &Record) -> Result<()> {
+    let Record { properties, overwritten, .. } = job.record();
+    for (property, setting) in SETTINGS.into_iter().rev() {
+        if properties.contains_key(property) && !previous.properties.contains_key(property) {
+            let now = model_of(json!({property: Box::pin(read::setting(account, name, setting)).await?}));
+            if !job.call.schema.same(property, overwritten.get(property), now.get(property)) {
+                Box::pin(write::setting(account, name, setting, part(overwritten, property))).await?;
+            }
         }
     }
     Ok(())
@@ -173,20 +188,15 @@ impl Kind for Bucket {
             "WebsiteURL": format!("http://{name}.s3-website{joint}{region}.{suffix}"),
             "Tags": tags::as_list(tags.iter().map(|tag| (tag.key(), tag.value()))),
         });
-        // A failed update may have left a setting that the record does not name. A create cannot have.
-        let matters =
-            |property: &str| record.physical_id != Value::Null || record.properties.contains_key(property);
-        let reads = SETTINGS.into_iter().filter(|(property, _)| matters(property)).map(
-            |(property, setting)| async move {
-                Box::pin(read::setting(account, name, setting)).await.map(|value| (property, value))
-            },
-        );
-        for (property, mut value) in try_join_all(reads.collect::<Vec<_>>()).await? {
-            record
-                .properties
-                .get(property)
-                .into_iter()
-                .for_each(|written| read::respell(&mut value, property, written));
+        let named = SETTINGS
+            .into_iter()
+            .filter_map(|(name, setting)| Some((name, setting, record.properties.get(name)?)));
+        let reads = named.map(|(property, setting, written)| async move {
+            let mut value = Box::pin(read::setting(account, name, setting)).await?;
+            read::respell(&mut value, property, written);
+            Result::<_>::Ok((property, value))
+        });
+        for (property, value) in try_join_all(reads.collect::<Vec<_>>()).await? {
             found[property] = value;
         }
         Ok(vec![model_of(found)])
@@ -222,7 +232,15 @@ impl Kind for Bucket {
                 done => done.map(Some),
             }
         };
-        account.pace.until(&format!("the bucket {name} to take its settings"), attempt).await
+        let configured =
+            account.pace.until(&format!("the bucket {name} to take its settings"), attempt).await;
+        if let Some(previous) = job.call.previous.filter(|_| !job.call.intent.undoing)
+            && configured.as_ref().is_err_and(|error| !error.code.is_inconclusive())
+            && let Err(error) = withdraw(account, job, name, previous).await
+        {
+            tracing::warn!("{} may keep what a failed update added: {}", previous.address, error.code);
+        }
+        configured
     }
 
     async fn remove(&self, account: &Account, record: &Record) -> Result<()> {

@@ -10,11 +10,12 @@ use futures_util::future::try_join_all;
 use serde_json::{Value as Json, json};
 
 use super::topic;
-use crate::provider::aws::errors::IfFound;
+use crate::provider::aws::errors::{AwsError, IfFound};
 use crate::provider::aws::pace::despite_new_role;
 use crate::provider::aws::services::policy::{as_written, same_policy};
 use crate::provider::aws::services::values::{document, invalid, texts};
 use crate::provider::aws::services::{Account, ServiceApi, sqs};
+use crate::provider::controller::scattered::{self, Scattered};
 use crate::provider::controller::{Job, Kind, Result, model};
 use crate::schema::Rules;
 use crate::state::Record;
@@ -84,6 +85,14 @@ impl Access {
         Value::text(targets.join(","))
     }
 
+    fn check_targets(&self, properties: &Map) -> Result<()> {
+        if self.targets(properties).is_empty() {
+            Err(invalid(format!("{} is empty", self.list())))
+        } else {
+            Ok(())
+        }
+    }
+
     /// The policy that somebody has given a target. One like a topic's default counts only if it is `ours`.
     async fn get(&self, account: &Account, target: &str, ours: Option<&Value>) -> Result<Option<String>> {
         let attributes = match self {
@@ -98,30 +107,57 @@ impl Access {
         Ok(attributes.and_then(|mut all| all.remove("Policy")).filter(is_given))
     }
 
-    async fn put(&self, account: &Account, target: &str, policy: &Map) -> Result<()> {
-        let policy =
-            document(policy, DOCUMENT)?.ok_or_else(|| invalid(format!("{DOCUMENT} has no value")))?;
-        let put = || async {
-            match self {
-                Self::Queues => {
-                    sqs::set_attributes(account, target, [("Policy".into(), policy.clone())].into()).await
-                }
-                Self::Topics => topic::set_attribute(account, target, "Policy", &policy).await,
+    async fn set(&self, account: &Account, target: &str, policy: &str) -> Result<(), AwsError> {
+        match self {
+            Self::Queues => {
+                sqs::set_attributes(account, target, [("Policy".into(), policy.into())].into()).await
             }
-        };
-        Ok(despite_new_role(put).await?)
+            Self::Topics => topic::set_attribute(account, target, "Policy", policy).await,
+        }
+    }
+}
+
+pub struct Attached {
+    target: String,
+    policy: String,
+}
+
+#[async_trait]
+impl Scattered<Account> for Access {
+    type Part = Attached;
+
+    fn parts(&self, properties: &Map) -> Result<Vec<Attached>> {
+        let policy = document(properties, DOCUMENT)?.unwrap_or_default();
+        Ok(self
+            .targets(properties)
+            .into_iter()
+            .map(|target| Attached { target, policy: policy.clone() })
+            .collect())
     }
 
-    async fn clear(&self, account: &Account, target: &str) -> Result<()> {
-        let cleared = match self {
-            Self::Queues => {
-                sqs::set_attributes(account, target, [("Policy".into(), String::new())].into()).await
+    fn is_same_place(&self, one: &Attached, other: &Attached) -> bool {
+        one.target == other.target
+    }
+
+    async fn check_place(&self, account: &Account, Attached { target, policy }: &Attached) -> Result<()> {
+        match self.get(account, target, None).await? {
+            Some(held) if !same_policy(&Value::text(&held), &Value::text(policy)) => {
+                Err(invalid(format!("{target} already has another policy, which would be overwritten")))
             }
-            Self::Topics => {
-                topic::set_attribute(account, target, "Policy", &owner_only(target).to_string()).await
-            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn put(&self, account: &Account, Attached { target, policy }: &Attached) -> Result<()> {
+        Ok(despite_new_role(|| self.set(account, target, policy)).await?)
+    }
+
+    async fn take(&self, account: &Account, Attached { target, .. }: &Attached) -> Result<()> {
+        let default = match self {
+            Self::Queues => String::new(),
+            Self::Topics => owner_only(target).to_string(),
         };
-        Ok(cleared.if_found().map(drop)?)
+        Ok(self.set(account, target, &default).await.if_found().map(drop)?)
     }
 }
 
@@ -149,7 +185,7 @@ impl Kind for Access {
         let (covered, policies): (Vec<_>, Vec<_>) = (targets.into_iter().zip(policies))
             .filter_map(|(target, policy)| Some((Value::Text(target), as_written(&policy?, written))))
             .unzip();
-        // An update that moves the policy finds none yet on its new targets.
+        // An update that moves the policy finds none yet on its new targets, and the old ones may be gone.
         let is_moving = held_as.is_some_and(|held| held.scalar() != id.scalar());
         if covered.is_empty() && !is_moving {
             return Ok(Vec::new());
@@ -160,49 +196,18 @@ impl Kind for Access {
         Ok(vec![found])
     }
 
-    /// Only the first target: `modify` sees to the others, so that a failure there leaves a record.
     async fn create(&self, account: &Account, job: &Job<'_>) -> Result<Map> {
-        let targets = self.targets(&job.wanted);
-        let first = targets.first().ok_or_else(|| invalid(format!("{} is empty", self.list())))?;
-        self.put(account, first, &job.wanted).await?;
+        self.check_targets(&job.wanted)?;
+        scattered::begin(self, account, job).await?;
         Ok(model([("Id", self.id(&job.wanted))]))
     }
 
     async fn modify(&self, account: &Account, job: &Job<'_>, _found: &Map) -> Result<()> {
-        let targets = self.targets(&job.wanted);
-        let Some(previous) = job.call.previous else {
-            for target in targets.iter().skip(1) {
-                self.put(account, target, &job.wanted).await?;
-            }
-            return Ok(());
-        };
-        if targets.is_empty() {
-            return Err(invalid(format!("{} is empty", self.list())));
-        }
-        let earlier = self.targets(&previous.properties);
-        for target in targets.iter().filter(|target| !earlier.contains(target)) {
-            let held = self.get(account, target, None).await?.map(Value::Text);
-            if held.zip(job.wanted.get(DOCUMENT)).is_some_and(|(held, wanted)| !same_policy(&held, wanted)) {
-                return Err(invalid(format!(
-                    "{target} already has another policy, which would be overwritten"
-                )));
-            }
-        }
-        for target in &targets {
-            self.put(account, target, &job.wanted).await?;
-        }
-        for target in
-            earlier.iter().filter(|it| !targets.contains(it) && job.removable(self.list()).is_some())
-        {
-            self.clear(account, target).await?;
-        }
-        Ok(())
+        self.check_targets(&job.wanted)?;
+        scattered::converge(self, account, job).await
     }
 
     async fn remove(&self, account: &Account, record: &Record) -> Result<()> {
-        for target in self.targets(&record.properties) {
-            self.clear(account, &target).await?;
-        }
-        Ok(())
+        scattered::remove(self, account, record).await
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::provider::aws::services::policy::as_written;
-use crate::provider::aws::services::values::{document, from_document, invalid, is_due, known, parsed};
+use crate::provider::aws::services::values::{document, from_document, invalid, known, parsed};
 use crate::provider::controller::{Job, Result};
 use crate::state::Record;
 use crate::value::{Map, Value};
@@ -50,7 +50,7 @@ impl Attributes {
     /// What an update has to set, in the order of the table.
     pub fn changes(&self, job: &Job<'_>, found: &Map) -> Result<Vec<(&'static str, String)>> {
         let mut changes = Vec::new();
-        for (name, _, default) in self.0.iter().filter(|(name, ..)| is_due(job, name, found)) {
+        for (name, _, default) in self.0.iter().filter(|(name, ..)| job.changes(name, found)) {
             let text = document(&job.wanted, name)?.unwrap_or_else(|| (*default).to_owned());
             let mut earlier = found.get(*name).into_iter().chain(job.removable(name));
             if text != *default || earlier.any(|value| value.scalar() != Some(default)) {

@@ -182,7 +182,11 @@ impl SubItems<Account> for Subscribers {
         Value::List(entries.collect())
     }
 
-    /// Only those that are named: the others belong to subscription resources, in any stack or account.
+    /// Subscription resources, in any stack or account, add others.
+    fn is_shared(&self) -> bool {
+        true
+    }
+
     async fn read(&self, account: &Account, topic: &Record, named: &[Item]) -> Result<Vec<Item>> {
         let listed = subscriptions(account, &arn_of(account, topic)?).await?;
         Ok(named.iter().filter(|item| listed.iter().any(|it| is_to(it, address(item)))).cloned().collect())
