@@ -73,7 +73,8 @@ fn a_bucket_lives_its_life(aws: &Emulator) {
         "NotificationConfiguration": {"QueueConfigurations": [{"Event": "s3:ObjectCreated:*",
             "Queue": {"Fn::GetAtt": ["Queue", "Arn"]}, "Filter": {"S3Key": {"Rules": [{"Name": "Prefix", "Value": "in/"}]}}}]},
     }));
-    let logs = made_by_hand(aws);
+    let logs = unique("logs");
+    aws.call("s3 create_bucket", json!({"Bucket": logs, "ObjectOwnership": "ObjectWriter"}));
     let delivery = "uri=http://acs.amazonaws.com/groups/s3/LogDelivery";
     aws.call("s3 put_bucket_acl", json!({"Bucket": logs, "GrantWrite": delivery, "GrantReadACP": delivery}));
     let updated = with_queue(json!({
