@@ -8,7 +8,7 @@ use rustix::process::Signal;
 
 use crate::exports::{exporting, importing};
 use crate::support::cloud::things;
-use crate::support::{Json, Space, cdk, finish, json};
+use crate::support::{Json, Space, cdk, finish, json, wait_until};
 
 const DEPLOY: &str = "deploy --all --yes";
 
@@ -163,7 +163,7 @@ fn an_export_goes_with_its_last_import(space: &Space) {
     assert_eq!(space.labels(), ["App", "New", "Other"]);
     space.script("UPDATE-App", "hold");
     let running = space.start(DEPLOY);
-    crate::support::wait_until("the update", || space.effects().last().unwrap() == "UPDATE App");
+    wait_until("the update", || space.effects().last().unwrap() == "UPDATE App");
     running.signal(Signal::KILL);
     running.wait();
     space.release();

@@ -1,9 +1,12 @@
 //! An export stays as it is for as long as another stack imports it.
 
+use std::fs;
+use std::process::{Command, Stdio};
+
 use rustix::process::Signal;
 
-use crate::support::cloud::things;
-use crate::support::{Json, Ran, Space, json};
+use crate::support::cloud::{PYTHON, things};
+use crate::support::{Json, Ran, Space, json, wait_until};
 
 /// Things, exporting each `name=Label` (its Ref) or `name=Label.Attribute`.
 pub fn exporting(resources: &[&str], exports: &str) -> Json {
@@ -112,7 +115,7 @@ fn what_is_being_changed_is_not_imported_or_taken(space: &Space) {
     deploy(space, "net", &network()).exits(0);
     space.script("CREATE-Net", "hold");
     let running = space.start(&command(space, "net", &exporting(&["Net Zone=b"], "net=Net new=Net")));
-    crate::support::wait_until("the replacement", || space.effects().len() == 2);
+    wait_until("the replacement", || space.effects().len() == 2);
     deploy(space, "app", &app()).exits(2).says("being changed by stack net");
     deploy(space, "twin", &exporting(&["Twin"], "new=Twin")).exits(2).says("stack net");
     space.release();
@@ -141,6 +144,48 @@ fn of_two_that_race_exactly_one_wins(space: &Space) {
     }
     assert_eq!(space.rows("SELECT stack FROM current_imports WHERE source_stack IS NULL"), [""; 0]);
     assert_eq!(space.rows("SELECT stack FROM audit_deployments WHERE status <> 'succeeded'"), [""; 0]);
+}
+
+/// Runs a command on a terminal, and answers its question once the file `answer` exists.
+const AT_A_TERMINAL: &str = "
+import os, pty, subprocess, sys, time
+keyboard, terminal = pty.openpty()
+child = subprocess.Popen(sys.argv[1:], stdin=terminal, stderr=open('asked', 'w'))
+while child.poll() is None and os.path.exists('asked') and not os.path.exists('answer'):
+    time.sleep(0.01)
+os.write(keyboard, b'y\\n')
+sys.exit(child.wait())";
+
+/// Has a rival command succeed between another's plan and its approval.
+fn overtaken(space: &Space, line: &str, rival: &str) -> Ran {
+    let mut python = Command::new(&*PYTHON);
+    python.args(["-c", AT_A_TERMINAL, env!("CARGO_BIN_EXE_stackledger")]);
+    python.args(line.trim_end_matches(" --yes").split(' ')).current_dir(space.path(""));
+    let mut child = python.env_clear().envs(&space.env).stdout(Stdio::null()).spawn().unwrap();
+    let said = || fs::read_to_string(space.path("asked")).unwrap_or_default();
+    wait_until("the question", || said().contains("Go ahead?"));
+    let rival = space.run(rival);
+    space.write("answer", "");
+    let ran = Ran { code: child.wait().unwrap().code().unwrap(), stdout: String::new(), stderr: said() };
+    ["asked", "answer"].into_iter().for_each(|file| fs::remove_file(space.path(file)).unwrap());
+    rival.exits(0);
+    ran
+}
+
+fn a_plan_that_is_overtaken_is_refused_at_its_first_commit(space: &Space) {
+    deploy(space, "net", &network()).exits(0);
+    let (import, destroy) = (command(space, "app", &app()), "destroy net --yes");
+    overtaken(space, destroy, &import).exits(2).says("imported by app");
+    space.run("destroy app --yes").exits(0);
+    let replace = command(space, "net", &exporting(&["Net Zone=b"], "net=Net"));
+    overtaken(space, &import, &replace).exits(2).says("has changed or gone");
+    overtaken(space, &import, destroy).exits(2).says("has changed or gone");
+    let twin = command(space, "twin", &exporting(&["Twin"], "net=Twin"));
+    overtaken(space, &twin, &replace).exits(2).says("stack net exports it");
+    assert_eq!(space.labels(), ["Net"]);
+    assert_eq!(space.rows("SELECT stack FROM audit_deployments WHERE status <> 'succeeded'"), [""; 0]);
+    space.run("show twin").exits(2);
+    space.run("verify").exits(0);
 }
 
 fn a_rollback_reads_the_export_again(space: &Space) {
@@ -200,6 +245,7 @@ on_both_databases!(
     an_import_is_held_from_the_first_effect_to_the_last,
     what_is_being_changed_is_not_imported_or_taken,
     of_two_that_race_exactly_one_wins,
+    a_plan_that_is_overtaken_is_refused_at_its_first_commit,
     a_rollback_reads_the_export_again,
     late_names_are_held_and_outputs_are_not_pinned,
     each_place_has_its_own_names,

@@ -22,6 +22,7 @@ mod cloud_control;
 mod custom;
 mod dynamodb;
 mod ec2;
+mod estate;
 mod events;
 mod example;
 mod iam;
