@@ -8,7 +8,8 @@ use super::binding::Purpose;
 use super::run::Run;
 use super::session::{Session, check_protection};
 use super::{
-    Approval, Conclusion, Conduct, Engine, Error, Proposal, Request, Result, Reviewer, Wish, templates,
+    Approval, Conclusion, Conduct, Context, Engine, Error, Proposal, Request, Result, Reviewer, Wish,
+    templates,
 };
 use crate::plan::{Aim, Plan};
 use crate::state::{Event, PlanOptions, Provenance, Started, State, Status, StoredTemplate};
@@ -74,7 +75,7 @@ impl Session<'_> {
             let status = if error.is_some() { Status::Failed } else { Status::Succeeded };
             return Ok(Conclusion { status, error, ..self.conclusion(false) });
         }
-        if self.needs_key(&proposal.plan) {
+        if needs_key(&proposal.plan, &self.context) {
             self.context.keys.sealing_key()?;
         }
         reviewer.review(Approval::Plan(&proposal)).await?;
@@ -84,24 +85,6 @@ impl Session<'_> {
 
     fn refuse_if_protected(&self, plan: &Plan) -> Result<()> {
         self.journal.with_state(|state| check_protection(&state.head, plan.inputs.is_none()))
-    }
-
-    /// Whether something will have to be sealed. It is better to learn of a missing key now than halfway.
-    fn needs_key(&self, plan: &Plan) -> bool {
-        let unsealed = |value: &Value| {
-            value.any_leaf(&mut |leaf| matches!(leaf, Value::Secret(secret) if secret.sealed().is_none()))
-        };
-        let answers_in_secret = |kind: &str| {
-            self.context.registry.catalog.get(kind).is_some_and(|schema| schema.has_secret_attributes())
-        };
-        matches!(&plan.aim, Aim::Template(blueprint) if blueprint.holds_secret())
-            || plan.inputs.iter().flat_map(|inputs| inputs.values()).any(unsealed)
-            || plan.changes.observed.events().iter().flat_map(Event::values).any(unsealed)
-            || plan.changes.outputs.values().any(|output| unsealed(&output.value))
-            || plan.changes.resources.iter().any(|change| {
-                change.desired.iter().flat_map(|desired| desired.values()).any(unsealed)
-                    || (change.may_call() && answers_in_secret(&change.resource_type))
-            })
     }
 
     async fn apply(&self, proposal: Proposal, conduct: &Conduct) -> Result<Conclusion> {
@@ -135,16 +118,31 @@ impl Session<'_> {
         })?;
         self.record_observed(number, &plan.changes.observed)?;
         self.join_project(Some(number))?;
-        self.tie(number, bargain).await?;
+        let run = Run::new(self, number, conduct);
+        run.tie(bargain)?;
         let template = plan.inputs.as_ref().map(|inputs| inputs.template.name.clone());
         let span =
             tracing::info_span!("deployment", stack = self.site.stack, number, operation = operation.name());
-        Run::new(self, number, conduct)
-            .forward(plan, state.objects, conduct.on_failure)
-            .instrument(span)
-            .await?;
+        run.forward(plan, state.objects, conduct.on_failure).instrument(span).await?;
         Ok(Conclusion { template, ..self.conclusion(true) })
     }
+}
+
+/// Whether something will have to be sealed. It is better to learn of a missing key now than halfway.
+pub(super) fn needs_key(plan: &Plan, context: &Context) -> bool {
+    let unsealed = |value: &Value| {
+        value.any_leaf(&mut |leaf| matches!(leaf, Value::Secret(secret) if secret.sealed().is_none()))
+    };
+    let answers_in_secret =
+        |kind: &str| context.registry.catalog.get(kind).is_some_and(|schema| schema.has_secret_attributes());
+    matches!(&plan.aim, Aim::Template(blueprint) if blueprint.holds_secret())
+        || plan.inputs.iter().flat_map(|inputs| inputs.values()).any(unsealed)
+        || plan.changes.observed.events().iter().flat_map(Event::values).any(unsealed)
+        || plan.changes.outputs.values().any(|output| unsealed(&output.value))
+        || plan.changes.resources.iter().any(|change| {
+            change.desired.iter().flat_map(|desired| desired.values()).any(unsealed)
+                || (change.may_call() && answers_in_secret(&change.resource_type))
+        })
 }
 
 /// Why a plan cannot reach its goal, if a call in doubt keeps it from that.

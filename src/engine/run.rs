@@ -36,6 +36,8 @@ pub struct Notes {
     pub pause: Option<String>,
     /// The doomed objects that another stack holds too.
     pub shared: BTreeSet<ObjectId>,
+    /// The exports that the first commit made this deployment's to change.
+    pub secured: BTreeSet<String>,
     pub answers: Answers,
     /// The stack's secret inputs, which an error may echo though its request holds only what they became.
     pub secrets: Vec<Value>,

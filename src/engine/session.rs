@@ -103,6 +103,9 @@ impl Session<'_> {
         let closed = self.journal.close().await;
         self.context.registry.close().await;
         match outcome.and_then(|done| Ok(closed.map(|()| done)?)) {
+            Err(Error::Ledger(LedgerError::Conflicts(conflicts))) => {
+                Err(Error::Refused(conflicts.iter().map(ToString::to_string).collect()))
+            }
             Err(Error::Ledger(cause)) if unfinished && !matches!(cause, LedgerError::Fenced(_)) => {
                 Err(Error::Halted { stack: self.site.stack, cause })
             }

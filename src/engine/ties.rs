@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::run::Run;
 use super::session::Session;
-use super::{Engine, Error, Result};
+use super::{Engine, Result};
 use crate::diff::{Answers, Question, ResourceChange, Section, SectionChange, World};
-use crate::ledger::{self, Conflict, LedgerError, Terms};
+use crate::ledger::{self, Conflict, Terms};
 use crate::lookup::Lookup;
 use crate::plan::Plan;
 use crate::state::{Claims, Event, Head, Import, Imports, Output, Outputs, Site, Ties, exports};
@@ -142,21 +142,6 @@ impl Engine {
 }
 
 impl Session<'_> {
-    /// Adds the ties to a deployment's first commit, which is refused if another stack got there first.
-    pub(super) async fn tie(&self, number: i64, Bargain { ties, terms, .. }: Bargain) -> Result<()> {
-        self.set_ties(number, ties)?;
-        if terms.is_empty() {
-            return Ok(());
-        }
-        self.journal.require(terms);
-        self.journal.flush().await.map_err(|error| match error {
-            LedgerError::Conflicts(conflicts) => {
-                Error::Refused(conflicts.iter().map(ToString::to_string).collect())
-            }
-            other => other.into(),
-        })
-    }
-
     fn ties(&self) -> Ties {
         self.journal.with_state(|state| state.head.ties.clone())
     }
@@ -179,6 +164,17 @@ fn in_words(conflicts: &[Conflict]) -> Option<String> {
 }
 
 impl Run<'_> {
+    /// Adds the ties to a deployment's first commit, which is refused if another stack got there first.
+    /// Every call waits for a later event's commit, so none is made before that is settled.
+    pub fn tie(&self, Bargain { ties, terms, .. }: Bargain) -> ledger::Result<()> {
+        self.session.set_ties(self.number, ties)?;
+        if !terms.is_empty() {
+            self.notes().secured = terms.free.union(&terms.unused).cloned().collect();
+            self.session.journal.require(terms);
+        }
+        Ok(())
+    }
+
     /// For what only a running deployment learns: it commits its own ties, and then looks for rivals.
     async fn confirm(&self, ties: Ties, terms: &Terms) -> ledger::Result<Option<String>> {
         self.session.set_ties(self.number, ties)?;
@@ -239,7 +235,10 @@ impl Run<'_> {
         if exports(&outputs).len() < outputs.values().filter(|output| output.export_name.is_some()).count() {
             return Ok(Err("two outputs turn out to export the same name".into()));
         }
-        let terms = terms_of_exports(&self.session.site, &earlier, &outputs, |_| true);
+        let mut terms = terms_of_exports(&self.session.site, &earlier, &outputs, |_| true);
+        for names in [&mut terms.free, &mut terms.unused, &mut terms.claimed] {
+            names.retain(|name| !self.notes().secured.contains(name));
+        }
         let mut ties = self.session.ties();
         ties.claims.extend(terms.claimed.iter().cloned());
         Ok(self.confirm(ties, &terms).await?.map_or(Ok(outputs), Err))

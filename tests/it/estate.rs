@@ -44,7 +44,7 @@ fn deployments(space: &Space) -> Vec<String> {
     )
 }
 
-fn the_example_is_deployed_changed_rolled_back_and_destroyed(space: &Space) {
+fn the_example_is_deployed_changed_rolled_back_refactored_and_destroyed(space: &Space) {
     copy_example(space);
     let all = "--all estate --env rehearsal";
     let plan = space.json(&format!("plan {all}"));
@@ -81,6 +81,23 @@ fn the_example_is_deployed_changed_rolled_back_and_destroyed(space: &Space) {
     space.run(&format!("deploy {all} --yes -p Cidr=10.9.0.0/16")).exits(2).says("imported by rehearsal:data");
     space.run("rollback rehearsal:orders --yes").exits(0);
     assert_eq!([retention("orders"), retention("billing")], [3600, 900]);
+
+    // The topic passes to the other service, and both templates follow.
+    let topic = space.json("show rehearsal:orders")["resources"]["Placed"]["physical_id"].take();
+    space.run("move rehearsal:orders/Placed rehearsal:billing/Placed --yes").exits(0);
+    space.run(&format!("plan {all}")).exits(0).says("Placed was moved to rehearsal:billing/Placed");
+    let placed = "  Placed:\n    Type: AWS::SNS::Topic\n\n";
+    for (file, old, new) in
+        [("orders", placed, String::new()), ("billing", "  Settings:", format!("{placed}  Settings:"))]
+    {
+        let file = format!("estate/{file}.yaml");
+        space.write(&file, fs::read_to_string(space.path(&file)).unwrap().replace(old, &new));
+    }
+    space.run(&format!("plan {all} --exit-code")).exits(0);
+    space.run(&format!("deploy {all} --yes")).exits(0);
+    space.run(&format!("deploy {all}")).exits(0).says("No changes in 4 stacks.");
+    assert_eq!(space.json("show rehearsal:billing")["resources"]["Placed"]["physical_id"], topic);
+    space.run("rollback rehearsal:orders --to 1 --yes").exits(2).says("move");
 
     // The other environment, rehearsed too, has its own account, parameters and exports.
     space.run("deploy --all estate --env prod --target sandbox --yes").exits(0);
@@ -201,7 +218,7 @@ fn prune_destroys_only_what_the_project_deployed(space: &Space) {
 }
 
 on_both_databases!(
-    the_example_is_deployed_changed_rolled_back_and_destroyed,
+    the_example_is_deployed_changed_rolled_back_refactored_and_destroyed,
     stacks_run_side_by_side_and_a_failure_skips_only_dependents,
     the_same_command_finishes_the_job_after_a_kill_or_a_signal,
     an_export_goes_with_its_last_import,

@@ -54,7 +54,7 @@ impl Deploy {
             (Some(undertaking), true) => {
                 let estate = engine.plan_project(undertaking).await?;
                 shown.print_all(&estate);
-                (Exit::Done, estate.has_work())
+                (Exit::Done, estate.differs())
             }
             (None, false) => {
                 let request = self.request(engine).await?;

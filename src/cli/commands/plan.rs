@@ -76,7 +76,7 @@ impl Plan {
         {
             let estate = engine.plan_project(&undertaking).await?;
             self.format.print_all(&estate);
-            return Ok(if self.exit_code && estate.has_work() { Exit::Differences } else { Exit::Done });
+            return Ok(if self.exit_code && estate.differs() { Exit::Differences } else { Exit::Done });
         }
         let (stack, template) = self.stack.zip(self.template).unwrap_or_default();
         let wish = Wish::Deploy { document: read_template(&template)?, tags: self.tags.tags()? };

@@ -28,6 +28,9 @@ fn pages(estate: &Estate) -> Vec<(&Part, Page)> {
         };
         let last = part.exports_last().iter().map(String::as_str).collect::<Vec<_>>().join(", ");
         page.preface.extend(part.is_pruned().then(|| "The project no longer lists it.".to_owned()));
+        page.preface.extend(
+            part.proposal.follows_move.then(|| "A move has outdated its stored template.".to_owned()),
+        );
         page.preface.extend(say("It needs", &part.needs));
         page.preface.extend(say("It starts after", &part.after).filter(|_| !part.is_pruned()));
         page.preface
@@ -119,7 +122,7 @@ pub fn json(estate: &Estate) -> Json {
         described
     };
     let stacks: Json = estate.parts.iter().map(stack).collect();
-    json!({"project": estate.project, "has_changes": estate.has_work(), "stacks": stacks})
+    json!({"project": estate.project, "has_changes": estate.differs(), "stacks": stacks})
 }
 
 pub fn graph_json(estate: &Estate) -> Json {

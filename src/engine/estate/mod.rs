@@ -83,13 +83,21 @@ impl Part {
         &self.task.request.options.exports_last
     }
 
-    /// A call in doubt is work too, as it keeps the stack from its goal.
-    pub fn has_work(&self) -> bool {
+    /// A call in doubt counts, as it keeps the stack from its goal.
+    fn differs(&self) -> bool {
         !self.proposal.changes_nothing() || self.proposal.state.needs_recovery()
+    }
+
+    pub fn has_work(&self) -> bool {
+        self.differs() || self.proposal.follows_move
     }
 }
 
 impl Estate {
+    pub fn differs(&self) -> bool {
+        self.parts.iter().any(Part::differs)
+    }
+
     pub fn has_work(&self) -> bool {
         self.parts.iter().any(Part::has_work)
     }

@@ -11,6 +11,7 @@ use tokio::sync::{Semaphore, watch};
 use super::approval::Approved;
 use super::{Assignment, Estate, Part, Undertaking, none_of};
 use crate::engine::binding::Purpose;
+use crate::engine::change::needs_key;
 use crate::engine::member::{Relay, Stage, Task};
 use crate::engine::session::check_protection;
 use crate::engine::{Approval, Conclusion, Conduct, Context, Engine, Error, Result, Reviewer};
@@ -84,6 +85,9 @@ impl Engine {
             }
             let estate = planned?;
             self.refuse_if_guarded(&estate, conduct).await?;
+            if estate.parts.iter().any(|part| part.has_work() && needs_key(&part.proposal.plan, base)) {
+                base.keys.sealing_key()?;
+            }
             reviewer.review(Approval::Estate(&estate)).await?;
             if estate.has_work() && self.ledger().await?.is_none() {
                 self.create_ledger().await?;
