@@ -37,3 +37,4 @@ mod snapshots;
 mod sns;
 mod sqs;
 mod ssm;
+mod takeover;
