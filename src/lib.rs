@@ -1,8 +1,22 @@
 //! An event-sourced deployment engine for CloudFormation templates.
 //!
-//! `docs/architecture.md` walks one deployment through these modules.
+//! A [`Client`] plans and deploys a [`Request`], and reads a stack's history. A [`Provider`] adds a resource
+//! type. The ledger is the one that the `stackledger` command uses, so that command does all the rest.
+//!
+//! ```no_run
+//! use stackledger::{Client, Request};
+//!
+//! let client = Client::new(".stackledger/ledger.db", "release-bot")?;
+//! let request = Request::new("web", "web.yaml").parameter("Env", "prod").in_sandbox();
+//! let outcome = client.deploy(&request, |plan| plan.data_at_risk.is_empty())?;
+//! println!("{}: {:?}", outcome.status, outcome.outputs);
+//! # Ok::<(), stackledger::Error>(())
+//! ```
+
+#![warn(missing_docs)]
 
 mod ambient;
+mod api;
 mod audit;
 mod cli;
 mod diff;
@@ -20,4 +34,5 @@ mod state;
 mod template;
 mod value;
 
+pub use api::{Call, Client, Deployment, Error, Event, Outcome, Plan, Provider, ProviderError, Request};
 pub use cli::main;

@@ -21,7 +21,8 @@ Resources:
       Environment:
         Variables: {GREETING: !Ref Greeting, TABLE: !Ref Visits}
       Policies:
-        - DynamoDBWritePolicy: {TableName: !Ref Visits}
+        - Version: "2012-10-17"
+          Statement: [{Effect: Allow, Action: "dynamodb:PutItem", Resource: !GetAtt Visits.Arn}]
       Events:
         Queued:
           Type: SQS

@@ -13,7 +13,7 @@ use super::options::{FormatFlag, JsonChoice, StagingFlags};
 use super::progress::Progress;
 use super::render;
 use super::review::Prompt;
-use crate::engine::{Conclusion, Conduct, Engine, Request, Result, Wish};
+use crate::engine::{CONCURRENCY, Conclusion, Conduct, Engine, Request, Result, Wish};
 use crate::state::{OnFailure, PlanOptions, Provenance, Status};
 
 const EXIT_ON_SECOND_SIGNAL: i32 = 130;
@@ -33,7 +33,7 @@ pub struct ChangeFlags<F: JsonChoice = FormatFlag> {
     #[arg(short, long, allow_hyphen_values = true)]
     message: Option<String>,
     /// How many provider calls may be under way at once
-    #[arg(long, value_name = "N", default_value_t = 32, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "N", default_value_t = CONCURRENCY as u32, value_parser = clap::value_parser!(u32).range(1..))]
     concurrency: u32,
     /// How long to wait for a busy stack
     #[arg(long, value_name = "SECONDS", default_value_t = 0)]

@@ -20,8 +20,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use tracing_subscriber::EnvFilter;
 
-use crate::engine::{Engine, Error, Result};
-use crate::ledger::LedgerError;
+use crate::engine::{self, Engine, Error, ErrorKind, Result};
 use commands::Command;
 use global::Global;
 
@@ -48,16 +47,10 @@ enum Exit {
 }
 
 fn exit_for(error: &Error) -> Exit {
-    use LedgerError::{BadAddress, Busy, Copied, Newer, Seal, UnknownKind};
-    match error {
-        Error::Ledger(Busy { .. }) | Error::Stale(_) => Exit::Busy,
-        Error::Faults(_) | Error::Refused(_) => Exit::Refused,
-        Error::InStacks(errors) => errors.first().map_or(Exit::Refused, |(_, first)| exit_for(first)),
-        Error::Ledger(LedgerError::Refused(_) | LedgerError::Query(_)) => Exit::Refused,
-        Error::Ledger(BadAddress(_) | Copied(_) | Newer { .. } | Seal(_) | UnknownKind { .. }) => {
-            Exit::Refused
-        }
-        Error::Ledger(_) | Error::Halted { .. } | Error::Failed(_) => Exit::Failed,
+    match error.kind() {
+        ErrorKind::Refused => Exit::Refused,
+        ErrorKind::Busy => Exit::Busy,
+        ErrorKind::Failed => Exit::Failed,
     }
 }
 
@@ -106,15 +99,11 @@ async fn run(cli: Cli) -> Result<Exit> {
     exit
 }
 
-/// Runs the command line.
+/// Runs the `stackledger` command with this process's arguments.
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     start_tracing(cli.global.verbose);
-    // One thread: steps wait on providers and commits, and share a commit only if they queue up together.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let ran = runtime
-        .map_err(|error| Error::Failed(format!("cannot start: {error}")))
-        .and_then(|runtime| runtime.block_on(run(cli)));
+    let ran = engine::runtime().and_then(|runtime| runtime.block_on(run(cli)));
     let exit = ran.and_then(|exit| terminal::finish().map(|()| exit)).unwrap_or_else(|error| {
         report(&error);
         exit_for(&error)

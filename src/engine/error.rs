@@ -31,7 +31,37 @@ pub enum Error {
     Failed(String),
 }
 
+/// What an error means for whoever asked.
+#[derive(Clone, Copy)]
+pub enum ErrorKind {
+    /// Nothing has changed.
+    Refused,
+    /// The stack is held, or has moved on since the plan.
+    Busy,
+    Failed,
+}
+
 impl Error {
+    pub fn kind(&self) -> ErrorKind {
+        use LedgerError::{BadAddress, Busy, Copied, Newer, Query, Refused, Seal, UnknownKind};
+        match self {
+            Self::Ledger(Busy { .. }) | Self::Stale(_) => ErrorKind::Busy,
+            Self::InStacks(errors) => errors.first().map_or(ErrorKind::Refused, |(_, first)| first.kind()),
+            Self::Faults(_)
+            | Self::Refused(_)
+            | Self::Ledger(
+                BadAddress(_)
+                | Copied(_)
+                | Newer { .. }
+                | Query(_)
+                | Refused(_)
+                | Seal(_)
+                | UnknownKind { .. },
+            ) => ErrorKind::Refused,
+            Self::Ledger(_) | Self::Halted { .. } | Self::Failed(_) => ErrorKind::Failed,
+        }
+    }
+
     pub fn refused(reason: impl Into<String>) -> Self {
         Self::Refused(vec![reason.into()])
     }

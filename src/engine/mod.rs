@@ -48,7 +48,7 @@ use tokio::sync::OnceCell;
 
 pub use brief::{Point, Request, Wish};
 pub use drift::Survey;
-pub use error::{Error, Result};
+pub use error::{Error, ErrorKind, Result};
 pub use estate::{Estate, Fate, Part, Undertaking};
 pub use keys::KeySource;
 pub use offline::plan_offline;
@@ -62,6 +62,16 @@ use crate::plan::Relocation;
 use crate::provider::{Registry, Setup};
 use crate::seal::Keyring;
 use crate::state::{OnFailure, Operation, Outputs, Place, Provenance, Record, Staging, State, Status};
+
+/// How many calls are under way at once, unless the user says.
+pub const CONCURRENCY: usize = 32;
+
+/// One thread: steps wait on providers and commits, and events that are recorded together commit together
+/// only if nothing runs in between.
+pub fn runtime() -> Result<tokio::runtime::Runtime> {
+    let built = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    built.map_err(|error| Error::Failed(format!("cannot start: {error}")))
+}
 
 #[derive(Clone)]
 pub struct Config {

@@ -18,5 +18,6 @@ mod sandbox;
 pub use access::{Access, Caller, ForeignResource, ForeignStack, Staged};
 pub use contract::*;
 pub use local::{Contents, describe_machine, hash_source, read_source};
+pub use plugin::protocol;
 pub use registry::{Registry, Served, Setup};
 pub use sandbox::ACCOUNT as SANDBOX_ACCOUNT;

@@ -3,6 +3,7 @@
 mod blame;
 mod cancel;
 mod checkpoint;
+mod completions;
 mod copy;
 mod deploy;
 mod destroy;
@@ -69,6 +70,7 @@ pub enum Command {
     Types(types::Types),
     Init(init::Init),
     Migrate(migrate::Migrate),
+    Completions(completions::Completions),
 }
 
 impl Command {
@@ -101,6 +103,7 @@ impl Command {
             Self::Protect(command) => command.run(engine).await,
             Self::Freeze(command) => command.run(engine).await,
             Self::Key(command) => command.run(engine).await,
+            Self::Completions(command) => Ok(command.run()),
             Self::Types(command) => command.run(engine),
             Self::Init(command) => command.run(engine).await,
             Self::Migrate(command) => command.run(engine).await,

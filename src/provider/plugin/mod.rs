@@ -1,6 +1,6 @@
 //! Providers that are programs, spoken to in CloudFormation's handler protocol.
 
-mod protocol;
+pub mod protocol;
 
 use std::collections::HashMap;
 use std::fs;

@@ -106,6 +106,11 @@ struct ProgressEvent {
     callback_delay_seconds: Option<serde_json::Number>,
 }
 
+pub fn model(members: serde_json::Map<String, Json>) -> Map {
+    let present = members.into_iter().filter(|(_, value)| !value.is_null());
+    present.map(|(name, value)| (name, Value::from_json(value))).collect()
+}
+
 /// An error says why the output is no ProgressEvent. It quotes none of it, as that may be a secret.
 pub fn outcome(stdout: &[u8]) -> Result<Outcome, String> {
     let (text, ..) = encoding_rs::UTF_8.decode(stdout);
@@ -116,8 +121,7 @@ pub fn outcome(stdout: &[u8]) -> Result<Outcome, String> {
         }
         _ => format!("the handler printed something that is not a ProgressEvent ({error})"),
     })?;
-    let entries = event.resource_model.into_iter().flatten().filter(|(_, value)| !value.is_null());
-    let model: Map = entries.map(|(name, value)| (name, Value::from_json(value))).collect();
+    let model = model(event.resource_model.unwrap_or_default());
     Ok(match event.status {
         Status::Success => Outcome::Done(model),
         Status::InProgress | Status::Pending => {

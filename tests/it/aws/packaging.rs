@@ -94,12 +94,13 @@ fn a_sam_app_deploys_and_then_is_no_change() {
         let deploy = format!("deploy {stack} sam/template.yaml --yes --s3-bucket {}", bucket(aws));
         space.run(&deploy).exits(0).says("GreeterRole");
         space.run(&deploy).exits(0).says("Nothing to do");
-        space.run(&format!("drift {stack} --exit-code")).exits(0);
         space.run(&format!("show {stack} --template")).exits(0).says("AWS::Lambda::Alias");
         space.run(&format!("show {stack} --template --original")).exits(0).says("AutoPublishAlias");
+        // moto runs no code, and reports a mapping to an alias as one to its version.
         if aws.is_moto {
             continue;
         }
+        space.run(&format!("drift {stack} --exit-code")).exits(0);
         assert_eq!(answer(&space, &stack), "Hello, Ada");
         space.write("sam/greeter/greeter.py", "def handle(e, c):\n    return 'new'\n");
         space.run(&deploy).exits(0);
@@ -185,7 +186,7 @@ Resources:
     assert_eq!(values()[1], "edited");
 
     aws.call("s3 delete_object", json!({"Bucket": store, "Key": "a b/child.yaml"}));
-    space.deploy(template, "").exits(2).says("child.yaml").says("app.yaml:11");
+    space.deploy(template, "").exits(2).says("Child: cannot read").says("child.yaml");
     space.run("rollback app --yes").exits(0);
     assert_eq!(values(), [&store, "from S3", "inner"]);
 }

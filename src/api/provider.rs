@@ -1,0 +1,108 @@
+//! Providers in the caller's own process.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde_json::Value as Json;
+
+use crate::provider::{self as inner, ErrorCode, Outcome, Subject, protocol};
+use crate::value::Map;
+
+/// Makes the objects of one resource type real.
+///
+/// The rules are a plugin's. Above all, a call that comes again with the same [`Call::token`], as it does
+/// after a crash, must give the same result without a second effect. Calls run side by side on threads of
+/// their own, so they may block. After a panic the outcome counts as unknown, and the call is made again.
+pub trait Provider: Send + Sync + 'static {
+    /// The type's CloudFormation resource schema, as JSON text.
+    fn schema(&self) -> String;
+
+    /// Returns the new object's model: its properties, with its primary identifier and other attributes.
+    fn create(&self, call: &Call) -> Result<Json, ProviderError>;
+
+    /// Returns the object's model, or `None` if it is gone.
+    fn read(&self, call: &Call) -> Result<Option<Json>, ProviderError>;
+
+    /// Returns the object's new model.
+    fn update(&self, call: &Call) -> Result<Json, ProviderError>;
+
+    /// An object that is gone already counts as deleted.
+    fn delete(&self, call: &Call) -> Result<(), ProviderError>;
+}
+
+/// What a provider is asked. Secrets are in the clear.
+#[non_exhaustive]
+pub struct Call {
+    /// The idempotency token, which is in the ledger before a changing call is made.
+    pub token: String,
+    /// The resource's logical id.
+    pub logical_id: String,
+    /// Its properties. Once the object exists they include its primary identifier, and a read gets only that.
+    pub properties: Json,
+    /// In an update, the properties before it. Otherwise null.
+    pub previous: Json,
+}
+
+/// Why a provider's call did not succeed.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct ProviderError(inner::ProviderError);
+
+impl ProviderError {
+    /// `code` is one of CloudFormation's handler error codes, such as `AlreadyExists` or `InvalidRequest`.
+    /// `Throttling`, `NetworkFailure`, `ResourceConflict` and `ServiceInternalError` are retried.
+    pub fn new(code: &str, message: impl Into<String>) -> Self {
+        Self(inner::ProviderError::new(ErrorCode::parse(code), message))
+    }
+}
+
+pub(super) struct Linked(pub Arc<dyn Provider>);
+
+impl Linked {
+    /// Answers a request of the plugins' protocol. None is an object that is gone.
+    async fn answer(&self, mut request: Json) -> Result<Option<Map>, Outcome> {
+        let text = |json: &Json| json.as_str().unwrap_or_default().to_owned();
+        let call = Call {
+            token: text(&request["bearerToken"]),
+            logical_id: text(&request["requestData"]["logicalResourceId"]),
+            properties: request["requestData"]["resourceProperties"].take(),
+            previous: request["requestData"]["previousResourceProperties"].take(),
+        };
+        let provider = self.0.clone();
+        let answered = tokio::task::spawn_blocking(move || match request["action"].as_str() {
+            Some("CREATE") => provider.create(&call).map(Some),
+            Some("UPDATE") => provider.update(&call).map(Some),
+            Some("DELETE") => provider.delete(&call).map(|()| None),
+            _ => provider.read(&call),
+        });
+        let unknown =
+            |why: &str| Outcome::Unknown(inner::ProviderError::new(ErrorCode::InternalFailure, why));
+        match answered.await.map_err(|_| unknown("the provider panicked"))? {
+            Ok(None) => Ok(None),
+            Ok(Some(Json::Object(model))) => Ok(Some(protocol::model(model))),
+            Ok(Some(_)) => Err(unknown("the provider's model is not a JSON object")),
+            Err(ProviderError(error)) => Err(Outcome::Failed(error)),
+        }
+    }
+}
+
+#[async_trait]
+impl inner::Provider for Linked {
+    async fn write(&self, call: inner::Call<'_>) -> Outcome {
+        match protocol::write_request(call) {
+            Ok(request) => {
+                self.answer(request).await.map_or_else(|end| end, |it| Outcome::Done(it.unwrap_or_default()))
+            }
+            Err(error) => Outcome::Failed(error.into()),
+        }
+    }
+
+    async fn read(&self, subject: Subject<'_>) -> Result<Option<Map>, inner::ProviderError> {
+        match self.answer(protocol::read_request(subject, uuid::Uuid::new_v4(), None)?).await {
+            Err(Outcome::Failed(error) | Outcome::Unknown(error)) if error.code != ErrorCode::NotFound => {
+                Err(error)
+            }
+            found => Ok(found.ok().flatten()),
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! The public Rust API, on a ledger that the command reads too.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use stackledger::{Call, Client, Error, Provider, ProviderError, Request};
+
+use crate::support::cloud::things;
+use crate::support::{Json, Space, TEST_KEY, json};
+
+on_both_databases!(a_program_plans_deploys_and_reads_history);
+
+#[derive(Clone, Default)]
+struct Shelf(Arc<Mutex<BTreeMap<String, Json>>>);
+
+impl Shelf {
+    fn put(&self, id: &str, call: &Call) -> Result<Json, ProviderError> {
+        match call.properties["Value"].as_str() {
+            Some("refuse") => return Err(ProviderError::new("InvalidRequest", "not that value")),
+            Some("panic") if self.0.lock().unwrap().insert(id.into(), Json::Null).is_none() => {
+                panic!("after acting")
+            }
+            _ => {}
+        }
+        let mut model = call.properties.clone();
+        model["Id"] = id.into();
+        self.0.lock().unwrap().insert(id.into(), model.clone());
+        Ok(model)
+    }
+
+    fn values(&self) -> Json {
+        self.0
+            .lock()
+            .unwrap()
+            .values()
+            .map(|it| (it["Label"].as_str().unwrap(), it["Value"].clone()))
+            .collect()
+    }
+}
+
+fn id(call: &Call) -> &str {
+    call.properties["Id"].as_str().unwrap()
+}
+
+impl Provider for Shelf {
+    fn schema(&self) -> String {
+        include_str!("../plugins/thing/schema.json").into()
+    }
+
+    fn create(&self, call: &Call) -> Result<Json, ProviderError> {
+        self.put(&call.token, call)
+    }
+
+    fn read(&self, call: &Call) -> Result<Option<Json>, ProviderError> {
+        Ok(self.0.lock().unwrap().get(id(call)).cloned())
+    }
+
+    fn update(&self, call: &Call) -> Result<Json, ProviderError> {
+        assert_eq!(call.previous["Label"], *call.logical_id);
+        self.put(id(call), call)
+    }
+
+    fn delete(&self, call: &Call) -> Result<(), ProviderError> {
+        self.0.lock().unwrap().remove(id(call));
+        Ok(())
+    }
+}
+
+fn client(space: &Space, shelf: &Shelf) -> Client {
+    space.write("key", TEST_KEY);
+    let client = Client::new(&space.ledger, "program").unwrap();
+    client.key_file(space.path("key")).sandbox_file(space.path("sandbox.db")).provider(shelf.clone())
+}
+
+fn request(space: &Space, resources: &[&str]) -> Request {
+    let mut template = things(resources);
+    template["Parameters"] = json!({"Word": {"Type": "String", "NoEcho": true}});
+    template["Outputs"] = json!({"Word": {"Value": {"Ref": "Word"}}});
+    space.write("app.json", template.to_string());
+    Request::new("app", space.path("app.json")).parameter("Word", "hush-hush")
+}
+
+fn a_program_plans_deploys_and_reads_history(space: &Space) {
+    let (shelf, heard) = (Shelf::default(), Arc::new(Mutex::new(Vec::new())));
+    let listener = heard.clone();
+    let client = client(space, &shelf).on_event(move |event| listener.lock().unwrap().push(event.clone()));
+
+    let first = request(space, &["A Value=one", "B Value=panic"]).message("first");
+    assert_eq!(client.plan(&first).unwrap().steps["create"], ["A", "B"]);
+    assert!(matches!(client.deploy(&first, |_| false), Err(Error::Refused(_))));
+    assert_eq!(shelf.values(), json!({}));
+    let outcome = client.deploy(&first, |plan| plan.has_changes).unwrap();
+    assert_eq!(
+        (outcome.deployment, &*outcome.status, &*outcome.outputs["Word"]),
+        (Some(1), "succeeded", "****")
+    );
+    assert_eq!(shelf.0.lock().unwrap().len(), 2);
+    assert!(!client.plan(&first).unwrap().has_changes);
+
+    let failed = client.deploy(&request(space, &["A Value=two", "C Uses=A Value=refuse"]), |_| true).unwrap();
+    assert_eq!(failed.status, "rolled_back");
+    assert!(failed.error.unwrap().contains("not that value"));
+    assert_eq!(shelf.values(), json!({"A": "one", "B": "panic"}));
+    assert_eq!(client.deploy(&request(space, &["A Value=two"]), |_| true).unwrap().status, "succeeded");
+    assert_eq!(shelf.values(), json!({"A": "two"}));
+
+    let history = client.history("app").unwrap();
+    assert_eq!(history.iter().map(|it| it.status.clone()).collect::<Vec<_>>(), space.statuses());
+    assert_eq!((&*history[0].actor, history[0].message.as_deref()), ("program", Some("first")));
+    assert_eq!(client.events("app").unwrap(), *heard.lock().unwrap());
+    space.run("verify").exits(0);
+}
+
+#[test]
+fn errors_keep_their_kind_and_a_caller_may_be_in_a_runtime() {
+    let space = &Space::sqlite();
+    let client = client(space, &Shelf::default());
+    assert!(matches!(Client::new("mysql://db", "program"), Err(Error::Refused(_))));
+    assert!(matches!(client.history("app"), Err(Error::Refused(_))));
+    let fault = client.plan(&request(space, &["A Colour=red"])).unwrap_err().to_string();
+    assert!(fault.contains("Colour") && fault.contains("app.json:1"), "{fault}");
+
+    let (inner, rehearsal) = (client.clone(), request(space, &["A"]).in_sandbox());
+    let again = rehearsal.clone();
+    let while_held = move |_: &_| matches!(inner.deploy(&again, |_| true), Err(Error::Busy(_)));
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    assert_eq!(
+        runtime.block_on(async { client.deploy(&rehearsal, while_held) }).unwrap().status,
+        "succeeded"
+    );
+    assert!(space.path("sandbox.db").exists());
+}
