@@ -5,7 +5,7 @@ import sys
 # The working folder comes first on the path, and a project's own json.py must not be run.
 sys.path = [entry for entry in sys.path if entry]
 
-import json
+import json  # noqa: E402
 
 
 class NoMorePolicies:

@@ -1,13 +1,24 @@
 """Sends a custom resource's answer. It has the interface of the module that CloudFormation provides."""
 
+from __future__ import annotations
+
 import json
 import urllib.request
+from typing import Any
 
 SUCCESS = "SUCCESS"
 FAILED = "FAILED"
 
 
-def send(event, context, responseStatus, responseData, physicalResourceId=None, noEcho=False, reason=None):
+def send(
+    event: dict[str, Any],
+    context: Any,
+    responseStatus: str,
+    responseData: object,
+    physicalResourceId: str | None = None,
+    noEcho: bool = False,
+    reason: str | None = None,
+) -> None:
     answer = {name: event[name] for name in ("StackId", "RequestId", "LogicalResourceId")}
     answer.update(
         Status=responseStatus,
