@@ -73,7 +73,13 @@ impl Engine {
         if brief.options.additive || !brief.options.imports.is_empty() {
             (observed.adoptions, plan) = self.adopt(brief, &mut state, context).await?;
         } else {
-            plan = self.plan_brief(brief, &state, context).await?;
+            plan = match self.plan_brief(brief, &state, context).await {
+                Err(Error::Refused(mut reasons)) if operation == Operation::Deploy => {
+                    reasons.extend(self.moves_to_heed(&state).await?);
+                    return Err(Error::Refused(reasons));
+                }
+                planned => planned?,
+            };
         }
         plan.changes.note_observed(observed);
         if let Wish::Saved(saved) = &request.wish {
@@ -86,6 +92,18 @@ impl Engine {
         self.check_against_other_stacks(&plan, if is_early { &[] } else { &bargain.conflicts }, context)
             .await?;
         Ok(Proposal { operation, restores, plan, state, caller: None, bargain, follows_move })
+    }
+
+    /// A template that has missed a `move` is refused for a fixed name before it can be warned.
+    async fn moves_to_heed(&self, state: &State) -> Result<Option<String>> {
+        let Some(ledger) = self.ledger.get().filter(|_| state.has_moves()) else { return Ok(None) };
+        let (id, since) = (state.head.site.stack_id.to_string(), state.head.inputs_seq.unwrap_or_default());
+        let mut past = ledger.moves_after(&id, since).await?;
+        past.retain(|moved| moved.kind != MoveKind::WithTemplate);
+        let routes: Vec<String> =
+            past.iter().map(|it| format!("{} was moved to {}", it.from, it.to)).collect();
+        Ok((!routes.is_empty())
+            .then(|| format!("if the template is from before a `move`, update it: {}", routes.join(", "))))
     }
 
     /// Warns of what the template has missed. Returns whether the stored one is older than a `move`.
@@ -113,16 +131,7 @@ impl Engine {
     ) -> Result<Plan> {
         let (registry, site) = (&context.registry, &state.head.site);
         for _ in 0..LOOKUP_ROUNDS {
-            let planned = Planner {
-                state,
-                catalog: &registry.catalog,
-                providers: &|need| registry.provider_name(site, need),
-                options: &brief.options,
-                answers: &brief.answers,
-                offline: false,
-            }
-            .plan(&brief.goal);
-            match planned {
+            match plan_as_briefed(&brief, state, context) {
                 Ok(plan) => return refuse_if_objected(&plan, context).map(|()| plan),
                 Err(Unplanned::Faults(report)) => return Err(Error::Faults(report)),
                 Err(Unplanned::Refused(reasons)) => return Err(Error::Refused(reasons)),
@@ -139,6 +148,19 @@ impl Engine {
             "lookups that depend on lookups pass the limit of {LOOKUP_ROUNDS} levels"
         )))
     }
+}
+
+/// Plans with the answers that the brief has, and asks for no others.
+pub(super) fn plan_as_briefed(brief: &Brief, state: &State, context: &Context) -> Result<Plan, Unplanned> {
+    Planner {
+        state,
+        catalog: &context.registry.catalog,
+        providers: &|need| context.registry.provider_name(&state.head.site, need),
+        options: &brief.options,
+        answers: &brief.answers,
+        offline: false,
+    }
+    .plan(&brief.goal)
 }
 
 /// Refuses a plan that would change an object which its provider cannot reach from here.

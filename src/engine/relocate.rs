@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::brief::Brief;
+use super::planning::plan_as_briefed;
 use super::session::Session;
 use super::{Approval, Conclusion, Conduct, Engine, Error, Result, Reviewer};
-use crate::diff::World;
+use crate::diff::{Settled, World};
+use crate::eval::Source;
 use crate::ledger::{Conflict, Terms};
 use crate::plan::{Reliance, Relocation, relocate};
 use crate::project::check_name;
@@ -112,6 +114,15 @@ impl Session<'_> {
         if other.is_some() && !reliance.source_uses_destination {
             self.refuse_if_imported(&plan, &source).await?;
         }
+        let mut imports = destination.head.ties.imports.clone();
+        if other.is_some() {
+            let own = exports(&destination.head.outputs);
+            let mut read = self.imports_of_moved(&plan, &source).await?;
+            read.retain(|import| {
+                matches!(import, Import::Export(name) if !own.contains_key(name)) && !imports.holds(import)
+            });
+            imports.leaving.append(&mut read);
+        }
         reviewer.review(Approval::Move(&plan)).await?;
 
         let (old, new) = plan.moves.iter().map(|(record, to)| (record.address.clone(), to.clone())).unzip();
@@ -121,7 +132,8 @@ impl Session<'_> {
         };
         other.site.account = plan.destination.account;
         self.record_move(old, plan.source_events, conduct)?;
-        other.record_move(new, plan.destination_events, conduct)?;
+        let held = (imports != destination.head.ties.imports).then_some(Event::ImportsSet(imports));
+        other.record_move(new, plan.destination_events.into_iter().chain(held).collect(), conduct)?;
         self.journal.commit_with(&other.journal).await?;
         Ok(vec![self.conclusion(true), other.conclusion(true)])
     }
@@ -141,6 +153,53 @@ impl Session<'_> {
         Ok(events.into_iter().chain([end]).try_for_each(|event| self.journal.record(Some(number), event))?)
     }
 
+    /// The addresses of what moves, as the stored template has them: it may be older than other moves.
+    async fn as_written(&self, plan: &Relocation, state: &State) -> Result<BTreeSet<String>> {
+        let since = state.head.inputs_seq.unwrap_or_default();
+        let earlier = self.ledger.moves_after(&self.site.stack_id.to_string(), since).await?;
+        let addresses = plan.moves.iter().map(|(record, _)| {
+            let first = earlier.iter().find(|moved| moved.lineage == record.lineage);
+            first.map_or(&record.address, |moved| &moved.from).clone()
+        });
+        Ok(addresses.collect())
+    }
+
+    async fn stored_brief(&self, state: &State) -> Result<Brief> {
+        let options =
+            PlanOptions { allow_unknown_properties: true, going_back: true, ..PlanOptions::default() };
+        let inputs = state.head.inputs.as_deref();
+        Brief::from_inputs(Operation::Move, inputs, options, self.ledger, &self.context).await
+    }
+
+    /// The imports that the moving objects may use: all, but for those that the stored template shows
+    /// only others to read. Their new stack holds them until it is deployed.
+    async fn imports_of_moved(&self, plan: &Relocation, state: &State) -> Result<BTreeSet<Import>> {
+        let held: BTreeSet<Import> = state.head.ties.imports.all().cloned().collect();
+        if held.is_empty() {
+            return Ok(held);
+        }
+        let (site, moving) = (&self.site, self.as_written(plan, state).await?);
+        let left_behind = |brief: Brief| {
+            let stored = plan_as_briefed(&brief, state, &self.context).ok()?;
+            let (blueprint, world) = (stored.blueprint()?, World::new(Some(site), &stored.answers));
+            let scope = Settled { world: &world, objects: &state.objects };
+            let mut others: BTreeSet<Import> =
+                stored.imported.iter().filter_map(|(lookup, _)| Import::of(lookup, site)).collect();
+            for address in &moving {
+                let resolved = blueprint.resolve((address, blueprint.resource(address)?), None, None, &scope);
+                for read in resolved.reads.values().flatten() {
+                    if let Source::Lookup(lookup) = &read.source
+                        && let Some(import) = Import::of(lookup, site)
+                    {
+                        others.remove(&import);
+                    }
+                }
+            }
+            Some(others)
+        };
+        Ok(&held - &self.stored_brief(state).await.ok().and_then(left_behind).unwrap_or_default())
+    }
+
     /// A third stack that imports an export depends on the objects that the export is made of.
     async fn refuse_if_imported(&self, plan: &Relocation, state: &State) -> Result<()> {
         let (site, there) = (&self.site, &plan.destination.stack);
@@ -158,26 +217,8 @@ impl Session<'_> {
         if imported.is_empty() {
             return Ok(());
         }
-        // The stored template may still have them under earlier addresses.
-        let earlier = self
-            .ledger
-            .moves_after(&site.stack_id.to_string(), state.head.inputs_seq.unwrap_or_default())
-            .await?;
-        let as_written = |(record, _): &(std::sync::Arc<crate::state::Record>, String)| {
-            let first = earlier.iter().find(|moved| moved.lineage == record.lineage);
-            first.map_or(&record.address, |moved| &moved.from).clone()
-        };
-        let moving: BTreeSet<String> = plan.moves.iter().map(as_written).collect();
-        let options =
-            PlanOptions { allow_unknown_properties: true, going_back: true, ..PlanOptions::default() };
-        let brief = Brief::from_inputs(
-            Operation::Move,
-            state.head.inputs.as_deref(),
-            options,
-            self.ledger,
-            &self.context,
-        );
-        let stored = self.engine.plan_brief(brief.await?, state, &self.context).await?;
+        let moving = self.as_written(plan, state).await?;
+        let stored = self.engine.plan_brief(self.stored_brief(state).await?, state, &self.context).await?;
         let world = World::new(Some(site), &stored.answers);
         let unaffected = stored
             .blueprint()

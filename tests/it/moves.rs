@@ -9,6 +9,7 @@ use crate::support::{Json, Ran, Space, json};
 on_both_databases!(
     an_object_moves_between_stacks_with_its_history,
     a_move_keeps_objects_with_their_dependents,
+    a_moved_object_keeps_what_it_imports,
     a_move_that_fails_halfway_changes_neither_stack,
     a_killed_move_leaves_each_object_in_one_stack,
 );
@@ -127,6 +128,31 @@ fn a_move_keeps_objects_with_their_dependents(space: &Space) {
     assert_eq!(space.labels(), ["Net", "Spare"]);
 }
 
+fn a_moved_object_keeps_what_it_imports(space: &Space) {
+    let imports = || space.rows("SELECT stack, export_name, leaving FROM current_imports ORDER BY 1, 2");
+    deploy(space, "net", with_export(things(&["Net"]), "Net")).exits(0);
+    deploy(space, "dns", with_export(things(&["Dns"]), "Dns")).exits(0);
+    let web = |resources| with_import(things(resources), "Web", "Dns");
+    deploy(space, "app", with_import(web(&["Db", "Web"]), "Db", "Net")).exits(0);
+    space.run("move app/Db data/Db --create-stack --yes").exits(0);
+    deploy(space, "app", web(&["Web"])).exits(0);
+    assert_eq!(imports(), ["app|Dns|0", "data|Net|1"]);
+    space.run("destroy net --yes").exits(2).says("imported by data");
+
+    // The stack that it leaves now has no template to say what it reads.
+    space.run("move data/Db store/Db --create-stack --yes").exits(0);
+    space.run("destroy data --yes").exits(0);
+    space.run("destroy net --yes").exits(2).says("imported by store");
+    let store = with_import(things(&["Db"]), "Db", "Net");
+    let made = calls(space);
+    deploy(space, "store", store).exits(0).says("No resource changes");
+    assert_eq!(calls(space), made);
+    // A stack does not import from itself.
+    space.run("move store/Db net/Db --yes").exits(0);
+    assert_eq!(imports(), ["app|Dns|0", "store|Net|0"]);
+    space.run("verify").exits(0);
+}
+
 fn a_move_that_fails_halfway_changes_neither_stack(space: &Space) {
     for (refusing, other) in [("app", "data"), ("data", "app")] {
         deploy(space, "app", things(&["Db"])).exits(0);
@@ -183,6 +209,15 @@ fn a_killed_move_leaves_each_object_in_one_stack(space: &Space) {
         space.run("verify").exits(0);
     }
     space.run(&command()).exits(0);
+}
+
+#[test]
+fn a_refusal_of_an_outdated_template_names_the_move() {
+    let space = &Space::sqlite();
+    let template = "Resources: {Jobs: {Type: AWS::SQS::Queue, Properties: {QueueName: jobs}}}";
+    space.rehearse(template, "").exits(0);
+    space.run("move app/Jobs app/Work --yes").exits(0);
+    space.rehearse(template, "").exits(2).says("fixed name").says("Jobs was moved to Work");
 }
 
 #[test]
