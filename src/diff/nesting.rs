@@ -13,6 +13,7 @@ use crate::value::{Map, Value};
 
 const MOST_FRAMES: usize = 10_000;
 const DEEPEST: usize = 100;
+const IDLE: [&str; 2] = ["NotificationARNs", "TimeoutInMinutes"];
 
 /// The templates of nested stacks, by address.
 pub type Children = BTreeMap<String, Child>;
@@ -297,6 +298,10 @@ impl Nesting<'_> {
             parameters.retain(|name, _| !arguments.late.contains(name));
             self.wanted.push(Wanted::Expansion { address, document, parameters });
             return Ok(());
+        }
+        for entry in resource.properties.iter().filter(|entry| IDLE.contains(&entry.key.as_str())) {
+            let why = format!("{address}: {} has no effect, as no CloudFormation stack is made", entry.key);
+            self.faults.push(self.blueprint.in_file_of(at, Diagnostic::warning(entry.key_span, why)));
         }
         let mut tags = self.blueprint.frames[at].tags.clone();
         if let Some(expr) = property(resource, "Tags") {

@@ -8,13 +8,19 @@ use super::run::Run;
 use super::session::Session;
 use super::{Approval, Conclusion, Conduct, Engine, Error, Result, Reviewer};
 use crate::state::{
-    Event, Gone, Operation, PlanOptions, Reason, Record, Standing, Started, State, Status, Verb,
+    Event, Gone, NESTED_STACK, Operation, PlanOptions, Reason, Record, Standing, Started, State, Status, Verb,
 };
 
 /// What `id` names, as a logical or a physical id, each with its open intent. Where a logical id has
 /// several objects the least established go first: a create in doubt, then deposed objects, then the live one.
+/// A nested stack goes with all that is in it.
 fn named(state: &State, id: &str) -> Vec<(Arc<Record>, Option<Uuid>)> {
-    let matches = |record: &Record| record.address == id || record.physical_id.scalar() == Some(id);
+    let is_named = |record: &Record| record.address == id || record.physical_id.scalar() == Some(id);
+    let nested = state.objects.live().find(|it| it.resource_type == NESTED_STACK && is_named(it));
+    let inside = nested.map(|stack| format!("{}/", stack.address));
+    let matches = |record: &Record| {
+        is_named(record) || inside.as_ref().is_some_and(|inside| record.address.starts_with(inside))
+    };
     let creates = state
         .intents
         .values()
@@ -39,6 +45,9 @@ fn named(state: &State, id: &str) -> Vec<(Arc<Record>, Option<Uuid>)> {
         tracked(false),
         tracked(true),
     ];
+    if nested.is_some() {
+        return classes.concat();
+    }
     classes.into_iter().find(|class| !class.is_empty()).unwrap_or_default()
 }
 

@@ -94,7 +94,12 @@ impl Supplier<'_> {
                     format!("{INCLUDE} of {location} cannot be read offline; `plan` checks such a template")
                 }
             };
-            snippets.insert(written, package::as_json(&*snippet.ok_or_else(|| faults(lacking()))?)?);
+            let snippet = snippet.ok_or_else(|| faults(lacking()))?;
+            let content = package::as_json(&snippet)?;
+            if content.is_null() {
+                return Err(faults(format!("the {INCLUDE} snippet {} is empty", snippet.file.name)));
+            }
+            snippets.insert(written, content);
         }
         package::splice(&mut template, &snippets).map_err(faults)?;
         let region = site.map_or(OFFLINE_REGION, |site| &site.region);

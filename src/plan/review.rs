@@ -30,6 +30,7 @@ impl Plan {
         review.renames = self.renames().into_iter().collect();
         for entry in review.entries.iter_mut().filter(|_| self.options.going_back) {
             entry.starts_empty = matches!(entry.effect, Effect::Create | Effect::Replace)
+                && entry.resource_type != crate::state::NESTED_STACK
                 && self.schemas.get(&entry.resource_type).is_some_and(|schema| schema.is_stateful());
         }
         review.entries.extend(self.held_back.iter().map(|(address, hold)| {

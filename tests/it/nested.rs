@@ -110,6 +110,41 @@ fn a_failure_in_the_parent_undoes_the_children() {
 }
 
 #[test]
+fn a_discarded_child_takes_along_all_inside() {
+    let space = &Space::sqlite();
+    space.deploy(family(space, "a"), "").exits(0);
+    space.run("discard app Mid --yes").exits(0).says("Mid/Leaf/Db");
+    assert_eq!(space.rows("SELECT logical_id FROM current_resources ORDER BY 1"), ["Front", "Net"]);
+    assert_eq!(space.labels(), ["App", "Db", "Front", "Net"]);
+}
+
+#[test]
+fn a_childs_snippet_lies_beside_it_and_is_not_empty() {
+    let space = &Space::sqlite();
+    let include = json!({"Fn::Transform": {"Name": "AWS::Include", "Parameters": {"Location": "more.yaml"}}});
+    space.write("parts/child.json", json!({"Resources": {"Db": thing("Db", include)}}).to_string());
+    let child =
+        json!({"Type": "AWS::CloudFormation::Stack", "Properties": {"TemplateURL": "parts/child.json"}});
+    let root = json!({"Resources": {"Child": child}});
+    space.write("parts/more.yaml", "Value: included");
+    space.deploy(&root, "").exits(0);
+    space.write("parts/more.yaml", "");
+    space.deploy(&root, "").exits(2).says("parts/more.yaml is empty");
+    assert_eq!(space.json("show app")["resources"]["Child/Db"]["properties"]["Value"], "included");
+}
+
+#[test]
+fn a_childs_own_resource_has_no_time_limit_and_no_data() {
+    let space = &Space::sqlite();
+    space.write("child.yaml", "Resources: {Q: {Type: AWS::SQS::Queue}}");
+    let properties = "{TemplateURL: child.yaml, TimeoutInMinutes: 5}";
+    let root = format!("Resources: {{C: {{Type: AWS::CloudFormation::Stack, Properties: {properties}}}}}");
+    space.rehearse(root, "").exits(0).says("C: TimeoutInMinutes has no effect");
+    space.run("destroy app --yes").exits(0).says("Data will be lost: C/Q\n");
+    space.run("rollback app --yes").exits(0).says("cannot come back: C/Q\n");
+}
+
+#[test]
 fn a_saved_plan_holds_its_children() {
     let space = &Space::sqlite();
     space.write("app.yaml", family(space, "a").to_string());
