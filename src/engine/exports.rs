@@ -2,23 +2,65 @@
 
 use std::collections::BTreeMap;
 
+use super::member::Member;
 use super::{Context, Engine, Error, Result};
 use crate::ledger::Conflict;
 use crate::lookup::Lookup;
 use crate::plan::Plan;
-use crate::state::{Import, Record, Site, exports, identity_key};
+use crate::state::{Import, Record, Site, Target, exports, identity_key};
 use crate::value::Value;
 
+pub(super) const OWN_EXPORT: &str = "a stack cannot import its own export";
+
 impl Engine {
+    /// The stacks on the same target that have an export which a stack cannot find in its own place.
+    async fn exporters_elsewhere(&self, lookup: &Lookup, site: &Site) -> Result<Vec<Site>> {
+        let (Lookup::Export { name }, Some(ledger)) = (lookup, self.ledger().await?) else {
+            return Ok(Vec::new());
+        };
+        let mut others = ledger.exporters_anywhere(name).await?;
+        others.retain(|other| other.target == site.target);
+        Ok(others)
+    }
+
+    /// Whether a live stack with no account needs one, to import from a stack on AWS.
+    pub(super) async fn imports_from_aws(&self, lookup: &Lookup, site: &Site) -> bool {
+        let is_foreseen = || self.member.as_ref().and_then(Member::foresight).is_some_and(|it| it.needs_aws);
+        site.target == Target::Live
+            && (is_foreseen()
+                || self
+                    .exporters_elsewhere(lookup, site)
+                    .await
+                    .is_ok_and(|it| it.iter().any(Site::is_on_aws)))
+    }
+
+    /// Says that there is no such thing, and where there is an export of that name.
+    pub(super) async fn not_found(&self, lookup: &Lookup, site: &Site) -> String {
+        let missing = format!("there is no {lookup} on the {} target", site.target.name());
+        let others = self.exporters_elsewhere(lookup, site).await.unwrap_or_default();
+        let Some(other) = others.iter().min_by_key(|other| other.environment() != site.environment()) else {
+            return missing;
+        };
+        let (here, there) = (site.place(), other.place());
+        let apart = if there.account.is_empty() && site.is_on_aws() {
+            "has never needed AWS, so it is in no account; read its output with Fn::GetStackOutput".to_owned()
+        } else if there.environment != here.environment {
+            "is in another environment".to_owned()
+        } else if there.region != here.region {
+            format!("is in the region {}, not {}", there.region, here.region)
+        } else {
+            format!("is in the account {}", other.account_id())
+        };
+        format!("{missing} for this stack: {} exports one, but {apart}", other.stack)
+    }
+
     pub(super) async fn other_stacks_output(&self, lookup: &Lookup, site: &Site) -> Result<Option<Value>> {
         let Some(ledger) = self.ledger().await? else { return Ok(None) };
         let (stack, output) = match Import::of(lookup, site) {
             Some(Import::Output { stack, output }) => (stack, output),
             Some(Import::Export(name)) => {
                 return match ledger.exporter(site, &name).await? {
-                    Some(head) if head.site.stack == site.stack => {
-                        Err(Error::refused("a stack cannot import its own export"))
-                    }
+                    Some(head) if head.site.stack == site.stack => Err(Error::refused(OWN_EXPORT)),
                     head => Ok(head.and_then(|head| exports(&head.outputs).get(&name).copied().cloned())),
                 };
             }

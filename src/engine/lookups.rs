@@ -75,6 +75,11 @@ impl Engine {
                         }
                         found
                     }
+                    // The plan is made again once the stack is bound.
+                    Ok(None) if self.imports_from_aws(lookup, site).await => {
+                        context.registry.aws();
+                        Ok(None)
+                    }
                     found => found.map_err(|error| error.to_string()),
                 }
             }
@@ -96,8 +101,7 @@ impl Engine {
             Lookup::Asset { path, .. } => format!("cannot package {path}: {why}"),
             _ => format!("cannot look up {lookup}: {why}"),
         })?;
-        let found =
-            found.ok_or_else(|| format!("there is no {lookup} on the {} target", site.target.name()))?;
+        let Some(found) = found else { return Err(self.not_found(lookup, site).await) };
         Ok(if lookup.is_secure() { found.concealed() } else { found })
     }
 }

@@ -38,6 +38,8 @@ pub struct Foresight {
     /// Each question with its answer as things stand.
     pub asked: BTreeMap<Lookup, Found>,
     pub site: Site,
+    /// It imports what another stack will export on AWS.
+    pub needs_aws: bool,
 }
 
 /// How far a stack has come.

@@ -149,6 +149,13 @@ impl Ledger {
         .await
     }
 
+    /// The stacks that export a name, in whatever place.
+    pub async fn exporters_anywhere(&self, name: &str) -> Result<Vec<Site>> {
+        let select = "SELECT s.head FROM outputs o JOIN stacks s ON s.stack_id = o.stack_id \
+                      WHERE o.export_name = $1 ORDER BY s.stack";
+        self.fetch(select, cells![name]).await?.iter().map(|row| Ok(head_in(row)?.site)).collect()
+    }
+
     /// What stands in the way at the moment. It takes no lock.
     pub async fn conflicts(&self, terms: &Terms) -> Result<Vec<Conflict>> {
         if terms.is_empty() {

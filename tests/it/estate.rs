@@ -288,6 +288,10 @@ fn a_bad_estate_is_refused_with_its_stacks_and_lines() {
         &[("net depends_on: [app]", &net()), ("app", &app)],
         &["in a cycle", "stackledger.yaml:4", "app.json:7"],
     );
+    refused(
+        &[("net", &importing(exporting(&["Net", "App"], "net=Net"), "App", "net"))],
+        &["its own export", "net.json:"],
+    );
     refused(&[("net depends_on: [net]", &net())], &["net -> net", "stackledger.yaml:4"]);
     let nested = json!({"Resources": {"Me": {"Type": "AWS::CloudFormation::Stack", "Properties": {"TemplateURL": "me.json"}}}});
     refused(&[("me", &nested)], &["In stack me", "cannot nest itself", "me.json:5"]);

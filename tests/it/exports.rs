@@ -231,8 +231,17 @@ fn each_place_has_its_own_names(space: &Space) {
     deploy(space, "qa:net", &network()).exits(2).says("qa:net.json:1: cannot export net: stack prod:net");
     rehearse("a:net", &network(), "").exits(0);
     rehearse("b:net", &network(), "").exits(0);
-    rehearse("a:far", &app(), "--region eu-west-1").exits(2).says("no export net");
-    rehearse("a:app", &app(), "").exits(0);
+    rehearse("a:far", &app(), "--region eu-west-1")
+        .exits(2)
+        .says("no export net")
+        .says("a:net exports one, but is in the region us-east-1");
+    rehearse("c:app", &app(), "").exits(2).says("is in another environment");
+    rehearse("a:app", &app(), "").exits(0).says("Imports");
+    assert_eq!(space.json("show a:app")["imports"], json!(["net"]));
+    space.run("show a:app").exits(0).says("Imports\n  net\n");
+    let exporter = space.json("show a:net");
+    assert_eq!(exporter["exports"]["net"], exporter["resources"]["Net"]["physical_id"]);
+    space.run("show a:net").exits(0).says("Exports\n  net = ");
     assert_eq!(imports(space), ["a:app|net|a:net|Out0|0"]);
     space.run("destroy b:net --yes").exits(0);
     space.run("destroy prod:net --yes").exits(0);

@@ -9,7 +9,7 @@ use crate::cli::time::parse_point;
 use crate::cli::{Exit, render};
 use crate::engine::{Engine, Error, Point, Result};
 use crate::ledger::Ledger;
-use crate::state::{OpenIntent, Record, Standing, State};
+use crate::state::{Import, OpenIntent, Record, Standing, State, exports};
 use crate::value::masked_map;
 
 /// Show a stack, now or at any point of its history
@@ -138,6 +138,9 @@ fn as_json(state: &State, status: &str) -> Json {
         "tags": head.inputs.as_ref().map(|inputs| inputs.tags.clone()).unwrap_or_default(),
         "parameters": parameters.map(|(name, argument)| (name, argument.value.to_masked_json())).collect::<Json>(),
         "outputs": head.outputs.iter().map(|(name, output)| (name, output.value.to_masked_json())).collect::<Json>(),
+        "exports": exports(&head.outputs).into_iter().map(|(name, value)| (name, value.to_masked_json())).collect::<Json>(),
+        "imports": head.ties.imports.all().map(ToString::to_string).collect::<Json>(),
+        "project": head.membership.as_ref().map(|member| &member.project),
         "resources": state.objects.live().map(|record| (&record.address, resource(record))).collect::<Json>(),
         "deposed": awaiting_cleanup(state).into_iter().map(resource).collect::<Json>(),
         "in_doubt": in_doubt(state, status).into_iter().map(doubt).collect::<Json>(),
@@ -159,6 +162,7 @@ fn as_text(state: &State, status: &str) -> String {
         );
         text.extend(deployment.error.iter().map(|error| format!("{}\n", clean_lines(error))));
     }
+    text.extend(head.membership.iter().map(|member| format!("Project {}\n", clean(&member.project))));
     let mut section = |title: &str, body: String| {
         text.extend((!body.is_empty()).then(|| format!("\n{}\n{body}", paint(BOLD, title))))
     };
@@ -176,6 +180,12 @@ fn as_text(state: &State, status: &str) -> String {
             .map(|(name, argument)| format!("  {} = {}\n", clean(name), clean(&argument.value.shown())))
             .collect(),
     );
+    let import = |import: &Import| {
+        let note =
+            if head.ties.imports.leaving.contains(import) { " (held until a deployment ends)" } else { "" };
+        format!("  {}{note}\n", clean(&import.to_string()))
+    };
+    section("Imports", head.ties.imports.all().map(import).collect());
     section("Resources", objects(state.objects.live().map(|record| &**record).collect()));
     section("Deposed, awaiting clean-up", objects(awaiting_cleanup(state)));
     let doubt = |open: &OpenIntent| {
@@ -194,5 +204,10 @@ fn as_text(state: &State, status: &str) -> String {
     };
     section("In doubt", in_doubt(state, status).into_iter().map(doubt).collect());
     section("Outputs", render::outputs(&head.outputs));
+    let exported = exports(&head.outputs).into_iter();
+    section(
+        "Exports",
+        exported.map(|(name, value)| format!("  {} = {}\n", clean(name), clean(&value.shown()))).collect(),
+    );
     text
 }

@@ -12,7 +12,7 @@ use super::foresight::Prospect;
 use super::order::in_order;
 use super::{Assignment, none_of};
 use crate::engine::binding::Purpose;
-use crate::engine::member::{Foresight, Found, Task};
+use crate::engine::member::{Foresight, Task};
 use crate::engine::{Engine, Error, Proposal, Result};
 use crate::lookup::Lookup;
 use crate::project::Project;
@@ -51,10 +51,9 @@ impl Engine {
         &self,
         purpose: Purpose,
         task: &Assignment,
-        foreseen: BTreeMap<Lookup, Found>,
+        sight: Foresight,
     ) -> (Result<Proposal>, Foresight) {
-        let engine =
-            self.for_stack(task, Task::Plan(Mutex::new(Foresight { foreseen, ..Foresight::default() })));
+        let engine = self.for_stack(task, Task::Plan(Mutex::new(sight)));
         let outcome = Box::pin(engine.plan_for(purpose, &task.request)).await;
         let sight = engine.member.as_ref().and_then(|member| Some(std::mem::take(&mut *member.foresight()?)));
         (outcome, sight.unwrap_or_default())
@@ -67,7 +66,7 @@ impl Engine {
         project: &Project,
     ) -> Result<Vec<Planned>> {
         let first = |task| async move {
-            let (outcome, sight) = self.draft(purpose, &task, BTreeMap::new()).await;
+            let (outcome, sight) = self.draft(purpose, &task, Foresight::default()).await;
             let held = outcome.as_ref().map(|it| it.state.head.ties.imports.clone()).unwrap_or_default();
             Draft { task, outcome, sight, held }
         };
@@ -86,10 +85,14 @@ impl Engine {
             let mut has_moved = false;
             for at in order {
                 let (sight, foreseen) = (&drafts[at].sight, prospect.foresee(&drafts, at, is_final));
-                let next = Foresight { foreseen, asked: sight.asked.clone(), ..Foresight::default() };
-                if sight.asked.keys().any(|lookup| sight.answer(lookup) != next.answer(lookup)) {
+                let (asked, needs_aws) = (sight.asked.clone(), prospect.needs_aws(&drafts[at]));
+                let mut next = Foresight { foreseen, asked, needs_aws, ..Foresight::default() };
+                if needs_aws != sight.needs_aws
+                    || sight.asked.keys().any(|lookup| sight.answer(lookup) != next.answer(lookup))
+                {
+                    next.asked.clear();
                     let draft = &mut drafts[at];
-                    (draft.outcome, draft.sight) = self.draft(purpose, &draft.task, next.foreseen).await;
+                    (draft.outcome, draft.sight) = self.draft(purpose, &draft.task, next).await;
                     has_moved = true;
                 }
             }
@@ -125,7 +128,9 @@ impl Engine {
                 Need::Reads(lookup) => {
                     let mut foreseen = draft.sight.foreseen.clone();
                     foreseen.insert(lookup.clone(), Err(message.clone()));
-                    self.draft(purpose, &draft.task, foreseen)
+                    let sight =
+                        Foresight { foreseen, needs_aws: draft.sight.needs_aws, ..Foresight::default() };
+                    self.draft(purpose, &draft.task, sight)
                         .await
                         .0
                         .err()

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::drafts::{Draft, Need};
 use crate::diff::ResourceChange;
-use crate::engine::exports::can_read;
-use crate::engine::member::{Found, unknown};
+use crate::engine::exports::{OWN_EXPORT, can_read};
+use crate::engine::member::{Foresight, Found, unknown};
 use crate::lookup::Lookup;
-use crate::state::{Import, Place, exports};
+use crate::state::{Import, Place, Target, exports};
 use crate::value::Value;
 
 const PARAMETER: &str = "AWS::SSM::Parameter";
@@ -76,6 +76,20 @@ impl Prospect {
         }
     }
 
+    /// Whether a live stack with no account imports what only a stack on AWS will export.
+    pub fn needs_aws(&self, draft: &Draft) -> bool {
+        let is_only_on_aws = |(lookup, now): (&Lookup, &Found)| {
+            let Lookup::Export { name } = lookup else { return false };
+            *now == Ok(None)
+                && self.source(draft, lookup).is_none()
+                && self.exporters.keys().any(|(place, export)| {
+                    export == name && place.target == Target::Live.name() && !place.account.is_empty()
+                })
+        };
+        let Foresight { site, asked, needs_aws, .. } = &draft.sight;
+        *needs_aws || (site.target == Target::Live && !site.is_on_aws() && asked.iter().any(is_only_on_aws))
+    }
+
     /// The stacks that must be deployed before one.
     pub fn needs(&self, drafts: &[Draft], at: usize) -> BTreeMap<usize, Need> {
         let draft = &drafts[at];
@@ -122,10 +136,10 @@ impl Prospect {
         let (draft, source) = (&drafts[at], self.source(&drafts[at], lookup));
         let site = &draft.sight.site;
         let planned = |source: usize| drafts[source].outcome.as_ref().ok().map(|proposal| &proposal.plan);
+        // The plan that this refusal fails has no exports to show for it.
+        let was_own = matches!(draft.sight.foreseen.get(lookup), Some(Err(why)) if why == OWN_EXPORT);
         match Import::of(lookup, site) {
-            Some(Import::Export(_)) if source == Some(at) => {
-                Some(Err("a stack cannot import its own export".into()))
-            }
+            Some(Import::Export(_)) if source == Some(at) || was_own => Some(Err(OWN_EXPORT.into())),
             Some(Import::Export(name)) => {
                 let key = (site.place(), name.clone());
                 let Some((source, output)) = self.exporters.get(&key) else {
