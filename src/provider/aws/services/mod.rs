@@ -1,5 +1,7 @@
 //! The types that are served through their service's own API, which is faster than Cloud Control.
 
+mod access;
+mod attributes;
 mod dynamodb;
 mod ec2;
 mod events;

@@ -62,9 +62,9 @@ fn frame(properties: &Map) -> Result<Option<Frame<'_>>> {
         (None, None) => Ok(None),
         (Some(template), Some(key)) => match serde_json::from_str(template) {
             Ok(Json::Object(members)) => Ok(Some((members, key))),
-            _ => Err(invalid("SecretStringTemplate is not a JSON object".into())),
+            _ => Err(invalid("SecretStringTemplate is not a JSON object")),
         },
-        _ => Err(invalid("SecretStringTemplate and GenerateStringKey need each other".into())),
+        _ => Err(invalid("SecretStringTemplate and GenerateStringKey need each other")),
     }
 }
 

@@ -8,8 +8,8 @@ use aws_sdk_sqs::types::QueueAttributeName;
 use futures_util::future::join;
 use serde_json::json;
 
-use super::sns::access::Access;
-use super::sns::attributes::{Attributes, Form, Texts, check_fifo_name};
+use super::access::Access;
+use super::attributes::{Attributes, Form, Texts, check_fifo_name};
 use super::values::{known, label, model_of, named};
 use super::{Account, ServiceApi, Types, tags};
 use crate::provider::aws::errors::{About, AwsError, IfFound};

@@ -2,14 +2,10 @@
 
 use std::str::FromStr;
 
+pub use crate::provider::aws::errors::invalid;
 use crate::provider::controller::{Result, optional};
-use crate::provider::{ErrorCode, ProviderError};
 use crate::state::Record;
 use crate::value::{Map, Value};
-
-pub fn invalid(why: String) -> ProviderError {
-    ProviderError::new(ErrorCode::InvalidRequest, why)
-}
 
 /// What names an object, whether it was imported, generated, learnt from AWS or set by the template.
 pub fn known<'r>(record: &'r Record, name: &str) -> Result<Option<&'r str>> {

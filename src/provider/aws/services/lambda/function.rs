@@ -9,7 +9,7 @@ use aws_sdk_lambda::types::{Architecture, FunctionCode};
 use serde_json::json;
 
 use super::settings::{self, configured};
-use super::{Address, CONFLICT, inline, retag, tag_map, tags_found};
+use super::{Address, CONFLICT, inline, retag};
 use crate::provider::ErrorCode;
 use crate::provider::aws::errors::{About, IfFound};
 use crate::provider::aws::pace::despite_new_role;
@@ -116,7 +116,7 @@ impl Kind for Function {
         let mut model = model_of(json!({
             "FunctionName": name,
             RESERVED: found.concurrency().and_then(|it| it.reserved_concurrent_executions()),
-            "Tags": tags_found(found.tags()),
+            "Tags": tags::from_map(found.tags()),
         }));
         model
             .extend(found.configuration().into_iter().flat_map(|it| settings::found(it, &record.properties)));
@@ -129,7 +129,7 @@ impl Kind for Function {
             .code(code(wanted)?)
             .set_package_type(text(wanted, "PackageType")?.as_deref().map(Into::into))
             .set_architectures(architectures(wanted))
-            .set_tags(tag_map(tags::of(wanted)));
+            .set_tags(tags::to_map(tags::of(wanted)));
         let made =
             despite_new_role(|| async { request.clone().send().await.about("lambda:CreateFunction", name) });
         made.await.map_err(|error| error.meaning(CONFLICT, ErrorCode::AlreadyExists))?;

@@ -13,7 +13,7 @@ use aws_sdk_lambda::types::{
 };
 use serde_json::json;
 
-use super::{Address, CONFLICT, retag, tag_map, tags_found};
+use super::{Address, CONFLICT, retag};
 use crate::provider::ErrorCode;
 use crate::provider::aws::errors::{About, IfFound};
 use crate::provider::aws::pace::despite_new_role;
@@ -180,7 +180,7 @@ async fn model(account: &Account, id: &str, found: &Found, recorded: &Map) -> Re
         "DestinationConfig": {"OnFailure": {"Destination": on_failure.and_then(|it| it.destination())}},
         "ScalingConfig": {"MaximumConcurrency": found.scaling_config().and_then(|it| it.maximum_concurrency())},
         "MetricsConfig": {"Metrics": metrics.map(|it| it.as_str()).collect::<Vec<_>>()},
-        "Tags": tags_found(listed.tags()),
+        "Tags": tags::from_map(listed.tags()),
     })))
 }
 
@@ -218,7 +218,7 @@ impl Kind for Mapping {
             .set_starting_position_timestamp(
                 parsed(wanted, "StartingPositionTimestamp")?.map(DateTime::from_secs_f64),
             )
-            .set_tags(tag_map(tags::of(wanted)));
+            .set_tags(tags::to_map(tags::of(wanted)));
         let send = || async { request.clone().send().await.about("lambda:CreateEventSourceMapping", source) };
         let made = despite_new_role(send)
             .await

@@ -9,8 +9,6 @@ mod provisioned;
 mod settings;
 mod version;
 
-use std::collections::HashMap;
-
 use aws_sdk_lambda::types::{FunctionConfiguration, LastUpdateStatus, State};
 
 use super::{Account, Types, tags};
@@ -98,21 +96,13 @@ impl Rest {
     }
 }
 
-fn tag_map(tags: tags::Tags) -> Option<HashMap<String, String>> {
-    (!tags.is_empty()).then(|| tags.into_iter().collect())
-}
-
-fn tags_found(found: Option<&HashMap<String, String>>) -> serde_json::Value {
-    tags::as_list(found.into_iter().flatten().map(|(key, value)| (key.as_str(), value.as_str())))
-}
-
 async fn retag(account: &Account, arn: &str, job: &Job<'_>, found: &Map) -> Result<()> {
     let (added, dropped) = tags::changes(job, found);
     if !dropped.is_empty() {
         let request = account.lambda().untag_resource().resource(arn).set_tag_keys(Some(dropped));
         request.send().await.about("lambda:UntagResource", arn)?;
     }
-    if let added @ Some(_) = tag_map(added) {
+    if let added @ Some(_) = tags::to_map(added) {
         account
             .lambda()
             .tag_resource()

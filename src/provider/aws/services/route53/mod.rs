@@ -7,7 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use aws_sdk_route53::types::{Change, ChangeAction, ChangeBatch, ChangeStatus, ResourceRecordSet};
 
-use super::values::{other_key, other_key_in, parts, text};
+use super::values::{invalid, other_key, other_key_in, parts, text};
 use super::{Account, LAG, ServiceApi, Types};
 use crate::provider::aws::errors::{About, IfFound};
 use crate::provider::controller::{Job, Kind, Result, already_exists, optional, scattered};
@@ -66,10 +66,6 @@ impl ServiceApi for Records {
             || [ZONE_ID, ZONE_NAME].into_iter().find(is_another).map(|zone| format!("RecordSets.{zone}")),
         )
     }
-}
-
-fn invalid(why: String) -> ProviderError {
-    ProviderError::new(ErrorCode::InvalidRequest, why)
 }
 
 fn bare(id: &str) -> &str {

@@ -1,14 +1,13 @@
-//! SNS, and what SQS has in common with it.
+//! SNS's topics and subscriptions.
 
-pub mod access;
-pub mod attributes;
 mod subscription;
-mod topic;
+pub mod topic;
 
 use super::Types;
+use super::access::Access;
 
 pub const TYPES: Types = &[
     ("AWS::SNS::Topic", &topic::Topic),
     ("AWS::SNS::Subscription", &subscription::Subscription),
-    ("AWS::SNS::TopicPolicy", &access::Access::Topics),
+    ("AWS::SNS::TopicPolicy", &Access::Topics),
 ];

@@ -7,9 +7,9 @@ use aws_sdk_sns::types::Tag;
 use futures_util::future::join;
 use serde_json::json;
 
-use super::attributes::{Attributes, Form, Texts, check_fifo_name};
 use super::subscription::{is_to, subscriptions, unsubscribe};
 use crate::provider::aws::errors::{About, AwsError, IfFound};
+use crate::provider::aws::services::attributes::{Attributes, Form, Texts, check_fifo_name};
 use crate::provider::aws::services::values::{known, label, model_of, named};
 use crate::provider::aws::services::{Account, LAG, ServiceApi, tags};
 use crate::provider::controller::{Item, Job, Kind, Result, SubItems, already_exists, model};

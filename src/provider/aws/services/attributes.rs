@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use crate::provider::aws::services::policy::as_written;
-use crate::provider::aws::services::values::{document, from_document, invalid, known, parsed};
+use super::policy::as_written;
+use super::values::{document, from_document, invalid, known, parsed};
 use crate::provider::controller::{Job, Result};
 use crate::state::Record;
 use crate::value::{Map, Value};

@@ -9,12 +9,12 @@ use async_trait::async_trait;
 use futures_util::future::try_join_all;
 use serde_json::{Value as Json, json};
 
-use super::topic;
+use super::policy::{as_written, same_policy};
+use super::sns::topic;
+use super::values::{document, invalid, texts};
+use super::{Account, ServiceApi, sqs};
 use crate::provider::aws::errors::{AwsError, IfFound};
 use crate::provider::aws::pace::despite_new_role;
-use crate::provider::aws::services::policy::{as_written, same_policy};
-use crate::provider::aws::services::values::{document, invalid, texts};
-use crate::provider::aws::services::{Account, ServiceApi, sqs};
 use crate::provider::controller::scattered::{self, Scattered};
 use crate::provider::controller::{Job, Kind, Result, model};
 use crate::schema::Rules;
