@@ -20,7 +20,8 @@ pub fn with_model(schema: &Schema, record: &Record, generated: &Map, model: Map)
     overlay(&mut reported, generated);
     reported.extend(model);
     let mut whole = Map::new();
-    record.identifier.iter().for_each(|(name, value)| insert_dotted(&mut whole, name, value.clone()));
+    let lasting = record.identifier.iter().filter(|(name, _)| !schema.is_changeable(name));
+    lasting.for_each(|(name, value)| insert_dotted(&mut whole, name, value.clone()));
     overlay(&mut whole, &record.properties);
     overlay(&mut whole, &reported);
     let identity = schema.identify(&whole)?;

@@ -1,7 +1,7 @@
 //! What identifies an object, and which names only one object can have.
 
 use super::paths::{covers, insert_dotted};
-use super::{Provenance, Schema, ScrutinyKind, present};
+use super::{Provenance, Recreation, Schema, ScrutinyKind, present};
 use crate::value::{Map, Value, at_dotted};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -52,6 +52,14 @@ impl Schema {
     /// The primary identifier's dotted names.
     pub fn identifier_names(&self) -> &[String] {
         &self.identifier
+    }
+
+    /// Whether an update can change or drop this part of the identifier, as it can a DNS record's.
+    pub fn is_changeable(&self, name: &str) -> bool {
+        self.is_bundled()
+            && self.identifier.len() > 1
+            && self.is_writable(name)
+            && self.worst_recreation(name) == Recreation::Never
     }
 
     /// The dotted names of what `Ref` gives.

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use super::emulator::{Emulator, MINISTACK, MOTO, space_at, unique};
 use super::http::{self, Request};
 use super::iam::{each, resource};
-use super::life::{Life, survive_kills, template};
+use super::life::{Life, shown, survive_kills, template};
 use crate::support::{Json, json};
 
 on_both_emulators!(a_record_lives_its_life, a_group_of_records_lives_its_life);
@@ -127,6 +127,19 @@ fn a_record_is_renamed_in_place_but_never_over_another() {
     }
     space.run("destroy app --yes").exits(0);
     assert_eq!(zone.held(), json!(["theirs=192.0.2.9"]));
+}
+
+#[test]
+fn a_set_identifier_that_is_dropped_leaves_the_id() {
+    let (space, zone) = (MOTO.space(), Zone::new(&MOTO));
+    let mut weighted = zone.weighted("blue", "192.0.2.1");
+    weighted["HostedZoneId"] = json!(zone.id);
+    let weighted = json!({"It": resource("Route53::RecordSet", weighted)});
+    for (resources, ending) in [(weighted, "A|blue"), (zone.record("w", "192.0.2.1"), "A")] {
+        space.deploy(template(&resources), "").exits(0);
+        assert_eq!(shown(&space)["physical_id"], format!("w.{}|{}|{ending}", zone.name, zone.id));
+        assert_eq!(zone.held(), json!(["w=192.0.2.1"]));
+    }
 }
 
 #[test]
