@@ -59,7 +59,10 @@ const MEANINGS: &[(&[&str], ErrorCode)] = &[
     ),
     (&["AlreadyExists", "AlreadyOwned", "ResourceExists", "NameExists"], ErrorCode::AlreadyExists),
     (&["NotFound", "NoSuch", "DoesNotExist", "NonExistent"], ErrorCode::NotFound),
-    (&["Concurrent", "OperationAborted", "ResourceConflict", "ResourceInUse"], ErrorCode::ResourceConflict),
+    (
+        &["Concurrent", "OperationAborted", "ResourceConflict", "ResourceInUse", "TemporarilyUnmodifiable"],
+        ErrorCode::ResourceConflict,
+    ),
 ];
 const DENIALS: &[&str] = &["AccessDenied", "Unauthorized", "AuthorizationError", "NotAuthorized"];
 

@@ -1,5 +1,6 @@
 //! The order of a type's functions in a create, an update, a delete and a read.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
@@ -93,7 +94,10 @@ impl<S: Send + Sync + 'static> Controller<'_, S> {
                 Err(error) => return Err(error),
             }
         }
-        if job.call.progress.is_none() && found.as_ref().is_some_and(|it| !self.kind.is_made_by(job, it)) {
+        // Nobody else could have chosen a generated name.
+        let is_ours = job.call.progress.is_some()
+            || schema.name_property().is_some_and(|name| job.call.intent.generated.contains_key(name));
+        if !is_ours && found.as_ref().is_some_and(|it| !self.kind.is_made_by(job, it)) {
             return Err(already_exists(&self.kind.label(record)));
         }
         let finish = async {
@@ -128,6 +132,31 @@ impl<S: Send + Sync + 'static> Controller<'_, S> {
     }
 
     async fn update(&self, job: &Job<'_>) -> Result<Map> {
+        let updated = self.change(job).await;
+        if let Some(previous) = job.call.previous.filter(|_| !job.call.intent.undoing)
+            && updated.as_ref().is_err_and(|error| !error.code.is_inconclusive())
+            && let Err(error) = self.withdraw(job, previous).await
+        {
+            tracing::warn!("{} may keep what a failed update added: {}", previous.address, error.code);
+        }
+        updated
+    }
+
+    /// Puts back what was there before in those of the type's `withdrawn` properties that are new.
+    async fn withdraw(&self, job: &Job<'_>, previous: &Record) -> Result<()> {
+        let (mut added, mut wanted) = (job.record().clone(), job.record().overwritten.clone());
+        let is_new = |name: &str| self.kind.withdrawn().contains(&name) && !self.kind.governs(previous, name);
+        added.properties.retain(|name, _| is_new(name));
+        wanted.retain(|name, _| added.properties.contains_key(name));
+        if added.properties.is_empty() {
+            return Ok(());
+        }
+        let Some(found) = self.locate(job.call.schema, job.record()).await? else { return Ok(()) };
+        let (call, record) = (Call { previous: Some(&added), ..job.call }, Cow::Borrowed(job.record()));
+        self.kind.modify(self.service, &Job { call, wanted, may_have_acted: false, record }, &found).await
+    }
+
+    async fn change(&self, job: &Job<'_>) -> Result<Map> {
         let record = job.record();
         let mut found = self.locate(job.call.schema, record).await?;
         // An update may change what the object is found by.

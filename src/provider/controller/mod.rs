@@ -91,6 +91,12 @@ pub trait Kind: Rules + 'static {
     /// Brings what was found in line with what is wanted. Doing so twice must be harmless.
     async fn modify(&self, service: &Self::Service, job: &Job<'_>, found: &Map) -> Result<()>;
 
+    /// Properties that a read of the previous record may not show after a failed update was the first to name
+    /// them. No undo would take those back, so `modify` is called at once, with a job that names only them.
+    fn withdrawn(&self) -> &'static [&'static str] {
+        &[]
+    }
+
     async fn remove(&self, service: &Self::Service, record: &Record) -> Result<()>;
 
     /// In the order in which they are added. They are removed in the reverse.

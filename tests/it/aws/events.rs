@@ -1,6 +1,7 @@
 //! EventBridge's rules.
 
 use std::cell::RefCell;
+use std::sync::Once;
 
 use super::emulator::{Emulator, MOTO, space_at, unique};
 use super::http;
@@ -87,6 +88,23 @@ fn a_rule_that_exists_is_not_overwritten() {
         json!([held()["ScheduleExpression"], held()["Description"]]),
         json!(["rate(2 days)", "theirs"])
     );
+}
+
+#[test]
+fn a_rule_that_comes_after_its_name_was_checked_is_not_overwritten() {
+    let name = unique("rival");
+    let theirs = json!({"Name": name, "ScheduleExpression": "rate(1 day)"});
+    let arrival = Once::new();
+    let space = space_at(http::serve(move |request| {
+        let answer = request.forward(MOTO.port);
+        if request.action() == "DescribeRule" {
+            arrival.call_once(|| _ = MOTO.call("events put_rule", theirs.clone()));
+        }
+        answer
+    }));
+    let ours = rule(json!({"Name": name, "ScheduleExpression": "rate(2 days)"}));
+    space.deploy(template(&ours), "").exits(1).says("already exists");
+    assert_eq!(MOTO.call("events describe_rule", json!({"Name": name}))["ScheduleExpression"], "rate(1 day)");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::thread;
 
 pub struct Request {
@@ -54,6 +55,22 @@ impl Request {
 pub fn answer(status: u16, body: impl ToString) -> Vec<u8> {
     let body = body.to_string();
     format!("HTTP/1.1 {status} X\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}", body.len()).into()
+}
+
+/// Stands before the server at a port, and gives this answer to the first `times` requests whose action has
+/// a text in it.
+pub fn refusing(port: u16, action: &'static str, times: usize, refusal: Vec<u8>) -> u16 {
+    let seen = AtomicUsize::new(0);
+    serve(move |request| {
+        let is_refused = request.action().contains(action) && seen.fetch_add(1, SeqCst) < times;
+        if is_refused { refusal.clone() } else { request.forward(port) }
+    })
+}
+
+/// A refusal as IAM and SNS give it.
+pub fn query_error(status: u16, code: &str, message: &str) -> Vec<u8> {
+    let error = format!("<Error><Code>{code}</Code><Message>{message}</Message></Error>");
+    answer(status, format!("<ErrorResponse>{error}</ErrorResponse>"))
 }
 
 /// Returns the port. An empty answer hangs up.

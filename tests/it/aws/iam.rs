@@ -60,7 +60,7 @@ pub fn theirs(aws: &Emulator, noun: &str) -> String {
     name
 }
 
-fn their_policy(aws: &Emulator) -> Json {
+pub fn their_policy(aws: &Emulator) -> Json {
     let request =
         json!({"PolicyName": unique("theirs"), "PolicyDocument": allowing("s3:GetObject").to_string()});
     aws.call("iam create_policy", request)["Policy"]["Arn"].take()
@@ -80,7 +80,7 @@ fn policies(aws: &Emulator, noun: &str, name: &Json) -> Json {
     json!([all, each(&attached["AttachedPolicies"], "PolicyArn")].concat())
 }
 
-fn get(aws: &Emulator, noun: &str, name: &Json) -> Option<Json> {
+pub fn get(aws: &Emulator, noun: &str, name: &Json) -> Option<Json> {
     let found = aws.ask(&format!("iam get_{}", noun.to_lowercase()), json!({format!("{noun}Name"): name}));
     found.ok().map(|mut found| found[noun].take())
 }
@@ -375,6 +375,21 @@ fn a_role_leaves_alone_what_others_give_it_and_a_failed_update_leaves_nothing() 
     assert_eq!(policies(&MOTO, "Role", &other), json!(["added=s3:*"]));
     assert_eq!(policies(&MOTO, "Role", &json!(name)), before);
     space.run("destroy app --yes").exits(0);
+}
+
+#[test]
+fn an_inline_policy_outlives_a_change_of_its_names_case() {
+    // As IAM does, and the emulators do not, the proxy takes both names for one.
+    let space = space_at(http::serve(|request| {
+        let body = String::from_utf8_lossy(&request.body).replace("PolicyName=OWN", "PolicyName=own");
+        http::Request { head: request.head.clone(), body: body.into() }.forward(MOTO.port)
+    }));
+    for name in ["own", "OWN"] {
+        let role =
+            json!({"AssumeRolePolicyDocument": trusting("ec2"), "Policies": inline(name, "s3:GetObject")});
+        space.deploy(template(&it("Role", role)), "").exits(0);
+        assert_eq!(policies(&MOTO, "Role", &shown(&space)["physical_id"]), json!(["own=s3:GetObject"]));
+    }
 }
 
 #[test]

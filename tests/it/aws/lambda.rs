@@ -18,13 +18,13 @@ on_both_emulators!(
     a_mapping_lives_its_life,
 );
 
-fn with(mut base: Json, more: Json) -> Json {
+pub fn with(mut base: Json, more: Json) -> Json {
     base.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     base
 }
 
 /// A role, and under this logical id a function that answers with a word.
-fn function(id: &str, word: &str, more: Json) -> Json {
+pub fn function(id: &str, word: &str, more: Json) -> Json {
     let properties = json!({"Role": {"Fn::GetAtt": ["Role", "Arn"]}, "Runtime": "python3.12", "Handler": "index.handler",
         "Code": {"ZipFile": format!("def handler(event, context):\n    return '{word}'\n")}});
     json!({
@@ -283,7 +283,7 @@ fn the_version_of_an_unchanged_function_gets_no_second_owner() {
     assert_eq!(each(&versions(&MOTO, &name), "Version"), ["$LATEST", "1"]);
 }
 
-fn aliased(name: &str, properties: Json) -> Json {
+pub fn aliased(name: &str, properties: Json) -> Json {
     let version = resource("Lambda::Version", json!({"FunctionName": {"Ref": "Function"}}));
     with(on_function(name, "one", "Alias", properties), json!({"Version": version}))
 }

@@ -187,6 +187,35 @@ fn a_refused_setting_takes_back_those_before_it() {
 }
 
 #[test]
+fn a_failed_update_does_not_leave_a_bucket_public() {
+    let (space, name) = (MOTO.space(), unique("bucket"));
+    let mut properties = json!({"BucketName": name, "OwnershipControls": {"Rules": [{"ObjectOwnership": "ObjectWriter"}]},
+        "PublicAccessBlockConfiguration": {"BlockPublicAcls": false}});
+    space.deploy(template(&bucket(properties.clone())), "").exits(0);
+    properties["AccessControl"] = "PublicRead".into();
+    properties["LoggingConfiguration"] = json!({"DestinationBucketName": unique("missing")});
+    space.deploy(template(&bucket(properties)), "").exits(1).says("s3:PutBucketLogging");
+    let grants = MOTO.call("s3 get_bucket_acl", json!({"Bucket": name}))["Grants"].to_string();
+    assert!(!grants.contains("AllUsers"), "{grants}");
+}
+
+#[test]
+fn a_cloudfront_identity_that_s3_respells_is_no_drift() {
+    let (space, name) = (MINISTACK.space(), made_by_hand(&MINISTACK));
+    let mut written = policy(&name, "a/*");
+    written["Properties"]["PolicyDocument"]["Statement"][0]["Principal"] =
+        json!({"CanonicalUser": "79a59df9"});
+    space.deploy(template(&json!({"It": written})), "").exits(0);
+    let identity = "arn:aws:iam::cloudfront:user/CloudFront Origin Access Identity E1";
+    for (principal, code) in [(json!(identity), 0), (json!([identity, "*"]), 3), (json!("*"), 3)] {
+        let mut held = reading("a/*");
+        held["Statement"][0]["Principal"] = json!({"AWS": principal});
+        MINISTACK.call("s3 put_bucket_policy", json!({"Bucket": name, "Policy": held.to_string()}));
+        space.run("drift app --exit-code").exits(code);
+    }
+}
+
+#[test]
 fn a_bucket_and_its_policy_survive_kills() {
     survive_kills_named(
         &MINISTACK,

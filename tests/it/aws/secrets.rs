@@ -90,6 +90,18 @@ fn a_password_is_generated_once_and_told_to_nobody(aws: &Emulator) {
     assert_untold(&space, &outputs, &second);
 }
 
+#[test]
+fn an_undo_brings_back_a_value_that_was_set_by_hand() {
+    let (space, name) = (MOTO.space(), unique("secret"));
+    space.deploy(template(&secret(json!({"Name": name}))), "").exits(0);
+    MOTO.call("secretsmanager put_secret_value", json!({"SecretId": name, "SecretString": "by hand"}));
+    let mut failing = generated(&name, 20, "d");
+    failing["Bad"] =
+        json!({"Type": "AWS::SQS::Queue", "DependsOn": "It", "Properties": {"QueueName": "not.fifo"}});
+    space.deploy(template(&failing), "").exits(1).says("must end in .fifo");
+    assert_eq!(value_of(&MOTO, &json!(name)), "by hand");
+}
+
 /// On moto, as ministack does not name a first version by its token.
 #[test]
 fn a_secret_survives_kills() {

@@ -1,7 +1,5 @@
 //! Queues and their policies.
 
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-
 use super::emulator::{Emulator, MINISTACK, space_at, unique};
 use super::http;
 use super::life::{Life, it_with, killed_at, shown, survive_kills_named, template};
@@ -160,18 +158,29 @@ fn a_queue_that_came_during_a_crash_is_not_ours() {
 
 #[test]
 fn the_name_of_a_deleted_queue_is_waited_for() {
-    let (port, attempts, name) = (MINISTACK.port, AtomicUsize::new(0), unique("queue"));
-    let space = space_at(http::serve(move |request| {
-        if request.action() == "CreateQueue" && attempts.fetch_add(1, SeqCst) < 3 {
-            return http::answer(
-                400,
-                json!({"__type": "com.amazonaws.sqs#QueueDeletedRecently", "message": "Wait"}),
-            );
-        }
-        request.forward(port)
-    }));
+    let blocked =
+        http::answer(400, json!({"__type": "com.amazonaws.sqs#QueueDeletedRecently", "message": "Wait"}));
+    let (space, name) =
+        (space_at(http::refusing(MINISTACK.port, "CreateQueue", 3, blocked)), unique("queue"));
     space.deploy(template(&it_with("AWS::SQS::Queue", json!({"QueueName": name}), json!({}))), "").exits(0);
     assert!(url_of(&MINISTACK, &name).is_some());
+}
+
+#[test]
+fn policies_wait_for_a_principal_that_is_new() {
+    let in_json = |code: &str, message: &str| http::answer(400, json!({"__type": code, "message": message}));
+    let refusals = [
+        ("SetQueueAttributes", in_json("InvalidAttributeValue", "Invalid value for the parameter Policy.")),
+        ("SetTopicAttributes", http::query_error(400, "InvalidParameter", "Policy Error: PrincipalNotFound")),
+    ];
+    let port = refusals
+        .into_iter()
+        .fold(MINISTACK.port, |port, (action, refusal)| http::refusing(port, action, 2, refusal));
+    let url = made_by_hand(&MINISTACK);
+    let on_topic = json!({"Topics": [{"Ref": "Topic"}], "PolicyDocument": allowing("sns:Publish")});
+    let others = json!({"Topic": {"Type": "AWS::SNS::Topic"}, "OnQueue": policy(&[&url], "sqs:SendMessage")});
+    space_at(port).deploy(template(&it_with("AWS::SNS::TopicPolicy", on_topic, others)), "").exits(0);
+    assert_eq!(allowed(&MINISTACK, &url), "sqs:SendMessage");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use super::emulator::{Emulator, unique};
+use super::emulator::{Emulator, MOTO, unique};
 use super::life::{Life, survive_kills, template};
 use crate::support::{Json, json};
 
@@ -70,4 +70,14 @@ fn a_parameter_that_exists_is_left_alone(aws: &Emulator) {
     space.run(&format!("import app app.yaml --resource It={name} --yes")).exits(0);
     space.run("deploy app app.yaml --yes").exits(0);
     assert_eq!(value_of(aws, &json!(name)), "ours");
+}
+
+#[test]
+fn a_generated_name_never_has_a_reserved_prefix() {
+    let space = MOTO.space();
+    space.write("app.yaml", template(&parameter(json!({"Type": "String", "Value": "v"}))).to_string());
+    space.run("deploy aws-tools app.yaml --yes").exits(0);
+    let name = space.json("show aws-tools")["resources"]["It"]["physical_id"].take();
+    assert!(name.as_str().unwrap().starts_with("stack-aws-tools-It-"), "{name}");
+    assert_eq!(value_of(&MOTO, &name), "v");
 }

@@ -17,7 +17,7 @@ use super::values::{
 use super::{Account, LAG, ServiceApi, Types, tags};
 use crate::provider::aws::errors::{About, AwsError, IfFound};
 use crate::provider::aws::pace::despite_new_role;
-use crate::provider::controller::{Item, Job, Kind, Result, SubItems, optional, required};
+use crate::provider::controller::{Item, Job, Kind, Result, SubItems, already_exists, optional, required};
 use crate::provider::{ErrorCode, ProviderError};
 use crate::schema::Rules;
 use crate::state::Record;
@@ -164,6 +164,10 @@ impl Kind for Rule {
     }
 
     async fn create(&self, account: &Account, job: &Job<'_>) -> Result<Map> {
+        // PutRule overwrites a rule that exists, and one may have come since the name was checked.
+        if !self.candidates(account, job.record()).await?.is_empty() {
+            return Err(already_exists(&self.label(job.record())));
+        }
         let place = Place::known(job.record())?;
         let request = put_request(account, &place, &job.wanted)?.set_tags(tag_list(tags::of(&job.wanted))?);
         put(request, place.name).await.map(|()| Map::new())

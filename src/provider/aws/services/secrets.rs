@@ -98,7 +98,9 @@ async fn describe(account: &Account, id: &str) -> Result<Option<DescribeSecretOu
 /// Gives the secret a new version if, and only if, what its value comes from has changed.
 async fn renew(account: &Account, job: &Job<'_>, id: &str) -> Result<()> {
     let Some(before) = job.call.previous.map(|previous| &previous.properties) else { return Ok(()) };
-    if !job.resends(GIVEN) && !job.differs(RECIPE, before) {
+    let has_source = |properties: &Map| properties.contains_key(GIVEN) || properties.contains_key(RECIPE);
+    let loses_source = job.call.intent.undoing && has_source(before) && !has_source(&job.wanted);
+    if !job.resends(GIVEN) && !job.differs(RECIPE, before) && !loses_source {
         return Ok(());
     }
     // The token names the version, so that a repeated call finds its own work.
@@ -107,12 +109,17 @@ async fn renew(account: &Account, job: &Job<'_>, id: &str) -> Result<()> {
     if versions.is_some_and(|versions| versions.contains_key(&version)) {
         return Ok(());
     }
-    let value = if !(job.call.intent.undoing && job.wanted.contains_key(RECIPE)) {
+    let value = if !job.call.intent.undoing || job.wanted.contains_key(GIVEN) {
         new_value(account, id, &job.wanted).await?
-    } else if before.contains_key(GIVEN) || before.contains_key(RECIPE) {
+    } else if has_source(before) {
         // Whatever uses the password is being taken back to the old one, so a third would lock it out.
         let request = account.secrets().get_secret_value().secret_id(id).version_stage("AWSPREVIOUS");
-        request.send().await.about("secretsmanager:GetSecretValue", id)?.secret_string
+        let earlier = request.send().await.about("secretsmanager:GetSecretValue", id).if_found()?;
+        match earlier.and_then(|earlier| earlier.secret_string) {
+            None if loses_source => return Ok(()),
+            None => return Err(invalid(format!("the secret {id} no longer has its earlier value"))),
+            earlier => earlier,
+        }
     } else {
         return Ok(());
     };

@@ -8,7 +8,8 @@ use serde_json::json;
 use super::values::{document, known, label, model_of, named, text};
 use super::{Account, LAG, ServiceApi, Types, tags};
 use crate::provider::aws::errors::{About, IfFound};
-use crate::provider::controller::{Job, Kind, Result, model};
+use crate::provider::controller::{Job, Kind, Result};
+use crate::provider::{Subject, names};
 use crate::schema::Rules;
 use crate::state::Record;
 use crate::value::{Map, Value};
@@ -23,20 +24,28 @@ struct Parameter;
 
 impl Rules for Parameter {}
 
+#[async_trait]
 impl ServiceApi for Parameter {
     fn handled(&self) -> &'static [&'static str] {
         HANDLED
     }
+
+    /// Systems Manager keeps for itself the names that begin with `aws` or `ssm`, as a stack's may.
+    async fn generate(&self, _: &Account, Subject { site, schema, record }: Subject<'_>) -> Result<Map> {
+        let mut generated =
+            names::generate(site, schema, &record.address, record.object.0, &record.properties);
+        if let Some(Value::Text(name)) = generated.get_mut("Name")
+            && ["aws", "ssm"].iter().any(|reserved| name.to_lowercase().starts_with(reserved))
+        {
+            name.insert_str(0, "stack-");
+        }
+        Ok(generated)
+    }
 }
 
 fn put(account: &Account, job: &Job<'_>) -> Result<PutParameterFluentBuilder> {
-    let emptied = model([
-        ("Description", Value::text("")),
-        ("AllowedPattern", Value::text("")),
-        ("Policies", Value::text("[]")),
-    ]);
-    let dropped = emptied.into_iter().filter(|(name, _)| job.drops(name));
-    let wanted: Map = dropped.chain(job.wanted.clone()).collect();
+    let wanted =
+        job.with_resets(model_of(json!({"Description": "", "AllowedPattern": "", "Policies": "[{}]"})));
     Ok((account.ssm().put_parameter().name(named(job.record(), "Name")?))
         .set_type(text(&wanted, "Type")?.as_deref().map(Into::into))
         .set_value(text(&wanted, "Value")?)

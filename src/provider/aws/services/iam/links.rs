@@ -52,7 +52,8 @@ impl SubItems<Account> for Policies {
     async fn read(&self, account: &Account, parent: &Record, own: &[Item]) -> Result<Vec<Item>> {
         let (name, mut found) = (named(parent, self.0.name_property())?, Vec::<Item>::new());
         for Item { key, .. } in own {
-            if found.iter().all(|item| item.key != *key) {
+            // IAM would give one policy for two names that differ only in their case.
+            if found.iter().all(|item| !item.key.eq_ignore_ascii_case(key)) {
                 found.extend(self.0.inline(account, name, key).await?.map(|text| Item::new(key, text)));
             }
         }

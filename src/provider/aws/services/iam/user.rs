@@ -79,6 +79,10 @@ impl Kind for User {
         true
     }
 
+    fn withdrawn(&self) -> &'static [&'static str] {
+        &[LOGIN]
+    }
+
     fn sub_items(&self) -> &[&dyn SubItems<Account>] {
         &[&Links::PoliciesOf(Holder::User), &Policies(Holder::User), &Links::GroupsOfUser]
     }

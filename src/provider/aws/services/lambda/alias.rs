@@ -61,6 +61,10 @@ impl Kind for Alias {
         true
     }
 
+    fn withdrawn(&self) -> &'static [&'static str] {
+        &[provisioned::PROPERTY]
+    }
+
     async fn candidates(&self, account: &Account, record: &Record) -> Result<Vec<Map>> {
         let (function, name) = place(record)?;
         let found = account.lambda().get_alias().function_name(function).name(name).send().await;

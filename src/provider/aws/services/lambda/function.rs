@@ -66,7 +66,7 @@ fn architectures(wanted: &Map) -> Option<Vec<Architecture>> {
 /// The configuration and the code are two calls, and Lambda takes one at a time.
 async fn update(account: &Account, name: &str, job: &Job<'_>, found: &Map) -> Result<()> {
     let (lambda, address) = (account.lambda(), Address::parse(name));
-    let wanted = &job.with_resets(settings::resets(name));
+    let wanted = &settings::to_send(job, name);
     let code = code(wanted)?;
     let is_changed = |property: &&str| job.changes(property, found);
     // The name of an inline source's file follows from the handler and the runtime.
@@ -107,6 +107,10 @@ impl Kind for Function {
 
     fn is_made_in_parts(&self) -> bool {
         true
+    }
+
+    fn withdrawn(&self) -> &'static [&'static str] {
+        settings::NAMES
     }
 
     async fn candidates(&self, account: &Account, record: &Record) -> Result<Vec<Map>> {

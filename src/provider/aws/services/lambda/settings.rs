@@ -7,8 +7,8 @@ use aws_sdk_lambda::types::{
 use serde_json::json;
 
 use crate::provider::aws::services::values::{model_of, parsed, part, parts, text, texts};
-use crate::provider::controller::Result;
-use crate::value::Map;
+use crate::provider::controller::{Job, Result};
+use crate::value::{Map, Value, at_dotted};
 
 /// What `UpdateFunctionConfiguration` changes.
 pub const NAMES: &[&str] = &[
@@ -59,7 +59,7 @@ macro_rules! configured {
 pub(super) use configured;
 
 /// Lambda keeps whatever an update leaves out, so these take a dropped property back.
-pub fn resets(function: &str) -> Map {
+fn resets(function: &str) -> Map {
     model_of(json!({
         "Description": "",
         "Timeout": 3,
@@ -77,6 +77,19 @@ pub fn resets(function: &str) -> Map {
         "SnapStart": {"ApplyOn": "None"},
         "Architectures": ["x86_64"],
     }))
+}
+
+/// What an update sends.
+pub fn to_send(job: &Job<'_>, function: &str) -> Map {
+    let resets = resets(function);
+    let mut wanted = job.with_resets(resets.clone());
+    if job.removable("LoggingConfig").is_some_and(|earlier| earlier.get("LogGroup").is_some())
+        && let Some(Value::Map(logging)) = wanted.get_mut("LoggingConfig")
+        && let Some(default) = at_dotted(&resets, "LoggingConfig.LogGroup")
+    {
+        logging.entry("LogGroup".into()).or_insert_with(|| default.clone());
+    }
+    wanted
 }
 
 pub fn environment(given: &Map) -> Result<Environment> {
@@ -187,6 +200,7 @@ pub fn found(function: &FunctionConfiguration, recorded: &Map) -> Map {
             "WorkingDirectory": it.working_directory(),
         })),
         "FileSystemConfigs": mounts.collect::<Vec<_>>(),
+        "SnapStart": function.snap_start().map(|it| json!({"ApplyOn": it.apply_on().map(|it| it.as_str())})),
         "SnapStartResponse": function.snap_start().map(|it| json!({
             "ApplyOn": it.apply_on().map(|it| it.as_str()),
             "OptimizationStatus": it.optimization_status().map(|it| it.as_str()),

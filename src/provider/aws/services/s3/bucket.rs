@@ -151,6 +151,10 @@ async fn configure(account: &Account, job: &Job<'_>, name: &str, found: &Map) ->
 /// show them, so no undo would.
 async fn withdraw(account: &Account, job: &Job<'_>, name: &str, previous: &Record) -> Result<()> {
     let Record { properties, overwritten, .. } = job.record();
+    let grants = optional(properties, ACL)?.is_some_and(|acl| acl != PRIVATE);
+    if grants && !previous.properties.contains_key(ACL) && !previous.imported {
+        put_acl(account, name, PRIVATE).await?;
+    }
     for (property, setting) in SETTINGS.into_iter().rev() {
         if properties.contains_key(property) && !previous.properties.contains_key(property) {
             let now = model_of(json!({property: Box::pin(read::setting(account, name, setting)).await?}));

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
+use serde_json::Value as Json;
 
 use crate::provider::aws::errors::{About, IfFound};
 use crate::provider::aws::pace::despite_new_role;
-use crate::provider::aws::services::policy::as_written;
+use crate::provider::aws::services::policy::{as_written, same_policy};
 use crate::provider::aws::services::values::{document, label, named};
 use crate::provider::aws::services::{Account, LAG, ServiceApi};
 use crate::provider::controller::{Job, Kind, Result, model};
@@ -33,6 +34,42 @@ async fn put(account: &Account, job: &Job<'_>) -> Result<()> {
     Ok(())
 }
 
+/// Puts the number of a policy's canonical users and CloudFront identities in the place of their names.
+fn count_identities(json: &mut Json) {
+    let listed = |names: Option<Json>| match names {
+        Some(Json::Array(names)) => names,
+        name => Vec::from_iter(name),
+    };
+    if let Some(principal) = json.get_mut("Principal").and_then(Json::as_object_mut) {
+        let is_identity = |arn: &Json| arn.as_str().is_some_and(|arn| arn.contains("::cloudfront:user/"));
+        let (identities, others): (Vec<_>, Vec<_>) =
+            listed(principal.remove("AWS")).into_iter().partition(is_identity);
+        let count = identities.len() + listed(principal.remove("CanonicalUser")).len();
+        principal.extend([("AWS".to_owned(), others.into())]);
+        principal.extend((count > 0).then(|| ("CanonicalUser".to_owned(), count.into())));
+    }
+    match json {
+        Json::Array(statements) => statements.iter_mut().for_each(count_identities),
+        _ => json.get_mut("Statement").into_iter().for_each(count_identities),
+    }
+}
+
+/// S3 gives the canonical user of a CloudFront identity back as an ARN, and only CloudFront could say whose.
+fn as_recorded(held: &str, record: &Record) -> Value {
+    let recorded = record.properties.get("PolicyDocument");
+    let counted = |text: &str| {
+        let mut json = serde_json::from_str(text).unwrap_or_default();
+        count_identities(&mut json);
+        Value::from_json(json)
+    };
+    let written = document(&record.properties, "PolicyDocument").ok().flatten().unwrap_or_default();
+    let is_rewritten = written.contains("\"CanonicalUser\"") && !held.contains("\"CanonicalUser\"");
+    match recorded {
+        Some(recorded) if is_rewritten && same_policy(&counted(&written), &counted(held)) => recorded.clone(),
+        _ => as_written(held, recorded),
+    }
+}
+
 #[async_trait]
 impl Kind for BucketPolicy {
     type Service = Account;
@@ -53,7 +90,7 @@ impl Kind for BucketPolicy {
         let bucket = named(record, "Bucket")?;
         let found = account.s3().get_bucket_policy().bucket(bucket).send().await;
         let found = found.about("s3:GetBucketPolicy", bucket).if_found()?.and_then(|found| found.policy);
-        let policy = found.map(|policy| as_written(&policy, record.properties.get("PolicyDocument")));
+        let policy = found.map(|policy| as_recorded(&policy, record));
         Ok(Vec::from_iter(
             policy.map(|policy| model([("Bucket", Value::text(bucket)), ("PolicyDocument", policy)])),
         ))
