@@ -59,16 +59,17 @@ class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.env = {"PATH": os.environ["PATH"], "HOME": str(path), "AWS_EC2_METADATA_DISABLED": "true"}
+        self.env["AWS_ENDPOINT_URL"] = "http://127.0.0.1:9"
 
     def write(self, name: str, template: dict[str, Any]) -> str:
         (self.path / name).write_text(json.dumps(template, indent=1))
         return name
 
-    def measure(self, *words: str, status: int = 0) -> Cost:
+    def measure(self, *words: str, status: int = 0, program: str | None = None) -> Cost:
         """GNU time reports the peak: a child forked from Python would inherit Python's."""
         timer = shutil.which("gtime") or shutil.which("time") or sys.exit("the benchmarks need GNU time")
         with tempfile.NamedTemporaryFile("r") as peak, tempfile.TemporaryFile("w+") as errors:
-            command = [timer, "-f", "%M", "-o", peak.name, binary(), *words]
+            command = [timer, "-f", "%M", "-o", peak.name, program or binary(), *words]
             began = time.perf_counter()
             code = subprocess.call(command, cwd=self.path, env=self.env, stdout=subprocess.DEVNULL, stderr=errors)
             seconds = time.perf_counter() - began
@@ -84,14 +85,17 @@ def scratch() -> Iterator[Folder]:
         yield Folder(Path(path))
 
 
+def sources(n: int) -> list[int]:
+    """The two resources of the layer before that a resource reads."""
+    return [] if n < LAYER else [n - LAYER, n - n % LAYER - LAYER + (n + 1) % LAYER]
+
+
 def layered(size: int, version: int = 1) -> dict[str, Any]:
-    """SSM parameters in layers of 50, each reading two of the layer before."""
+    """SSM parameters in layers of 50."""
 
     def value(n: int) -> Any:
-        if n < LAYER:
-            return f"v{version}"
-        first = n - n % LAYER - LAYER
-        return {"Fn::Sub": f"v{version} ${{R{n - LAYER}}} ${{R{first + (n + 1) % LAYER}}}"}
+        text = " ".join([f"v{version}", *(f"${{R{source}}}" for source in sources(n))])
+        return {"Fn::Sub": text} if sources(n) else text
 
     return {
         "Resources": {

@@ -14,6 +14,8 @@
 //! ```
 
 #![warn(missing_docs)]
+// Some fields of the providers' contract are read by the AWS provider alone.
+#![cfg_attr(not(feature = "aws"), allow(dead_code, unused_imports))]
 
 mod ambient;
 mod api;

@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 use std::fmt::Write as _;
 use std::io::{self, Write};
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 
+use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
 use comfy_table::{Table, presets};
 use serde::Serialize;
@@ -28,7 +29,7 @@ fn is_unsafe(c: char) -> bool {
 }
 
 fn escape_where(text: &str, escape: impl Fn(char) -> Option<String>) -> Cow<'_, str> {
-    if text.chars().all(|c| escape(c).is_none()) {
+    if text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) || text.chars().all(|c| escape(c).is_none()) {
         return Cow::Borrowed(text);
     }
     text.chars().map(|c| escape(c).unwrap_or_else(|| c.to_string())).collect()
@@ -49,7 +50,10 @@ pub fn clean_lines(text: &str) -> String {
 }
 
 pub fn paint(style: Style, text: &str) -> String {
-    format!("{style}{}{style:#}", clean(text))
+    static IS_PLAIN: LazyLock<bool> = LazyLock::new(|| {
+        [AutoStream::choice(&io::stdout()), AutoStream::choice(&io::stderr())] == [ColorChoice::Never; 2]
+    });
+    if *IS_PLAIN { clean(text).into_owned() } else { format!("{style}{}{style:#}", clean(text)) }
 }
 
 fn send(mut stream: impl Write, text: &str) -> io::Result<()> {
@@ -59,9 +63,9 @@ fn send(mut stream: impl Write, text: &str) -> io::Result<()> {
 }
 
 /// Styled text without its styles, where a stream takes none.
-fn adapted(text: &str, choice: anstream::ColorChoice) -> Cow<'_, str> {
+fn adapted(text: &str, choice: ColorChoice) -> Cow<'_, str> {
     match choice {
-        anstream::ColorChoice::Never if text.contains('\x1b') => anstream::adapter::strip_str(text).collect(),
+        ColorChoice::Never if text.contains('\x1b') => anstream::adapter::strip_str(text).collect(),
         _ => Cow::Borrowed(text),
     }
 }
@@ -69,8 +73,7 @@ fn adapted(text: &str, choice: anstream::ColorChoice) -> Cow<'_, str> {
 /// Prints a result, ending its last line.
 pub fn print(text: &str) {
     if STDOUT_FAILURE.get().is_none()
-        && let Err(error) =
-            send(io::stdout().lock(), &adapted(text, anstream::AutoStream::choice(&io::stdout())))
+        && let Err(error) = send(io::stdout().lock(), &adapted(text, AutoStream::choice(&io::stdout())))
     {
         let _ = STDOUT_FAILURE.set(error);
     }
@@ -91,7 +94,7 @@ pub fn finish() -> Result<()> {
 
 /// Prints progress or advice on standard error.
 pub fn note(text: &str) {
-    let _ = send(io::stderr().lock(), &adapted(text, anstream::AutoStream::choice(&io::stderr())));
+    let _ = send(io::stderr().lock(), &adapted(text, AutoStream::choice(&io::stderr())));
 }
 
 pub fn error(message: &str) {

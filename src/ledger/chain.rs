@@ -4,7 +4,7 @@ use sha2::{Digest, Sha256};
 
 use super::{LedgerError, Result, SqlRow};
 use crate::state::cells;
-use crate::state::{Cell, Envelope, Event, IfUnknown, Row, Site};
+use crate::state::{Envelope, Event, IfUnknown, Row, Site};
 use crate::value::Value;
 
 /// The newest event of a stack. All empty before the first.
@@ -103,16 +103,28 @@ impl EventRow {
     /// SHA-256 over the previous hash, then each other column as `LENGTH:TEXT`, or `-` for null.
     pub fn hash_after(&self, previous: &str) -> String {
         let mut hasher = Sha256::new_with_prefix(previous);
-        let mut columns = self.cells();
-        columns.pop();
-        for cell in columns {
-            let text = match cell {
-                Cell::Int(number) => number.map(|number| number.to_string()),
-                Cell::Text(text) => text,
-            };
-            match text {
+        let (seq, version) = (self.seq.to_string(), self.version.to_string());
+        let deployment = self.deployment.map(|number| number.to_string());
+        let columns = [
+            Some(&self.stack_id),
+            Some(&seq),
+            Some(&self.stack),
+            deployment.as_ref(),
+            Some(&self.kind),
+            Some(&version),
+            Some(&self.if_unknown),
+            self.logical_id.as_ref(),
+            self.resource_type.as_ref(),
+            self.physical_id.as_ref(),
+            Some(&self.actor),
+            Some(&self.recorded_at),
+            Some(&self.payload),
+        ];
+        let mut length = itoa::Buffer::new();
+        for column in columns {
+            match column {
                 Some(text) => {
-                    [&format!("{}:", text.len()), &text].iter().for_each(|part| hasher.update(part))
+                    [length.format(text.len()), ":", text].iter().for_each(|part| hasher.update(part))
                 }
                 None => hasher.update("-"),
             }

@@ -74,6 +74,8 @@ impl Location {
             // Room for the indexes of a large stack, whose pages are then also checkpointed less often.
             .pragma("cache_size", "-16000")
             .pragma("wal_autocheckpoint", "4000")
+            // A statement of many rows would otherwise spill its own journal to a file.
+            .pragma("temp_store", "MEMORY")
             .busy_timeout(SQLITE_PATIENCE)
             .row_buffer_size(1024)
             .disable_statement_logging();

@@ -3,8 +3,12 @@
 use std::fmt::Write;
 
 use sqlx::postgres::PgRow;
+use sqlx::query::Query;
 use sqlx::sqlite::SqliteRow;
-use sqlx::{AssertSqlSafe, Connection as _, Executor, PgConnection, Row as _, SqliteConnection};
+use sqlx::{
+    Arguments, AssertSqlSafe, Connection as _, Database, Encode, Executor, IntoArguments, PgConnection,
+    Row as _, SqliteConnection, Type,
+};
 use tokio::sync::OwnedMutexGuard;
 
 use super::{Ledger, LedgerError, Result};
@@ -80,13 +84,22 @@ impl Ledger {
     }
 }
 
-macro_rules! bound {
-    ($sql:expr, $parameters:expr) => {
-        $parameters.into_iter().fold(sqlx::query(AssertSqlSafe($sql)), |query, cell| match cell {
-            Cell::Int(number) => query.bind(number),
-            Cell::Text(text) => query.bind(text),
-        })
-    };
+fn bound<'q, D: Database>(sql: &str, parameters: Vec<Cell>) -> Result<Query<'q, D, D::Arguments>>
+where
+    D::Arguments: IntoArguments<D>,
+    Option<i64>: Encode<'q, D> + Type<D>,
+    Option<String>: Encode<'q, D> + Type<D>,
+{
+    let mut arguments = D::Arguments::default();
+    arguments.reserve(parameters.len(), 0);
+    for cell in parameters {
+        let added = match cell {
+            Cell::Int(number) => arguments.add(number),
+            Cell::Text(text) => arguments.add(text),
+        };
+        added.map_err(sqlx::Error::Encode)?;
+    }
+    Ok(sqlx::query_with(AssertSqlSafe(sql), arguments))
 }
 
 impl Tx {
@@ -121,10 +134,10 @@ impl Tx {
     pub async fn fetch(&mut self, sql: &str, parameters: Vec<Cell>) -> Result<Vec<SqlRow>> {
         Ok(match &mut self.connection {
             Connection::Sqlite(on) => {
-                bound!(sql, parameters).fetch_all(on).await?.into_iter().map(SqlRow::Sqlite).collect()
+                bound(sql, parameters)?.fetch_all(on).await?.into_iter().map(SqlRow::Sqlite).collect()
             }
             Connection::Postgres(on) => {
-                let rows = bound!(sql, parameters).persistent(false).fetch_all(on).await?;
+                let rows = bound(sql, parameters)?.persistent(false).fetch_all(on).await?;
                 rows.into_iter().map(SqlRow::Postgres).collect()
             }
         })
@@ -137,9 +150,9 @@ impl Tx {
     /// Returns how many rows the statement changed.
     pub async fn execute(&mut self, sql: &str, parameters: Vec<Cell>) -> Result<u64> {
         Ok(match &mut self.connection {
-            Connection::Sqlite(on) => bound!(sql, parameters).execute(on).await?.rows_affected(),
+            Connection::Sqlite(on) => bound(sql, parameters)?.execute(on).await?.rows_affected(),
             Connection::Postgres(on) => {
-                bound!(sql, parameters).persistent(false).execute(on).await?.rows_affected()
+                bound(sql, parameters)?.persistent(false).execute(on).await?.rows_affected()
             }
         })
     }

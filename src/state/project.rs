@@ -12,6 +12,8 @@ use crate::seal::sha256;
 use crate::state::cells;
 use crate::value::{Map, Value, leaves, masked_map};
 
+const LONGEST_KEY: usize = 300;
+
 fn put(table: Table, key: Row, values: Row) -> RowChange {
     RowChange { table, key, values: Some(values) }
 }
@@ -162,7 +164,7 @@ pub fn drift(at: &Envelope, seen: &DriftSeen, rows: &mut Vec<RowChange>) {
     }
 }
 
-/// A short key that two records share if they name the same object. A custom resource has none: its
+/// A key that two records share if they name the same object. A custom resource has none: its
 /// id is whatever its code answers, and often the same for all.
 pub fn identity_key(record: &Record) -> Option<String> {
     let kind = &record.resource_type;
@@ -178,7 +180,9 @@ pub fn identity_key(record: &Record) -> Option<String> {
     // A path names one object on each host.
     let host = record.properties.get("Host").filter(|_| kind.starts_with("Local::FS::"));
     let host = host.map(|host| format!("|{host}")).unwrap_or_default();
-    Some(sha256(format!("{kind}|{id}{host}"))[..32].to_owned())
+    // Names that are made together then lie together in the index. Postgres limits a key's size.
+    let key = [kind, "|", id, &host].concat();
+    Some(if key.len() > LONGEST_KEY || key.contains('\0') { sha256(key) } else { key })
 }
 
 /// The version's row; closed at an event if it has ended.
@@ -191,8 +195,8 @@ pub fn version(tracked: &Tracked, ended: Option<&Envelope>) -> serde_json::Resul
         &record.resource_type,
         shown(&record.physical_id),
         identity_key(record),
-        masked_map(&record.properties).to_string(),
-        masked_map(&record.attributes).to_string(),
+        serde_json::to_string(&masked_map(&record.properties))?,
+        serde_json::to_string(&masked_map(&record.attributes))?,
         tracked.standing != Standing::Live,
         serde_json::to_string(&tracked.standing)?,
         &tracked.since,

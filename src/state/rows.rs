@@ -58,7 +58,7 @@ impl From<&Option<String>> for Cell {
 
 impl From<uuid::Uuid> for Cell {
     fn from(id: uuid::Uuid) -> Self {
-        id.to_string().into()
+        Self::Text(Some(id.hyphenated().encode_lower(&mut uuid::Uuid::encode_buffer()).to_owned()))
     }
 }
 

@@ -35,7 +35,8 @@ pub fn is_json_number(digits: &str) -> bool {
 pub fn from_stored<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
     const SHALLOW: usize = 256;
     let mut reader = serde_json::Deserializer::from_str(text);
-    if text.len() < SHALLOW || nesting(text) < SHALLOW {
+    let opened = || text.bytes().filter(|byte| matches!(byte, b'[' | b'{')).count();
+    if opened() < SHALLOW || nesting(text) < SHALLOW {
         reader.disable_recursion_limit();
     }
     let value = T::deserialize(&mut reader)?;

@@ -38,7 +38,7 @@ pub fn page_text(page: &Page) -> String {
 fn painted(line: &Line) -> String {
     let style = line.spans.first().map_or(Style::new(), |(style, _)| *style);
     let spans: String = line.spans.iter().map(|(style, text)| paint(*style, text)).collect();
-    format!("{}{style}{}{style:#} {spans}", "  ".repeat(line.depth + 1), line.sign)
+    ["  ".repeat(line.depth + 1), paint(style, &line.sign.to_string()), " ".into(), spans].concat()
 }
 
 /// Each value of a cell has a line of its own, which keeps the table narrow.

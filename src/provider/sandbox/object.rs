@@ -11,6 +11,8 @@ use crate::value::{Map, Value, at_dotted, from_stored, revealed_map};
 
 /// As many as SSM keeps.
 const KEPT_VERSIONS: usize = 100;
+/// Keys land all over their index, so the shorter they are, the fewer pages a commit writes.
+const KEY_DIGITS: usize = 20;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Object {
@@ -94,7 +96,9 @@ impl Shelf<'_> {
     /// A name may be secret, so only its hash is stored.
     fn key(self, kind: &str, name: &serde_json::Value) -> String {
         let Self { site, type_name } = self;
-        let place = format!("{}/{}/{}", site.environment(), site.account_id(), site.region);
-        format!("{kind}/{place}/{type_name}/{}", &sha256(name.to_string())[..32])
+        let (environment, account, region) = (site.environment(), site.account_id(), &site.region);
+        let mut key = sha256([kind, environment, account, region, type_name, &name.to_string()].join("/"));
+        key.truncate(KEY_DIGITS);
+        key
     }
 }

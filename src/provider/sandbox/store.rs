@@ -162,7 +162,10 @@ impl Store {
         };
         let options = options.create_if_missing(true).synchronous(SqliteSynchronous::Full);
         // As for the ledger: room for the index of a large stack.
-        let options = options.pragma("cache_size", "-8000").pragma("wal_autocheckpoint", "4000");
+        let options = options
+            .pragma("cache_size", "-8000")
+            .pragma("wal_autocheckpoint", "4000")
+            .pragma("temp_store", "MEMORY");
         let mut connection = SqliteConnection::connect_with(&options.busy_timeout(BUSY_TIMEOUT)).await?;
         let table = "CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY NOT NULL, value TEXT NOT NULL)";
         sqlx::query(table).execute(&mut connection).await?;
