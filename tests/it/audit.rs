@@ -81,6 +81,13 @@ fn one_history_reads_alike_on_both_databases() {
         the_manuals_questions_are_answered(space);
         history_and_blame_follow_a_resource(space);
         reports_tell_the_history(space);
+        for (stack, output) in
+            [("giver", "{Value: v, Export: {Name: gift}}"), ("taker", "{Value: !ImportValue gift}")]
+        {
+            let queue = format!("{{Type: AWS::SQS::Queue, Properties: {{QueueName: {stack}}}}}");
+            space.write("tied.yaml", format!("Resources: {{Queue: {queue}}}\nOutputs: {{Gift: {output}}}"));
+            space.run(&format!("deploy {stack} tied.yaml --target sandbox --yes")).exits(0);
+        }
         space.run("verify").exits(0);
     }
     let varies = |name: &str| {
@@ -89,7 +96,7 @@ fn one_history_reads_alike_on_both_databases() {
     };
     let copy = Space::postgres();
     sqlite.run(&format!("copy --backup --to {}", copy.ledger)).exits(0);
-    assert_eq!(documented_views().len(), 9);
+    assert_eq!(documented_views().len(), 10);
     for (view, mut documented) in documented_views() {
         let read = |space: &Space, whole: bool| {
             let rows = query(space, &format!("SELECT * FROM {view}"), "json").exits(0).json();
