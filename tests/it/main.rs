@@ -14,6 +14,7 @@ mod engine;
 mod estate;
 mod examples;
 mod exports;
+mod fixtures;
 mod leases;
 mod ledger;
 mod library;

@@ -1,0 +1,181 @@
+//! The ledgers in `sqlite-fixtures`, which every version must open whole.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use rustix::process::Signal;
+
+use crate::nested::stack;
+use crate::support::cloud::things;
+use crate::support::{Json, Space, TEST_KEY, json};
+
+/// Each file of a fixture, with its place in a space.
+const FILES: [(&str, &str); 3] = [
+    ("ledger.db", ".stackledger/ledger.db"),
+    ("sandbox.db", ".stackledger/sandbox.db"),
+    ("cloud.json", "cloud/cloud.json"),
+];
+const STACKS: [&str; 4] = ["app", "data", "rehearsal:network", "rehearsal:service"];
+const VIEWS: [&str; 4] = ["audit_deployments", "audit_changes", "current_resources", "current_imports"];
+
+fn keyed() -> Space {
+    let mut space = Space::sqlite();
+    space.env.insert("STACKLEDGER_KEY".into(), TEST_KEY.into());
+    space
+}
+
+fn app(resources: &[&str]) -> Json {
+    let mut template = things(resources);
+    template["Parameters"] = json!({"Word": {"Type": "String", "NoEcho": true}});
+    template["Resources"]["Db"]["Properties"]["Password"] = json!({"Ref": "Word"});
+    template["Outputs"] = json!({"Word": {"Value": {"Ref": "Word"}}});
+    template
+}
+
+fn deploy_project(space: &Space, delay: u32) {
+    let queue = json!({"Type": "AWS::SQS::Queue", "Properties": {"DelaySeconds": delay}});
+    let export = json!({"Value": {"Fn::GetAtt": ["Queue", "Arn"]}, "Export": {"Name": "queue"}});
+    space.write(
+        "network.json",
+        json!({"Resources": {"Queue": queue}, "Outputs": {"Queue": export}}).to_string(),
+    );
+    space.write(
+        "child.yaml",
+        "Resources: {Note: {Type: AWS::SSM::Parameter, Properties: {Type: String, Value: !ImportValue queue}}}",
+    );
+    space.write("service.json", json!({"Resources": {"Child": stack("child.yaml", json!({}))}}).to_string());
+    space.write(
+        "stackledger.yaml",
+        "name: fixture\ndefaults: {target: sandbox}\nstacks:\n  rehearsal:network: {template: network.json}\n  \
+         rehearsal:service: {template: service.json}\n",
+    );
+    space.run("deploy --all --yes").exits(0);
+}
+
+/// Starts a deployment of `app`, and sends it a signal once `Slow` has been acted on.
+fn interrupt(space: &Space, slow: &str, template: Json, signal: Signal) {
+    let _ = fs::remove_file(space.path("cloud/release"));
+    space.script(&format!("CREATE-{slow}"), "hold");
+    space.write("app.yaml", template.to_string());
+    let running = space.start("deploy app app.yaml --yes");
+    space.wait_for_effect(&format!("CREATE {slow}"));
+    running.signal(signal);
+    if signal == Signal::TERM {
+        running.wait_to_say("Stopping");
+        space.release();
+    }
+    running.wait();
+    space.release();
+}
+
+/// Has the binary write every kind of event, and leaves a deployment that was killed.
+fn live_a_history(space: &Space) {
+    deploy_project(space, 1);
+    space.script("CREATE-Db", "pending");
+    let first = ["Db Zone=a", "Web Uses=Db", "Cache", "Old DeletionPolicy=Retain"];
+    space.deploy(app(&first), "-p Word=open-sesame -m first").exits(0);
+    space.script("CREATE-Bad", "fail");
+    space.deploy(app(&[&first[..], &["Bad"]].concat()), "").exits(1);
+    space.run("move app/Cache data/Cache --create-stack --yes").exits(0);
+    space.deploy(app(&["Db Zone=b", "Web Uses=Db Value=one"]), "--s3-bucket artifacts").exits(0);
+    space.run("protect data").exits(0);
+    space.run("outputs app Word --reveal").exits(0);
+
+    let edited = space.cloud().to_string().replace(r#""Value":"one""#, r#""Value":"edited""#);
+    space.write("cloud/cloud.json", edited);
+    let mut resources = vec!["Db Zone=b", "Web Uses=Db Value=two"];
+    space.deploy(app(&resources), "--refresh").exits(0);
+    resources.extend(["First", "Second Uses=First"]);
+    interrupt(space, "First", app(&resources), Signal::TERM);
+    space.run("resume app --yes").exits(0);
+    resources.extend(["Third", "Fourth Uses=Third"]);
+    interrupt(space, "Third", app(&resources), Signal::KILL);
+}
+
+fn state(space: &Space) -> Json {
+    let shown: Json = STACKS.iter().map(|stack| (*stack, space.json(&format!("show {stack}")))).collect();
+    let rows = |view: &&str| (view.to_string(), space.json(&format!("sql 'SELECT * FROM {view}'")));
+    json!({"stacks": shown, "views": VIEWS.iter().map(rows).collect::<Json>()})
+}
+
+/// Objects may gain fields, and rows come in any order.
+fn holds(found: &Json, wanted: &Json) -> bool {
+    match (found, wanted) {
+        (Json::Object(found), Json::Object(wanted)) => {
+            wanted.iter().all(|(key, wanted)| found.get(key).is_some_and(|found| holds(found, wanted)))
+        }
+        (Json::Array(found), Json::Array(wanted)) => {
+            found.len() == wanted.len()
+                && wanted.iter().all(|wanted| found.iter().any(|found| holds(found, wanted)))
+        }
+        _ => found == wanted,
+    }
+}
+
+#[test]
+fn the_recipe_for_a_fixture_writes_every_kind_of_event() {
+    let space = &keyed();
+    live_a_history(space);
+    let declared = include_str!("../../src/state/event.rs").split("events! {").last().unwrap();
+    let declared = declared.lines().take_while(|line| *line != "}").filter_map(|line| line.split('"').nth(1));
+    assert_eq!(
+        BTreeSet::from_iter(space.rows("SELECT DISTINCT kind FROM events")),
+        declared.map(str::to_owned).collect()
+    );
+    if let Some(folder) = std::env::var_os("WRITE_FIXTURE").map(PathBuf::from) {
+        fs::create_dir(&folder).unwrap();
+        // Reading also folds the killed process's write-ahead log into the file.
+        fs::write(folder.join("state.json"), format!("{:#}\n", state(space))).unwrap();
+        FILES.iter().for_each(|(name, place)| _ = fs::copy(space.path(place), folder.join(name)).unwrap());
+    }
+}
+
+/// A copy of each fixture, with the state that it must give.
+fn copies() -> Vec<(Space, Json)> {
+    let folders = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("sqlite-fixtures")).unwrap();
+    let copy = |folder: PathBuf| {
+        let (space, read) = (keyed(), |name| fs::read(folder.join(name)).unwrap());
+        FILES.iter().for_each(|(name, place)| space.write(place, read(*name)));
+        (space, serde_json::from_slice(&read("state.json")).unwrap())
+    };
+    let copies: Vec<_> =
+        folders.map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()).map(copy).collect();
+    assert!(!copies.is_empty());
+    copies
+}
+
+fn is_whole_and_can_be_worked_on(space: &Space, wanted: &Json) {
+    space.run("verify").exits(0);
+    assert!(holds(&state(space), wanted), "{:#}", state(space));
+    space.run("rebuild --yes").exits(0);
+    assert!(holds(&state(space), wanted), "{:#}", state(space));
+    assert_eq!(space.run("outputs app Word --reveal").exits(0).stdout, "open-sesame\n");
+
+    space.run("resume app --yes").exits(0);
+    assert_eq!(space.labels(), ["Cache", "Db", "First", "Fourth", "Old", "Second", "Third", "Web"]);
+    space.deploy(app(&["Db Zone=c", "Web Uses=Db"]), "").exits(0);
+    space.run("rollback app --to 4 --yes").exits(0);
+    assert_eq!(space.json("show app")["resources"]["Web"]["properties"]["Value"], "one");
+    space.run("rollback app --to 1 --yes").exits(2).says("data/Cache");
+    space.run("destroy data --yes").exits(2).says("protected");
+    space.run("destroy rehearsal:network --yes").exits(2).says("rehearsal:service");
+    deploy_project(space, 2);
+    space.run("drift rehearsal:service --exit-code").exits(0);
+    space.run("verify").exits(0);
+}
+
+#[test]
+fn each_fixture_opens_whole() {
+    copies().iter().for_each(|(space, wanted)| is_whole_and_can_be_worked_on(space, wanted));
+}
+
+#[test]
+fn each_fixture_is_copied_into_postgres_whole() {
+    for (mut space, wanted) in copies() {
+        let ledger = crate::support::postgres::shared().new_database();
+        space.run(&format!("copy --to {ledger} --yes")).exits(0);
+        space.env.insert("STACKLEDGER_LEDGER".into(), ledger);
+        is_whole_and_can_be_worked_on(&space, &wanted);
+    }
+}
