@@ -91,6 +91,8 @@ fn live_a_history(space: &Space) {
     space.run("resume app --yes").exits(0);
     resources.extend(["Third", "Fourth Uses=Third"]);
     interrupt(space, "Third", app(&resources), Signal::KILL);
+    // This only frees the dead holder's lease, which another host would have to wait out.
+    space.run("resume app").exits(2);
 }
 
 fn state(space: &Space) -> Json {
@@ -125,7 +127,6 @@ fn the_recipe_for_a_fixture_writes_every_kind_of_event() {
     );
     if let Some(folder) = std::env::var_os("WRITE_FIXTURE").map(PathBuf::from) {
         fs::create_dir(&folder).unwrap();
-        // Reading also folds the killed process's write-ahead log into the file.
         fs::write(folder.join("state.json"), format!("{:#}\n", state(space))).unwrap();
         FILES.iter().for_each(|(name, place)| _ = fs::copy(space.path(place), folder.join(name)).unwrap());
     }
