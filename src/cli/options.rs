@@ -82,6 +82,10 @@ pub struct InputFlags {
 }
 
 impl InputFlags {
+    pub fn target(&self) -> Option<Target> {
+        self.target.map(Target::from)
+    }
+
     pub fn parameters(&self) -> Result<BTreeMap<String, Option<String>>> {
         let mut parameters = BTreeMap::new();
         for path in &self.parameters {
@@ -96,7 +100,7 @@ impl InputFlags {
     pub fn for_all(&self, tags: &TagFlags, shape: &ShapeFlags) -> Result<Overrides> {
         Ok(Overrides {
             destroy: false,
-            target: self.target.map(Target::from),
+            target: self.target(),
             parameters: self.parameters()?,
             tags: tags.tags()?.unwrap_or_default(),
             options: shape.options()?,
@@ -104,7 +108,7 @@ impl InputFlags {
     }
 
     pub fn request(&self, stack: &str, wish: Wish, shape: &ShapeFlags) -> Result<Request> {
-        let (target, parameters) = (self.target.map(Target::from), self.parameters()?);
+        let (target, parameters) = (self.target(), self.parameters()?);
         Ok(Request {
             stack: stack.to_owned(),
             target,

@@ -114,20 +114,32 @@ impl Blueprint {
         &self.frames[0]
     }
 
-    pub fn report(&self, diagnostics: Vec<Diagnostic>) -> Report {
-        let mut files = self.frames.iter().map(|frame| {
-            let mut file = frame.document.file.clone();
-            if frame.document.original.is_some() && !diagnostics.is_empty() {
-                file = Arc::new(SourceFile {
-                    name: format!("{} (expanded)", file.name),
-                    text: file.text.clone(),
-                });
+    /// The frames' files come first in it, and then, in the same order, what was written before a transform.
+    pub fn report(&self, mut diagnostics: Vec<Diagnostic>) -> Report {
+        let mut files: Vec<_> =
+            self.frames.iter().map(|it| (it.document.file.clone(), it.hidden.clone())).collect();
+        files.extend_from_within(..);
+        for (at, frame) in
+            self.frames.iter().enumerate().filter(|_| !diagnostics.is_empty()).collect::<Vec<_>>()
+        {
+            let (Some(original), expanded) = (&frame.document.original, &frame.document.file) else {
+                continue;
+            };
+            let name = format!("{} (expanded)", expanded.name);
+            files[at].0 = Arc::new(SourceFile { name, text: expanded.text.clone() });
+            // Where the secrets are is known only of the expansion.
+            let hidden = frame.holds_secret().then(|| Span::new(0, original.text.len()));
+            let file = self.frames.len() + at;
+            files[file] = (original.clone(), Vec::from_iter(hidden));
+            let Ok(written) = Document::parse(original.clone()) else { continue };
+            for fault in diagnostics.iter_mut().filter(|fault| fault.file == at) {
+                if let Some(placed) = frame.document.as_written(&written, fault) {
+                    *fault = Diagnostic { file, ..placed };
+                }
             }
-            (file, frame.hidden.clone())
-        });
-        let (file, hidden) = files.next().unwrap_or_else(|| (self.root().document.file.clone(), Vec::new()));
-        let others = files.collect();
-        Report { file, diagnostics, hidden, others }
+        }
+        let (file, hidden) = files.remove(0);
+        Report { file, diagnostics, hidden, others: files }
     }
 
     /// Marks a fault as lying in a frame's file. Frames of one file share their faults.
@@ -260,6 +272,9 @@ impl Blueprint {
             let held = violations.into_iter().filter(|violation| !self.is_made_up(violation, &reads));
             faults.extend(held.map(|violation| self.diagnose(address, resource, violation)));
             record.schema_digest = schema.digest().to_owned();
+            if schema.is_custom_resource() {
+                record.nested_in = frame.nest.as_ref().and_then(|nest| nest.stack.0.clone());
+            }
             if schema.snapshots_by_default(&properties) {
                 default_policy = Policy::Snapshot;
             }

@@ -180,6 +180,10 @@ impl<'a> Comparison<'a> {
             resolved = resolve(walk, Outlook::Honest, true);
         }
         let mut faults = std::mem::take(&mut resolved.faults);
+        if self.is_for_real() && schema.as_deref().is_some_and(Schema::is_bundled) {
+            let ignored = super::delete_settings::check(resource, &resolved.record);
+            faults.extend(ignored.map(|fault| self.blueprint.at_resource(address, fault)));
+        }
         let inherited = change.needs.iter().find_map(|need| walk.decided[*need].hold);
         let around = address
             .match_indices('/')
@@ -227,6 +231,10 @@ impl<'a> Comparison<'a> {
         needs.filter(|need| need.may_call()).any(|need| not_there_yet || is_source(&need.resource_type))
     }
 
+    fn is_for_real(&self) -> bool {
+        !self.blueprint.settings.rehearsal && !self.world.is_offline()
+    }
+
     fn serve<'s>(
         &self,
         resource: &Resource,
@@ -248,7 +256,7 @@ impl<'a> Comparison<'a> {
             self.objects.at(&wanted.address).map(Arc::as_ref).filter(|live| live.resource_type == *kind);
         let provider = (self.providers)(Need { schema, wanted: Some(wanted), live })
             .map_err(|(why, help)| Diagnostic::error(resource.type_span, why).with_help(help))?;
-        if !self.blueprint.settings.rehearsal && !self.world.is_offline() {
+        if self.is_for_real() {
             super::signals::check(resource, wanted, self.blueprint.settings.skip_signals)?;
         }
         Ok((schema, provider))

@@ -6,6 +6,7 @@ mod causes;
 mod change_set;
 mod compare;
 mod crossing;
+mod delete_settings;
 mod drift;
 mod foresight;
 mod history;

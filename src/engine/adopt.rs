@@ -13,14 +13,15 @@ use super::brief::Brief;
 use super::calls::read_retrying;
 use super::drift::found_record;
 use super::planning::READS_AT_ONCE;
+use super::takeover::{trust_fixed, whole_id};
 use super::{Context, Engine, Error, Result};
-use crate::diff::{Action, Adoption, Blueprint, ResourceChange, as_found};
+use crate::diff::{Action, Adoption, Blueprint, ResourceChange, as_found, can_become};
 use crate::plan::Plan;
 use crate::provider::{ProviderError, Served, Subject};
 use crate::schema::{Schema, insert_dotted};
 use crate::seal::sha256;
 use crate::state::{Displaced, Intent, ObjectId, PlanOptions, Record, State, Verb, identity_key};
-use crate::value::{Map, Scrubber, Value, at_dotted};
+use crate::value::{Map, Scrubber, Value};
 
 /// The same for the same state, so that a saved plan is the same plan when it is made again.
 fn object_id(state: &State, address: &str) -> ObjectId {
@@ -38,22 +39,14 @@ struct Named<'a> {
     is_read: bool,
 }
 
-/// CloudFormation reports only a part of some identifiers, such as a stage's name without its API. The
-/// properties give the rest.
-fn whole_id(schema: &Schema, properties: &Map, reported: &str) -> Option<String> {
+fn identified(schema: &Schema, record: Record, named: Named<'_>) -> Result<Record, String> {
     let names = schema.identifier_names();
-    let given: Vec<Option<&str>> = names.iter().map(|name| at_dotted(properties, name)?.scalar()).collect();
-    let is_part = names.len() > 1 && reported.split('|').count() != names.len();
-    let is_enough = given.iter().filter(|part| part.is_none()).count() <= 1;
-    (is_part && is_enough)
-        .then(|| given.iter().map(|part| part.unwrap_or(reported)).collect::<Vec<_>>().join("|"))
-}
-
-fn identified(schema: &Schema, record: Record, physical_id: &str) -> Result<Record, String> {
-    let names = schema.identifier_names();
-    let parts: Vec<&str> = physical_id.splitn(names.len(), '|').collect();
+    let whole = named.by_cloudformation.then(|| whole_id(schema, &record.properties, named.id)).flatten();
+    let parts = whole.unwrap_or_else(|| named.id.splitn(names.len(), '|').map(Some).collect());
     let mut identifier = Map::new();
-    names.iter().zip(parts).for_each(|(name, part)| insert_dotted(&mut identifier, name, Value::text(part)));
+    for (name, part) in names.iter().zip(parts).filter_map(|(name, part)| Some((name, part?))) {
+        insert_dotted(&mut identifier, name, Value::text(part));
+    }
     let (coerced, _) = schema.conform(identifier.clone());
     identifier.iter_mut().for_each(|(name, part)| {
         if let Some(number @ Value::Number(_)) = coerced.get(name) {
@@ -121,9 +114,21 @@ impl Engine {
             if found.is_empty() {
                 break;
             }
+            let refusal = |(address, found): (&String, &Result<_, String>)| {
+                let why = found.as_ref().err()?;
+                Some(match brief.options.from_cloudformation {
+                    true => format!(
+                        "cannot import {address}: {why}; `--resource {address}=PHYSICAL` gives another id"
+                    ),
+                    false => format!("cannot import {address}: {why}"),
+                })
+            };
+            let refusals: Vec<String> = found.iter().filter_map(refusal).collect();
+            if !refusals.is_empty() {
+                return Err(Error::Refused(refusals));
+            }
             for (address, adoption) in found {
-                let adoption =
-                    adoption.map_err(|why| Error::refused(format!("cannot import {address}: {why}")))?;
+                let adoption = adoption.unwrap_or_default();
                 adoption.iter().for_each(|adoption| adoption.lay_over(&mut state.objects));
                 adoptions.extend(adoption);
                 decided.insert(address);
@@ -172,9 +177,8 @@ impl Engine {
             record.metadata = Value::Null;
         }
         let is_vouched_for = named.is_some_and(|named| named.by_cloudformation);
-        if let Some(physical_id) = physical_id {
-            let whole = is_vouched_for.then(|| whole_id(schema, &record.properties, physical_id)).flatten();
-            record = identified(schema, record, whole.as_ref().unwrap_or(physical_id))?;
+        if let Some(named) = named {
+            record = identified(schema, record, named)?;
         }
         // Only an update makes a custom resource tell its attributes again.
         record.unsure = schema.is_custom_resource() && named.is_some_and(|named| named.is_read);
@@ -202,13 +206,17 @@ impl Engine {
         let wanted = record.properties.clone();
         if !model.is_empty() {
             let differences;
-            (record.properties, differences) = as_found(schema, &wanted, &model);
+            let trusted = is_vouched_for.then(|| trust_fixed(schema, &wanted, model.clone()));
+            (record.properties, differences) = as_found(schema, &wanted, trusted.as_ref().unwrap_or(&model));
+            let next =
+                if can_become(schema, &record, &Record { properties: wanted.clone(), ..record.clone() }) {
+                    "changes it"
+                } else {
+                    "replaces the object"
+                };
             for difference in differences.iter().filter(|_| physical_id.is_some()) {
-                tracing::warn!(
-                    "{}{} differs from the template; the next deploy changes it",
-                    change.address,
-                    difference.path.escape_debug()
-                );
+                let path = difference.path.escape_debug();
+                tracing::warn!("{}{path} differs from the template; the next deploy {next}", change.address);
             }
         }
         record

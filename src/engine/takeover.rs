@@ -8,9 +8,10 @@ use super::calls::read_retrying;
 use super::{Context, Engine, Error, Request, Result, Wish};
 use crate::diff::{Child, Children};
 use crate::provider::ForeignStack;
-use crate::state::{NESTED_STACK, Site, Target};
+use crate::schema::{Recreation, Schema};
+use crate::state::{NESTED_STACK, PlanOptions, Site, Target};
 use crate::template::{Document, SourceFile};
-use crate::value::MASK;
+use crate::value::{MASK, Map, Value, at_dotted};
 
 const AT_REST: [&str; 5] = [
     "CREATE_COMPLETE",
@@ -34,20 +35,27 @@ fn document_of(stack: &ForeignStack) -> Result<Arc<Document>> {
 }
 
 impl Engine {
-    /// Fills in a request that holds only a stack's name, options and the parameters that the user gave.
-    pub async fn takeover(&self, request: Request, name: &str) -> Result<Request> {
-        if request.target == Some(Target::Sandbox) {
+    /// The request that imports the CloudFormation stack `name` as `stack`. The `options` may name physical
+    /// ids, which outrank those that CloudFormation reports.
+    pub async fn takeover(
+        &self,
+        (stack, target): (&str, Option<Target>),
+        name: &str,
+        given: BTreeMap<String, Option<String>>,
+        mut options: PlanOptions,
+    ) -> Result<Request> {
+        let found = match self.ledger().await? {
+            Some(ledger) => ledger.load(stack).await?,
+            None => None,
+        };
+        let unborn = || Site { stack: stack.to_owned(), ..Site::default() };
+        let (mut site, context) =
+            (found.map_or_else(unborn, |(state, _)| state.head.site), self.context().await?);
+        if target.unwrap_or(site.target) == Target::Sandbox {
             return Err(Error::refused(
                 "a CloudFormation stack is on AWS, so it cannot be imported into the sandbox",
             ));
         }
-        let found = match self.ledger().await? {
-            Some(ledger) => ledger.load(&request.stack).await?,
-            None => None,
-        };
-        let unborn = || Site { stack: request.stack.clone(), ..Site::default() };
-        let (mut site, context) =
-            (found.map_or_else(unborn, |(state, _)| state.head.site), self.context().await?);
         self.bind(Purpose::Apply, &mut site, &context).await?;
         let root = self.read_foreign(&site, name, &context).await?;
         if let Some(parent) = &root.parent {
@@ -63,16 +71,19 @@ impl Engine {
                 site.short_name()
             );
         }
+        for setting in &root.left_behind {
+            tracing::warn!("the import does not carry over the stack's {setting}");
+        }
         let document = document_of(&root)?;
-        let parameters = parameters(&root, &document, request.parameters)?;
+        let parameters = parameters(&root, &document, given)?;
         let tags = Some(root.tags.clone());
         let stack_id =
-            root.id.rsplit('/').next().and_then(|id| id.parse().ok()).filter(|_| root.name == request.stack);
+            root.id.rsplit('/').next().and_then(|id| id.parse().ok()).filter(|_| root.name == stack);
 
-        let (mut options, mut children) = (request.options, Children::new());
+        let mut children = Children::new();
         let mut waiting = vec![(String::new(), root)];
-        while let Some((prefix, stack)) = waiting.pop() {
-            for resource in stack.resources.into_iter().filter(|resource| !resource.is_gone) {
+        while let Some((prefix, foreign)) = waiting.pop() {
+            for resource in foreign.resources.into_iter().filter(|resource| !resource.is_gone) {
                 let address = format!("{prefix}{}", resource.logical_id);
                 if resource.resource_type == NESTED_STACK {
                     let child = self.read_foreign(&site, &resource.physical_id, &context).await?;
@@ -81,7 +92,7 @@ impl Engine {
                     children.insert(address.clone(), Child { location: None, document, stack_id });
                     waiting.push((format!("{address}/"), child));
                 }
-                options.imports.insert(address, resource.physical_id);
+                options.imports.entry(address).or_insert(resource.physical_id);
             }
         }
         (options.from_cloudformation, options.skip_signals) = (true, true);
@@ -91,7 +102,8 @@ impl Engine {
             parameters,
             options,
             takeover: Some(Arc::new(Takeover { stack_id, children })),
-            ..request
+            stack: stack.to_owned(),
+            target: Some(Target::Live),
         })
     }
 
@@ -129,4 +141,64 @@ fn parameters(
         }
     }
     if hidden.is_empty() { Ok(given) } else { Err(Error::Refused(hidden)) }
+}
+
+/// A part of an identifier that follows from a property of another name.
+fn implied_part<'p>(kind: &str, name: &str, properties: &'p Map) -> Option<&'p str> {
+    let text = |name: &str| properties.get(name)?.scalar();
+    match (kind, name) {
+        ("AWS::ApplicationAutoScaling::ScalingPolicy", "ScalableDimension") => {
+            text("ScalingTargetId")?.rsplit('|').nth(1)
+        }
+        ("AWS::EC2::Route", "CidrBlock") => {
+            ["DestinationCidrBlock", "DestinationIpv6CidrBlock", "DestinationPrefixListId"]
+                .into_iter()
+                .find_map(text)
+        }
+        ("AWS::EC2::VPCGatewayAttachment", "AttachmentType") => {
+            Some(text("VpnGatewayId").map_or("IGW", |_| "VGW"))
+        }
+        ("AWS::ECS::Service", "Cluster") => Some("default"),
+        _ => None,
+    }
+}
+
+/// The parts of an identifier, where what CloudFormation `reported` is not all of it: it gives a stage's name
+/// without its API, and for an older route or bucket policy a name that it made up.
+pub(super) fn whole_id<'p>(
+    schema: &Schema,
+    properties: &'p Map,
+    reported: &'p str,
+) -> Option<Vec<Option<&'p str>>> {
+    let names = schema.identifier_names();
+    let given = |name: &str| {
+        at_dotted(properties, name)
+            .and_then(Value::scalar)
+            .or_else(|| implied_part(schema.type_name(), name, properties))
+    };
+    let missing: Vec<&str> = names.iter().map(String::as_str).filter(|name| given(name).is_none()).collect();
+    let is_whole = names.len() == 1 || reported.split('|').count() == names.len();
+    if is_whole && !(schema.is_attachment() && missing.is_empty()) {
+        return None;
+    }
+    let reported_part = match (&schema.reference_names()[..], &missing[..]) {
+        ([name], _) if names.iter().any(|own| own == name) => Some(*name),
+        (_, [name]) => Some(*name),
+        _ => None,
+    };
+    Some(names.iter().map(|name| given(name).or((reported_part == Some(name)).then_some(reported))).collect())
+}
+
+/// What an object cannot change is as CloudFormation made it, even if a read leaves it out or gives it in
+/// another case. To believe such a read would have the next deployment replace the object.
+pub(super) fn trust_fixed(schema: &Schema, properties: &Map, mut model: Map) -> Map {
+    for (name, set) in properties {
+        let seen = model.get(name);
+        let is_respelt =
+            |seen: &Value| seen.scalar().zip(set.scalar()).is_some_and(|(a, b)| a.eq_ignore_ascii_case(b));
+        if seen.is_none_or(is_respelt) && schema.recreation(name, seen, Some(set)) == Recreation::Always {
+            model.insert(name.clone(), set.clone());
+        }
+    }
+    model
 }

@@ -74,6 +74,8 @@ pub struct ForeignStack {
     pub parameters: BTreeMap<String, String>,
     pub tags: BTreeMap<String, String>,
     pub resources: Vec<ForeignResource>,
+    /// Its settings that an import does not carry over, each with what takes its place.
+    pub left_behind: Vec<&'static str>,
 }
 
 pub struct ForeignResource {

@@ -100,6 +100,9 @@ pub struct Record {
     /// What the last update found in the properties that it was the first to set, for an undo to put back.
     #[serde(skip_serializing_if = "is_default")]
     pub overwritten: Map,
+    /// The ARN of the nested stack around a custom resource, which its handler is told as `StackId`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nested_in: Option<String>,
 }
 
 pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -17,6 +17,7 @@ mod source;
 mod tests;
 mod transforms;
 mod tree;
+mod unexpand;
 mod yaml;
 
 pub use diagnostic::{Diagnostic, Report, Severity, did_you_mean};

@@ -8,7 +8,8 @@ use crate::cli::changing::ChangeFlags;
 use crate::cli::files::read_template;
 use crate::cli::options::{InputFlags, ShapeFlags, pairs};
 use crate::cli::{Exit, terminal};
-use crate::engine::{Engine, Result, Wish};
+use crate::engine::{Engine, Error, Request, Result, Wish};
+use crate::state::PlanOptions;
 
 /// Start tracking objects that exist already, without changing them
 #[derive(Args)]
@@ -19,7 +20,7 @@ pub struct Import {
     #[arg(required_unless_present = "from_cloudformation")]
     template: Option<PathBuf>,
     /// Take over this CloudFormation stack and those nested in it, with its template, parameters and tags
-    #[arg(long, value_name = "NAME", conflicts_with_all = ["template", "resource"])]
+    #[arg(long, value_name = "NAME", conflicts_with = "template")]
     from_cloudformation: Option<String>,
     /// A resource of the template and the physical id of its object; repeatable
     #[arg(long, value_name = "ID=PHYSICAL", required_unless_present = "from_cloudformation", num_args = 1..)]
@@ -35,16 +36,20 @@ pub struct Import {
 
 impl Import {
     pub async fn run(self, engine: &mut Engine) -> Result<Exit> {
-        let wish = match &self.template {
-            Some(path) => Wish::Deploy { document: read_template(path)?, tags: None },
-            // The takeover puts CloudFormation's template in its place.
-            None => Wish::Rollback(None),
+        let options = PlanOptions {
+            imports: pairs("--resource", "ID=PHYSICAL", &self.resource)?,
+            allow_unknown_properties: self.allow_unknown_properties,
+            ..PlanOptions::default()
         };
-        let mut request = self.inputs.request(&self.stack, wish, &ShapeFlags::default())?;
-        request.options.imports = pairs("--resource", "ID=PHYSICAL", &self.resource)?;
-        request.options.allow_unknown_properties = self.allow_unknown_properties;
-        let Some(name) = &self.from_cloudformation else { return self.change.apply(engine, &request).await };
-        let request = engine.takeover(request, name).await?;
+        let Some(name) = &self.from_cloudformation else {
+            let path = self.template.as_ref().ok_or_else(|| Error::refused("import takes a template"))?;
+            let wish = Wish::Deploy { document: read_template(path)?, tags: None };
+            let request = self.inputs.request(&self.stack, wish, &ShapeFlags::default())?;
+            return self.change.apply(engine, &Request { options, ..request }).await;
+        };
+        let request = engine
+            .takeover((&self.stack, self.inputs.target()), name, self.inputs.parameters()?, options)
+            .await?;
         let exit = self.change.apply(engine, &request).await?;
         if matches!(exit, Exit::Done) {
             terminal::note(&format!(

@@ -15,7 +15,7 @@ use super::{models, pace, patch, snapshots};
 use crate::provider::controller::Result;
 use crate::provider::{Call, ErrorCode, Outcome, ProviderError};
 use crate::schema::{Schema, overlay};
-use crate::state::{Progress, Record, Verb};
+use crate::state::{Progress, Verb};
 use crate::value::{Map, Scrubber, Value, revealed_map};
 
 /// AWS honours a client token for 36 hours. The rest allows for clocks that differ.
@@ -25,22 +25,6 @@ const RETRY_WAITS: [u64; 8] = [1, 2, 4, 8, 10, 10, 10, 10];
 
 pub fn serves(schema: &Schema) -> bool {
     schema.is_readable()
-}
-
-/// A delete is given only the identifier, so it cannot honour a setting that no read shows.
-pub fn check(wanted: &Record) -> Result<(), (String, String)> {
-    let keeps_backups =
-        wanted.properties.get("DeleteAutomatedBackups").and_then(Value::scalar) == Some("false");
-    if keeps_backups && !(wanted.deletion_policy.retains() && wanted.replace_policy.retains()) {
-        return Err((
-            format!(
-                "{}: a delete through Cloud Control ignores `DeleteAutomatedBackups: false`",
-                wanted.address
-            ),
-            "set DeletionPolicy and UpdateReplacePolicy to Retain, or remove it".into(),
-        ));
-    }
-    Ok(())
 }
 
 /// What is recorded as progress.

@@ -2,16 +2,38 @@
 
 use aws_sdk_cloudformation::types::TemplateStage;
 
-use super::Aws;
+use super::account::Account;
 use super::errors::About;
+use super::{Aws, models};
 use crate::provider::controller::Result;
 use crate::provider::{ErrorCode, ForeignResource, ForeignStack, ProviderError};
 use crate::state::Site;
 
+const ADDRESS: &str = "AWS::EC2::EIP";
+
+/// CloudFormation knows an Elastic IP by its address alone, and Cloud Control as `ADDRESS|ALLOCATION`.
+async fn with_allocation_ids(
+    account: &Account,
+    mut resources: Vec<ForeignResource>,
+) -> Result<Vec<ForeignResource>> {
+    let is_address = |resource: &ForeignResource| resource.resource_type == ADDRESS;
+    if resources.iter().any(is_address) {
+        let listed = models::list(account, ADDRESS).await?;
+        for resource in resources.iter_mut().filter(|it| is_address(it)) {
+            let mut ids = listed.iter().filter_map(|it| it.identifier());
+            if let Some(id) = ids.find(|id| id.split('|').any(|part| part == resource.physical_id)) {
+                id.clone_into(&mut resource.physical_id);
+            }
+        }
+    }
+    Ok(resources)
+}
+
 impl Aws {
     /// `name` may be the stack's ARN.
     pub async fn cloudformation_stack(&self, site: &Site, name: &str) -> Result<ForeignStack> {
-        let client = self.account(site).await?.cloudformation();
+        let account = self.account(site).await?;
+        let client = account.cloudformation();
         let described = Box::pin(client.describe_stacks().stack_name(name).send()).await;
         let stack =
             described.about("cloudformation:DescribeStacks", name)?.stacks.into_iter().flatten().next();
@@ -36,6 +58,16 @@ impl Aws {
                     physical_id: resource.physical_resource_id?,
                 })
             });
+        let resources = with_allocation_ids(account, resources.collect()).await?;
+        let triggers = stack.rollback_configuration().map(|it| it.rollback_triggers()).unwrap_or_default();
+        let settings = [
+            (
+                stack.enable_termination_protection == Some(true),
+                "termination protection; `stackledger protect` does that",
+            ),
+            (!triggers.is_empty(), "rollback triggers; pass --rollback-alarm to each deployment"),
+            (!stack.notification_arns().is_empty(), "notification topics; nothing is sent to SNS"),
+        ];
         let parameters = stack
             .parameters()
             .iter()
@@ -48,7 +80,8 @@ impl Aws {
             template,
             parameters: parameters.collect(),
             tags: stack.tags().iter().filter_map(|tag| tag.key.clone().zip(tag.value.clone())).collect(),
-            resources: resources.collect(),
+            resources,
+            left_behind: settings.into_iter().filter_map(|(is_set, what)| is_set.then_some(what)).collect(),
         })
     }
 }

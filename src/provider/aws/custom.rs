@@ -135,7 +135,7 @@ impl Exchange<'_> {
             },
             "ServiceToken": required(&record.properties, "ServiceToken")?,
             "ResponseURL": url.about("s3:PutObject", &self.place())?.uri(),
-            "StackId": site.stack_arn(),
+            "StackId": record.nested_in.clone().unwrap_or_else(|| site.stack_arn()),
             "RequestId": intent.token,
             "LogicalResourceId": record.address.rsplit('/').next(),
             "ResourceType": record.resource_type,

@@ -39,7 +39,7 @@ pub fn route(site: &Site, Need { schema, wanted, live }: Need<'_>) -> Result<&'s
     if schema.is_custom_resource() {
         return custom::check(site, wanted).map(|()| CUSTOM_RESOURCE);
     }
-    wanted.map_or(Ok(()), |wanted| snapshots::check(wanted).and(cloud_control::check(wanted)))?;
+    wanted.map_or(Ok(()), snapshots::check)?;
     let way_round = "rehearse with --target sandbox, or give a plugin for it with --providers";
     let Some(api) = services::serving(kind) else {
         return cloud_control::serves(schema).then_some(CLOUD_CONTROL).ok_or_else(|| {

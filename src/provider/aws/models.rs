@@ -1,5 +1,7 @@
 //! Reads objects through Cloud Control, by identifier or by name.
 
+use aws_sdk_cloudcontrol::types::ResourceDescription;
+
 use super::account::Account;
 use super::errors::{About, IfFound, invalid};
 use super::services::model_of;
@@ -18,7 +20,24 @@ pub fn identifier(physical_id: &Value) -> Result<&str> {
 }
 
 pub fn parse(document: Option<&str>) -> Option<Map> {
-    serde_json::from_str(document?).ok().map(model_of)
+    let mut model = serde_json::from_str(document?).ok().map(model_of)?;
+    // AWS's own tags, such as those that CloudFormation leaves, are nobody's edit.
+    let is_aws = |key: &str| key.starts_with("aws:");
+    for (_, tags) in model.iter_mut().filter(|(name, _)| name.ends_with("Tags")) {
+        match tags {
+            Value::List(tags) => {
+                tags.retain(|tag| !tag.get("Key").and_then(Value::scalar).is_some_and(is_aws))
+            }
+            Value::Map(tags) => tags.retain(|key, _| !is_aws(key)),
+            _ => {}
+        }
+    }
+    Some(model)
+}
+
+pub async fn list(account: &Account, kind: &str) -> Result<Vec<ResourceDescription>> {
+    let pages = account.cloud_control().list_resources().type_name(kind).into_paginator().items().send();
+    Ok(pages.try_collect().await.about("cloudformation:ListResources", kind)?)
 }
 
 /// Fills in the parts of the identifier that a model leaves out.
@@ -60,10 +79,8 @@ pub async fn find(account: &Account, schema: &Schema, properties: &Map) -> Resul
         return get(account, schema, &id).await;
     }
     let Some(name) = schema.fixed_name(properties) else { return Ok(None) };
-    let kind = schema.type_name();
-    let pages = account.cloud_control().list_resources().type_name(kind).into_paginator().items().send();
     let agrees = |model: &Map, (key, value): (&String, &Value)| schema.same(key, Some(value), model.get(key));
-    for listed in pages.try_collect().await.about("cloudformation:ListResources", kind)? {
+    for listed in list(account, schema.type_name()).await? {
         // A list may give no more than the identifier.
         let brief = parse(listed.properties()).unwrap_or_default();
         let may_be_it = name.iter().all(|part| !brief.contains_key(part.0) || agrees(&brief, part));

@@ -10,6 +10,8 @@ use crate::value::Value;
 
 /// A volume's snapshot has no name but this tag.
 const TAG: &str = "stackledger:snapshot";
+/// It leaves room for the ending in the 63 characters that a cluster's snapshot may have.
+const LONGEST_STEM: usize = 44;
 
 struct Api {
     service: Service,
@@ -102,6 +104,7 @@ pub fn check(wanted: &Record) -> Result<(), (String, String)> {
 }
 
 pub fn name(intent: &Intent, source: &str) -> String {
+    let source = source[..source.floor_char_boundary(LONGEST_STEM)].trim_end_matches('-');
     format!("{source}-final-{}", random::text(intent.token, "snapshot", random::LOWER, 12))
 }
 

@@ -62,7 +62,11 @@ impl Aws {
     pub async fn has(&self, site: &Site, place: Staged<'_>) -> Result<bool> {
         let request = self.account(site).await?.s3().head_object().bucket(place.bucket).key(place.key);
         let request = request.set_expected_bucket_owner(site.account.clone().filter(|_| place.must_own));
-        Ok(Box::pin(request.send()).await.about("s3:GetObject", &place.to_string()).if_found()?.is_some())
+        match Box::pin(request.send()).await.about("s3:GetObject", &place.to_string()).if_found() {
+            // So S3 answers for a missing key to one who may not list the bucket. The upload has the last word.
+            Err(failure) if failure.is_denial() => Ok(false),
+            found => Ok(found?.is_some()),
+        }
     }
 
     pub async fn upload(&self, site: &Site, place: Staged<'_>, file: &Path) -> Result<()> {

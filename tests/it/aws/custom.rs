@@ -142,6 +142,9 @@ fn a_topic_gets_the_requests_that_cloudformation_would_send() {
         [&properties("1"), &properties("2")]
     );
     assert_eq!([&update["LogicalResourceId"], &update["ResourceType"]], ["It", "Custom::Thing"]);
+    let stack_id = update["StackId"].as_str().unwrap();
+    assert!(stack_id.contains(":stack/app-Child-"), "{stack_id}");
+    assert!(handler.requests.iter().all(|request| request["StackId"] == stack_id));
     let url = update["ResponseURL"].as_str().unwrap();
     for part in [
         "/answers/own/custom-resources/",

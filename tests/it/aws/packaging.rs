@@ -190,3 +190,47 @@ Resources:
     space.run("rollback app --yes").exits(0);
     assert_eq!(values(), [&store, "from S3", "inner"]);
 }
+
+#[test]
+fn one_who_may_not_list_the_bucket_can_upload() {
+    let (port, staging) = (MOTO.port, bucket(&MOTO));
+    let space = super::emulator::space_at(super::http::serve(move |request| {
+        if request.action().starts_with("HEAD ") {
+            super::http::answer(403, "")
+        } else {
+            request.forward(port)
+        }
+    }));
+    space.write("src/main.py", "code");
+    space.deploy(FUNCTION, &format!("--s3-bucket {staging}")).exits(0);
+    assert_eq!(keys(&MOTO, &staging).len(), 1);
+}
+
+#[test]
+fn a_fault_is_shown_where_it_was_written_unless_the_transform_made_it() {
+    let space = &with_translator(Space::sqlite());
+    let template = "Transform: AWS::Serverless-2016-10-31
+Globals:
+  Function: {MemorySize: plenty}
+Resources:
+  Code:
+    Type: AWS::Serverless::Function
+    Properties:
+      InlineCode: pass
+      Runtime: python3.12
+      Handler: index.handle
+      Description: !GetAtt Jobs.Nothing
+      EphemeralStorage: {Size: 512}
+      ProvisionedConcurrencyConfig: {ProvisionedConcurrentExecutions: many}
+      AutoPublishAlias: live
+  Jobs: {Type: AWS::SQS::Queue, Properties: {Delay: 1}}
+";
+    space.write("app.yaml", template);
+    let ran = space.run("validate app.yaml").exits(2);
+    ran.says("app.yaml:3:").says("app.yaml:11:").says("app.yaml:15:").says("app.yaml (expanded):");
+
+    let secret = "Parameters: {Key: {Type: String, NoEcho: true, Default: sesame, MinLength: few}}";
+    space.write("app.yaml", format!("{template}{secret}"));
+    let ran = space.run("validate app.yaml").exits(2).says("app.yaml:16:");
+    assert!(!format!("{}{}", ran.stdout, ran.stderr).contains("sesame"));
+}

@@ -122,3 +122,46 @@ fn what_can_have_no_snapshot_is_refused_at_plan_time() {
     refused.says("Memcached has none").says("AWS::Kinesis::Stream cannot take a snapshot");
     assert!(double.world().effects.is_empty());
 }
+
+#[test]
+fn a_setting_that_a_delete_ignores_is_warned_of_unless_nothing_is_deleted() {
+    let double = Double::new();
+    let app = json!({"Resources": {
+        "Images": {"Type": "AWS::ECR::Repository", "Properties": {"EmptyOnDelete": true}},
+        "Key": {"Type": "AWS::KMS::Key", "Properties": {"PendingWindowInDays": 7}},
+        "Usual": {"Type": "AWS::KMS::Key", "Properties": {"PendingWindowInDays": 30}},
+        "Kept": {"Type": "AWS::KMS::Key", "DeletionPolicy": "Retain", "UpdateReplacePolicy": "Retain",
+            "Properties": {"PendingWindowInDays": 8}},
+    }});
+    double.space.write("app.yaml", app.to_string());
+    let warnings = |flags: &str| {
+        let ran = double.space.run(&format!("plan app app.yaml {flags}")).exits(0);
+        let lines = ran.stderr.lines().chain(ran.stdout.lines());
+        lines.filter(|line| line.starts_with("warning")).map(str::to_owned).collect::<Vec<_>>()
+    };
+    assert_eq!(
+        warnings(""),
+        [
+            "warning: Images: a delete through Cloud Control ignores `EmptyOnDelete: true`",
+            "warning: Key: a delete through Cloud Control ignores `PendingWindowInDays: 7`",
+        ]
+    );
+    assert_eq!(warnings("--target sandbox"), [""; 0]);
+}
+
+#[test]
+fn a_cluster_with_the_longest_name_has_a_snapshot_that_rds_can_name() {
+    let (double, name) = (Double::new(), format!("{}-{}", "a".repeat(43), "b".repeat(19)));
+    let asked = std::sync::Arc::new(std::sync::Mutex::new(String::new()));
+    let noted = asked.clone();
+    double.interfere(move |request| {
+        let mut form = url::form_urlencoded::parse(&request.body);
+        *noted.lock().unwrap() = form.find(|(name, _)| name == "DBClusterSnapshotIdentifier")?.1.into();
+        Some(super::http::answer(200, "<Found><Status>available</Status></Found>"))
+    });
+    let cluster = json!({"Type": "AWS::RDS::DBCluster", "Properties": {"DBClusterIdentifier": name}});
+    double.space.deploy(json!({"Resources": {"It": cluster}}), "").exits(0);
+    double.space.run("destroy app --yes --allow-data-loss").exits(0);
+    let asked = asked.lock().unwrap();
+    assert!(asked.len() <= 63 && asked.starts_with(&format!("{}-final-", "a".repeat(43))), "{asked}");
+}

@@ -1,6 +1,8 @@
 //! `import --from-cloudformation`, from the emulators' own CloudFormation.
 
-use super::emulator::{Emulator, unique};
+use super::double::Double;
+use super::emulator::{Emulator, MINISTACK, unique};
+use super::http::answer;
 use crate::support::{Json, json, wait_until};
 
 on_both_emulators!(a_stack_and_its_child_are_taken_over_unchanged, what_cannot_be_taken_over_is_refused);
@@ -71,4 +73,157 @@ fn what_cannot_be_taken_over_is_refused(aws: &Emulator) {
         .exits(2)
         .says("sandbox");
     assert_eq!(space.json("list"), json!([]));
+}
+
+#[test]
+fn a_stack_of_many_types_is_taken_over_with_nothing_to_do() {
+    let (aws, space, name) = (&*MINISTACK, &MINISTACK.space(), unique("many"));
+    let zone = json!({"Name": format!("{name}.test"), "CallerReference": name});
+    let zone = aws.call("route53 create_hosted_zone", zone)["HostedZone"]["Id"].take();
+    let zone = zone.as_str().unwrap().rsplit('/').next().unwrap();
+    let allow = |action: &str, mut statement: Json| {
+        (statement["Effect"], statement["Action"]) = ("Allow".into(), action.into());
+        json!({"Version": "2012-10-17", "Statement": [statement]})
+    };
+    let (arn, id) = (|of: &str| json!({"Fn::GetAtt": [of, "Arn"]}), |of: &str| json!({"Ref": of}));
+    let lambda = json!({"Service": "lambda.amazonaws.com"});
+    let granted = |action: &str, on: Json| allow(action, json!({"Principal": lambda, "Resource": on}));
+    let own = allow("sqs:*", json!({"Resource": arn("Queue")}));
+    let resources = [
+        ("S3::Bucket", json!({})),
+        (
+            "S3::BucketPolicy",
+            json!({"Bucket": id("Bucket"), "PolicyDocument": granted("s3:ListBucket", arn("Bucket"))}),
+        ),
+        ("SQS::Queue", json!({})),
+        (
+            "SQS::QueuePolicy",
+            json!({"Queues": [id("Queue")], "PolicyDocument": granted("sqs:SendMessage", arn("Queue"))}),
+        ),
+        ("SNS::Topic", json!({})),
+        (
+            "SNS::TopicPolicy",
+            json!({"Topics": [id("Topic")], "PolicyDocument": granted("sns:Publish", id("Topic"))}),
+        ),
+        ("SNS::Subscription", json!({"TopicArn": id("Topic"), "Protocol": "sqs", "Endpoint": arn("Queue")})),
+        (
+            "DynamoDB::Table",
+            json!({"BillingMode": "PAY_PER_REQUEST", "KeySchema": [{"AttributeName": "id", "KeyType": "HASH"}],
+            "AttributeDefinitions": [{"AttributeName": "id", "AttributeType": "S"}]}),
+        ),
+        (
+            "IAM::Role",
+            json!({"AssumeRolePolicyDocument": allow("sts:AssumeRole", json!({"Principal": lambda}))}),
+        ),
+        ("IAM::Policy", json!({"PolicyName": "own", "Roles": [id("Role")], "PolicyDocument": own})),
+        ("IAM::ManagedPolicy", json!({"Roles": [id("Role")], "PolicyDocument": own})),
+        ("IAM::InstanceProfile", json!({"InstanceProfileName": name, "Roles": [id("Role")]})),
+        ("IAM::User", json!({})),
+        (
+            "Lambda::Function",
+            json!({"Role": arn("Role"), "Runtime": "python3.12", "Handler": "index.handle", "Code": {"ZipFile": "pass"}}),
+        ),
+        (
+            "Lambda::Permission",
+            json!({"FunctionName": arn("Function"), "Action": "lambda:InvokeFunction",
+            "Principal": "events.amazonaws.com", "SourceArn": arn("Rule")}),
+        ),
+        (
+            "Lambda::EventSourceMapping",
+            json!({"FunctionName": id("Function"), "EventSourceArn": arn("Queue")}),
+        ),
+        ("Lambda::Version", json!({"FunctionName": id("Function")})),
+        (
+            "Lambda::Alias",
+            json!({"FunctionName": id("Function"), "Name": "live", "FunctionVersion": {"Fn::GetAtt": ["Version", "Version"]}}),
+        ),
+        ("Logs::LogGroup", json!({"RetentionInDays": 7})),
+        (
+            "Events::Rule",
+            json!({"ScheduleExpression": "rate(1 day)", "Targets": [{"Id": "a", "Arn": arn("Function")}]}),
+        ),
+        ("SecretsManager::Secret", json!({"GenerateSecretString": {"PasswordLength": 20}})),
+        (
+            "Route53::RecordSet",
+            json!({"HostedZoneId": zone, "Name": format!("www.{name}.test"), "Type": "A", "TTL": 60, "ResourceRecords": ["10.0.0.1"]}),
+        ),
+    ];
+    let mut app = json!({});
+    for (kind, properties) in resources {
+        app["Resources"][kind.rsplit(':').next().unwrap()] =
+            json!({"Type": format!("AWS::{kind}"), "Properties": properties});
+    }
+    create(aws, &name, &app, json!([]));
+
+    // ministack reports a profile's ARN where CloudFormation reports its name.
+    let import = format!("import {name} --from-cloudformation {name} --yes");
+    space.run(&import).exits(2).says("--resource InstanceProfile=PHYSICAL");
+    space.run(&format!("{import} --resource InstanceProfile={name}")).exits(0);
+    space.write("app.json", app.to_string());
+    space.run(&format!("plan {name} app.json --exit-code")).exits(0);
+    let shown = space.json(&format!("show {name}"));
+    assert_eq!(shown["resources"]["RecordSet"]["physical_id"], format!("www.{name}.test|{zone}|A"));
+}
+
+#[test]
+fn cloud_control_finds_what_cloudformation_knows_by_another_id() {
+    let dimension = "ecs:service:DesiredCount";
+    let tag = json!({"Key": "Name", "Value": "nat"});
+    let stamp = json!({"Key": "aws:cloudformation:stack-name", "Value": "app"});
+    let route = json!({"RouteTableId": "rtb-1", "DestinationCidrBlock": "0.0.0.0/0", "GatewayId": "igw-1"});
+    let attachment = json!({"VpcId": "vpc-1", "InternetGatewayId": "igw-1"});
+    let policy = json!({"PolicyName": "cpu", "PolicyType": "StepScaling", "ScalingTargetId": format!("service/a/b|{dimension}|ecs")});
+    let subnets = |name: &str| json!({"DBSubnetGroupName": name, "DBSubnetGroupDescription": "a", "SubnetIds": ["subnet-1"]});
+    // The type, its properties, CloudFormation's id, and Cloud Control's identifier and model.
+    let objects = [
+        (
+            "EC2::EIP",
+            json!({"Tags": [tag]}),
+            "192.0.2.1",
+            "192.0.2.1|eipalloc-1".into(),
+            json!({"Tags": [stamp, tag]}),
+        ),
+        ("EC2::Route", route.clone(), "app-Route-1X2Y", "rtb-1|0.0.0.0/0".into(), route),
+        ("EC2::VPCGatewayAttachment", attachment.clone(), "app-VPCGa-1X2Y", "IGW|vpc-1".into(), attachment),
+        (
+            "ApplicationAutoScaling::ScalingPolicy",
+            policy.clone(),
+            "arn:cpu",
+            format!("arn:cpu|{dimension}"),
+            policy,
+        ),
+        ("RDS::DBSubnetGroup", subnets("Orders"), "orders", "orders".into(), subnets("orders")),
+    ];
+    let (double, mut app, mut members) = (Double::new(), json!({}), String::new());
+    for (kind, properties, reported, identifier, model) in objects {
+        let (name, kind) = (kind.rsplit(':').next().unwrap(), format!("AWS::{kind}"));
+        app["Resources"][name] = json!({"Type": kind, "Properties": properties});
+        members += &format!(
+            "<member><LogicalResourceId>{name}</LogicalResourceId><ResourceType>{kind}</ResourceType>\
+             <PhysicalResourceId>{reported}</PhysicalResourceId></member>"
+        );
+        double.world().objects.insert(identifier, (kind, model));
+    }
+    double.space.write("app.json", app.to_string());
+    double.interfere(move |request| {
+        let action = request.action();
+        let result = match action.as_str() {
+            "DescribeStacks" => {
+                "<Stacks><member><StackName>app</StackName><StackStatus>CREATE_COMPLETE</StackStatus>\
+                <EnableTerminationProtection>true</EnableTerminationProtection></member></Stacks>"
+                    .into()
+            }
+            "GetTemplate" => format!("<TemplateBody>{app}</TemplateBody>"),
+            "ListStackResources" => format!("<StackResourceSummaries>{members}</StackResourceSummaries>"),
+            _ => return None,
+        };
+        Some(answer(
+            200,
+            format!("<{action}Response><{action}Result>{result}</{action}Result></{action}Response>"),
+        ))
+    });
+    double.space.run("import app --from-cloudformation app --yes").exits(0).says("`stackledger protect`");
+    double.space.run("plan app app.json --exit-code").exits(0);
+    assert_eq!(double.space.json("show app")["resources"]["EIP"]["attributes"]["AllocationId"], "eipalloc-1");
+    assert!(double.world().effects.is_empty());
 }
