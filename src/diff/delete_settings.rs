@@ -53,6 +53,6 @@ pub fn check(resource: &Resource, wanted: &Record) -> Option<Diagnostic> {
         let help = "set DeletionPolicy and UpdateReplacePolicy to Retain, or remove it";
         return Some(Diagnostic::error(span, why).with_help(help));
     }
-    let help = "the object is deleted as if that were not set, which may fail until it is emptied by hand";
+    let help = "the object is deleted as if that were not set";
     set_among(CLEARING).map(|(span, why)| Diagnostic::warning(span, why).with_help(help))
 }
