@@ -13,7 +13,7 @@ use super::brief::Brief;
 use super::calls::read_retrying;
 use super::drift::found_record;
 use super::planning::READS_AT_ONCE;
-use super::takeover::{trust_fixed, whole_id};
+use super::takeover::whole_id;
 use super::{Context, Engine, Error, Result};
 use crate::diff::{Action, Adoption, Blueprint, ResourceChange, as_found, can_become};
 use crate::plan::Plan;
@@ -206,7 +206,7 @@ impl Engine {
         let wanted = record.properties.clone();
         if !model.is_empty() {
             let differences;
-            let trusted = is_vouched_for.then(|| trust_fixed(schema, &wanted, model.clone()));
+            let trusted = is_vouched_for.then(|| schema.trust_fixed(&wanted, model.clone()));
             (record.properties, differences) = as_found(schema, &wanted, trusted.as_ref().unwrap_or(&model));
             let next =
                 if can_become(schema, &record, &Record { properties: wanted.clone(), ..record.clone() }) {

@@ -80,7 +80,10 @@ impl Engine {
                     differences: Vec::new(),
                 })));
             };
-            let (properties, differences) = as_found(&served.schema, &record.properties, &model);
+            let is_loose = served.provider.reads_loosely(record);
+            let trusted = is_loose.then(|| served.schema.trust_fixed(&record.properties, model.clone()));
+            let (properties, differences) =
+                as_found(&served.schema, &record.properties, trusted.as_ref().unwrap_or(&model));
             if differences.is_empty() {
                 return Ok(Ok(None));
             }

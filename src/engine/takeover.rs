@@ -8,7 +8,7 @@ use super::calls::read_retrying;
 use super::{Context, Engine, Error, Request, Result, Wish};
 use crate::diff::{Child, Children};
 use crate::provider::ForeignStack;
-use crate::schema::{Recreation, Schema};
+use crate::schema::Schema;
 use crate::state::{NESTED_STACK, PlanOptions, Site, Target};
 use crate::template::{Document, SourceFile};
 use crate::value::{MASK, Map, Value, at_dotted};
@@ -187,18 +187,4 @@ pub(super) fn whole_id<'p>(
         _ => None,
     };
     Some(names.iter().map(|name| given(name).or((reported_part == Some(name)).then_some(reported))).collect())
-}
-
-/// What an object cannot change is as CloudFormation made it, even if a read leaves it out or gives it in
-/// another case. To believe such a read would have the next deployment replace the object.
-pub(super) fn trust_fixed(schema: &Schema, properties: &Map, mut model: Map) -> Map {
-    for (name, set) in properties {
-        let seen = model.get(name);
-        let is_respelt =
-            |seen: &Value| seen.scalar().zip(set.scalar()).is_some_and(|(a, b)| a.eq_ignore_ascii_case(b));
-        if seen.is_none_or(is_respelt) && schema.recreation(name, seen, Some(set)) == Recreation::Always {
-            model.insert(name.clone(), set.clone());
-        }
-    }
-    model
 }

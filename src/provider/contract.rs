@@ -142,6 +142,11 @@ pub trait Provider: Send + Sync {
         None
     }
 
+    /// Whether a read of this object may leave out, or respell, properties that cannot change.
+    fn reads_loosely(&self, _record: &Record) -> bool {
+        false
+    }
+
     /// Whether it acts in AWS, so that a stack which uses it has to be bound to an account.
     fn calls_aws(&self) -> bool {
         false

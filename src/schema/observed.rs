@@ -1,7 +1,7 @@
 //! Tells a real difference in what a provider reads from the defaults that it fills in.
 
-use super::Schema;
 use super::node::NodeId;
+use super::{Recreation, Schema};
 use crate::value::{Map, Value};
 
 fn is_blank(value: &Value) -> bool {
@@ -32,6 +32,21 @@ impl Schema {
         let is_default = seen == Value::Null && self.nodes[node].default.as_ref() == Some(set.plain());
         let seen = self.comparable(node, &set, seen);
         (!is_default && !self.same(property, Some(&set), Some(&seen))).then_some(seen)
+    }
+
+    /// A model in which what the object cannot change is as it was set, even if the read left it out or gave
+    /// it in another case. To believe such a read would have the next deployment replace the object.
+    pub fn trust_fixed(&self, properties: &Map, mut model: Map) -> Map {
+        for (name, set) in properties {
+            let seen = model.get(name);
+            let is_respelt = |seen: &Value| {
+                seen.scalar().zip(set.scalar()).is_some_and(|(a, b)| a.eq_ignore_ascii_case(b))
+            };
+            if seen.is_none_or(is_respelt) && self.recreation(name, seen, Some(set)) == Recreation::Always {
+                model.insert(name.clone(), set.clone());
+            }
+        }
+        model
     }
 
     /// Drops the declared members that `set` leaves to the provider. An extra key in a free-form map,

@@ -157,6 +157,10 @@ impl Aws {
 
 #[async_trait]
 impl Provider for Aws {
+    fn reads_loosely(&self, record: &Record) -> bool {
+        record.provider == CLOUD_CONTROL
+    }
+
     async fn prepare(&self, subject: Subject<'_>) -> Result<Map> {
         let service = self.account(subject.site).await?;
         match Route::of(subject.schema, subject.record, None) {

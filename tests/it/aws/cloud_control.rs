@@ -69,6 +69,22 @@ fn a_stream_lives_its_life_on_ministack() {
 }
 
 #[test]
+fn a_sparse_read_is_no_reason_to_replace() {
+    let double = Double::new();
+    let space = &double.space;
+    let given = json!({"CidrBlock": "10.0.0.0/16", "EnableDnsSupport": false});
+    space.deploy(it("EC2::VPC", given), "").exits(0);
+    let omit = |name: &str| {
+        double.world().objects.get_mut("VpcId-0").unwrap().1.as_object_mut().unwrap().remove(name)
+    };
+    assert!(omit("CidrBlock").is_some());
+    space.run("plan app app.yaml --refresh --exit-code").exits(0);
+    omit("EnableDnsSupport");
+    space.run("deploy app app.yaml --refresh --yes").exits(0);
+    assert_eq!(double.world().effects, ["Create VpcId-0", "Update VpcId-0"]);
+}
+
+#[test]
 fn identifier_ref_and_attributes_are_kept_apart() {
     let double = Double::new();
     let app = json!({
