@@ -32,7 +32,7 @@ pub enum SealError {
 
 /// The SHA-256 of some bytes, in hex.
 pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
-    hex::encode(Sha256::digest(bytes))
+    const_hex::encode(Sha256::digest(bytes))
 }
 
 #[derive(Clone)]
@@ -43,7 +43,7 @@ pub struct Key {
 
 impl Key {
     pub fn new(bytes: [u8; 32]) -> Self {
-        Self { bytes, id: hex::encode(&keyed(&bytes, "id", &[])[..8]) }
+        Self { bytes, id: const_hex::encode(&keyed(&bytes, "id", &[])[..8]) }
     }
 
     pub fn parse(text: &str) -> Result<Self, SealError> {
@@ -67,11 +67,11 @@ impl Key {
         let digest = keyed(&self.bytes, "digest", plain);
         let nonce: [u8; NONCE_BYTES] = std::array::from_fn(|at| digest[at]);
         let data = self.cipher().encrypt(&nonce.into(), plain).map_err(|_| SealError::Damaged)?;
-        Ok(Sealed { key: self.id.clone(), digest: hex::encode(nonce), data: BASE64.encode(data) })
+        Ok(Sealed { key: self.id.clone(), digest: const_hex::encode(nonce), data: BASE64.encode(data) })
     }
 
     fn open(&self, sealed: &Sealed) -> Option<Vec<u8>> {
-        let nonce: [u8; NONCE_BYTES] = hex::decode(&sealed.digest).ok()?.try_into().ok()?;
+        let nonce: [u8; NONCE_BYTES] = const_hex::decode(&sealed.digest).ok()?.try_into().ok()?;
         self.cipher().decrypt(&nonce.into(), BASE64.decode(&sealed.data).ok()?.as_slice()).ok()
     }
 }

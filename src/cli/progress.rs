@@ -16,6 +16,7 @@ const NAMES_SHOWN: usize = 8;
 
 pub struct Progress {
     as_json: bool,
+    has_bar: bool,
     live: Mutex<Live>,
 }
 
@@ -64,7 +65,7 @@ impl Live {
         match event {
             Event::Intent(_) => {
                 self.running.insert(address);
-                if self.bar.is_none() && io::stderr().is_terminal() {
+                if self.bar.is_none() {
                     let style =
                         ProgressStyle::with_template("{spinner} {elapsed:>3}  {pos} done  {wide_msg}");
                     let bar = ProgressBar::new_spinner()
@@ -99,12 +100,14 @@ impl Live {
 
 impl Progress {
     pub fn new(as_json: bool) -> Self {
-        Self { as_json, live: Mutex::default() }
+        Self { as_json, has_bar: io::stderr().is_terminal(), live: Mutex::default() }
     }
 
     pub fn committed(&self, events: &[(EventRow, Event)]) {
         let mut live = self.live.lock().unwrap_or_else(PoisonError::into_inner);
-        events.iter().for_each(|(row, event)| live.follow(row, event));
+        if self.has_bar {
+            events.iter().for_each(|(row, event)| live.follow(row, event));
+        }
         let lines: Vec<String> = events
             .iter()
             .filter_map(|(row, event)| Some(live.label(row, " ") + &line(row, event)?))

@@ -55,9 +55,10 @@ pub fn package(
         });
         let value = match (place.as_list(), form) {
             (Some([bucket, key, ..]), Url) => Value::Text(format!("s3://{bucket}/{key}")),
-            (Some([bucket, key, ..]), Parts(bucket_name, key_name)) => Value::Map(
-                [(bucket_name.to_string(), bucket.clone()), (key_name.to_string(), key.clone())].into(),
-            ),
+            (Some([bucket, key, ..]), Parts(bucket_name, key_name)) => Value::Map(Map::from_iter([
+                (bucket_name.to_string(), bucket.clone()),
+                (key_name.to_string(), key.clone()),
+            ])),
             _ => place,
         };
         insert_dotted(properties, property, value);

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use litemap::LiteMap;
+
 use super::crossing::Crossing;
 use super::implied::{self, Implied};
 use super::nesting::{Nesting, normal, property, resource_read};
@@ -46,9 +48,9 @@ pub struct Resolved {
     /// Lacks what only the object can tell, and its links until `link` is called.
     pub record: Record,
     /// By top-level property, or by `METADATA`.
-    pub reads: BTreeMap<String, Vec<Read>>,
+    pub reads: LiteMap<String, Vec<Read>>,
     /// The resources that must be in place first, each with where it is named.
-    pub needs: BTreeMap<String, Span>,
+    pub needs: LiteMap<String, Span>,
     pub faults: Vec<Diagnostic>,
 }
 
@@ -65,9 +67,13 @@ impl Resolved {
             }
             Source::Pseudo(_) | Source::Lookup(_) => None,
         };
-        let origins =
-            self.reads.iter().map(|(name, reads)| (name.clone(), reads.iter().filter_map(origin).collect()));
-        self.record.origins = origins.filter(|(_, origins): &(_, BTreeSet<_>)| !origins.is_empty()).collect();
+        let origins = self.reads.iter().filter_map(|(name, reads)| {
+            let mut origins: Vec<Origin> = reads.iter().filter_map(origin).collect();
+            origins.sort();
+            origins.dedup();
+            (!origins.is_empty()).then(|| (name.clone(), origins))
+        });
+        self.record.origins = origins.collect();
     }
 }
 
@@ -237,11 +243,16 @@ impl Blueprint {
     ) -> Resolved {
         let (at, id) = self.locate(address).unwrap_or((0, address));
         let (frame, crossing) = (&self.frames[at], Crossing::new(self, scope));
-        let (mut properties, mut reads, mut faults) = (Map::new(), BTreeMap::new(), Vec::new());
+        let (mut properties, mut reads, mut faults) =
+            (Map::with_capacity(resource.properties.len()), LiteMap::new_vec(), Vec::new());
         for entry in &resource.properties {
             let evaluated = crossing.evaluate(at, &entry.value);
-            properties.extend(evaluated.value.map(|value| (entry.key.clone(), value)));
-            reads.extend((!evaluated.reads.is_empty()).then(|| (entry.key.clone(), evaluated.reads)));
+            if let Some(value) = evaluated.value {
+                properties.insert(entry.key.clone(), value);
+            }
+            if !evaluated.reads.is_empty() {
+                reads.insert(entry.key.clone(), evaluated.reads);
+            }
             faults.extend(evaluated.faults);
         }
         let mut record = Record {
@@ -353,7 +364,7 @@ impl Blueprint {
         Some(Diagnostic::error(span, why))
     }
 
-    fn is_made_up(&self, violation: &Violation, reads: &BTreeMap<String, Vec<Read>>) -> bool {
+    fn is_made_up(&self, violation: &Violation, reads: &LiteMap<String, Vec<Read>>) -> bool {
         let free_form = |read: &Read| match &read.source {
             Source::Attribute { resource, .. } => self.resource(resource).is_some_and(|source| {
                 source.resource_type.starts_with("Custom::")

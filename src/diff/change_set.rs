@@ -171,7 +171,7 @@ fn as_aws_writes(value: &Value) -> Value {
 }
 
 fn context(record: &Record) -> Json {
-    let mut parts = Map::from([("Properties".to_owned(), Value::Map(record.properties.clone()))]);
+    let mut parts = Map::from_iter([("Properties".to_owned(), Value::Map(record.properties.clone()))]);
     parts.extend((record.metadata != Value::Null).then(|| ("Metadata".to_owned(), record.metadata.clone())));
     for (name, policy) in
         [("DeletionPolicy", record.deletion_policy), ("UpdateReplacePolicy", record.replace_policy)]

@@ -89,7 +89,7 @@ fn differences(
     names.into_iter().chain([METADATA]).filter_map(change).collect()
 }
 
-fn causes(origins: Option<&BTreeSet<Origin>>, (old, new): (&State, &State)) -> Vec<Cause> {
+fn causes(origins: Option<&Vec<Origin>>, (old, new): (&State, &State)) -> Vec<Cause> {
     let cause = |origin: &Origin| match origin {
         Origin::Parameter(name) => Some(Cause::Parameter(name.clone())),
         Origin::Ref(object) | Origin::Attribute(object, _) => {
@@ -97,7 +97,11 @@ fn causes(origins: Option<&BTreeSet<Origin>>, (old, new): (&State, &State)) -> V
             let address = read.address.clone();
             // A resource's first object gives it its lineage, so any later one is a replacement.
             let fate = if old.objects.at(&address).is_some()
-                || (read.lineage != read.object && old.objects.live().any(|was| was.lineage == read.lineage))
+                || (read.lineage != read.object
+                    && old
+                        .objects
+                        .all()
+                        .any(|was| was.standing == Standing::Live && was.record.lineage == read.lineage))
             {
                 Fate::Replaced
             } else {

@@ -160,7 +160,7 @@ impl Reader {
             ScrutinyKind::IngressRules | ScrutinyKind::EgressRules => {
                 let direction = if kind == ScrutinyKind::IngressRules { "in" } else { "out" };
                 for rule in items(value) {
-                    let unread = Map::from([("CidrIp".to_owned(), rule.clone())]);
+                    let unread = Map::from_iter([("CidrIp".to_owned(), rule.clone())]);
                     self.rule(own.clone(), direction, rule.as_map().unwrap_or(&unread));
                 }
             }

@@ -85,8 +85,10 @@ impl Snapshot {
                 if let (Some((old, new)), Some(value)) = (values, record.properties.get_mut(name)) {
                     *value = substitute(std::mem::take(value), old, new);
                 }
-                origins.insert(origin);
+                origins.push(origin);
             }
+            origins.sort();
+            origins.dedup();
         }
         record
     }

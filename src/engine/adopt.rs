@@ -171,8 +171,13 @@ impl Engine {
             ..desired.clone()
         };
         // What reads a resource that is yet to be made is taken as it is found.
-        let unknown: Vec<String> =
-            record.properties.extract_if(.., |_, value| value.has_unknown()).map(|(name, _)| name).collect();
+        let unknown: Vec<String> = record
+            .properties
+            .iter()
+            .filter(|(_, value)| value.has_unknown())
+            .map(|(name, _)| name.clone())
+            .collect();
+        record.properties.retain(|name, _| !unknown.contains(name));
         if record.metadata.has_unknown() {
             record.metadata = Value::Null;
         }

@@ -10,7 +10,7 @@ use crate::ledger::{Committed, Result};
 use crate::provider::{Call, ErrorCode, Outcome, ProviderError, Served};
 use crate::schema::overlay;
 use crate::state::{Event, Intent, Progress, Progressed, Record, Verb};
-use crate::value::Map;
+use crate::value::{Map, Value};
 
 const RETRIES: u32 = 10;
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
@@ -79,8 +79,13 @@ impl Run<'_> {
                 served.provider.write(call).await
             };
             let so_far = |model: Map| {
-                let mut known = progress.as_ref().map(|progress| progress.model.clone()).unwrap_or_default();
-                overlay(&mut known, &session.context.concealed(served, &requests, model));
+                let mut model = session.context.concealed(served, &requests, model);
+                let Some(progress) = &progress else {
+                    model.retain(|_, value| *value != Value::Null);
+                    return model;
+                };
+                let mut known = progress.model.clone();
+                overlay(&mut known, &model);
                 known
             };
             match outcome {

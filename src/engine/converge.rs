@@ -272,8 +272,8 @@ impl Run<'_> {
         let prepared = read_retrying(&self.session.engine.ambient, || served.provider.prepare(subject)).await;
         prepared.or_else(|mut error| {
             let in_the_way = error.left_behind.take();
-            let in_the_way =
-                in_the_way.and_then(|model| with_model(&served.schema, record, &Map::new(), model).ok());
+            let in_the_way = in_the_way
+                .and_then(|model| with_model(&served.schema, record.clone(), &Map::new(), model).ok());
             match in_the_way.and_then(|found| self.holder_of(&found)) {
                 Some(holder) if self.notes().leaving.contains(&holder.record.object) => Ok(Map::new()),
                 _ => Err(error),

@@ -32,12 +32,11 @@ pub struct Survey {
 
 impl Context {
     /// A provider's model as it may be kept: secret attributes and echoed secrets concealed.
-    pub fn concealed(&self, served: &Served, requests: &[&Record], model: Map) -> Map {
+    pub fn concealed(&self, served: &Served, requests: &[&Record], mut model: Map) -> Map {
         model.values().for_each(|value| self.keys.open(value));
         let scrubber = Scrubber::of(requests.iter().flat_map(|record| record.values()));
-        served
-            .schema
-            .conceal_model(model.into_iter().map(|(name, value)| (name, scrubber.value(value))).collect())
+        model.iter_mut().for_each(|(_, value)| *value = scrubber.value(std::mem::take(value)));
+        served.schema.conceal_model(model)
     }
 }
 
@@ -143,7 +142,7 @@ pub(super) fn found_record(
     let identifies =
         |name: &String| schema.identifier_names().iter().any(|part| part.split('.').next() == Some(name));
     model.retain(|name, _| !compared.contains_key(name) || identifies(name));
-    with_model(schema, record, &Map::new(), model)
+    with_model(schema, record.clone(), &Map::new(), model)
 }
 
 impl Survey {

@@ -12,7 +12,7 @@ use crate::diff::{Answers, Question};
 use crate::lookup::Lookup;
 use crate::provider::Subject;
 use crate::state::{ObjectId, Record, Site};
-use crate::value::{Scrubber, Value};
+use crate::value::{Map, Scrubber, Value};
 
 impl Engine {
     pub(super) async fn answer_all(
@@ -53,7 +53,8 @@ impl Engine {
             .map_err(failed)?;
         let found = found
             .ok_or_else(|| format!("the provider of {} reports no attribute `{name}`", record.address))?;
-        let mut concealed = served.schema.conceal_model([(name.to_owned(), scrubber.value(found))].into());
+        let mut concealed =
+            served.schema.conceal_model(Map::from_iter([(name.to_owned(), scrubber.value(found))]));
         Ok(concealed.remove(name).unwrap_or_default())
     }
 

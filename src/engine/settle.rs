@@ -14,8 +14,13 @@ use crate::state::{
 use crate::value::Map;
 
 /// The record with what a model says of its object: identifier, Ref and attributes.
-pub fn with_model(schema: &Schema, record: &Record, generated: &Map, model: Map) -> Result<Record, String> {
-    let mut reported = record.attributes.clone();
+pub fn with_model(
+    schema: &Schema,
+    mut record: Record,
+    generated: &Map,
+    model: Map,
+) -> Result<Record, String> {
+    let mut reported = std::mem::take(&mut record.attributes);
     reported.retain(|name, _| !record.properties.contains_key(name));
     overlay(&mut reported, generated);
     reported.extend(model);
@@ -33,7 +38,7 @@ pub fn with_model(schema: &Schema, record: &Record, generated: &Map, model: Map)
         reference: identity.reference,
         identifier: identity.identifier,
         attributes: reported,
-        ..record.clone()
+        ..record
     })
 }
 
@@ -47,7 +52,7 @@ fn answered(schema: &Schema, intent: &Intent, model: Map) -> Result<Record, Stri
     if schema.is_custom_resource() && model.contains_key("PhysicalResourceId") {
         record.attributes.clear();
     }
-    with_model(schema, &record, &intent.generated, model)
+    with_model(schema, record, &intent.generated, model)
 }
 
 impl Run<'_> {
@@ -191,8 +196,9 @@ impl Run<'_> {
     }
 
     fn track_leftover(&self, served: &Served, intent: &Intent, model: Option<Map>) -> Result<()> {
-        let leftover =
-            model.and_then(|model| with_model(&served.schema, &intent.record, &intent.generated, model).ok());
+        let leftover = model.and_then(|model| {
+            with_model(&served.schema, Record::clone(&intent.record), &intent.generated, model).ok()
+        });
         let Some(record) = leftover.filter(|record| self.holder_of(record).is_none()) else { return Ok(()) };
         let record = Arc::new(record);
         self.record(Event::Added(Placed {

@@ -34,7 +34,7 @@ fn abridged(spelling: &str) -> String {
         return spelling.to_owned();
     }
     let opening = &spelling[..spelling.floor_char_boundary(LONGEST_SPELLING / 2)];
-    format!("{opening}…#{}}}", hex::encode(&Sha256::digest(spelling)[..8]))
+    format!("{opening}…#{}}}", const_hex::encode(&Sha256::digest(spelling)[..8]))
 }
 
 #[derive(Clone, Copy, PartialEq)]

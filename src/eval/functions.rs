@@ -140,8 +140,10 @@ impl Evaluator<'_> {
     fn candidates(&self, names: &[Value; 3]) -> Value {
         use sha2::{Digest, Sha256};
         fn narrowed<'v>(level: &'v crate::value::Map, name: &Value) -> Vec<(&'v String, &'v Value)> {
-            name.scalar()
-                .map_or_else(|| level.iter().collect(), |key| level.get_key_value(key).into_iter().collect())
+            name.scalar().map_or_else(
+                || level.iter().collect(),
+                |key| level.find_index(key).ok().and_then(|at| level.get_indexed(at)).into_iter().collect(),
+            )
         }
         let mut digest = Sha256::new();
         for (table, rows) in narrowed(&self.bound.tables, &names[0]) {
@@ -153,7 +155,7 @@ impl Evaluator<'_> {
                 }
             }
         }
-        Value::Text(format!("#{}", hex::encode(&digest.finalize()[..4])))
+        Value::Text(format!("#{}", const_hex::encode(&digest.finalize()[..4])))
     }
 
     pub fn base64(&mut self, text: &Expr, span: Span) -> Value {

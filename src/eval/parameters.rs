@@ -1,6 +1,6 @@
 //! Gives each parameter its value, and holds it to its type and constraints.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use fancy_regex::{Regex, RegexBuilder};
 use indexmap::IndexMap;
@@ -9,14 +9,14 @@ use super::evaluator::invalid;
 use super::{Scope, Source};
 use crate::lookup::Lookup;
 use crate::template::{Diagnostic, ItemType, Parameter, Severity, did_you_mean};
-use crate::value::Value;
+use crate::value::{Map, Value};
 
 const BACKTRACK_LIMIT: usize = 1_000_000;
 
 #[derive(Clone, Debug, Default)]
 pub struct Arguments {
     /// Each is text, a secret (perhaps unopened) or unknown.
-    pub given: BTreeMap<String, Value>,
+    pub given: Map,
     /// Parameters to treat as NoEcho.
     pub sensitive: BTreeSet<String>,
     /// Whether a parameter with no value is unknown, and not an error.

@@ -8,7 +8,7 @@ use super::*;
 use crate::lookup::Lookup;
 use crate::seal::Keyring;
 use crate::template::{Diagnostic, Document, Report, SourceFile};
-use crate::value::{Value, from_stored};
+use crate::value::{Map, Value, from_stored};
 
 const HEAD: &str = "
 Transform: AWS::LanguageExtensions
@@ -244,7 +244,8 @@ fn an_unopened_secret_passes_through_and_is_never_computed_with() {
     let secret = Value::text("hunter2").concealed();
     Keyring::fixed(1).seal(&secret).unwrap();
     let unopened: Value = from_stored(&serde_json::to_string(&secret).unwrap()).unwrap();
-    let arguments = Arguments { given: [("Password".into(), unopened)].into(), ..Arguments::default() };
+    let arguments =
+        Arguments { given: Map::from_iter([("Password".into(), unopened)]), ..Arguments::default() };
     for (expr, refused) in
         [("!Ref Password", false), ("!Sub 'a${Password}'", true), ("!Base64 {Ref: Password}", true)]
     {

@@ -47,9 +47,9 @@ async fn write_rows(
     rows: &BTreeMap<Row, Option<Row>>,
 ) -> Result<()> {
     let (mut deleted, mut written) = (Vec::new(), Vec::new());
+    let stack_id = [Cell::from(stack_id)];
     for (key, values) in rows {
-        let mut row = vec![Cell::from(stack_id)];
-        row.extend(key.iter().chain(values.iter().flatten()).cloned());
+        let row = [&stack_id, key.as_slice(), values.as_deref().unwrap_or_default()].concat();
         if values.is_some() { written.push(row) } else { deleted.push(row) }
     }
     let name = table.name();

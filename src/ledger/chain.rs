@@ -1,8 +1,7 @@
 //! An event as a row of the log, and the hash that links it to the one before.
 
-use sha2::{Digest, Sha256};
-
 use super::{LedgerError, Result, SqlRow};
+use crate::seal::sha256;
 use crate::state::cells;
 use crate::state::{Envelope, Event, IfUnknown, Row, Site};
 use crate::value::Value;
@@ -102,34 +101,31 @@ impl EventRow {
 
     /// SHA-256 over the previous hash, then each other column as `LENGTH:TEXT`, or `-` for null.
     pub fn hash_after(&self, previous: &str) -> String {
-        let mut hasher = Sha256::new_with_prefix(previous);
-        let (seq, version) = (self.seq.to_string(), self.version.to_string());
-        let deployment = self.deployment.map(|number| number.to_string());
+        let [mut seq, mut deployment, mut version, mut length] = [itoa::Buffer::new(); 4];
         let columns = [
-            Some(&self.stack_id),
-            Some(&seq),
+            Some(self.stack_id.as_str()),
+            Some(seq.format(self.seq)),
             Some(&self.stack),
-            deployment.as_ref(),
+            self.deployment.map(|number| deployment.format(number)),
             Some(&self.kind),
-            Some(&version),
+            Some(version.format(self.version)),
             Some(&self.if_unknown),
-            self.logical_id.as_ref(),
-            self.resource_type.as_ref(),
-            self.physical_id.as_ref(),
+            self.logical_id.as_deref(),
+            self.resource_type.as_deref(),
+            self.physical_id.as_deref(),
             Some(&self.actor),
             Some(&self.recorded_at),
             Some(&self.payload),
         ];
-        let mut length = itoa::Buffer::new();
+        let mut hashed = String::with_capacity(self.payload.len() + 512);
+        hashed.push_str(previous);
         for column in columns {
             match column {
-                Some(text) => {
-                    [length.format(text.len()), ":", text].iter().for_each(|part| hasher.update(part))
-                }
-                None => hasher.update("-"),
+                Some(text) => hashed.extend([length.format(text.len()), ":", text]),
+                None => hashed.push('-'),
             }
         }
-        hex::encode(hasher.finalize())
+        sha256(hashed)
     }
 
     pub fn invalid(&self, cause: impl ToString) -> LedgerError {

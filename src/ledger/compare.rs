@@ -74,7 +74,7 @@ impl Comparison {
 fn cell_like(row: &SqlRow, column: &str, like: &Cell) -> Option<Cell> {
     match like {
         Cell::Int(_) => row.get(column).ok().map(Cell::Int),
-        Cell::Text(_) => row.get(column).ok().map(Cell::Text),
+        Cell::Text(_) => row.get::<Option<&str>>(column).ok().map(|text| Cell::Text(text.map(Into::into))),
     }
 }
 

@@ -116,7 +116,7 @@ fn sqlite_value(row: &SqliteRow, at: usize) -> Result<Json> {
     Ok(match value.type_info().name() {
         "INTEGER" => Json::from(row.try_get_unchecked::<i64, _>(at)?),
         "REAL" => number(&row.try_get_unchecked::<f64, _>(at)?.to_string().replace("inf", "Infinity")),
-        "BLOB" => Json::from(format!("\\x{}", hex::encode(bytes()?))),
+        "BLOB" => Json::from(format!("\\x{}", const_hex::encode(bytes()?))),
         _ => Json::from(String::from_utf8_lossy(bytes()?)),
     })
 }

@@ -98,7 +98,7 @@ async fn versions(tx: &mut Tx, condition: &str, parameters: Vec<Cell>) -> Result
         })
     };
     tx.prefer_indexes().await?;
-    tx.fetch(&select, parameters).await?.into_iter().map(tracked).collect()
+    tx.fetch_as(&select, parameters, tracked).await
 }
 
 async fn open_intents(tx: &mut Tx, stack_id: &str) -> Result<Vec<OpenIntent>> {

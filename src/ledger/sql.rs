@@ -1,7 +1,9 @@
 //! One transaction type over both databases, so that each query is written once.
 
 use std::fmt::Write;
+use std::sync::Arc;
 
+use futures_util::{StreamExt, TryStreamExt};
 use sqlx::postgres::PgRow;
 use sqlx::query::Query;
 use sqlx::sqlite::SqliteRow;
@@ -88,7 +90,7 @@ fn bound<'q, D: Database>(sql: &str, parameters: Vec<Cell>) -> Result<Query<'q, 
 where
     D::Arguments: IntoArguments<D>,
     Option<i64>: Encode<'q, D> + Type<D>,
-    Option<String>: Encode<'q, D> + Type<D>,
+    Option<Arc<str>>: Encode<'q, D> + Type<D>,
 {
     let mut arguments = D::Arguments::default();
     arguments.reserve(parameters.len(), 0);
@@ -132,15 +134,27 @@ impl Tx {
     /// `sql` is always the program's own text; users' text goes in `parameters`. Postgres statements
     /// are unnamed, so that they work behind a transaction pooler.
     pub async fn fetch(&mut self, sql: &str, parameters: Vec<Cell>) -> Result<Vec<SqlRow>> {
-        Ok(match &mut self.connection {
-            Connection::Sqlite(on) => {
-                bound(sql, parameters)?.fetch_all(on).await?.into_iter().map(SqlRow::Sqlite).collect()
-            }
+        self.fetch_as(sql, parameters, Ok).await
+    }
+
+    /// As `fetch`, but reads each row as it arrives, so that only a few are held at a time.
+    pub async fn fetch_as<T>(
+        &mut self,
+        sql: &str,
+        parameters: Vec<Cell>,
+        read: impl Fn(SqlRow) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let mut rows = match &mut self.connection {
+            Connection::Sqlite(on) => bound(sql, parameters)?.fetch(on).map_ok(SqlRow::Sqlite).left_stream(),
             Connection::Postgres(on) => {
-                let rows = bound(sql, parameters)?.persistent(false).fetch_all(on).await?;
-                rows.into_iter().map(SqlRow::Postgres).collect()
+                bound(sql, parameters)?.persistent(false).fetch(on).map_ok(SqlRow::Postgres).right_stream()
             }
-        })
+        };
+        let mut all = Vec::new();
+        while let Some(row) = rows.try_next().await? {
+            all.push(read(row)?);
+        }
+        Ok(all)
     }
 
     pub async fn fetch_first(&mut self, sql: &str, parameters: Vec<Cell>) -> Result<Option<SqlRow>> {

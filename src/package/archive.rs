@@ -120,5 +120,5 @@ fn copy(member: &Member, into: &mut impl Write) -> Result<String, String> {
         BufReader::new(Hashing(File::open(&member.path).map_err(about(&member.path))?, Sha256::new()));
     io::copy(&mut reader, into)
         .map_err(|error| format!("cannot package {}: {error}", member.path.display()))?;
-    Ok(hex::encode(reader.into_inner().1.finalize()))
+    Ok(const_hex::encode(reader.into_inner().1.finalize()))
 }

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{Aim, Plan};
 use crate::diff::{Action, Frame};
 use crate::seal::sha256;
-use crate::value::masked_map;
+use crate::value::Masked;
 
 impl Plan {
     /// Covers the stack, the template, the parameters and each step with its values. Secrets are masked,
@@ -22,13 +22,13 @@ impl Plan {
             parameters.map(|(name, argument)| (name, argument.value.to_masked_json())).collect();
         let mut text = json!([self.site.stack_id, template, parameters, self.summary()]).to_string();
         for change in self.changes.resources.iter().filter(|change| change.action != Action::Keep) {
-            let properties = change.desired.as_ref().map(|desired| masked_map(&desired.properties));
+            let properties = change.desired.as_ref().map(|desired| Masked(&desired.properties));
             // An object that is taken over gets a fresh id in each plan.
             let object = change.subject.as_ref().map(|subject| {
                 if change.imported { subject.physical_id.to_masked_json() } else { json!(subject.object) }
             });
-            text += &json!([change.address, object, properties, change.deletes_first, change.disposal])
-                .to_string();
+            let step = (&change.address, object, properties, change.deletes_first, change.disposal);
+            text += &serde_json::to_string(&step).unwrap_or_default();
         }
         for removal in &self.changes.removals {
             text += &json!([removal.record.object, removal.policy, removal.early]).to_string();

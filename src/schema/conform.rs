@@ -270,7 +270,7 @@ fn replace(value: &mut Value, plain: Value) {
 fn quote_odd_numbers(value: &mut Value) {
     match value {
         Value::List(items) => items.iter_mut().for_each(quote_odd_numbers),
-        Value::Map(map) => map.values_mut().for_each(quote_odd_numbers),
+        Value::Map(map) => map.iter_mut().for_each(|(_, value)| quote_odd_numbers(value)),
         leaf => {
             if let Value::Number(digits) = leaf.plain()
                 && !is_json_number(digits)

@@ -16,7 +16,7 @@ fn is_blank(value: &Value) -> bool {
 impl Schema {
     /// What a read can show of a property: all but its write-only parts.
     pub fn visible(&self, property: &str, value: &Value) -> Option<Value> {
-        let mut alone = self.without_write_only([(property.to_owned(), value.clone())].into());
+        let mut alone = self.without_write_only(Map::from_iter([(property.to_owned(), value.clone())]));
         alone.remove(property).filter(|visible| *visible != Value::Null)
     }
 

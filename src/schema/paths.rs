@@ -17,7 +17,7 @@ pub(super) fn covers(paths: &[Path], dotted: &str) -> bool {
 pub(super) fn edit(map: &mut Map, path: &[String], change: &mut impl FnMut(&mut Value)) {
     let Some((step, rest)) = path.split_first() else { return };
     if step == "*" {
-        map.values_mut().for_each(|value| edit_value(value, rest, change));
+        map.iter_mut().for_each(|(_, value)| edit_value(value, rest, change));
     } else if let Some(value) = map.get_mut(step) {
         edit_value(value, rest, change);
         if matches!(value, Value::Null) {

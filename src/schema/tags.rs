@@ -49,7 +49,7 @@ fn extend_list(mut own: Vec<Value>, item: &Node, tags: &BTreeMap<String, String>
     let Some(taken) = taken else { return own };
     for (key, value) in tags.iter().filter(|(key, _)| !taken.contains(key)) {
         let mut tag =
-            Map::from([(key_field.into(), Value::text(key)), (value_field.into(), Value::text(value))]);
+            Map::from_iter([(key_field.into(), Value::text(key)), (value_field.into(), Value::text(value))]);
         if item.properties.contains_key("PropagateAtLaunch") {
             tag.insert("PropagateAtLaunch".into(), Value::Bool(true));
         }

@@ -53,7 +53,8 @@ fn numbers_have_one_spelling() {
 fn scalars_take_the_schemas_types() {
     let mut given = map(json!({"Ratio": "1.10", "Rules": [{"Port": "007", "Note": true, "Inner": null}]}));
     given.insert("Text".into(), Value::Number("012345670123".into()));
-    given.insert("Policy".into(), Value::Map([("Mode".into(), Value::Number("0644".into()))].into()));
+    given
+        .insert("Policy".into(), Value::Map(Map::from_iter([("Mode".into(), Value::Number("0644".into()))])));
     let (conformed, violations) = plugin().conform(given);
     assert_eq!(violations, []);
     assert_eq!(

@@ -11,7 +11,7 @@ use super::{
     Claims, Displaced, Imports, Inputs, Intent, Membership, ObjectId, OnFailure, Operation, Outputs,
     PlanOptions, Progress, Protection, Provenance, Record, Site, Standing, Status,
 };
-use crate::value::{Value, from_stored};
+use crate::value::{Value, from_stored, to_stored};
 
 /// What a reader must do with an event whose kind or version it does not know.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,7 +75,7 @@ macro_rules! events {
 
             pub fn payload(&self) -> serde_json::Result<String> {
                 match self {
-                    $(Self::$variant(payload) => serde_json::to_string(payload),)*
+                    $(Self::$variant(payload) => to_stored(payload),)*
                     Self::Foreign(event) => Ok(event.payload.clone()),
                 }
             }

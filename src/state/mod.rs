@@ -8,7 +8,7 @@ mod record;
 mod rows;
 mod ties;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -82,7 +82,7 @@ pub struct OpenIntent {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Objects {
     by_id: BTreeMap<ObjectId, Tracked>,
-    live: BTreeMap<String, ObjectId>,
+    live: HashMap<String, Arc<Record>>,
 }
 
 impl Objects {
@@ -92,12 +92,14 @@ impl Objects {
 
     /// The object that serves an address.
     pub fn at(&self, address: &str) -> Option<&Arc<Record>> {
-        self.live.get(address).and_then(|object| self.by_id.get(object)).map(|tracked| &tracked.record)
+        self.live.get(address)
     }
 
     /// The live objects in address order.
     pub fn live(&self) -> impl Iterator<Item = &Arc<Record>> {
-        self.live.values().filter_map(|object| self.by_id.get(object)).map(|tracked| &tracked.record)
+        let mut live: Vec<_> = self.live.iter().collect();
+        live.sort_unstable_by_key(|(address, _)| *address);
+        live.into_iter().map(|(_, record)| record)
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Tracked> {
@@ -111,14 +113,14 @@ impl Objects {
     pub fn insert(&mut self, tracked: Tracked) {
         self.remove(tracked.record.object);
         if tracked.standing == Standing::Live {
-            self.live.insert(tracked.record.address.clone(), tracked.record.object);
+            self.live.insert(tracked.record.address.clone(), tracked.record.clone());
         }
         self.by_id.insert(tracked.record.object, tracked);
     }
 
     pub fn remove(&mut self, object: ObjectId) -> Option<Tracked> {
         let tracked = self.by_id.remove(&object)?;
-        if self.live.get(&tracked.record.address) == Some(&object) {
+        if self.live.get(&tracked.record.address).is_some_and(|live| live.object == object) {
             self.live.remove(&tracked.record.address);
         }
         Some(tracked)

@@ -1,7 +1,5 @@
 //! How each part of a state looks as projection rows.
 
-use std::collections::BTreeSet;
-
 use chrono::DateTime;
 
 use super::{
@@ -10,7 +8,7 @@ use super::{
 };
 use crate::seal::sha256;
 use crate::state::cells;
-use crate::value::{Map, Value, leaves, masked_map};
+use crate::value::{Map, Masked, Value, leaves};
 
 const LONGEST_KEY: usize = 300;
 
@@ -66,7 +64,7 @@ pub fn deployment(deployment: &Deployment, inputs_seq: Option<i64>) -> RowChange
 }
 
 fn shown(value: &Value) -> Option<String> {
-    (*value != Value::Null).then(|| value.to_string())
+    (*value != Value::Null).then(|| value.shown().into_owned())
 }
 
 pub fn placement(at: &Envelope, placed: &Placed) -> RowChange {
@@ -114,12 +112,14 @@ fn stored_alike(old: &Value, new: &Value) -> bool {
 
 pub fn property_changes(seq: i64, before: &Map, after: &Map, rows: &mut Vec<RowChange>) {
     let (before, after) = (leaves(before), leaves(after));
-    let paths: BTreeSet<&String> = before.keys().chain(after.keys()).collect();
+    let mut paths: Vec<&String> = before.keys().chain(after.keys()).collect();
+    paths.sort();
+    paths.dedup();
     let pairs = paths.into_iter().map(|path| (path, before.get(path), after.get(path)));
     let changed =
         pairs.filter(|(_, old, new)| !old.zip(*new).is_some_and(|(old, new)| stored_alike(old, new)));
     rows.extend((0_i64..).zip(changed).map(|(ordinal, (path, old, new))| {
-        let values = cells![path, old.map(ToString::to_string), new.map(ToString::to_string)];
+        let values = cells![path, old.map(|it| it.shown()).as_deref(), new.map(|it| it.shown()).as_deref()];
         put(Table::PropertyChanges, cells![seq, ordinal], values)
     }));
 }
@@ -195,8 +195,8 @@ pub fn version(tracked: &Tracked, ended: Option<&Envelope>) -> serde_json::Resul
         &record.resource_type,
         shown(&record.physical_id),
         identity_key(record),
-        serde_json::to_string(&masked_map(&record.properties))?,
-        serde_json::to_string(&masked_map(&record.attributes))?,
+        serde_json::to_string(&Masked(&record.properties))?,
+        serde_json::to_string(&Masked(&record.attributes))?,
         tracked.standing != Standing::Live,
         serde_json::to_string(&tracked.standing)?,
         &tracked.since,

@@ -1,8 +1,10 @@
 //! What the ledger knows of one object, and of a call that it means to make.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cmp::Ordering;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use litemap::LiteMap;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -23,8 +25,21 @@ impl NestedStack {
 }
 
 /// An object's own id. It survives moves; a replacement is another object.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ObjectId(pub Uuid);
+
+/// The order of the bytes, in one comparison.
+impl Ord for ObjectId {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.0.as_u128().cmp(&other.0.as_u128())
+    }
+}
+
+impl PartialOrd for ObjectId {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
 
 /// A `DeletionPolicy` or `UpdateReplacePolicy`, from the least to the most careful.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -67,9 +82,9 @@ pub struct Record {
     pub properties: Map,
     #[serde(skip_serializing_if = "is_default")]
     pub metadata: Value,
-    /// By top-level property, or by `Metadata`.
+    /// By top-level property, or by `Metadata`. Each list is in order, with no repeats.
     #[serde(skip_serializing_if = "is_default")]
-    pub origins: BTreeMap<String, BTreeSet<Origin>>,
+    pub origins: LiteMap<String, Vec<Origin>>,
     #[serde(skip_serializing_if = "is_default")]
     pub dependencies: BTreeSet<ObjectId>,
     #[serde(skip_serializing_if = "is_default")]

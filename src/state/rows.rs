@@ -1,10 +1,13 @@
 //! The rows of the projection tables, which the fold produces and the ledger stores.
 
+use std::sync::Arc;
+
 /// A column's value. Both databases get only TEXT and BIGINT.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Cell {
     Int(Option<i64>),
-    Text(Option<String>),
+    /// In the form that SQLite's driver takes without a copy.
+    Text(Option<Arc<str>>),
 }
 
 impl From<i64> for Cell {
@@ -25,40 +28,50 @@ impl From<bool> for Cell {
     }
 }
 
-impl From<Option<String>> for Cell {
+impl From<&str> for Cell {
     /// Postgres cannot store NUL in text. Payloads escape it; a column shows U+FFFD in its place.
-    fn from(text: Option<String>) -> Self {
-        Self::Text(text.map(|text| if text.contains('\0') { text.replace('\0', "\u{fffd}") } else { text }))
+    fn from(text: &str) -> Self {
+        Self::Text(Some(if text.contains('\0') {
+            text.replace('\0', "\u{fffd}").into()
+        } else {
+            text.into()
+        }))
+    }
+}
+
+impl From<Option<&str>> for Cell {
+    fn from(text: Option<&str>) -> Self {
+        text.map_or(Self::Text(None), Self::from)
     }
 }
 
 impl From<String> for Cell {
     fn from(text: String) -> Self {
-        Some(text).into()
-    }
-}
-
-impl From<&str> for Cell {
-    fn from(text: &str) -> Self {
-        text.to_owned().into()
+        text.as_str().into()
     }
 }
 
 impl From<&String> for Cell {
     fn from(text: &String) -> Self {
-        text.clone().into()
+        text.as_str().into()
+    }
+}
+
+impl From<Option<String>> for Cell {
+    fn from(text: Option<String>) -> Self {
+        text.as_deref().into()
     }
 }
 
 impl From<&Option<String>> for Cell {
     fn from(text: &Option<String>) -> Self {
-        text.clone().into()
+        text.as_deref().into()
     }
 }
 
 impl From<uuid::Uuid> for Cell {
     fn from(id: uuid::Uuid) -> Self {
-        Self::Text(Some(id.hyphenated().encode_lower(&mut uuid::Uuid::encode_buffer()).to_owned()))
+        Self::Text(Some(Arc::from(&*id.hyphenated().encode_lower(&mut uuid::Uuid::encode_buffer()))))
     }
 }
 
@@ -119,7 +132,7 @@ impl Table {
                 "changes",
                 "seq",
                 "deployment kind object_id lineage logical_id resource_type physical_id reason moved_from moved_to \
- other_stack actor                  recorded_at",
+                 other_stack actor recorded_at",
             ),
             Self::PropertyChanges => ("property_changes", "seq ordinal", "path old_value new_value"),
             Self::Failures => (

@@ -31,6 +31,13 @@ pub fn is_json_number(digits: &str) -> bool {
     digits.parse::<serde_json::Number>().is_ok()
 }
 
+/// JSON to store, with room for a usual record from the start.
+pub fn to_stored(value: &impl Serialize) -> serde_json::Result<String> {
+    let mut bytes = Vec::with_capacity(1024);
+    serde_json::to_writer(&mut bytes, value)?;
+    String::from_utf8(bytes).map_err(serde_json::Error::custom)
+}
+
 /// Reads JSON that this program stored. Its depth was bounded when it first came in.
 pub fn from_stored<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
     const SHALLOW: usize = 256;
@@ -92,6 +99,26 @@ impl Value {
             (Self::List(items), _) => items.iter().map(Self::to_revealed_json).collect(),
             (Self::Map(map), _) => super::revealed_map(map),
             (_, plain) => Ok(plain.to_masked_json()),
+        }
+    }
+}
+
+/// Serialises as `to_masked_json` does, without building that first.
+pub struct Masked<'a, T>(pub &'a T);
+
+impl Serialize for Masked<'_, Map> {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_map(self.0.iter().map(|(key, value)| (key, Masked(value))))
+    }
+}
+
+impl Serialize for Masked<'_, Value> {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            Value::Text(text) => out.serialize_str(text),
+            Value::List(items) => out.collect_seq(items.iter().map(Masked)),
+            Value::Map(map) => Masked(map).serialize(out),
+            leaf => leaf.to_masked_json().serialize(out),
         }
     }
 }
@@ -167,16 +194,18 @@ impl<'de> Visitor<'de> for StoredValue {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut input: A) -> Result<Value, A::Error> {
-        let mut map = Map::new();
+        let mut entries = Vec::new();
         while let Some(key) = input.next_key::<String>()? {
             match key.as_str() {
                 NUMBER_KEY => return Ok(Value::Number(input.next_value()?)),
                 SEALED_KEY => return Ok(Value::Secret(Arc::new(Secret::from_sealed(input.next_value()?)))),
-                escaped if is_reserved(escaped) => map.insert(escaped[1..].to_owned(), input.next_value()?),
-                _ => map.insert(key, input.next_value()?),
-            };
+                escaped if is_reserved(escaped) => {
+                    entries.push((escaped[1..].to_owned(), input.next_value()?))
+                }
+                _ => entries.push((key, input.next_value()?)),
+            }
         }
-        Ok(Value::Map(map))
+        Ok(Value::Map(entries.into_iter().collect()))
     }
 }
 
@@ -189,7 +218,7 @@ mod tests {
         let numbers = ["1.10", "-7", "123456789012345678901234567890"].map(|n| Value::Number(n.into()));
         let lookalikes =
             ["$sealed", "$$sealed", NUMBER_KEY, "$ref"].map(|key| (key.to_owned(), Value::text("\0")));
-        let value = Value::List(vec![Value::List(numbers.into()), Value::Map(lookalikes.into())]);
+        let value = Value::List(vec![Value::List(numbers.into()), Value::Map(Map::from_iter(lookalikes))]);
         assert_eq!(from_stored::<Value>(&serde_json::to_string(&value).unwrap()).unwrap(), value);
     }
 

@@ -8,14 +8,17 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-pub use json::{Unrevealable, from_stored, is_json_number};
+use litemap::LiteMap;
+
+pub use json::{Masked, Unrevealable, from_stored, is_json_number, to_stored};
 pub use secret::{Scrubber, Sealed, Secret};
 
 /// What is printed in place of a sensitive value.
 pub const MASK: &str = "****";
 
-/// A resource's properties, or any other map of values, in key order.
-pub type Map = BTreeMap<String, Value>;
+/// A resource's properties, or any other map of values, in key order. Most are small, and a tree's
+/// first node alone would take 600 bytes.
+pub type Map = LiteMap<String, Value>;
 
 /// A value of the template language.
 ///
@@ -192,7 +195,10 @@ pub fn leaves(map: &Map) -> BTreeMap<String, &Value> {
 
 /// A JSON Pointer one key deeper.
 pub fn pointer(parent: &str, key: &str) -> String {
-    format!("{parent}/{}", key.replace('~', "~0").replace('/', "~1"))
+    if key.contains(['~', '/']) {
+        return format!("{parent}/{}", key.replace('~', "~0").replace('/', "~1"));
+    }
+    [parent, "/", key].concat()
 }
 
 /// A map as JSON for a reader.

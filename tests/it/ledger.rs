@@ -51,12 +51,13 @@ fn each_stack_has_a_chain_that_anyone_can_recompute(space: &Space) {
             let (cells, hash) = row.rsplit_once('¦').unwrap();
             let framed =
                 |cell: &str| if cell == "<null>" { "-".into() } else { format!("{}:{cell}", cell.len()) };
-            previous =
-                hex::encode(Sha256::digest(previous + &cells.split('¦').map(framed).collect::<String>()));
+            previous = const_hex::encode(Sha256::digest(
+                previous + &cells.split('¦').map(framed).collect::<String>(),
+            ));
             assert_eq!(previous, hash);
         }
     }
-    let stored = hex::encode(Sha256::digest(NOTE));
+    let stored = const_hex::encode(Sha256::digest(NOTE));
     assert_eq!(space.rows("SELECT hash FROM blobs"), [&*stored]);
     assert!(space.rows("SELECT payload FROM events").concat().contains(&stored));
 }

@@ -56,7 +56,7 @@ fn rehash(space: &Space) {
             Json::String(text) => format!("{}:{text}", text.len()),
             number => format!("{}:{number}", number.to_string().len()),
         };
-        hash = hex::encode(Sha256::digest(hash + &HASHED.split(' ').map(field).collect::<String>()));
+        hash = const_hex::encode(Sha256::digest(hash + &HASHED.split(' ').map(field).collect::<String>()));
         updates.push(format!("UPDATE events SET hash = '{hash}' WHERE seq = {}", event["seq"]));
     }
     tamper(space, &updates.join("; "));

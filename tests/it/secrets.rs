@@ -106,7 +106,7 @@ fn a_marked_secret_is_found_nowhere(space: &Space) {
     }
     let encoded = base64::engine::general_purpose::STANDARD.encode(MARK);
     for (place, text) in seen {
-        for form in [MARK, &encoded[..20], &hex::encode(MARK)] {
+        for form in [MARK, &encoded[..20], &const_hex::encode(MARK)] {
             assert!(
                 !text.contains(form),
                 "the secret is in `{place}`: {:?}",

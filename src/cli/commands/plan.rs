@@ -89,7 +89,10 @@ impl Plan {
             let path = terminal::clean(&path.to_string_lossy()).into_owned();
             terminal::note(&format!("Saved. To carry it out: stackledger deploy --plan {path}"));
         }
-        Ok(if self.exit_code && !proposal.changes_nothing() { Exit::Differences } else { Exit::Done })
+        let differs = !proposal.changes_nothing();
+        // The process is about to end, which frees a large plan faster than dropping it does.
+        std::mem::forget(proposal);
+        Ok(if self.exit_code && differs { Exit::Differences } else { Exit::Done })
     }
 }
 

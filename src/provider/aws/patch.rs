@@ -47,7 +47,7 @@ impl Patch<'_> {
         }
         // The schema speaks of top-level properties, so it is asked about one that holds only this value.
         let alone = |value: Option<&Value>| {
-            let wrap = |value, key: &&str| Value::Map([((*key).to_owned(), value)].into());
+            let wrap = |value, key: &&str| Value::Map(Map::from_iter([((*key).to_owned(), value)]));
             value.map(|value| inner.iter().rev().fold(value.clone(), wrap))
         };
         let whole = alone(Some(value)).unwrap_or_default();

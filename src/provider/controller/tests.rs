@@ -148,7 +148,7 @@ async fn sub_items_change_in_their_declared_order_after_one_start() {
 async fn the_matcher_picks_one_candidate_or_all_are_listed() {
     let ((schema, provider), site) = (served().0, Site::default());
     let found = provider.find(Subject { site: &site, schema: &schema, record: &group("west", "") }).await;
-    assert_eq!(found.unwrap().unwrap()["Id"], Value::text("west"));
+    assert_eq!(found.unwrap().unwrap().get("Id"), Some(&Value::text("west")));
     let found = provider.find(Subject { site: &site, schema: &schema, record: &group("north", "") }).await;
     assert_eq!(found.unwrap_err().message, "the group could be any of: east, west");
 }

@@ -23,7 +23,7 @@ pub(super) fn sha256_of(mut stream: impl Read) -> io::Result<String> {
     let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 64 << 10]);
     loop {
         match stream.read(&mut buffer)? {
-            0 => return Ok(hex::encode(hasher.finalize())),
+            0 => return Ok(const_hex::encode(hasher.finalize())),
             length => hasher.update(&buffer[..length]),
         }
     }

@@ -12,7 +12,7 @@ use crate::provider::{Call, ErrorCode, ProviderError};
 use crate::schema::{Identity, Schema, insert_dotted, overlay};
 use crate::seal::Keyring;
 use crate::state::Verb;
-use crate::value::{Map, Value, at_dotted, from_stored};
+use crate::value::{Map, Value, at_dotted, from_stored, to_stored};
 
 pub(super) struct Change {
     token: Uuid,
@@ -41,9 +41,9 @@ struct Update {
 /// What a token was answered, kept for when it comes again.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Receipt {
-    /// The encoded object, unless it was deleted.
-    Done(Option<String>),
+enum Receipt<O> {
+    /// The object, unless it was deleted.
+    Done(Option<O>),
     Refused {
         code: String,
         message: String,
@@ -86,8 +86,8 @@ impl Change {
     pub fn apply(self, entries: &mut Entries, keys: &Keyring) -> Result<Option<Object>, ProviderError> {
         let token_key = self.token_key();
         if let Some(receipt) = entries.get(&token_key) {
-            return match from_stored(receipt).map_err(damaged)? {
-                Receipt::Done(object) => object.map(|text| Object::decode(&text, keys)).transpose(),
+            return match from_stored::<Receipt<Object>>(receipt).map_err(damaged)? {
+                Receipt::Done(object) => Ok(object.inspect(|object| object.open(keys))),
                 Receipt::Refused { code, message } => {
                     Err(ProviderError::new(ErrorCode::parse(&code), message))
                 }
@@ -98,12 +98,12 @@ impl Change {
             Ok(None) => Receipt::Done(None),
             Ok(Some(object)) => {
                 object.versions.clear();
-                Receipt::Done(Some(object.encode(keys)?))
+                Receipt::Done(Some(&*object))
             }
             Err(error) if error.code == ErrorCode::Unavailable => return answer,
             Err(error) => Receipt::Refused { code: error.code.to_string(), message: error.message.clone() },
         };
-        entries.put(token_key, serde_json::to_string(&receipt).map_err(damaged)?);
+        entries.put(token_key, to_stored(&receipt).map_err(damaged)?);
         answer
     }
 

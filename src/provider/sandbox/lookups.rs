@@ -75,7 +75,7 @@ impl Sandbox {
         if object.is_none() {
             // An ARN may leave out its random ending.
             let name = id.split_once(":secret:").map_or(id, |(_, name)| name);
-            let name_key = shelf.name_key(&Map::from([("Name".to_owned(), Value::text(name))]))?;
+            let name_key = shelf.name_key(&Map::from_iter([("Name".to_owned(), Value::text(name))]))?;
             if let Some(key) = self.store.get(&name_key).await? {
                 object = self.object(&key).await?;
             }

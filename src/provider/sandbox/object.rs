@@ -7,7 +7,7 @@ use crate::provider::{ErrorCode, ProviderError};
 use crate::schema::{Schema, insert_dotted, overlay};
 use crate::seal::{Keyring, sha256};
 use crate::state::Site;
-use crate::value::{Map, Value, at_dotted, from_stored, revealed_map};
+use crate::value::{Map, Value, at_dotted, from_stored, revealed_map, to_stored};
 
 /// As many as SSM keeps.
 const KEPT_VERSIONS: usize = 100;
@@ -63,13 +63,17 @@ impl Object {
     pub fn encode(&self, keys: &Keyring) -> Result<String, ProviderError> {
         let refuse = |message| ProviderError::new(ErrorCode::Unavailable, message);
         self.values().try_for_each(|value| keys.seal(value)).map_err(|error| refuse(error.to_string()))?;
-        serde_json::to_string(self).map_err(|error| refuse(error.to_string()))
+        to_stored(self).map_err(|error| refuse(error.to_string()))
     }
 
     pub fn decode(text: &str, keys: &Keyring) -> Result<Self, ProviderError> {
         let object: Self = from_stored(text).map_err(damaged)?;
-        object.values().for_each(|value| keys.open(value));
+        object.open(keys);
         Ok(object)
+    }
+
+    pub fn open(&self, keys: &Keyring) {
+        self.values().for_each(|value| keys.open(value));
     }
 }
 

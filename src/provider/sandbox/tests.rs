@@ -123,14 +123,14 @@ async fn common_types_have_their_true_formats() {
     let topic = rig.create("SNS::Topic", json!({"TopicName": "news"})).await.unwrap();
     assert_eq!(topic.reference().shown(), "arn:aws:sns:us-east-1:123456789012:news");
     let role = rig.create("IAM::Role", json!({"RoleName": "r", "Path": "/app/"})).await.unwrap();
-    assert_eq!(role.attributes["Arn"].shown(), "arn:aws:iam::123456789012:role/app/r");
+    assert_eq!(role.attribute("Arn").unwrap().shown(), "arn:aws:iam::123456789012:role/app/r");
     let bucket = rig.create("S3::Bucket", json!({})).await.unwrap();
     assert!(bucket.physical_id.shown().starts_with("shop-thing-"));
-    assert_eq!(bucket.attributes["Arn"].shown(), format!("arn:aws:s3:::{}", bucket.physical_id));
+    assert_eq!(bucket.attribute("Arn").unwrap().shown(), format!("arn:aws:s3:::{}", bucket.physical_id));
     let queue = rig.create("SQS::Queue", json!({"FifoQueue": true})).await.unwrap();
     assert!(queue.physical_id.shown().ends_with(".fifo"));
     let vpc = rig.create("EC2::VPC", json!({})).await.unwrap();
-    for block in vpc.attributes["Ipv6CidrBlocks"].as_list().unwrap() {
+    for block in vpc.attribute("Ipv6CidrBlocks").unwrap().as_list().unwrap() {
         let block: ipnet::Ipv6Net = block.shown().parse().unwrap();
         assert_eq!((block.prefix_len(), block.trunc()), (56, block));
     }
