@@ -24,6 +24,9 @@ mod cli;
 mod diff;
 mod engine;
 mod eval;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzz;
 mod ledger;
 mod lookup;
 mod package;

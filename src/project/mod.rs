@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use file::read_file;
 pub use settings::{Given, Settings, check_name, region};
 
 use crate::template::{Diagnostic, Document, Report, SourceFile, Span, did_you_mean, read_bounded};
@@ -83,7 +84,7 @@ impl Project {
         if path.ends_with("manifest.json") {
             return assembly::read_assembly(path, environment, name);
         }
-        let mut project = file::read_file(&Document::parse(read(path)?)?)?;
+        let mut project = read_file(&Document::parse(read(path)?)?)?;
         project.name = name.map_or(project.name, str::to_owned);
         project.environment = environment.map(str::to_owned);
         Ok(project)
