@@ -39,5 +39,10 @@ mod state;
 mod template;
 mod value;
 
-pub use api::{Call, Client, Deployment, Error, Event, Outcome, Plan, Provider, ProviderError, Request};
+pub use api::{
+    Call, Client, Deployment, Error, ErrorKind, Event, Outcome, Plan, Provider, ProviderError, Request,
+};
+/// For the binary alone, and no part of the API.
+#[doc(hidden)]
 pub use cli::main;
+pub use serde_json;

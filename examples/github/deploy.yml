@@ -40,7 +40,7 @@ jobs:
         env:
           GH_TOKEN: ${{ github.token }}
           STACKLEDGER_KEY: ${{ secrets.STACKLEDGER_KEY }}
-          STACKLEDGER_LEDGER: ${{ secrets.STACKLEDGER_LEDGER }}
+          STACKLEDGER_LEDGER: ${{ secrets.STACKLEDGER_LEDGER_READER }}
         run: |
           stackledger plan "$STACK" "$TEMPLATE" --out "$RUNNER_TEMP/saved.plan" --format markdown > "$RUNNER_TEMP/plan.md"
           gh pr comment "$NUMBER" --body-file "$RUNNER_TEMP/plan.md"
@@ -59,7 +59,10 @@ jobs:
           STACKLEDGER_LEDGER: ${{ secrets.STACKLEDGER_LEDGER }}
           TITLE: ${{ github.event.pull_request.title }}
         run: |
-          run=$(gh api "repos/$GITHUB_REPOSITORY/actions/artifacts?name=plan-$HEAD" --jq '.artifacts[0].workflow_run.id')
+          # Any run can upload an artifact of this name, so take only one from this pull request's own commit.
+          run=$(gh api "repos/$GITHUB_REPOSITORY/actions/artifacts?name=plan-$HEAD" --jq '
+            [.artifacts[].workflow_run | select(.head_sha == env.HEAD and .head_repository_id == .repository_id) | .id]
+            | max // error("this commit has no saved plan")')
           gh run download "$run" --name "plan-$HEAD" --dir "$RUNNER_TEMP"
           stackledger deploy --plan "$RUNNER_TEMP/saved.plan" --yes --wait 600 \
             -m "$TITLE" --approver "$APPROVER" --ticket "#$NUMBER"

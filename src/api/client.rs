@@ -20,7 +20,8 @@ const STACK_BYTES: usize = 8 << 20;
 /// A ledger, with the providers and the key that go with it.
 ///
 /// Its methods block. They may be called from any thread; in asynchronous code, use `spawn_blocking`.
-/// It reads none of the command's environment variables. AWS is reached by the SDK's usual chain.
+/// Of the command's environment variables it reads only `STACKLEDGER_HOST` and `STACKLEDGER_PYTHON`. AWS is
+/// reached by the SDK's usual chain.
 #[derive(Clone)]
 #[must_use]
 pub struct Client {
@@ -132,7 +133,8 @@ impl Client {
         std::thread::scope(|scope| {
             let thread =
                 std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, on_its_thread);
-            let thread = thread.map_err(|error| Error::Failed(format!("cannot start: {error}")))?;
+            let thread =
+                thread.map_err(|error| public(engine::Error::Failed(format!("cannot start: {error}"))))?;
             thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map_err(public)
         })
     }

@@ -28,7 +28,8 @@ use global::Global;
 #[derive(Parser)]
 #[command(name = "stackledger", version, max_term_width = 110)]
 #[command(
-    after_help = "Example:\n  stackledger deploy web template.yaml --target sandbox\n  stackledger history web"
+    after_help = "Example:\n  stackledger deploy web template.yaml --target sandbox\n  stackledger history web\n\n\
+                  Exit codes: 0 done, 1 failed, 2 refused before any change, 3 differences found, 4 busy or stale"
 )]
 struct Cli {
     #[command(subcommand)]

@@ -32,12 +32,14 @@ pub enum Error {
 }
 
 /// What an error means for whoever asked.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum ErrorKind {
-    /// Nothing has changed.
+    /// It was refused before any change: a bad template, a guard, an unknown stack, no approval.
     Refused,
-    /// The stack is held, or has moved on since the plan.
+    /// Another process holds the stack, or it has moved on since the plan.
     Busy,
+    /// The ledger or the machine failed.
     Failed,
 }
 

@@ -8,7 +8,10 @@ use crate::state::{Objects, PlanOptions, State};
 
 /// A nested stack's rename takes along all that is in it, unless that has a rename of its own.
 pub fn with_what_is_inside(moves: &BTreeMap<String, String>, objects: &Objects) -> BTreeMap<String, String> {
-    let inside = objects.live().filter(|_| !moves.is_empty()).filter_map(|record| {
+    if moves.is_empty() {
+        return BTreeMap::new();
+    }
+    let inside = objects.live().filter_map(|record| {
         let mut stacks = record.address.rmatch_indices('/').map(|(at, _)| record.address.split_at(at));
         stacks
             .find_map(|(stack, rest)| Some((record.address.clone(), format!("{}{rest}", moves.get(stack)?))))

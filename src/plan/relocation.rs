@@ -136,8 +136,9 @@ fn regroup<'a>(
     addresses: impl Iterator<Item = &'a String>,
 ) -> Vec<Event> {
     let stacks: BTreeSet<&str> = addresses.filter_map(|address| parent(address)).collect();
+    let live: Vec<_> = objects.live().collect();
     let regrouped = stacks.into_iter().filter_map(|address| objects.at(address)).filter_map(|stack| {
-        let inside = objects.live().filter(|inner| holds(stack, inner)).map(|inner| inner.object);
+        let inside = live.iter().filter(|inner| holds(stack, inner)).map(|inner| inner.object);
         let dependencies = stack.dependencies.difference(moved).copied().chain(inside).collect();
         let record = Arc::new(Record { dependencies, ..Record::clone(stack) });
         (record != *stack && !moved.contains(&stack.object)).then(|| {

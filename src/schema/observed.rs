@@ -1,7 +1,7 @@
 //! Tells a real difference in what a provider reads from the defaults that it fills in.
 
 use super::node::NodeId;
-use super::{Recreation, Schema};
+use super::{Recreation, Schema, present};
 use crate::value::{Map, Value};
 
 fn is_blank(value: &Value) -> bool {
@@ -60,11 +60,13 @@ impl Schema {
                     let part = self.comparable(
                         self.nodes.entry(node, key),
                         set,
-                        seen.remove(key).unwrap_or_default(),
+                        seen.get_mut(key).map(std::mem::take).unwrap_or_default(),
                     );
                     kept.extend((part != Value::Null).then(|| (key.clone(), part)));
                 }
-                kept.extend(seen.into_iter().filter(|(key, _)| self.nodes.named(node, key).is_none()));
+                let is_extra =
+                    |key: &str| present(set.get(key)).is_none() && self.nodes.named(node, key).is_none();
+                kept.extend(seen.into_iter().filter(|(key, _)| is_extra(key)));
                 Value::Map(kept)
             }
             (Value::List(set), Value::List(mut seen)) => {

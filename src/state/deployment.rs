@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Ties;
 use super::record::is_default;
 use crate::lookup::Lookup;
-use crate::value::{Map, Value};
+use crate::value::{Map, Value, stored_map};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -199,9 +199,9 @@ pub struct Inputs {
     pub lookups: Vec<(Lookup, Value)>,
     #[serde(skip_serializing_if = "is_default")]
     pub tags: BTreeMap<String, String>,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", with = "stored_map")]
     pub mappings: Map,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", with = "stored_map")]
     pub conditions: Map,
 }
 

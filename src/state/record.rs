@@ -8,7 +8,7 @@ use litemap::LiteMap;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::value::{Map, Value, at_dotted};
+use crate::value::{Map, Value, at_dotted, stored_map};
 
 /// The engine expands a resource of this type, and no provider makes anything of it.
 pub const NESTED_STACK: &str = "AWS::CloudFormation::Stack";
@@ -79,11 +79,12 @@ pub struct Record {
     pub resource_type: String,
     pub provider: String,
     pub schema_digest: String,
+    #[serde(with = "stored_map")]
     pub properties: Map,
     #[serde(skip_serializing_if = "is_default")]
     pub metadata: Value,
     /// By top-level property, or by `Metadata`. Each list is in order, with no repeats.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", with = "stored_map")]
     pub origins: LiteMap<String, Vec<Origin>>,
     #[serde(skip_serializing_if = "is_default")]
     pub dependencies: BTreeSet<ObjectId>,
@@ -98,10 +99,10 @@ pub struct Record {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reference: Option<Value>,
     /// The primary identifier's values by property.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", with = "stored_map")]
     pub identifier: Map,
     /// What the provider reported beyond the properties.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", with = "stored_map")]
     pub attributes: Map,
     /// A failed update may have changed what no read shows, so the next plan updates it again.
     #[serde(skip_serializing_if = "is_default")]
@@ -113,7 +114,7 @@ pub struct Record {
     #[serde(skip_serializing_if = "is_default")]
     pub imported: bool,
     /// What the last update found in the properties that it was the first to set, for an undo to put back.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", with = "stored_map")]
     pub overwritten: Map,
     /// The ARN of the nested stack around a custom resource, which its handler is told as `StackId`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -202,7 +203,7 @@ pub struct Intent {
     pub record: Arc<Record>,
     /// Properties that the template does not set: a name that the provider chose before a create, or
     /// what an additive update must keep.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "is_default", with = "stored_map")]
     pub generated: Map,
     #[serde(default, skip_serializing_if = "is_default")]
     pub displaces: Option<Displaced>,
@@ -229,6 +230,7 @@ pub struct Progress {
     /// The provider's callback context: JSON text, always concealed. Null if there is none.
     pub context: Value,
     /// What is known of the object so far.
+    #[serde(with = "stored_map")]
     pub model: Map,
 }
 

@@ -2,6 +2,7 @@
 
 mod json;
 mod secret;
+pub mod stored_map;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;

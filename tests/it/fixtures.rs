@@ -16,8 +16,20 @@ const FILES: [(&str, &str); 3] = [
     ("sandbox.db", ".stackledger/sandbox.db"),
     ("cloud.json", "cloud/cloud.json"),
 ];
-const STACKS: [&str; 4] = ["app", "data", "rehearsal:network", "rehearsal:service"];
-const VIEWS: [&str; 4] = ["audit_deployments", "audit_changes", "current_resources", "current_imports"];
+const STACKS: [&str; 6] =
+    ["app", "data", "rehearsal:network", "rehearsal:service", "rehearsal:site", "spare"];
+const VIEWS: [&str; 10] = [
+    "audit_actions",
+    "audit_changes",
+    "audit_deployments",
+    "audit_drift",
+    "audit_failures",
+    "audit_property_changes",
+    "current_imports",
+    "current_outputs",
+    "current_resources",
+    "resource_versions",
+];
 
 fn keyed() -> Space {
     let mut space = Space::sqlite();
@@ -69,9 +81,45 @@ fn interrupt(space: &Space, slow: &str, template: Json, signal: Signal) {
     space.release();
 }
 
+/// A stack that goes through each operation and most reasons for a change, and leaves nothing behind.
+fn live_a_short_life(space: &Space) {
+    let deploy = |resources: &[&str], flags: &str| {
+        space.write("spare.yaml", things(resources).to_string());
+        space.run(&format!("deploy spare spare.yaml --yes {flags}"))
+    };
+    deploy(&["P Zone=a", "Q"], "").exits(0);
+    space.script("CREATE-Broken", "half fail");
+    deploy(&["P Zone=a", "Q", "Fine", "Broken Uses=Fine"], "").exits(1);
+    deploy(&["P Zone=b", "Q", "Broken Uses=P"], "--on-failure stop").exits(1);
+    space.run("rollback spare --yes").exits(0);
+    deploy(&["P Zone=a", "Q UpdateReplacePolicy=Retain"], "").exits(0);
+    let id = space.json("show spare")["resources"]["Q"]["physical_id"].as_str().unwrap().to_owned();
+    space.run("discard spare Q --yes").exits(0);
+    space.run(&format!("import spare spare.yaml --resource Q={id} --yes")).exits(0);
+    let mut cloud = space.cloud();
+    cloud["things"].as_object_mut().unwrap().remove(&id);
+    space.write("cloud/cloud.json", cloud.to_string());
+    space.run("drift spare --accept --yes").exits(0);
+    space.run("destroy spare --yes").exits(0);
+}
+
+/// The bucket has no properties, and the second policy takes over the first one's object.
+fn rename_a_policy(space: &Space) {
+    let policy = json!({"Type": "AWS::S3::BucketPolicy", "Properties": {"Bucket": {"Ref": "Store"}, "PolicyDocument": {}}});
+    for id in ["Old", "New"] {
+        space.write(
+            "site.json",
+            json!({"Resources": {"Store": {"Type": "AWS::S3::Bucket"}, id: policy}}).to_string(),
+        );
+        space.run("deploy rehearsal:site site.json --target sandbox --yes").exits(0);
+    }
+}
+
 /// Has the binary write every kind of event, and leaves a deployment that was killed.
 fn live_a_history(space: &Space) {
     deploy_project(space, 1);
+    rename_a_policy(space);
+    live_a_short_life(space);
     space.script("CREATE-Db", "pending");
     let first = ["Db Zone=a", "Web Uses=Db", "Cache", "Old DeletionPolicy=Retain"];
     space.deploy(app(&first), "-p Word=open-sesame -m first").exits(0);
@@ -124,6 +172,24 @@ fn the_recipe_for_a_fixture_writes_every_kind_of_event() {
     assert_eq!(
         BTreeSet::from_iter(space.rows("SELECT DISTINCT kind FROM events")),
         declared.map(str::to_owned).collect()
+    );
+    let distinct = |query: &str| space.rows(&format!("SELECT DISTINCT {query} ORDER BY 1")).join(" ");
+    assert_eq!(
+        distinct("operation FROM audit_deployments"),
+        "deploy destroy discard drift import move rollback"
+    );
+    assert_eq!(
+        distinct("reason FROM audit_changes WHERE reason IS NOT NULL"),
+        "drift forgotten imported obsolete partial record_only replacement restored retained undone vanished"
+    );
+    // An empty map is an object too.
+    assert_eq!(
+        distinct("json_type(payload, '$.record.properties') FROM events WHERE kind = 'added'"),
+        "object"
+    );
+    assert_eq!(
+        distinct("json_type(payload, '$.progress.model') FROM events WHERE kind = 'progress'"),
+        "object"
     );
     if let Some(folder) = std::env::var_os("WRITE_FIXTURE").map(PathBuf::from) {
         fs::create_dir(&folder).unwrap();

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use stackledger::{Call, Client, Error, Provider, ProviderError, Request};
+use stackledger::{Call, Client, ErrorKind, Provider, ProviderError, Request};
 
 use crate::support::cloud::things;
 use crate::support::{Json, Space, TEST_KEY, json};
@@ -87,7 +87,7 @@ fn a_program_plans_deploys_and_reads_history(space: &Space) {
 
     let first = request(space, &["A Value=one", "B Value=panic"]).message("first");
     assert_eq!(client.plan(&first).unwrap().steps["create"], ["A", "B"]);
-    assert!(matches!(client.deploy(&first, |_| false), Err(Error::Refused(_))));
+    assert!(matches!(client.deploy(&first, |_| false), Err(error) if error.kind() == ErrorKind::Refused));
     assert_eq!(shelf.values(), json!({}));
     let outcome = client.deploy(&first, |plan| plan.has_changes).unwrap();
     assert_eq!(
@@ -115,14 +115,15 @@ fn a_program_plans_deploys_and_reads_history(space: &Space) {
 fn errors_keep_their_kind_and_a_caller_may_be_in_a_runtime() {
     let space = &Space::sqlite();
     let client = client(space, &Shelf::default());
-    assert!(matches!(Client::new("mysql://db", "program"), Err(Error::Refused(_))));
-    assert!(matches!(client.history("app"), Err(Error::Refused(_))));
+    assert!(matches!(Client::new("mysql://db", "program"), Err(error) if error.kind() == ErrorKind::Refused));
+    assert!(matches!(client.history("app"), Err(error) if error.kind() == ErrorKind::Refused));
     let fault = client.plan(&request(space, &["A Colour=red"])).unwrap_err().to_string();
     assert!(fault.contains("Colour") && fault.contains("app.json:1"), "{fault}");
 
     let (inner, rehearsal) = (client.clone(), request(space, &["A"]).in_sandbox());
     let again = rehearsal.clone();
-    let while_held = move |_: &_| matches!(inner.deploy(&again, |_| true), Err(Error::Busy(_)));
+    let while_held =
+        move |_: &_| matches!(inner.deploy(&again, |_| true), Err(error) if error.kind() == ErrorKind::Busy);
     let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
     assert_eq!(
         runtime.block_on(async { client.deploy(&rehearsal, while_held) }).unwrap().status,

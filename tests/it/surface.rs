@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::process::Command;
 
-use crate::support::{Json, Space, finish};
+use crate::support::cloud::things;
+use crate::support::{Json, Space, finish, json};
 
 fn commands(space: &Space, parent: &str) -> Vec<String> {
     let help = space.run(&format!("{parent} --help")).exits(0).stdout;
@@ -17,8 +18,17 @@ fn commands(space: &Space, parent: &str) -> Vec<String> {
 
 fn flags(space: &Space, command: &str) -> BTreeSet<String> {
     let help = space.run(&format!("{command} -h")).exits(0).stdout;
-    let lines = help.lines().filter(|line| line.starts_with("  -") || line.starts_with("      --"));
-    lines.map(|line| line.trim().split("  ").next().unwrap().to_owned()).collect()
+    let options = help.split_once("\nOptions:").unwrap().1.split("\nExample").next().unwrap();
+    let entries = options.replace("\n      --", "\n  --");
+    let entry = |entry: &str| {
+        let name = entry.lines().next().unwrap().split("  ").next().unwrap();
+        let words = entry.split_whitespace().collect::<Vec<_>>().join(" ");
+        let values =
+            words.split_once("[possible values: ").map_or("", |(_, rest)| rest.split(']').next().unwrap());
+        let each = values.split_terminator(", ").map(|value| format!("-{name} = {value}"));
+        each.chain([format!("-{name}")]).collect::<Vec<_>>()
+    };
+    entries.split("\n  -").skip(1).flat_map(entry).collect()
 }
 
 #[test]
@@ -84,18 +94,25 @@ fn every_json_result_keeps_its_shape() {
         "checkpoint --out checkpoint.json",
         "diff old.yaml app.yaml",
         "drift app",
+        "graph app",
         "history app",
         "history app --events",
         "history app ID",
         "init",
+        "key rotate",
         "list",
         "migrate",
         "plan app old.yaml",
         "protect app",
+        "rebuild --yes",
+        "report deployments --target sandbox",
         "show app",
         "show app --template",
+        "types",
+        "types AWS::SQS::Queue",
         "validate app.yaml",
         "verify",
+        "copy --to backup.db --backup --yes",
     ];
     for command in results {
         paths(&space.json(&command.replace("ID", &id)), format!("{command} $"), &mut found);
@@ -103,16 +120,58 @@ fn every_json_result_keeps_its_shape() {
     insta::assert_snapshot!("json", Vec::from_iter(found).join("\n"));
 }
 
+/// The lists that are empty when all is well, and the results that need more than one stack or process.
+#[test]
+fn the_json_of_troubles_and_projects_keeps_its_shape() {
+    let space = Space::sqlite();
+    let mut found = BTreeSet::new();
+    let mut note = |command: &str, status| {
+        let printed = space.run(&format!("{command} --format json")).exits(status).stdout;
+        for json in serde_json::Deserializer::from_str(&printed).into_iter() {
+            paths(&json.unwrap(), format!("{command} $"), &mut found);
+        }
+    };
+    space.write("bad.yaml", "Resources: {Q: {Type: AWS::SQS::Queue, Properties: {DelaySecond: 1}}}");
+    note("validate bad.yaml", 2);
+    let (mut source, mut app) = (things(&["Net"]), things(&["Db Zone=a", "Web Value=one", "Unread"]));
+    source["Outputs"] = json!({"Net": {"Value": {"Ref": "Net"}, "Export": {"Name": "net"}}});
+    app["Resources"]["Db"]["Properties"]["Uses"] = json!([{"Fn::ImportValue": "net"}]);
+    app["Resources"]["Mute"] = json!({"Type": "Local::Exec::Command", "Properties": {"Create": ["true"]}});
+    space.write("source.json", source.to_string());
+    space.write("app.json", app.to_string());
+    space.write(
+        "stackledger.yaml",
+        "name: p\nstacks: {source: {template: source.json}, app: {template: app.json}}",
+    );
+    note("plan --all", 0);
+    note("deploy --all --yes", 0);
+    note("outputs source", 0);
+
+    space.write("cloud/cloud.json", space.cloud().to_string().replace(r#""one""#, r#""edited""#));
+    space.script("READ-Unread", "fail");
+    note("drift app", 1);
+    app["Resources"]["Db"]["Properties"]["Zone"] = json!("b");
+    app["Resources"]["Lost"] = things(&["Lost Uses=Db"])["Resources"]["Lost"].take();
+    space.write("app.json", app.to_string());
+    space.script("CREATE-Lost", "crash*");
+    note("deploy app app.json --yes --on-failure stop", 1);
+    note("show app", 0);
+    space.sql("DELETE FROM changes").exits(0);
+    note("verify", 1);
+    insta::assert_snapshot!("troubles", Vec::from_iter(found).join("\n"));
+}
+
 #[test]
 fn the_views_keep_their_columns_on_both_databases() {
     let (sqlite, postgres) = (deployed(Space::sqlite()), deployed(Space::postgres()));
     let columns = sqlite.rows(
         "SELECT v.name || '.' || c.name FROM sqlite_master v, pragma_table_info(v.name) c \
-         WHERE v.type = 'view' ORDER BY v.name, c.cid",
+         WHERE v.type = 'view' OR v.name = 'events' ORDER BY v.name, c.cid",
     );
     let same = "SELECT table_name || '.' || column_name FROM information_schema.columns \
-                JOIN information_schema.views USING (table_schema, table_name) \
-                WHERE table_schema = 'public' ORDER BY table_name, ordinal_position";
+                JOIN information_schema.tables USING (table_schema, table_name) \
+                WHERE table_schema = 'public' AND (table_type = 'VIEW' OR table_name = 'events') \
+                ORDER BY table_name, ordinal_position";
     assert_eq!(columns, postgres.rows(same));
     insta::assert_snapshot!("views", columns.join("\n"));
 }

@@ -22,6 +22,7 @@ pub struct Deploy {
     /// NAME or ENV:NAME
     #[arg(required_unless_present_any = ["plan", "all", "stack_name"], conflicts_with = "all")]
     stack: Option<String>,
+    /// A CloudFormation template, in YAML or JSON
     #[arg(required_unless_present_any = ["plan", "all", "template_file"])]
     template: Option<PathBuf>,
     /// Carry out a plan that `plan --out` saved, unless it is stale

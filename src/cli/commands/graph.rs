@@ -20,6 +20,7 @@ use crate::engine::{Engine, Result, Wish};
 pub struct Graph {
     #[arg(required_unless_present = "all", conflicts_with = "all")]
     stack: Option<String>,
+    /// Draw this template in place of what is deployed
     template: Option<PathBuf>,
     #[command(flatten)]
     inputs: InputFlags,

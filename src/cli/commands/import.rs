@@ -17,6 +17,7 @@ use crate::state::PlanOptions;
     stackledger import web --from-cloudformation web")]
 pub struct Import {
     stack: String,
+    /// A CloudFormation template, in YAML or JSON
     #[arg(required_unless_present = "from_cloudformation")]
     template: Option<PathBuf>,
     /// Take over this CloudFormation stack and those nested in it, with its template, parameters and tags

@@ -21,6 +21,7 @@ const UNFINISHED: &str = "has unfinished work; a deployment settles that first, 
 pub struct Plan {
     #[arg(required_unless_present = "all", conflicts_with = "all")]
     stack: Option<String>,
+    /// A CloudFormation template, in YAML or JSON
     #[arg(required_unless_present = "all")]
     template: Option<PathBuf>,
     /// Save the plan, for `deploy --plan`

@@ -17,6 +17,7 @@ use crate::template::{Report, Severity};
 #[derive(Args)]
 #[command(after_help = "Example:\n  stackledger validate template.yaml --strict")]
 pub struct Validate {
+    /// A CloudFormation template, in YAML or JSON
     template: PathBuf,
     /// Treat warnings as errors
     #[arg(long)]

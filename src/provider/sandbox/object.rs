@@ -7,7 +7,7 @@ use crate::provider::{ErrorCode, ProviderError};
 use crate::schema::{Schema, insert_dotted, overlay};
 use crate::seal::{Keyring, sha256};
 use crate::state::Site;
-use crate::value::{Map, Value, at_dotted, from_stored, revealed_map, to_stored};
+use crate::value::{Map, Value, at_dotted, from_stored, revealed_map, stored_map, to_stored};
 
 /// As many as SSM keeps.
 const KEPT_VERSIONS: usize = 100;
@@ -18,8 +18,10 @@ const KEY_DIGITS: usize = 20;
 pub(super) struct Object {
     /// All that is made up for the object derives from this.
     pub seed: Uuid,
+    #[serde(with = "stored_map")]
     pub properties: Map,
     /// Generated names and read-only attributes.
+    #[serde(with = "stored_map")]
     pub made_up: Map,
     /// The key of the entry that reserves its name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
