@@ -61,6 +61,7 @@ pub struct Changing {
     pub conduct: Conduct,
     pub prompt: Prompt,
     pub progress: Arc<Progress>,
+    is_repeatable: bool,
 }
 
 impl<F: JsonChoice> ChangeFlags<F> {
@@ -126,6 +127,7 @@ impl<F: JsonChoice> ChangeFlags<F> {
                 interrupt: engine.interrupt.clone(),
             },
             progress,
+            is_repeatable: false,
         }
     }
 
@@ -145,6 +147,7 @@ impl<F: JsonChoice> ChangeFlags<F> {
             let provenance = &mut changing.conduct.provenance;
             (provenance.git_commit, provenance.git_dirty) = saved.git.clone();
         }
+        changing.is_repeatable = !matches!(request.wish, Wish::Saved(_));
         changing.prompt.allow_data_loss |= matches!(request.wish, Wish::Destroy);
         let conclusion = engine.change(request, &changing.conduct, &changing.prompt).await;
         let has_run = conclusion.as_ref().is_ok_and(|it| it.deployment.is_some());
@@ -156,7 +159,7 @@ impl Changing {
     pub fn end(&self, conclusion: Result<Conclusion>) -> Result<Exit> {
         self.progress.finish();
         let conclusion = conclusion?;
-        render::conclusion(&conclusion, self.prompt.stdout_is_taken);
+        render::conclusion(&conclusion, self.prompt.stdout_is_taken, self.is_repeatable);
         Ok(if conclusion.status == Status::Succeeded { Exit::Done } else { Exit::Failed })
     }
 }

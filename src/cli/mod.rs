@@ -1,5 +1,6 @@
 //! Arguments, prompts, progress and every rendering.
 
+mod advice;
 mod aws_spellings;
 mod changing;
 mod commands;

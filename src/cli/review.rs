@@ -42,7 +42,7 @@ impl Reviewer for Prompt {
                 render::warnings(proposal);
                 (render::plan_text(proposal), proposal.plan.data_at_risk().join(", "))
             }
-            Approval::Drift(survey) => (render::drift_text(survey), String::new()),
+            Approval::Drift(survey) => (render::drift_text(survey, false), String::new()),
             Approval::Recovery { state, resuming } => (render::recovery(state, resuming), String::new()),
             Approval::Move(plan) => (render::moves(plan), String::new()),
             Approval::Discard { stack, records } => (render::discards(stack, records), String::new()),
@@ -89,8 +89,10 @@ impl Prompt {
             }
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
-        Ok(
-            matches!(typed.join(), Ok(Some(Ok(answer))) if ["y", "yes"].contains(&answer.trim().to_lowercase().as_str())),
-        )
+        let Ok(Some(Ok(answer))) = typed.join() else {
+            terminal::note("\n");
+            return Ok(false);
+        };
+        Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
     }
 }

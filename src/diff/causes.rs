@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::foresight::{Foresight, fate};
 use super::properties::{differs, value_of};
 use super::{Cause, Comparison, Fate, Likelihood, PropertyChange, Resolved};
-use crate::eval::{Read, Source};
+use crate::eval::{Read, Scope, Source};
 use crate::schema::{Recreation, Schema};
 use crate::state::{Origin, Record};
 
@@ -100,6 +100,7 @@ fn resource_causes(reads: &[Read], scope: &Foresight<'_>) -> BTreeSet<Cause> {
             address: address.clone(),
             attribute,
             fate,
+            stays: fate == Fate::Updated && scope.read(&read.source).is_ok_and(|value| !value.has_unknown()),
         })
     };
     reads.iter().filter_map(cause).collect()

@@ -115,7 +115,7 @@ fn triggers(property: &PropertyChange, with_values: bool) -> BTreeSet<Trigger> {
             Cause::Parameter(name) => {
                 triggers.extend([("ParameterReference", "Static", Some(name.clone())), direct("Dynamic")]);
             }
-            Cause::Resource { address, attribute, fate } => {
+            Cause::Resource { address, attribute, fate, .. } => {
                 let (source, entity) = match attribute {
                     Some(attribute) => ("ResourceAttribute", format!("{address}.{attribute}")),
                     None => ("ResourceReference", address.clone()),

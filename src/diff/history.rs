@@ -107,7 +107,12 @@ fn causes(origins: Option<&Vec<Origin>>, (old, new): (&State, &State)) -> Vec<Ca
             } else {
                 Fate::Created
             };
-            old.objects.get(*object).is_none().then_some(Cause::Resource { address, attribute: None, fate })
+            old.objects.get(*object).is_none().then_some(Cause::Resource {
+                address,
+                attribute: None,
+                fate,
+                stays: false,
+            })
         }
     };
     let causes: Vec<Cause> = origins.into_iter().flatten().filter_map(cause).collect();

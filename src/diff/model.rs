@@ -172,8 +172,9 @@ pub enum Cause {
     Parameter(String),
     /// A value from outside the template, described.
     Lookup(String),
-    /// A Ref, or with an attribute a GetAtt, of a resource that is changing.
-    Resource { address: String, attribute: Option<String>, fate: Fate },
+    /// A Ref, or with an attribute a GetAtt, of a resource that is changing. What `stays` the same is a
+    /// cause only in a change set.
+    Resource { address: String, attribute: Option<String>, fate: Fate, stays: bool },
 }
 
 /// What a deployment does to a resource, as those that read it see it.

@@ -118,6 +118,7 @@ impl<'a> Reasons<'a> {
             Cause::Parameter(name) if !self.parameters.contains(name.as_str()) => {
                 unexplained.then(|| Reason::Edited(address.to_owned(), property.name.clone()))
             }
+            Cause::Resource { stays: true, .. } => None,
             other => Some(Reason::Evaluated(other.clone())),
         }));
         reasons.into_iter().collect()

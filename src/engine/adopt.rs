@@ -136,7 +136,7 @@ impl Engine {
         }
         if let Some(address) = named.keys().find(|address| !decided.contains(*address)) {
             return Err(Error::refused(format!(
-                "cannot import {address}: the template has no such resource, or it is held back"
+                "cannot import {address}: the template has no such resource, or it is excluded or in doubt"
             )));
         }
         self.refuse_second_owners(&adoptions, state).await?;

@@ -97,6 +97,7 @@ impl Session<'_> {
             inputs.template = StoredTemplate { files, ..stored };
             blobs.into_iter().for_each(|(hash, body)| self.journal.attach(hash, body));
         }
+        let inputs = plan.inputs.clone().map(Arc::new);
         let number = self.begin(Started {
             operation,
             provenance: Provenance {
@@ -105,7 +106,7 @@ impl Session<'_> {
                 ..conduct.provenance.clone()
             },
             restores,
-            inputs: plan.inputs.clone().map(Arc::new),
+            inputs: inputs.clone(),
             // The renames commit with this event, so a resume has none left to make.
             options: PlanOptions {
                 moves: Default::default(),
@@ -120,11 +121,10 @@ impl Session<'_> {
         self.join_project(Some(number))?;
         let run = Run::new(self, number, conduct);
         run.tie(bargain)?;
-        let template = plan.inputs.as_ref().map(|inputs| inputs.template.name.clone());
         let span =
             tracing::info_span!("deployment", stack = self.site.stack, number, operation = operation.name());
         run.forward(plan, state.objects, conduct.on_failure).instrument(span).await?;
-        Ok(Conclusion { template, ..self.conclusion(true) })
+        Ok(Conclusion { inputs, ..self.conclusion(true) })
     }
 }
 

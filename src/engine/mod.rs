@@ -61,10 +61,15 @@ use crate::ledger::{Ledger, Location, Observer, Store};
 use crate::plan::Relocation;
 use crate::provider::{Registry, Setup};
 use crate::seal::Keyring;
-use crate::state::{OnFailure, Operation, Outputs, Place, Provenance, Record, Staging, State, Status};
+use crate::state::{
+    Inputs, OnFailure, Operation, Outputs, Place, Provenance, Record, Staging, State, Status,
+};
 
 /// How many calls are under way at once, unless the user says.
 pub const CONCURRENCY: usize = 32;
+
+/// How the error of a deployment that was cancelled begins.
+pub const CANCELLED: &str = "cancelled by";
 
 /// One thread: steps wait on providers and commits, and events that are recorded together commit together
 /// only if nothing runs in between.
@@ -146,8 +151,8 @@ pub struct Conclusion {
     pub has_template: bool,
     pub outputs: Outputs,
     pub in_sandbox: bool,
-    /// The name of the template that was deployed, where that is known.
-    pub template: Option<String>,
+    /// What was deployed, where that is known.
+    pub inputs: Option<Arc<Inputs>>,
 }
 
 type StoreLayer = Box<dyn Fn(Box<dyn Store>) -> Box<dyn Store> + Send + Sync>;

@@ -9,7 +9,7 @@ use super::brief::Brief;
 use super::change::blocked_by_doubt;
 use super::run::{FailureKind, Run};
 use super::schedule::{self, AfterFailure, Ending, Tally};
-use super::{Error, Result};
+use super::{CANCELLED, Error, Result};
 use crate::diff::{Action, Answers, Occasion, Question, ResourceChange, Snapshot};
 use crate::plan::{Aim, Goal, Plan, Step, cleanup, record_lookups};
 use crate::provider::{ErrorCode, ProviderError};
@@ -37,7 +37,7 @@ impl Run<'_> {
     }
 
     fn cancelled(&self) -> Option<String> {
-        self.session.journal.cancelled_by().map(|actor| format!("cancelled by {actor}"))
+        self.session.journal.cancelled_by().map(|actor| format!("{CANCELLED} {actor}"))
     }
 
     /// Runs a plan to the deployment's end. `start` is what an undo goes back to.

@@ -94,10 +94,7 @@ impl Session<'_> {
         }
         .instrument(span)
         .await?;
-        Ok(Conclusion {
-            template: started.inputs.as_ref().map(|inputs| inputs.template.name.clone()),
-            ..self.conclusion(true)
-        })
+        Ok(Conclusion { inputs: started.inputs.clone(), ..self.conclusion(true) })
     }
 
     async fn plan_the_rest(&self, started: &Started, state: &State) -> Result<crate::plan::Plan> {

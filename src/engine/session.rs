@@ -170,7 +170,7 @@ impl Session<'_> {
                 has_template: state.head.inputs.is_some(),
                 outputs: state.head.outputs.clone(),
                 in_sandbox: self.site.target == Target::Sandbox,
-                template: None,
+                inputs: None,
             }
         })
     }

@@ -107,8 +107,11 @@ impl Binder<'_> {
             self.faults.push(Diagnostic { severity, span: Some(*span), ..fault });
         }
         if let Some(given) = given {
-            self.faults.extend(given.scalar().and_then(|text| self.violation(text, "value")));
-            return given.clone();
+            let Some(fault) = given.scalar().and_then(|text| self.violation(text, "value")) else {
+                return given.clone();
+            };
+            self.faults.push(fault);
+            return invalid();
         }
         if default.is_none() && !lenient {
             let fault = Diagnostic::error(parameter.span, format!("parameter `{name}` needs a value"));

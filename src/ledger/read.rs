@@ -57,6 +57,8 @@ pub struct StackSummary {
     pub protected: bool,
     pub frozen: bool,
     pub updated_at: String,
+    #[serde(skip)]
+    pub has_template: bool,
 }
 
 fn damaged(what: &str, error: impl std::fmt::Display) -> LedgerError {
@@ -261,7 +263,7 @@ impl Ledger {
 
     pub async fn stacks(&self) -> Result<Vec<StackSummary>> {
         let select = "SELECT s.stack, s.target, s.region, s.protected, s.frozen, d.number, d.operation, d.status, \
-                      coalesce(d.finished_at, d.started_at) AS updated_at, \
+                      d.inputs_seq, coalesce(d.finished_at, d.started_at) AS updated_at, \
                       (SELECT count(*) FROM versions v WHERE v.stack_id = s.stack_id AND v.to_seq IS NULL) AS resources \
                       FROM stacks s JOIN deployments d ON d.stack_id = s.stack_id \
                       AND d.number = (SELECT max(number) FROM deployments WHERE stack_id = s.stack_id) ORDER BY s.stack";
@@ -279,6 +281,7 @@ impl Ledger {
                 protected: row.get::<i64>("protected")? != 0,
                 frozen: row.get::<i64>("frozen")? != 0,
                 updated_at: row.get("updated_at")?,
+                has_template: row.get::<Option<i64>>("inputs_seq")?.is_some(),
             });
         }
         Ok(stacks)

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::parameter::{is_no_echo, value_spans};
+use super::parameter::{is_misshapen, is_no_echo, value_spans};
 use super::source::SpanSet;
 use super::tree::{self, Findings};
 use super::{Diagnostic, Node, NodeKind, Report, SourceFile, Span};
@@ -11,6 +11,7 @@ use crate::value::{MASK, is_json_number};
 
 /// A shorter secret turns up in other text by chance.
 const SHORTEST_REPEAT: usize = 5;
+const LATER_SECTIONS: [&str; 6] = ["conditions", "mappings", "metadata", "outputs", "resources", "rules"];
 
 pub struct Document {
     pub file: Arc<SourceFile>,
@@ -26,7 +27,7 @@ impl Document {
         match tree::read(&file.text) {
             Ok((root, findings)) => Ok(Self { file, root, original: None, findings }),
             Err(fault) => {
-                let hidden = likely_defaults(&file.text);
+                let hidden = likely_secrets(&file.text);
                 let faults = vec![fault.into_diagnostic(&file.text)];
                 Err(Report { hidden, ..Report::new(file, faults) })
             }
@@ -44,10 +45,14 @@ impl Document {
     /// The Default and AllowedValues of NoEcho parameters.
     pub fn no_echo_spans(&self) -> Vec<Span> {
         let parameters = self.root.get("Parameters").and_then(Node::as_map).unwrap_or_default();
+        // Such a template is refused, and its secret may have slipped anywhere.
+        let slipped =
+            self.root.get("Default").is_some() || parameters.iter().any(|pair| is_misshapen(&pair.value));
+        let guessed = if slipped { likely_secrets(&self.file.text) } else { Vec::new() };
         let secret = parameters.iter().map(|pair| &pair.value).filter(|parameter| is_no_echo(parameter));
         // A repeated key may be a second Default, or a whole second parameter.
         let dropped = self.findings.dropped.iter().copied();
-        secret.flat_map(value_spans).chain(dropped).collect()
+        secret.flat_map(value_spans).chain(dropped).chain(guessed).collect()
     }
 
     /// The tree as indented JSON in source order, without the hidden scalars or their repeats.
@@ -70,18 +75,23 @@ impl Document {
     }
 }
 
-/// Without a tree there is no telling which parameters are NoEcho, so every default is hidden.
-fn likely_defaults(text: &str) -> Vec<Span> {
-    let mut spans = Vec::new();
-    if text.contains("NoEcho") {
-        let mut start = 0;
-        for line in text.split_inclusive('\n') {
-            let keys = ["Default", "AllowedValues"].iter();
-            let after_key = keys.filter_map(|key| Some(line.find(key)? + key.len())).min();
-            spans.extend(after_key.map(|at| Span::new(start + at + 1, start + line.len())));
-            start += line.len();
+/// Without a sound tree there is no telling what is NoEcho. So this is all that comes before the section
+/// after the last NoEcho, and every later default.
+fn likely_secrets(text: &str) -> Vec<Span> {
+    let text = text.to_ascii_lowercase();
+    let Some(last_flag) = text.rfind("noecho") else { return Vec::new() };
+    let (mut spans, mut start, mut next_section) = (Vec::new(), 0, None);
+    for line in text.split_inclusive(['\n', '\r']) {
+        let key = line.split_once(':').map(|(key, _)| key.trim().trim_matches('"'));
+        if start > last_flag && key.is_some_and(|key| LATER_SECTIONS.contains(&key)) {
+            next_section.get_or_insert(start);
         }
+        let keys = ["default", "allowedvalues"].iter();
+        let after_key = keys.filter_map(|key| Some(line.find(key)? + key.len())).min();
+        spans.extend(after_key.map(|at| Span::new(start + at + 1, start + line.len())));
+        start += line.len();
     }
+    spans.push(Span::new(0, next_section.unwrap_or(text.len())));
     spans
 }
 

@@ -79,10 +79,33 @@ impl ParameterType {
     }
 }
 
+const KEYS: [&str; 11] = [
+    "Type",
+    "Default",
+    "NoEcho",
+    "Description",
+    "ConstraintDescription",
+    "AllowedValues",
+    "AllowedPattern",
+    "MinLength",
+    "MaxLength",
+    "MinValue",
+    "MaxValue",
+];
+
+/// Whether a declaration is no map, or has a key or a default that none can have.
+pub(super) fn is_misshapen(declaration: &Node) -> bool {
+    let is_odd = |pair: &Pair| {
+        !KEYS.contains(&&*pair.key) || (&*pair.key == "Default" && pair.value.as_map().is_some())
+    };
+    declaration.as_map().is_none_or(|pairs| pairs.iter().any(is_odd))
+}
+
 /// Anything but a plain `false` counts, so that a mistyped flag does not expose a secret.
 pub(super) fn is_no_echo(declaration: &Node) -> bool {
     let is_false = |flag: &Node| flag.scalar().is_some_and(|flag| flag.eq_ignore_ascii_case("false"));
-    declaration.get("NoEcho").is_some_and(|flag| !is_false(flag))
+    let pairs = declaration.as_map().unwrap_or_default();
+    pairs.iter().any(|pair| pair.key.eq_ignore_ascii_case("NoEcho") && !is_false(&pair.value))
 }
 
 pub(super) fn value_spans(declaration: &Node) -> Vec<Span> {
@@ -103,21 +126,8 @@ impl Reader<'_> {
 
     fn parameter(&mut self, pair: &Pair) -> Parameter {
         self.check_logical_id(pair, "parameter");
-        let keys = [
-            "Type",
-            "Default",
-            "NoEcho",
-            "Description",
-            "ConstraintDescription",
-            "AllowedValues",
-            "AllowedPattern",
-            "MinLength",
-            "MaxLength",
-            "MinValue",
-            "MaxValue",
-        ];
         let [kind, default, no_echo, about, explanation, allowed, pattern, shortest, longest, least, most] =
-            self.fields(&pair.value, "a parameter", keys);
+            self.fields(&pair.value, "a parameter", KEYS);
         if let Some(flag) = no_echo
             && !flag.scalar().is_some_and(|flag| matches!(&*flag.to_lowercase(), "true" | "false"))
         {

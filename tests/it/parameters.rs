@@ -95,3 +95,14 @@ fn rules_guard_combinations() {
     space.rehearse(&template, "-p Env=prod -p Size=huge").exits(0);
     space.run("validate app.yaml").exits(0);
 }
+
+#[test]
+fn a_bad_value_is_one_fault_however_often_it_is_read() {
+    let space = Space::sqlite();
+    space.write(
+        "app.yaml",
+        "Parameters: {Size: {Type: Number}}\nResources: {Q: {Type: AWS::SQS::Queue, Properties: {DelaySeconds: !Ref Size}}}",
+    );
+    let report = space.run("validate app.yaml -p Size=x --format json").exits(2).json();
+    assert_eq!(report["diagnostics"].as_array().unwrap().len(), 1, "{report}");
+}

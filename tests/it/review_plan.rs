@@ -168,3 +168,19 @@ fn two_points_of_history_compare_without_the_key(space: &Space) {
     run("--from 2 --exit-code").exits(0);
     run("--from 9").exits(2).says("no deployment 9");
 }
+
+#[test]
+fn an_attribute_that_stays_the_same_is_no_reason() {
+    let space = Space::sqlite();
+    let template = |delay: u32, ending: &str| {
+        format!(
+            "Resources:
+  B: {{Type: AWS::SQS::Queue, Properties: {{DelaySeconds: {delay}}}}}
+  A: {{Type: AWS::SSM::Parameter, Properties: {{Type: String, Value: !Sub '${{B.Arn}}-{ending}'}}}}"
+        )
+    };
+    space.rehearse(template(1, "one"), "").exits(0);
+    space.write("app.yaml", template(2, "two"));
+    let plan = space.run("plan app app.yaml").exits(0).says("-two");
+    assert!(!plan.stdout.contains("because"), "{}", plan.stdout);
+}

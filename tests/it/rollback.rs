@@ -335,3 +335,45 @@ fn an_undo_deposes_again_what_was_restored_under_a_new_name() {
     assert_eq!(held(), before);
     space.assert_ledger_matches_cloud();
 }
+
+#[test]
+fn the_advised_command_keeps_the_flags_and_masks_the_secrets() {
+    let space = &Space::sqlite();
+    let mut template = things(&["A"]);
+    template["Parameters"] = json!({"Env": {"Type": "String"}, "Word": {"Type": "String", "NoEcho": true}});
+    space.script("CREATE-A", "fail*");
+    let flags = "--ledger team.db -p 'Env=the prod' -p Word=open-sesame";
+    let masked = "-p 'Env=the prod' -p 'Word=****'";
+    let failed = space.deploy(&template, &format!("{flags} --on-failure stop")).exits(1);
+    assert!(!failed.stderr.contains("open-sesame"));
+    failed
+        .says(&format!("`stackledger deploy app app.yaml --ledger team.db {masked} --on-failure stop`"))
+        .says("`stackledger destroy app --ledger team.db`");
+
+    space
+        .run(&format!("plan app app.yaml {flags} --out saved"))
+        .exits(0)
+        .says("deploy --plan saved --ledger team.db");
+    space
+        .run("--ledger=team.db deploy --plan saved --yes")
+        .exits(1)
+        .says(&format!("`stackledger deploy app app.yaml {masked} --ledger=team.db`"));
+
+    let space = &Space::postgres();
+    space.script("CREATE-A", "fail*");
+    let url = space.env["STACKLEDGER_LEDGER"].replacen('@', ":open-sesame@", 1);
+    let failed = space.deploy(things(&["A"]), &format!("--ledger {url}")).exits(1).says("--ledger URL`");
+    assert!(!failed.stderr.contains("open-sesame"));
+}
+
+#[test]
+fn a_rollback_to_a_destroy_leaves_the_stack_destroyed() {
+    let space = &Space::sqlite();
+    release(space, 1);
+    space.run("destroy app --yes").exits(0);
+    release(space, 2);
+    assert_eq!(space.json("list").as_array().unwrap().len(), 1);
+    space.run("rollback app --to 2 --yes").exits(0);
+    assert_eq!(space.json("list"), json!([]));
+    space.run("list --all").exits(0).says("destroyed");
+}

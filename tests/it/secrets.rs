@@ -217,3 +217,29 @@ fn drift_needs_the_key_of_what_it_compares() {
     std::fs::remove_file(space.path(".stackledger/key")).unwrap();
     space.run("drift app").exits(1).says("needs key");
 }
+
+#[test]
+fn a_mistyped_declaration_does_not_show_its_default() {
+    let space = Space::sqlite();
+    let mistakes = [
+        "    NoEcho: true\n    Default: |\n      first\n     hunter2",
+        "    NoEcho: true\n    Default:\n      \"hunter2",
+        "    NoEcho: true\n    Default: !hunter2",
+        "    NoEcho: true\n    Default: {hunter2}",
+        "    NoEcho: true\n    Defualt: hunter2",
+        "    NoEcho: true\n  Default: hunter2",
+        "    NoEcho: true\nDefault: hunter2",
+        "    Noecho: true\n    Default: hunter2\n    MaxLength: 1",
+    ];
+    for mistake in mistakes {
+        let resources = "Resources:\n  Q: {Type: AWS::SQS::Queue}\n";
+        space.write("app.yaml", format!("Parameters:\n  Pw:\n    Type: String\n{mistake}\n{resources}"));
+        for format in ["text", "json"] {
+            let refused = space.run(&format!("validate app.yaml --format {format}")).exits(2);
+            let said = refused.stdout + &refused.stderr;
+            assert!(said.contains("app.yaml") && !said.contains("hunter2"), "{said}");
+        }
+    }
+    space.write("app.yaml", "Parameters: {Pw: {Type: String, NoEcho: true}}\nResources:\n  Q: a: visible\n");
+    space.run("validate app.yaml").exits(2).says("Q: a: visible");
+}

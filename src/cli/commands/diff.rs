@@ -18,7 +18,7 @@ use crate::template::Document;
 /// Compare two templates offline, or two points of a stack's history
 #[derive(Args)]
 #[command(after_help = "Examples:\n  stackledger diff old.yaml new.yaml -p Env=prod\n  \
-    stackledger diff old.yaml new.yaml --change-set answer.json\n  stackledger diff --stack web --from 7d")]
+    stackledger diff old.yaml new.yaml --change-set answer.json\n  stackledger diff --stack web --from 1")]
 pub struct Diff {
     #[arg(required_unless_present = "stack")]
     old: Option<PathBuf>,

@@ -37,7 +37,7 @@ impl Drift {
             }
             None if as_json && self.accept => {}
             None if as_json => terminal::print_json(&render::drift_json(&survey)),
-            None => terminal::print(&render::drift_text(&survey)),
+            None => terminal::print(&render::drift_text(&survey, true)),
         }
         if !survey.drift.is_empty() && survey.deployment.is_none() {
             terminal::warning(&format!(

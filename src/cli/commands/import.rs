@@ -13,7 +13,7 @@ use crate::state::PlanOptions;
 
 /// Start tracking objects that exist already, without changing them
 #[derive(Args)]
-#[command(after_help = "Examples:\n  stackledger import site site.yaml --resource Root=/srv/site\n  \
+#[command(after_help = "Examples:\n  stackledger import site site.yaml --resource Home=/srv/site\n  \
     stackledger import web --from-cloudformation web")]
 pub struct Import {
     stack: String,

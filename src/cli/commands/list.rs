@@ -19,8 +19,10 @@ pub struct List {
     format: FormatFlag,
 }
 
+/// A rollback to a destroy is one too.
 fn is_destroyed(stack: &StackSummary) -> bool {
-    stack.operation == "destroy" && stack.status == "succeeded" && stack.resources == 0
+    let was_to_go = stack.operation == "destroy" || (stack.operation == "rollback" && !stack.has_template);
+    was_to_go && stack.status == "succeeded" && stack.resources == 0
 }
 
 impl List {

@@ -87,8 +87,8 @@ impl Plan {
         }
         self.format.print(&proposal);
         if let Some(path) = &self.out {
-            let path = terminal::clean(&path.to_string_lossy()).into_owned();
-            terminal::note(&format!("Saved. To carry it out: stackledger deploy --plan {path}"));
+            let deploy = crate::cli::advice::command(&["deploy", "--plan", &path.to_string_lossy()]);
+            terminal::note(&format!("Saved. To carry it out: {}", terminal::clean(&deploy)));
         }
         let differs = !proposal.changes_nothing();
         // The process is about to end, which frees a large plan faster than dropping it does.

@@ -18,7 +18,8 @@ fn short(value: &Value) -> String {
     }
 }
 
-pub fn drift_text(survey: &Survey) -> String {
+pub fn drift_text(survey: &Survey, advises: bool) -> String {
+    let advice = if advises { " `deploy --refresh` mends that; `drift --accept` records it." } else { "" };
     let site = &survey.site;
     let mut lines = vec![paint(BOLD, &format!("Drift in {} ({})", site.stack, site.target.name()))];
     for Drift { recorded, found, differences } in &survey.drift {
@@ -46,10 +47,7 @@ pub fn drift_text(survey: &Survey) -> String {
             format!("{} could not be read.", plural(survey.failed.len(), "resource"))
         }
         0 => format!("No drift in {}.", plural(survey.read, "resource")),
-        drifted => format!(
-            "{drifted} of {} drifted. `deploy --refresh` mends that; `drift --accept` records it.",
-            plural(survey.read, "resource")
-        ),
+        drifted => format!("{drifted} of {} drifted.{advice}", plural(survey.read, "resource")),
     });
     lines.join("\n")
 }

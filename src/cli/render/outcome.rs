@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use crate::cli::advice::{again, command};
 use crate::cli::terminal::{self, BOLD, CYAN, DIM, GREEN, YELLOW, clean, paint};
-use crate::engine::Conclusion;
+use crate::engine::{CANCELLED, Conclusion};
 use crate::plan::Relocation;
 use crate::state::{Operation, Outputs, Phase, Record, State, Status};
 use crate::value::Value;
@@ -80,59 +81,43 @@ pub fn moves(plan: &Relocation) -> String {
     )
 }
 
-/// A word as a shell takes it.
-fn quoted(word: &str) -> String {
-    if word.chars().all(|c| c.is_alphanumeric() || "-_./:@+=".contains(c)) {
-        word.to_owned()
-    } else {
-        format!("'{}'", word.replace('\'', r"'\''"))
-    }
-}
-
-/// The command that tries the same thing again.
-fn again(conclusion: &Conclusion) -> String {
-    let stack = &conclusion.stack;
-    match (conclusion.deployment, conclusion.restores) {
-        (Some((_, Operation::Destroy)), _) => format!("stackledger destroy {stack}"),
-        (_, Some(number)) => format!("stackledger rollback {stack} --to {number}"),
-        _ => format!(
-            "stackledger deploy {stack} {}",
-            quoted(conclusion.template.as_deref().unwrap_or("TEMPLATE"))
-        ),
-    }
-}
-
 fn settle_doubt(conclusion: &Conclusion) -> String {
     let stack = &conclusion.stack;
-    let ask = format!("run `stackledger resume {stack}`");
+    let ask = format!("run `{}`", command(&["resume", stack]));
     match &conclusion.create_in_doubt {
         Some(address) => {
-            format!("To give the create up, run `stackledger discard {stack} {address}`; to ask again, {ask}")
+            format!(
+                "To give the create up, run `{}`; to ask again, {ask}",
+                command(&["discard", stack, address])
+            )
         }
         None => format!("To ask again, {ask}"),
     }
 }
 
-/// A failure leads with its first cause and ends with the command to run next.
-fn failure(conclusion: &Conclusion, advises: bool) -> String {
-    let (stack, again) = (&conclusion.stack, again(conclusion));
+/// A failure leads with its first cause and ends with the command to run next. `again` repeats it.
+fn failure(conclusion: &Conclusion, again: Option<&str>) -> String {
+    let (stack, advises, again) = (&conclusion.stack, again.is_some(), again.unwrap_or_default());
     let subject = conclusion
         .deployment
         .map_or_else(|| format!("Stack {stack}"), |(number, _)| format!("Deployment {number} of {stack}"));
     let mend = format!("Mend the cause, then run `{again}`");
     let (what, next) = match conclusion.status {
-        Status::Interrupted => ("was interrupted", format!("To finish it, run `stackledger resume {stack}`")),
+        Status::Interrupted => {
+            ("was interrupted", format!("To finish it, run `{}`", command(&["resume", stack])))
+        }
         _ if !conclusion.in_doubt.is_empty() => {
             ("has a call whose outcome is not known", settle_doubt(conclusion))
+        }
+        Status::RolledBack if conclusion.error.as_ref().is_some_and(|cause| cause.starts_with(CANCELLED)) => {
+            ("was rolled back", format!("To try again, run `{again}`"))
         }
         Status::RolledBack => ("failed and was rolled back", mend),
         Status::CleanupFailed => ("was applied, but could not delete every old object", mend),
         _ if conclusion.restores.is_some() => ("failed and is partly applied", mend),
         _ => {
-            let back = if conclusion.has_template { "rollback" } else { "destroy" };
-            let next = format!(
-                "To go back, run `stackledger {back} {stack}`; to go on, mend the cause and run `{again}`"
-            );
+            let back = command(&[if conclusion.has_template { "rollback" } else { "destroy" }, stack]);
+            let next = format!("To go back, run `{back}`; to go on, mend the cause and run `{again}`");
             ("failed and is partly applied", next)
         }
     };
@@ -149,16 +134,17 @@ fn failure(conclusion: &Conclusion, advises: bool) -> String {
 /// In a project, what to run next is said once for all stacks.
 pub fn conclusion_among_others(ended: &Conclusion, stdout_is_taken: bool) {
     if ended.status == Status::Succeeded {
-        conclusion(ended, stdout_is_taken)
+        conclusion(ended, stdout_is_taken, false)
     } else {
-        terminal::error(&failure(ended, false))
+        terminal::error(&failure(ended, None))
     }
 }
 
-pub fn conclusion(conclusion: &Conclusion, stdout_is_taken: bool) {
+/// `is_repeatable` says that this process's own command would try the same thing again.
+pub fn conclusion(conclusion: &Conclusion, stdout_is_taken: bool, is_repeatable: bool) {
     let stack = &conclusion.stack;
     if conclusion.status != Status::Succeeded {
-        return terminal::error(&failure(conclusion, true));
+        return terminal::error(&failure(conclusion, Some(&again(conclusion, is_repeatable))));
     }
     if !conclusion.in_doubt.is_empty() {
         let addresses = conclusion.in_doubt.join(", ");

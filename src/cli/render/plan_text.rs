@@ -41,9 +41,9 @@ fn painted(line: &Line) -> String {
     ["  ".repeat(line.depth + 1), paint(style, &line.sign.to_string()), " ".into(), spans].concat()
 }
 
-/// Each value of a cell has a line of its own, which keeps the table narrow.
+/// Each value of a cell has a line of its own, and empty columns are left out, to keep the table narrow.
 fn access_table(kind: AccessKind, changes: &[&AccessChange]) -> Vec<String> {
-    let (mut rows, mut styles) = (Vec::new(), Vec::new());
+    let (mut rows, mut styles) = (Vec::<Vec<String>>::new(), Vec::new());
     for change in changes {
         let cells = &change.access.cells;
         let sign = format!(
@@ -60,7 +60,10 @@ fn access_table(kind: AccessKind, changes: &[&AccessChange]) -> Vec<String> {
         }
     }
     let header: Vec<String> = [""].iter().chain(kind.columns()).map(|name| name.to_uppercase()).collect();
-    let table = terminal::table(&header.iter().map(String::as_str).collect::<Vec<_>>(), rows);
+    let used: Vec<usize> =
+        (0..header.len()).filter(|at| rows.iter().any(|row| !row[*at].is_empty())).collect();
+    let rows = rows.iter().map(|row| used.iter().map(|at| row[*at].clone()).collect());
+    let table = terminal::table(&used.iter().map(|at| header[*at].as_str()).collect::<Vec<_>>(), rows);
     let styles = [Style::new()].into_iter().chain(styles);
     table.lines().zip(styles).map(|(line, style)| format!("  {style}{line}{style:#}")).collect()
 }
