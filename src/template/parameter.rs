@@ -93,12 +93,9 @@ const KEYS: [&str; 11] = [
     "MaxValue",
 ];
 
-/// Whether a declaration is no map, or has a key or a default that none can have.
+/// Whether a declaration is no map, or holds one, which none can.
 pub(super) fn is_misshapen(declaration: &Node) -> bool {
-    let is_odd = |pair: &Pair| {
-        !KEYS.contains(&&*pair.key) || (&*pair.key == "Default" && pair.value.as_map().is_some())
-    };
-    declaration.as_map().is_none_or(|pairs| pairs.iter().any(is_odd))
+    declaration.as_map().is_none_or(|pairs| pairs.iter().any(|pair| pair.value.as_map().is_some()))
 }
 
 /// Anything but a plain `false` counts, so that a mistyped flag does not expose a secret.
@@ -108,10 +105,12 @@ pub(super) fn is_no_echo(declaration: &Node) -> bool {
     pairs.iter().any(|pair| pair.key.eq_ignore_ascii_case("NoEcho") && !is_false(&pair.value))
 }
 
+/// An unknown key may be a misspelt Default, so its value counts too.
 pub(super) fn value_spans(declaration: &Node) -> Vec<Span> {
+    let holds_values = |key: &str| matches!(key, "Default" | "AllowedValues") || !KEYS.contains(&key);
     let mut spans = Vec::new();
-    for values in ["Default", "AllowedValues"].into_iter().filter_map(|key| declaration.get(key)) {
-        values.each_leaf(&mut |leaf| {
+    for pair in declaration.as_map().unwrap_or_default().iter().filter(|pair| holds_values(&pair.key)) {
+        pair.value.each_leaf(&mut |leaf| {
             spans.extend(leaf.scalar().filter(|text| !text.is_empty()).map(|_| leaf.span))
         });
     }

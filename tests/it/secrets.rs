@@ -227,6 +227,7 @@ fn a_mistyped_declaration_does_not_show_its_default() {
         "    NoEcho: true\n    Default: !hunter2",
         "    NoEcho: true\n    Default: {hunter2}",
         "    NoEcho: true\n    Defualt: hunter2",
+        "    NoEcho: true\n    Defualt: {hunter2}",
         "    NoEcho: true\n  Default: hunter2",
         "    NoEcho: true\nDefault: hunter2",
         "    Noecho: true\n    Default: hunter2\n    MaxLength: 1",
