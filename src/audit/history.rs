@@ -5,19 +5,28 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::literal;
-use crate::ledger::{EventRow, Ledger, Result, SqlRow};
+use crate::ledger::{EventRow, Ledger, Result, SqlRow, THIS_STACK};
 use crate::state::cells;
 use crate::value::MASK;
 
 /// The resources that have ever had the address `$2` in stack `$1`. In one step, SQLite would read the
 /// whole stack's changes rather than use the index.
-const EVER_AT: &str = "SELECT lineage FROM changes WHERE stack_id = $1 AND seq IN \
-    (SELECT seq FROM changes WHERE stack_id = $1 AND logical_id = $2)";
+fn ever_at() -> String {
+    format!(
+        "SELECT lineage FROM changes WHERE stack_id = {THIS_STACK} AND seq IN \
+         (SELECT seq FROM changes WHERE stack_id = {THIS_STACK} AND logical_id = $2)"
+    )
+}
+
 /// The resource that has it now. The `+ 0` keeps both databases on the primary key of `versions`.
-const NOW_AT: &str = "SELECT lineage FROM changes WHERE stack_id = $1 AND seq IN \
-    (SELECT n.seq FROM changes n WHERE n.stack_id = $1 AND n.logical_id = $2 AND 0 < \
-    (SELECT count(*) FROM versions v WHERE v.stack_id = $1 AND v.from_seq = n.seq \
-    AND v.to_seq + 0 IS NULL AND v.deposed = 0))";
+fn now_at() -> String {
+    format!(
+        "SELECT lineage FROM changes WHERE stack_id = {THIS_STACK} AND seq IN \
+         (SELECT n.seq FROM changes n WHERE n.stack_id = {THIS_STACK} AND n.logical_id = $2 AND 0 < \
+         (SELECT count(*) FROM versions v WHERE v.stack_id = {THIS_STACK} AND v.from_seq = n.seq \
+         AND v.to_seq + 0 IS NULL AND v.deposed = 0))"
+    )
+}
 
 /// An event of the five kinds, with its deployment.
 #[derive(Clone, Debug, Serialize)]
@@ -110,12 +119,12 @@ async fn changes(ledger: &Ledger, lineages: &str, stack_id: &str, address: &str)
 
 /// Every change to whatever has had this address, through its moves and replacements, oldest first.
 pub async fn resource_history(ledger: &Ledger, stack_id: &str, address: &str) -> Result<Vec<Change>> {
-    changes(ledger, EVER_AT, stack_id, address).await
+    changes(ledger, &ever_at(), stack_id, address).await
 }
 
 /// The origin of each property, by path. None if no resource has the address now.
 pub async fn blame(ledger: &Ledger, stack_id: &str, address: &str) -> Result<Option<Vec<Origin>>> {
-    let changes = changes(ledger, NOW_AT, stack_id, address).await?;
+    let changes = changes(ledger, &now_at(), stack_id, address).await?;
     if changes.is_empty() {
         return Ok(None);
     }
@@ -191,7 +200,8 @@ impl Feed {
             let select = format!(
                 "SELECT stack_id, seq, logical_id, CASE WHEN other_stack IS NULL THEN moved_from \
                  WHEN moved_to IS NOT NULL THEN logical_id END AS vacated \
-                 FROM changes WHERE lineage IN ({EVER_AT}) ORDER BY seq"
+                 FROM changes WHERE lineage IN ({}) ORDER BY seq",
+                ever_at()
             );
             for row in ledger.fetch(&select, cells![id, address]).await? {
                 let addresses = &mut self.cursors.entry(row.get("stack_id")?).or_default().addresses;

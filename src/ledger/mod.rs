@@ -37,7 +37,7 @@ pub use location::Location;
 pub use migrate::FORMAT;
 pub use query::Sink;
 pub use read::{DeploymentRow, StackSummary};
-pub use sql::{SqlRow, Tx};
+pub use sql::{SqlRow, THIS_STACK, Tx};
 pub use store::{LeasedStore, Store};
 pub use verify::{Finding, Survey};
 

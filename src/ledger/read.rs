@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::{EventRow, Ledger, LedgerError, Result, SqlRow, Tip, Tx};
+use super::{EventRow, Ledger, LedgerError, Result, SqlRow, THIS_STACK, Tip, Tx};
 use crate::diff::{MoveKind, PastMove};
 use crate::state::cells;
 use crate::state::{Cell, Event, Head, IfUnknown, Objects, OpenIntent, Site, State, Target, Tracked};
@@ -85,7 +85,8 @@ async fn event_at(tx: &mut Tx, stack_id: &str, seq: i64) -> Result<Event> {
 async fn versions(tx: &mut Tx, condition: &str, parameters: Vec<Cell>) -> Result<Vec<Tracked>> {
     let select = format!(
         "SELECT v.from_seq, v.record_seq, v.standing, v.valid_from, e.kind, e.version, e.payload FROM versions v \
-         LEFT JOIN events e ON e.stack_id = v.stack_id AND e.seq = v.record_seq WHERE v.stack_id = $1 AND {condition}"
+         LEFT JOIN events e ON e.stack_id = v.stack_id AND e.seq = v.record_seq \
+         WHERE v.stack_id = {THIS_STACK} AND {condition}"
     );
     let tracked = |row: SqlRow| {
         let (Event::Added(placed) | Event::Modified(placed) | Event::Moved(placed)) = event_in(&row)? else {
@@ -104,10 +105,12 @@ async fn versions(tx: &mut Tx, condition: &str, parameters: Vec<Cell>) -> Result
 }
 
 async fn open_intents(tx: &mut Tx, stack_id: &str) -> Result<Vec<OpenIntent>> {
-    let select = "SELECT i.seq, i.progress_seq, i.doubt, e.deployment, e.kind, e.version, e.payload FROM intents i \
-                  LEFT JOIN events e ON e.stack_id = i.stack_id AND e.seq = i.seq WHERE i.stack_id = $1";
+    let select = format!(
+        "SELECT i.seq, i.progress_seq, i.doubt, e.deployment, e.kind, e.version, e.payload FROM intents i \
+         LEFT JOIN events e ON e.stack_id = i.stack_id AND e.seq = i.seq WHERE i.stack_id = {THIS_STACK}"
+    );
     let mut open = Vec::new();
-    for row in tx.fetch(select, cells![stack_id]).await? {
+    for row in tx.fetch(&select, cells![stack_id]).await? {
         let Event::Intent(intent) = event_in(&row)? else {
             return Err(LedgerError::Damaged("an open intent has no event".into()));
         };
@@ -294,7 +297,7 @@ impl Ledger {
         let select = format!(
             "SELECT c.*, d.operation FROM changes c {hint} \
              LEFT JOIN deployments d ON d.stack_id = c.stack_id AND d.number = c.deployment \
-             WHERE c.stack_id = $1 AND c.seq > $2 AND c.kind = 'moved' ORDER BY c.seq"
+             WHERE c.stack_id = {THIS_STACK} AND c.seq > $2 AND c.kind = 'moved' ORDER BY c.seq"
         );
         let read = |row: &SqlRow| {
             let or_here =

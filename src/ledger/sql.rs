@@ -19,6 +19,13 @@ use crate::state::{Cell, Row};
 /// Well under either database's limit on parameters, and few enough shapes for SQLite's statement cache.
 const ROWS_A_STATEMENT: usize = 128;
 
+/// Stands for `$1` in a query that joins one stack's rows. Shown an id that is newer than its statistics,
+/// Postgres expects one row on each side, and compares every pair. A subquery hides the id from it.
+pub const THIS_STACK: &str = "(SELECT $1)";
+
+const POSTGRES_BY_INDEX: &str = "SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = off; \
+    SET LOCAL enable_mergejoin = off; SET LOCAL max_parallel_workers_per_gather = 0; SET LOCAL jit = off";
+
 /// A holder that is paused inside a transaction must not keep its row locks past its lease. The settings
 /// are local to the transaction, because a pooler gives the next one to another session.
 const POSTGRES_WRITE: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; \
@@ -128,7 +135,7 @@ impl Tx {
         if !self.is_postgres() {
             return Ok(());
         }
-        self.script("SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off").await
+        self.script(POSTGRES_BY_INDEX).await
     }
 
     /// `sql` is always the program's own text; users' text goes in `parameters`. Postgres statements

@@ -37,6 +37,7 @@ mod review_saved;
 mod rollback;
 mod sandbox;
 mod secrets;
+mod statistics;
 mod surface;
 mod templates;
 mod unharmed;
