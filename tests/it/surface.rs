@@ -117,6 +117,11 @@ fn every_json_result_keeps_its_shape() {
     for command in results {
         paths(&space.json(&command.replace("ID", &id)), format!("{command} $"), &mut found);
     }
+    // The snapshot is of the full build. Without AWS, nothing serves a queue.
+    if cfg!(not(feature = "aws")) {
+        assert!(found.remove("types AWS::SQS::Queue $.provider: null"));
+        found.insert("types AWS::SQS::Queue $.provider: string".into());
+    }
     insta::assert_snapshot!("json", Vec::from_iter(found).join("\n"));
 }
 
