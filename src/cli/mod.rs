@@ -103,6 +103,8 @@ async fn run(cli: Cli) -> Result<Exit> {
 
 /// Runs the `stackledger` command with this process's arguments.
 pub fn main() -> ExitCode {
+    // SAFETY: the binary calls this function first, on its only thread.
+    unsafe { crate::ledger::stop_counting_memory() };
     let cli = Cli::parse();
     start_tracing(cli.global.verbose);
     let ran = engine::runtime().and_then(|runtime| runtime.block_on(run(cli)));

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::script::{Dialect, Script};
 use super::{EventRow, Result, Terms, Tx};
 use crate::state::cells;
 use crate::state::{Cell, Row, RowChange, Table};
@@ -27,46 +28,43 @@ impl Batch {
     }
 
     pub async fn write(&self, tx: &mut Tx, stack_id: &str) -> Result<()> {
-        let blobs = self.blobs.iter().map(|(hash, body)| cells![hash, body]).collect::<Vec<_>>();
-        tx.execute_rows("INSERT INTO blobs (hash, body) VALUES", blobs, "ON CONFLICT DO NOTHING").await?;
-        let key = self.sealing_key.as_ref().map(|id| cells![id]);
-        tx.execute_rows("INSERT INTO sealing_keys (id) VALUES", key, "ON CONFLICT DO NOTHING").await?;
-        let insert = format!("INSERT INTO events ({}) VALUES", EventRow::COLUMNS);
-        tx.execute_rows(&insert, self.events.iter().map(EventRow::cells).collect::<Vec<_>>(), "").await?;
+        tx.run(self.script(tx.dialect(), stack_id)).await
+    }
+
+    pub(super) fn script(&self, dialect: Dialect, stack_id: &str) -> Script {
+        let mut script = Script::new(dialect);
+        let mut insert = |target: &str, rows: Vec<Row>, tail: &str| {
+            let rows: Vec<_> = rows.iter().map(Vec::from_iter).collect();
+            script.over_rows(&format!("INSERT INTO {target}"), &rows, tail);
+        };
+        let blobs = self.blobs.iter().map(|(hash, body)| cells![hash, body]);
+        insert("blobs (hash, body)", blobs.collect(), "ON CONFLICT DO NOTHING");
+        let key = self.sealing_key.iter().map(|id| cells![id]);
+        insert("sealing_keys (id)", key.collect(), "ON CONFLICT DO NOTHING");
+        let events = self.events.iter().map(EventRow::cells);
+        insert(&format!("events ({})", EventRow::COLUMNS), events.collect(), "");
         for (table, rows) in &self.rows {
-            write_rows(tx, stack_id, *table, rows).await?;
+            write_rows(&mut script, &stack_id.into(), *table, rows);
         }
-        Ok(())
+        script
     }
 }
 
-async fn write_rows(
-    tx: &mut Tx,
-    stack_id: &str,
-    table: Table,
-    rows: &BTreeMap<Row, Option<Row>>,
-) -> Result<()> {
+fn write_rows(script: &mut Script, stack_id: &Cell, table: Table, rows: &BTreeMap<Row, Option<Row>>) {
     let (mut deleted, mut written) = (Vec::new(), Vec::new());
-    let stack_id = [Cell::from(stack_id)];
     for (key, values) in rows {
-        let row = [&stack_id, key.as_slice(), values.as_deref().unwrap_or_default()].concat();
+        let row = [stack_id].into_iter().chain(key).chain(values.as_deref().unwrap_or_default()).collect();
         if values.is_some() { written.push(row) } else { deleted.push(row) }
     }
     let name = table.name();
     let key = ["stack_id"].into_iter().chain(table.key_columns()).collect::<Vec<_>>().join(", ");
     let values = table.value_columns().collect::<Vec<_>>().join(", ");
-    // SQLite uses the primary key for a row-value IN only when it is given a SELECT.
-    tx.execute_rows(
-        &format!("DELETE FROM {name} WHERE ({key}) IN (SELECT * FROM (VALUES"),
-        deleted,
-        ") AS gone)",
-    )
-    .await?;
+    script.over_rows(&format!("DELETE FROM {name} WHERE ({key}) IN ("), &deleted, ")");
     let mut on_conflict = String::new();
     if table.is_mutable() {
         let updates: Vec<_> =
             table.value_columns().map(|column| format!("{column} = excluded.{column}")).collect();
         on_conflict = format!("ON CONFLICT ({key}) DO UPDATE SET {}", updates.join(", "));
     }
-    tx.execute_rows(&format!("INSERT INTO {name} ({key}, {values}) VALUES"), written, &on_conflict).await
+    script.over_rows(&format!("INSERT INTO {name} ({key}, {values})"), &written, &on_conflict);
 }

@@ -87,11 +87,11 @@ async fn difference(
     let Some((sample, _)) = rows.first() else { return Ok(None) };
     let (mut select, mut parameters) =
         (format!("SELECT * FROM {} WHERE stack_id = ", table.name()), cells![stack_id]);
-    tx.placeholders(&mut select, 0, 1);
+    tx.dialect().placeholders(&mut select, 0, 1);
     if let Some(column) = table.key_columns().next() {
         let leading: BTreeSet<&Cell> = rows.iter().filter_map(|(key, _)| key.first()).collect();
         select += &format!(" AND {column} IN (");
-        tx.placeholders(&mut select, 1, leading.len());
+        tx.dialect().placeholders(&mut select, 1, leading.len());
         select.push(')');
         parameters.extend(leading.into_iter().cloned());
     }

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use uuid::Uuid;
 
 use super::copy::Identity;
-use super::{Ledger, LedgerError, Result, SqlRow, Tx};
+use super::{Ledger, LedgerError, Result, SqlRow, THIS_STACK, Tx};
 use crate::state::{Site, cells};
 
 /// How long a lease outlives its holder's last sign of life.
@@ -17,6 +17,14 @@ pub struct Lease {
     pub stack: String,
     epoch: i64,
     presence: Option<Presence>,
+}
+
+pub struct Renewal {
+    /// Who has asked the holder to stop, if anyone has.
+    pub cancelled_by: Option<String>,
+    /// Of the newest event: 0 and None before the first.
+    pub seq: i64,
+    pub hash: Option<String>,
 }
 
 /// A locked file that the operating system unlocks when this process dies, however it dies. Its name
@@ -91,15 +99,24 @@ pub(super) async fn revoke_all(tx: &mut Tx) -> Result<()> {
 }
 
 impl Lease {
-    /// Extends the lease in a transaction, which on Postgres also locks its row until the commit.
-    /// Returns who has asked the holder to stop, if anyone has.
-    pub async fn renew(&self, tx: &mut Tx) -> Result<Option<String>> {
+    /// Extends the lease in a transaction, which on Postgres also locks its row until the commit, and
+    /// then finds where a stack's log ends.
+    pub async fn renew(&self, tx: &mut Tx, stack_id: Option<&str>) -> Result<Renewal> {
         let renew = format!(
-            "UPDATE leases SET expires_at = {} + {LEASE_MS} WHERE stack = $1 AND epoch = $2 RETURNING cancelled_by",
+            "UPDATE leases SET expires_at = {} + {LEASE_MS} WHERE stack = $2 AND epoch = $3 RETURNING cancelled_by",
             tx.now()
         );
-        let row = tx.fetch_first(&renew, cells![&self.stack, self.epoch]).await?;
-        row.ok_or_else(|| LedgerError::Fenced(self.stack.clone()))?.get("cancelled_by")
+        let newest =
+            format!("SELECT seq, hash FROM events WHERE stack_id = {THIS_STACK} ORDER BY seq DESC LIMIT 1");
+        let [lease, newest] =
+            tx.first_of_each([&renew, &newest], cells![stack_id, &self.stack, self.epoch]).await?;
+        Ok(Renewal {
+            cancelled_by: lease
+                .ok_or_else(|| LedgerError::Fenced(self.stack.clone()))?
+                .get("cancelled_by")?,
+            seq: newest.as_ref().map_or(Ok(0), |row| row.get("seq"))?,
+            hash: newest.map(|row| row.get("hash")).transpose()?,
+        })
     }
 
     pub async fn release(&self, ledger: &Ledger) -> Result<()> {

@@ -15,6 +15,15 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// SQLite has one writer at a time, whatever the stack.
 const SQLITE_PATIENCE: Duration = Duration::from_secs(30);
 
+/// By default SQLite counts its memory, under one lock that every allocation of every thread takes.
+///
+/// # Safety
+/// No other thread may be using SQLite.
+pub unsafe fn stop_counting_memory() {
+    // SAFETY: this option takes one int. Once SQLite has started, the call does nothing.
+    unsafe { libsqlite3_sys::sqlite3_config(libsqlite3_sys::SQLITE_CONFIG_MEMSTATUS, 0 as std::ffi::c_int) };
+}
+
 #[derive(Clone)]
 pub enum Location {
     Sqlite(PathBuf),
@@ -77,6 +86,7 @@ impl Location {
             // A statement of many rows would otherwise spill its own journal to a file.
             .pragma("temp_store", "MEMORY")
             .busy_timeout(SQLITE_PATIENCE)
+            .statement_cache_capacity(32)
             .row_buffer_size(1024)
             .disable_statement_logging();
         let connected = match self {

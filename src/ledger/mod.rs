@@ -16,9 +16,11 @@ mod migrate;
 mod query;
 mod read;
 mod rebuild;
+mod script;
 mod sql;
 mod store;
 mod verify;
+pub mod wal;
 mod walk;
 
 use std::sync::Arc;
@@ -33,7 +35,7 @@ pub use copy::Purpose;
 pub use error::LedgerError;
 pub use exports::{Conflict, Terms};
 pub use journal::{Author, Journal, Observer};
-pub use location::Location;
+pub use location::{Location, stop_counting_memory};
 pub use migrate::FORMAT;
 pub use query::Sink;
 pub use read::{DeploymentRow, StackSummary};
@@ -51,6 +53,7 @@ pub type Result<T, E = LedgerError> = std::result::Result<T, E>;
 pub struct Ledger {
     location: Arc<Location>,
     connection: Arc<Mutex<Option<Connection>>>,
+    backlog: Arc<wal::Backlog>,
 }
 
 impl Ledger {
@@ -80,7 +83,11 @@ impl Ledger {
 
     async fn connect(location: &Location, create: bool) -> Result<Self> {
         let connection = location.connect(create).await?;
-        Ok(Self { location: Arc::new(location.clone()), connection: Arc::new(Mutex::new(Some(connection))) })
+        Ok(Self {
+            location: Arc::new(location.clone()),
+            connection: Arc::new(Mutex::new(Some(connection))),
+            backlog: Arc::default(),
+        })
     }
 
     pub fn location(&self) -> &Location {
@@ -102,6 +109,17 @@ impl Ledger {
         let mut tx = self.write().await?;
         let changed = tx.execute(sql, parameters).await?;
         tx.commit().await.map(|()| changed)
+    }
+
+    fn note_appended(&self, events: usize) {
+        let home = self.connection.clone();
+        if self.location.file().is_some() {
+            self.backlog.add(events, async move {
+                if let Some(Connection::Sqlite(connection)) = home.lock().await.as_mut() {
+                    wal::fold(connection).await;
+                }
+            });
+        }
     }
 
     /// Closes the connection in good order, which lets SQLite fold its write-ahead log into the file.

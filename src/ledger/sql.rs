@@ -1,26 +1,26 @@
 //! One transaction type over both databases, so that each query is written once.
 
-use std::fmt::Write;
+use std::borrow::Cow;
 use std::sync::Arc;
 
+use futures_util::stream::Stream;
 use futures_util::{StreamExt, TryStreamExt};
 use sqlx::postgres::PgRow;
 use sqlx::query::Query;
 use sqlx::sqlite::SqliteRow;
 use sqlx::{
-    Arguments, AssertSqlSafe, Connection as _, Database, Encode, Executor, IntoArguments, PgConnection,
-    Row as _, SqliteConnection, Type,
+    Arguments, AssertSqlSafe, Connection as _, Database, Either, Encode, Executor, IntoArguments,
+    PgConnection, Row as _, SqliteConnection, Type,
 };
 use tokio::sync::OwnedMutexGuard;
 
+use super::script::{Dialect, Script, Trip};
 use super::{Ledger, LedgerError, Result};
-use crate::state::{Cell, Row};
-
-/// Well under either database's limit on parameters, and few enough shapes for SQLite's statement cache.
-const ROWS_A_STATEMENT: usize = 128;
+use crate::state::Cell;
 
 /// Stands for `$1` in a query that joins one stack's rows. Shown an id that is newer than its statistics,
-/// Postgres expects one row on each side, and compares every pair. A subquery hides the id from it.
+/// Postgres expects one row on each side, and compares every pair. A subquery hides the id from it,
+/// and from SQLite, which would prepare a query on `events` anew for each id.
 pub const THIS_STACK: &str = "(SELECT $1)";
 
 const POSTGRES_BY_INDEX: &str = "SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = off; \
@@ -62,7 +62,12 @@ impl Connection {
 pub struct Tx {
     connection: Connection,
     home: OwnedMutexGuard<Option<Connection>>,
+    /// On SQLite, the `BEGIN` that will travel with the first statement.
+    unsent: Option<&'static str>,
 }
+
+/// A row, or the end of a statement with the number of rows that it changed.
+type Reply = Either<u64, SqlRow>;
 
 impl Ledger {
     /// A snapshot. It neither waits for writers nor holds them up.
@@ -83,17 +88,19 @@ impl Ledger {
                 Some(connection) => connection,
                 None => self.location.connect(false).await?,
             };
-            let begin = if matches!(connection, Connection::Sqlite(_)) { on_sqlite } else { on_postgres };
-            match connection.script(begin).await {
+            if matches!(connection, Connection::Sqlite(_)) {
+                return Ok(Tx { connection, home, unsent: Some(on_sqlite) });
+            }
+            match connection.script(on_postgres).await {
                 // The server may have closed it while it lay idle.
                 Err(LedgerError::Disconnected(_)) if was_kept => {}
-                begun => return begun.map(|()| Tx { connection, home }),
+                begun => return begun.map(|()| Tx { connection, home, unsent: None }),
             }
         }
     }
 }
 
-fn bound<'q, D: Database>(sql: &str, parameters: Vec<Cell>) -> Result<Query<'q, D, D::Arguments>>
+fn bound<'q, D: Database>(sql: Cow<'_, str>, parameters: Vec<Cell>) -> Result<Query<'q, D, D::Arguments>>
 where
     D::Arguments: IntoArguments<D>,
     Option<i64>: Encode<'q, D> + Type<D>,
@@ -108,12 +115,16 @@ where
         };
         added.map_err(sqlx::Error::Encode)?;
     }
-    Ok(sqlx::query_with(AssertSqlSafe(sql), arguments))
+    Ok(sqlx::query_with(AssertSqlSafe(sql.into_owned()), arguments))
 }
 
 impl Tx {
     pub fn is_postgres(&self) -> bool {
         matches!(self.connection, Connection::Postgres(_))
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        if self.is_postgres() { Dialect::Postgres } else { Dialect::Sqlite }
     }
 
     /// An expression for the database's clock, in milliseconds.
@@ -126,6 +137,9 @@ impl Tx {
     }
 
     pub async fn script(&mut self, sql: &'static str) -> Result<()> {
+        if let Some(begin) = self.unsent.take() {
+            self.connection.script(begin).await?;
+        }
         self.connection.script(sql).await
     }
 
@@ -140,6 +154,28 @@ impl Tx {
 
     /// `sql` is always the program's own text; users' text goes in `parameters`. Postgres statements
     /// are unnamed, so that they work behind a transaction pooler.
+    fn send(
+        &mut self,
+        sql: Cow<'_, str>,
+        parameters: Vec<Cell>,
+    ) -> Result<impl Stream<Item = sqlx::Result<Reply>> + use<'_>> {
+        Ok(match &mut self.connection {
+            Connection::Sqlite(on) => {
+                let begin = self.unsent.take();
+                let sql = begin.map(|begin| format!("{begin}; {sql}").into()).unwrap_or(sql);
+                let mut ends_begin = begin.is_some();
+                on.fetch_many(bound(sql, parameters)?)
+                    .map_ok(|reply| reply.map_either(|done| done.rows_affected(), SqlRow::Sqlite))
+                    .try_filter(move |_| std::future::ready(!std::mem::take(&mut ends_begin)))
+                    .left_stream()
+            }
+            Connection::Postgres(on) => on
+                .fetch_many(bound(sql, parameters)?.persistent(false))
+                .map_ok(|reply| reply.map_either(|done| done.rows_affected(), SqlRow::Postgres))
+                .right_stream(),
+        })
+    }
+
     pub async fn fetch(&mut self, sql: &str, parameters: Vec<Cell>) -> Result<Vec<SqlRow>> {
         self.fetch_as(sql, parameters, Ok).await
     }
@@ -151,15 +187,9 @@ impl Tx {
         parameters: Vec<Cell>,
         read: impl Fn(SqlRow) -> Result<T>,
     ) -> Result<Vec<T>> {
-        let mut rows = match &mut self.connection {
-            Connection::Sqlite(on) => bound(sql, parameters)?.fetch(on).map_ok(SqlRow::Sqlite).left_stream(),
-            Connection::Postgres(on) => {
-                bound(sql, parameters)?.persistent(false).fetch(on).map_ok(SqlRow::Postgres).right_stream()
-            }
-        };
-        let mut all = Vec::new();
-        while let Some(row) = rows.try_next().await? {
-            all.push(read(row)?);
+        let (mut replies, mut all) = (self.send(sql.into(), parameters)?, Vec::new());
+        while let Some(reply) = replies.try_next().await? {
+            all.extend(reply.right().map(&read).transpose()?);
         }
         Ok(all)
     }
@@ -168,54 +198,56 @@ impl Tx {
         Ok(self.fetch(sql, parameters).await?.into_iter().next())
     }
 
-    /// Returns how many rows the statement changed.
-    pub async fn execute(&mut self, sql: &str, parameters: Vec<Cell>) -> Result<u64> {
-        Ok(match &mut self.connection {
-            Connection::Sqlite(on) => bound(sql, parameters)?.execute(on).await?.rows_affected(),
-            Connection::Postgres(on) => {
-                bound(sql, parameters)?.persistent(false).execute(on).await?.rows_affected()
+    /// The first row of each query, run in turn on the same parameters. On SQLite they share a trip.
+    pub async fn first_of_each<const N: usize>(
+        &mut self,
+        queries: [&str; N],
+        parameters: Vec<Cell>,
+    ) -> Result<[Option<SqlRow>; N]> {
+        let (mut found, mut ended) = ([const { None }; N], 0);
+        for trip in queries.chunks(if self.is_postgres() { 1 } else { N }) {
+            let mut replies = self.send(trip.join("; ").into(), parameters.clone())?;
+            while let Some(reply) = replies.try_next().await? {
+                match (reply, found.get_mut(ended)) {
+                    (Either::Right(row), Some(first @ None)) => *first = Some(row),
+                    (reply, _) => ended += usize::from(reply.is_left()),
+                }
             }
-        })
+        }
+        Ok(found)
     }
 
-    /// Runs `{head} (…), (…) {tail}` over many rows in few statements.
-    pub async fn execute_rows(
-        &mut self,
-        head: &str,
-        rows: impl IntoIterator<Item = Row>,
-        tail: &str,
-    ) -> Result<()> {
-        let mut rows = rows.into_iter().peekable();
-        while rows.peek().is_some() {
-            let (mut sql, mut parameters) = (format!("{head} "), Vec::new());
-            for (index, row) in rows.by_ref().take(ROWS_A_STATEMENT).enumerate() {
-                sql.push_str(if index == 0 { "(" } else { ",(" });
-                self.placeholders(&mut sql, parameters.len(), row.len());
-                sql.push(')');
-                parameters.extend(row);
+    /// Returns how many rows the statement changed.
+    pub async fn execute(&mut self, sql: &str, parameters: Vec<Cell>) -> Result<u64> {
+        let add = |changed, reply: Reply| std::future::ready(Ok(changed + reply.left().unwrap_or(0)));
+        Ok(self.send(sql.into(), parameters)?.try_fold(0, add).await?)
+    }
+
+    /// Stops at the first statement that fails.
+    pub async fn run(&mut self, script: Script) -> Result<()> {
+        for Trip { sql, parameters, statements } in script.trips {
+            let ends = self.send(sql.into(), parameters)?.try_collect::<Vec<_>>().await?;
+            if ends.len() != statements {
+                return Err(LedgerError::Database("the driver stopped before the last statement".into()));
             }
-            self.execute(&format!("{sql} {tail}"), parameters).await?;
         }
         Ok(())
     }
 
-    /// Appends `count` placeholders after `taken` others. SQLite takes `$1` too, but looks each one up
-    /// by name, which is quadratic in a long statement.
-    pub fn placeholders(&self, sql: &mut String, taken: usize, count: usize) {
-        for number in taken + 1..=taken + count {
-            if number > taken + 1 {
-                sql.push(',');
-            }
-            if self.is_postgres() {
-                let _ = write!(sql, "${number}");
-            } else {
-                sql.push('?');
-            }
-        }
+    pub async fn commit(self) -> Result<()> {
+        let nothing = Script::new(self.dialect());
+        self.commit_after(nothing).await
     }
 
-    pub async fn commit(mut self) -> Result<()> {
-        self.connection.script("COMMIT").await?;
+    pub async fn commit_after(mut self, mut script: Script) -> Result<()> {
+        if self.is_postgres() {
+            self.run(script).await?;
+            // As a simple query, it takes one round trip instead of two.
+            self.script("COMMIT").await?;
+        } else {
+            script.statement("COMMIT");
+            self.run(script).await?;
+        }
         *self.home = Some(self.connection);
         Ok(())
     }

@@ -5,9 +5,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio::time::Instant;
 
-use super::lease::Lease;
+use super::lease::{Lease, Renewal};
+use super::script::Script;
 use super::{Batch, EventRow, Ledger, LedgerError, Result, Tx};
-use crate::state::cells;
 
 /// How long a Postgres server may be away, as in a restart or a failover, before a deployment stops.
 const OUTAGE: Duration = Duration::from_secs(30);
@@ -44,32 +44,32 @@ impl LeasedStore {
         Ok(Self { ledger: ledger.clone(), lease: ledger.acquire(stack, holder).await? })
     }
 
-    /// Returns who has asked the writer to stop, if anyone has.
-    async fn append(&self, tx: &mut Tx, batch: &Batch) -> Result<Option<String>> {
+    /// Checks that a batch may be appended. Returns what is left to write and who has asked the writer to
+    /// stop, if anyone has.
+    async fn admit(&self, tx: &mut Tx, batch: &Batch) -> Result<(Script, Option<String>)> {
+        let (dialect, stack_id) = (tx.dialect(), batch.events.first().map(|row| row.stack_id.as_str()));
         // This waits for the lease's row, so an earlier attempt has committed or aborted by now.
-        let cancelled_by = self.lease.renew(tx).await?;
-        if let Some((first, last)) = batch.events.first().zip(batch.events.last())
-            && !is_written(tx, first, last).await?
-        {
-            if let Some(terms) = &batch.terms {
-                let conflicts = terms.secure(tx).await?;
-                if !conflicts.is_empty() {
-                    return Err(LedgerError::Conflicts(conflicts));
-                }
+        let renewing = self.lease.renew(tx, stack_id);
+        let scripting = async { stack_id.map(|id| batch.script(dialect, id)) };
+        let (renewal, mut script) = tokio::join!(biased; renewing, scripting);
+        let renewal = renewal?;
+        if is_written(&renewal, &batch.events)? {
+            script = None;
+        } else if let Some(terms) = &batch.terms {
+            let conflicts = terms.secure(tx).await?;
+            if !conflicts.is_empty() {
+                return Err(LedgerError::Conflicts(conflicts));
             }
-            batch.write(tx, &last.stack_id).await?;
         }
-        Ok(cancelled_by)
+        Ok((script.unwrap_or(Script::new(dialect)), renewal.cancelled_by))
     }
 
     async fn attempt(&self, batch: &Batch) -> Result<Option<String>> {
         let mut tx = self.ledger.write().await?;
-        match self.append(&mut tx, batch).await {
-            refused @ Err(LedgerError::Conflicts(_)) => tx.commit().await.and(refused),
-            appended => {
-                let cancelled_by = appended?;
-                tx.commit().await.map(|()| cancelled_by)
-            }
+        match self.admit(&mut tx, batch).await {
+            Ok((script, cancelled_by)) => tx.commit_after(script).await.map(|()| cancelled_by),
+            Err(refusal @ LedgerError::Conflicts(_)) => tx.commit().await.and(Err(refusal)),
+            Err(error) => Err(error),
         }
     }
 
@@ -81,7 +81,8 @@ impl LeasedStore {
             let mut tx = first.ledger.write().await?;
             tracing::debug!("committing");
             for (store, batch) in parts {
-                store.append(&mut tx, batch).await?;
+                let (script, _) = store.admit(&mut tx, batch).await?;
+                tx.run(script).await?;
                 tracing::debug!(stack = store.lease.stack, "one stack is written");
             }
             tx.commit().await.inspect(|()| tracing::debug!("committed"))
@@ -101,14 +102,12 @@ impl LeasedStore {
 
 /// Whether the log ends with these events, by a commit whose answer was lost. Otherwise it must end just
 /// before them: a server that came back without its last commits would take them and leave a gap.
-async fn is_written(tx: &mut Tx, first: &EventRow, last: &EventRow) -> Result<bool> {
-    let newest = "SELECT seq, hash FROM events WHERE stack_id = $1 ORDER BY seq DESC LIMIT 1";
-    let found = match tx.fetch_first(newest, cells![&last.stack_id]).await? {
-        Some(row) if row.get::<&str>("hash")? == last.hash => return Ok(true),
-        Some(row) => row.get("seq")?,
-        None => 0,
-    };
-    let expected = first.seq - 1;
+fn is_written(end: &Renewal, events: &[EventRow]) -> Result<bool> {
+    let Some((first, last)) = events.first().zip(events.last()) else { return Ok(true) };
+    if end.hash.as_ref() == Some(&last.hash) {
+        return Ok(true);
+    }
+    let (expected, found) = (first.seq - 1, end.seq);
     if found == expected { Ok(false) } else { Err(LedgerError::Diverged { expected, found }) }
 }
 
@@ -141,7 +140,8 @@ impl Ledger {
 #[async_trait]
 impl Store for LeasedStore {
     async fn commit(&self, batch: &Batch) -> Result<Option<String>> {
-        self.ledger.through_outage(|| self.within(SILENCE, self.attempt(batch))).await
+        let committed = self.ledger.through_outage(|| self.within(SILENCE, self.attempt(batch))).await;
+        committed.inspect(|_| self.ledger.note_appended(batch.events.len()))
     }
 
     fn leased(&self) -> &LeasedStore {

@@ -1,6 +1,9 @@
 //! AWS types rehearsed in the sandbox: their ids, their lookups and what feeds what.
 
-use crate::support::{Json, Space, json};
+use std::process::Command;
+
+use crate::support::cloud::PYTHON;
+use crate::support::{Json, Space, finish, json};
 
 fn outputs(space: &Space) -> Json {
     space.json("show app")["outputs"].take()
@@ -135,4 +138,25 @@ Resources: {Topic: {Type: AWS::SNS::Topic}}",
     check("first-secret").exits(2).says("rule `Same`");
     assert_eq!(space.changes(2), ["modified Secret", "modified Copy"]);
     space.rehearse(template, "").exits(0).says("Nothing to do");
+}
+
+/// SQLite removes a write-ahead log at the last close, so the test keeps a connection of its own open.
+#[test]
+fn a_long_deployment_reuses_its_write_ahead_logs() {
+    let space = &Space::sqlite();
+    space.rehearse("Resources: {First: {Type: AWS::SQS::Queue}}", "").exits(0);
+    let queues = (0..1500).map(|number| format!("  Queue{number}: {{Type: AWS::SQS::Queue}}\n"));
+    space.write("many.yaml", format!("Resources:\n{}", queues.collect::<String>()));
+    let measure = "import os, sqlite3, subprocess, sys
+files = ['.stackledger/ledger.db', '.stackledger/sandbox.db']
+held = [sqlite3.connect(file) for file in files]
+for connection in held:
+    connection.execute('SELECT * FROM sqlite_master').fetchall()
+subprocess.run(sys.argv[1:], check=True, capture_output=True)
+print([os.path.getsize(file + '-wal') / os.path.getsize(file) for file in files])";
+    let mut python = Command::new(&*PYTHON);
+    python.args(["-c", measure, env!("CARGO_BIN_EXE_stackledger")]);
+    python.args("deploy many many.yaml --target sandbox --yes".split(' ')).current_dir(space.path(""));
+    let shares = finish(python.env_clear().envs(&space.env)).exits(0).json();
+    assert!(shares.as_array().unwrap().iter().all(|share| share.as_f64().unwrap() < 0.75), "{shares}");
 }

@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
-use std::sync::PoisonError;
+use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
 use sqlx::{Connection, QueryBuilder, Sqlite, SqliteConnection};
 use tokio::sync::{Mutex, oneshot};
 
+use crate::ledger::wal;
 use crate::provider::{ErrorCode, ProviderError};
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
@@ -52,13 +53,19 @@ struct Job {
 pub(super) struct Store {
     /// `None` keeps everything in memory.
     path: Option<PathBuf>,
-    connection: Mutex<Option<SqliteConnection>>,
+    connection: Arc<Mutex<Option<SqliteConnection>>>,
+    backlog: wal::Backlog,
     waiting: std::sync::Mutex<Vec<Job>>,
 }
 
 impl Store {
     pub fn new(path: Option<PathBuf>) -> Self {
-        Self { path, connection: Mutex::default(), waiting: std::sync::Mutex::default() }
+        Self {
+            path,
+            connection: Arc::default(),
+            backlog: wal::Backlog::default(),
+            waiting: std::sync::Mutex::default(),
+        }
     }
 
     pub async fn get(&self, key: &str) -> Result<Option<String>, ProviderError> {
@@ -67,7 +74,8 @@ impl Store {
             return Ok(None);
         }
         let connection =
-            self.connected(&mut slot).await.map_err(|it| self.fault(ErrorCode::Unavailable, &it))?;
+            self.take_or_open(&mut slot).await.map_err(|it| self.fault(ErrorCode::Unavailable, &it))?;
+        let connection = slot.insert(connection);
         let query = sqlx::query_scalar("SELECT value FROM entries WHERE key = ?").bind(key);
         query.fetch_optional(connection).await.map_err(|error| self.fault(ErrorCode::InternalFailure, &error))
     }
@@ -91,8 +99,9 @@ impl Store {
             biased;
             answer = &mut receiver => answer,
             mut slot = self.connection.lock() => {
-                self.commit_waiting(&mut slot).await;
+                let written = self.commit_waiting(&mut slot).await;
                 drop(slot);
+                self.note_written(written);
                 receiver.await
             }
         };
@@ -108,40 +117,49 @@ impl Store {
         }
     }
 
-    async fn commit_waiting(&self, slot: &mut Option<SqliteConnection>) {
-        let connection = self.connected(slot).await;
+    fn note_written(&self, rows: usize) {
+        let slot = self.connection.clone();
+        self.backlog.add(rows, async move {
+            if let Some(connection) = slot.lock().await.as_mut() {
+                wal::fold(connection).await;
+            }
+        });
+    }
+
+    /// Returns how many entries changed. The connection goes back to its slot only after the commit:
+    /// dropping it rolls back.
+    async fn commit_waiting(&self, slot: &mut Option<SqliteConnection>) -> usize {
+        let connection = self.take_or_open(slot).await;
         let jobs = std::mem::take(&mut *self.waiting.lock().unwrap_or_else(PoisonError::into_inner));
         let reads: Vec<_> = jobs.iter().flat_map(|job| job.reads.iter().map(String::as_str)).collect();
         let mut entries = Entries::default();
         let begun = async {
-            let mut transaction = connection?.begin_with("BEGIN IMMEDIATE").await?;
-            entries.stored = load(&mut transaction, &reads).await?;
-            Ok(transaction)
+            let mut connection = connection?;
+            entries.stored = begin(&mut connection, &reads).await?;
+            Ok(connection)
         };
         let begun = begun.await;
         let replies: Vec<_> = jobs.into_iter().map(|job| (job.run)(&mut entries)).collect();
+        let written = entries.changed.len();
         let outcome = match begun {
             Err(error) => Err(self.fault(ErrorCode::Unavailable, &error)),
-            Ok(mut transaction) => {
-                let saved = async {
-                    save(&mut transaction, &entries).await?;
-                    transaction.commit().await
-                };
-                saved.await.map_err(|error| self.fault(ErrorCode::InternalFailure, &error))
-            }
+            Ok(mut connection) => match commit(&mut connection, entries.changed).await {
+                Ok(()) => {
+                    *slot = Some(connection);
+                    Ok(())
+                }
+                Err(error) => Err(self.fault(ErrorCode::InternalFailure, &error)),
+            },
         };
         replies.into_iter().for_each(|reply| reply(outcome.clone()));
+        written
     }
 
-    async fn connected<'a>(
-        &self,
-        slot: &'a mut Option<SqliteConnection>,
-    ) -> sqlx::Result<&'a mut SqliteConnection> {
-        let connection = match slot.take() {
-            Some(connection) => connection,
-            None => self.open_patiently().await?,
-        };
-        Ok(slot.insert(connection))
+    async fn take_or_open(&self, slot: &mut Option<SqliteConnection>) -> sqlx::Result<SqliteConnection> {
+        match slot.take() {
+            Some(connection) => Ok(connection),
+            None => self.open_patiently().await,
+        }
     }
 
     /// SQLite does not wait by itself while another process switches a new file to WAL.
@@ -184,42 +202,39 @@ fn is_busy(error: &sqlx::Error) -> bool {
     code.is_some_and(|extended| extended & 0xff == SQLITE_BUSY)
 }
 
-fn with_keys(statement: &'static str, keys: &[&str]) -> QueryBuilder<Sqlite> {
-    let mut query = QueryBuilder::new(statement);
-    let mut list = query.push(" WHERE key IN (").separated(", ");
-    for key in keys {
-        list.push_bind(*key);
-    }
-    list.push_unseparated(")");
-    query
-}
-
-async fn load(connection: &mut SqliteConnection, keys: &[&str]) -> sqlx::Result<HashMap<String, String>> {
-    let mut found = HashMap::new();
+fn push_with_keys(script: &mut QueryBuilder<Sqlite>, statement: &'static str, keys: &[&str]) {
     for keys in keys.chunks(ROWS_PER_STATEMENT) {
-        let mut query = with_keys("SELECT key, value FROM entries", keys);
-        found.extend(query.build_query_as::<(String, String)>().fetch_all(&mut *connection).await?);
+        let mut list = script.push(statement).push(" WHERE key IN (").separated(",");
+        for key in keys {
+            list.push_bind(*key);
+        }
+        list.push_unseparated(");");
     }
-    Ok(found)
 }
 
-async fn save(connection: &mut SqliteConnection, entries: &Entries) -> sqlx::Result<()> {
-    let (mut written, mut removed) = (Vec::new(), Vec::new());
-    for (key, value) in &entries.changed {
-        match value {
-            Some(value) => written.push((key.as_str(), value.as_str())),
-            None => removed.push(key.as_str()),
-        }
-    }
-    for keys in removed.chunks(ROWS_PER_STATEMENT) {
-        with_keys("DELETE FROM entries", keys).build().execute(&mut *connection).await?;
-    }
-    for rows in written.chunks(ROWS_PER_STATEMENT) {
-        let mut query = QueryBuilder::<Sqlite>::new("INSERT OR REPLACE INTO entries (key, value) ");
-        query.push_values(rows, |mut row, (key, value)| {
-            row.push_bind(*key).push_bind(*value);
+/// Begins a transaction and reads, in one trip to the driver's thread.
+async fn begin(connection: &mut SqliteConnection, keys: &[&str]) -> sqlx::Result<HashMap<String, String>> {
+    let mut script = QueryBuilder::new("BEGIN IMMEDIATE;");
+    push_with_keys(&mut script, "SELECT key, value FROM entries", keys);
+    Ok(script.build_query_as::<(String, String)>().fetch_all(connection).await?.into_iter().collect())
+}
+
+/// Writes and commits, likewise.
+async fn commit(
+    connection: &mut SqliteConnection,
+    changed: BTreeMap<String, Option<String>>,
+) -> sqlx::Result<()> {
+    let mut script = QueryBuilder::new("");
+    let removed: Vec<_> =
+        changed.iter().filter(|(_, value)| value.is_none()).map(|(key, _)| key.as_str()).collect();
+    push_with_keys(&mut script, "DELETE FROM entries", &removed);
+    let mut written = changed.into_iter().filter_map(|(key, value)| Some((key, value?))).peekable();
+    while written.peek().is_some() {
+        script.push("INSERT OR REPLACE INTO entries (key, value) ");
+        script.push_values(written.by_ref().take(ROWS_PER_STATEMENT), |mut row, (key, value)| {
+            row.push_bind(key).push_bind(value);
         });
-        query.build().execute(&mut *connection).await?;
+        script.push(";");
     }
-    Ok(())
+    script.push("COMMIT").build().execute(connection).await.map(drop)
 }

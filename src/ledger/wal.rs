@@ -1,0 +1,37 @@
+//! Keeps a SQLite file's write-ahead log short, at moments when no commit waits for that.
+//!
+//! Once the log is folded into the file, commits write over it from the start. That takes half the time of
+//! growing it, and leaves little to do when the file is closed.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use futures_util::FutureExt;
+use sqlx::{Executor, SqliteConnection};
+
+/// A megabyte or two of log.
+const ROWS_A_FOLD: usize = 384;
+
+/// The rows that were committed since the log was last folded.
+#[derive(Default)]
+pub struct Backlog(AtomicUsize);
+
+impl Backlog {
+    /// Counts a commit's rows. If enough have gathered, starts `folding`, which goes on in the background.
+    pub fn add(&self, rows: usize, folding: impl Future<Output = ()> + Send + 'static) {
+        if self.0.fetch_add(rows, Ordering::Relaxed) + rows >= ROWS_A_FOLD {
+            self.0.store(0, Ordering::Relaxed);
+            // Polled here, it is under way before the steps that the commit has released go on.
+            let mut folding = Box::pin(folding);
+            if (&mut folding).now_or_never().is_none() {
+                tokio::spawn(folding);
+            }
+        }
+    }
+}
+
+/// A failure loses nothing: the log stays as it is, and SQLite folds it when it grows long.
+pub async fn fold(connection: &mut SqliteConnection) {
+    if let Err(error) = connection.execute("PRAGMA wal_checkpoint(PASSIVE)").await {
+        tracing::debug!(%error, "the write-ahead log is not folded");
+    }
+}
