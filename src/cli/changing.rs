@@ -12,11 +12,13 @@ use super::Exit;
 use super::options::{FormatFlag, JsonChoice, StagingFlags};
 use super::progress::Progress;
 use super::render;
-use super::review::Prompt;
+use super::review::{self, Prompt};
 use crate::engine::{CONCURRENCY, Conclusion, Conduct, Engine, Request, Result, Wish};
 use crate::state::{OnFailure, PlanOptions, Provenance, Status};
 
 const EXIT_ON_SECOND_SIGNAL: i32 = 130;
+const STOPPING: &str =
+    "\nStopping: no new step starts, and any that are running finish. Interrupt again to exit at once.";
 
 #[derive(Clone, Copy, ValueEnum)]
 enum OnFailureName {
@@ -174,9 +176,9 @@ fn listen_for_signals(interrupt: Arc<AtomicBool>, progress: Arc<Progress>) {
                     progress.finish();
                     std::process::exit(EXIT_ON_SECOND_SIGNAL);
                 }
-                progress.note(
-                    "\nStopping: no new step starts, and any that are running finish. Interrupt again to exit at once.",
-                );
+                if !review::is_asking() {
+                    progress.note(STOPPING);
+                }
             }
         });
     }

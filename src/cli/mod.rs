@@ -61,7 +61,15 @@ fn report(error: &Error) {
         Error::Faults(report) => terminal::note(&report.render()),
         Error::Refused(reasons) => reasons.iter().for_each(|reason| terminal::error(reason)),
         Error::InStacks(errors) => errors.iter().for_each(|(stack, error)| report_in(stack, error)),
-        other => terminal::error(&other.to_string()),
+        other => terminal::error(&worded(other)),
+    }
+}
+
+/// An error's message, with this command's `--ledger` and the like in what it advises.
+fn worded(error: &Error) -> String {
+    match error {
+        Error::Halted { stack, cause } => engine::halted(cause, &advice::command(&["resume", stack])),
+        other => other.to_string(),
     }
 }
 
@@ -77,7 +85,7 @@ fn report_in(stack: &str, error: &Error) {
         Error::Refused(reasons) => {
             reasons.iter().for_each(|reason| terminal::error(&format!("{stack}: {reason}")))
         }
-        other => terminal::error(&format!("{stack}: {other}")),
+        other => terminal::error(&format!("{stack}: {}", worded(other))),
     }
 }
 

@@ -11,6 +11,13 @@ use super::render;
 use super::terminal;
 use crate::engine::{Approval, Error, Result, Reviewer};
 
+static IS_ASKING: AtomicBool = AtomicBool::new(false);
+
+/// Whether the terminal shows a question that waits for its answer.
+pub fn is_asking() -> bool {
+    IS_ASKING.load(Ordering::Relaxed)
+}
+
 pub struct Prompt {
     pub yes: bool,
     pub allow_data_loss: bool,
@@ -83,13 +90,12 @@ impl Prompt {
         let _ = write!(io::stderr(), "\n{question} [y/N] ");
         // On a thread of its own, so that the lease is renewed while the user thinks.
         let typed = std::thread::spawn(|| io::stdin().lines().next());
-        while !typed.is_finished() {
-            if self.interrupt.load(Ordering::Relaxed) {
-                return Ok(false);
-            }
+        IS_ASKING.store(true, Ordering::Relaxed);
+        while !typed.is_finished() && !self.interrupt.load(Ordering::Relaxed) {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
-        let Ok(Some(Ok(answer))) = typed.join() else {
+        IS_ASKING.store(false, Ordering::Relaxed);
+        let Some(Ok(Some(Ok(answer)))) = typed.is_finished().then(|| typed.join()) else {
             terminal::note("\n");
             return Ok(false);
         };

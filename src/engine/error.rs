@@ -20,15 +20,18 @@ pub enum Error {
     #[error(transparent)]
     Ledger(#[from] LedgerError),
     /// The ledger failed after the work had begun.
-    #[error(
-        "{cause}\nNo further call was made. Once the ledger is in order, run `stackledger resume {stack}`"
-    )]
+    #[error("{}", halted(.cause, &format!("stackledger resume {}", .stack)))]
     Halted { stack: String, cause: LedgerError },
     /// A saved plan no longer fits its stack. Nothing has changed.
     #[error("{0}")]
     Stale(String),
     #[error("{0}")]
     Failed(String),
+}
+
+/// The message of `Error::Halted`, given the command that resumes.
+pub fn halted(cause: &LedgerError, resume: &str) -> String {
+    format!("{cause}\nNo further call was made. Once the ledger is in order, run `{resume}`")
 }
 
 /// What an error means for whoever asked.

@@ -48,7 +48,7 @@ use tokio::sync::OnceCell;
 
 pub use brief::{Point, Request, Wish};
 pub use drift::Survey;
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Error, ErrorKind, Result, halted};
 pub use estate::{Estate, Fate, Part, Undertaking};
 pub use keys::KeySource;
 pub use offline::plan_offline;

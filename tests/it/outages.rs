@@ -22,12 +22,13 @@ fn a_full_disk_loses_nothing() {
         let space = &Space::sqlite();
         space.run("init").exits(0);
         space.write("app.yaml", chain().to_string());
-        let failed =
-            run_with_room_for(space, room, "deploy app app.yaml --yes").exits(1).says("disk may be full");
+        let failed = run_with_room_for(space, room, "deploy app app.yaml --yes --sandbox s.db")
+            .exits(1)
+            .says("disk may be full");
         let intents = space.rows("SELECT seq FROM events WHERE kind = 'intent'");
         assert!(space.effects().len() <= intents.len(), "an effect had no intent");
         if !intents.is_empty() {
-            failed.says("`stackledger resume app`");
+            failed.says("`stackledger resume app --sandbox s.db`");
             // The holder could not release its lease, and still nobody waits for it.
             space.run("resume app --yes").exits(0);
             stopped_midway += 1;
@@ -36,6 +37,23 @@ fn a_full_disk_loses_nothing() {
         assert_chain_is_whole(space);
     }
     assert!(stopped_midway >= 2, "{stopped_midway}");
+}
+
+/// A commit's statements reach SQLite together, with `COMMIT` behind them.
+#[test]
+fn a_statement_that_fails_takes_its_whole_commit_with_it() {
+    let space = &Space::sqlite();
+    space.run("init").exits(0);
+    let refuse = "CREATE TRIGGER refuse BEFORE INSERT ON versions WHEN NEW.logical_id = 'B' \
+                  BEGIN SELECT RAISE(ABORT, 'no room for B'); END";
+    space.sql(refuse).exits(0);
+    space.deploy(chain(), "").exits(1).says("no room for B");
+    assert_eq!(space.effects(), ["CREATE A", "CREATE B"]);
+    assert_eq!(space.rows("SELECT logical_id FROM events WHERE kind = 'added'"), ["A"]);
+    space.run("verify").exits(0);
+    space.sql("DROP TRIGGER refuse").exits(0);
+    space.run("resume app --yes").exits(0);
+    assert_chain_is_whole(space);
 }
 
 /// Deploys onto a ledger whose bytes `spoil` has changed, and again once they are put back.

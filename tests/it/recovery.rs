@@ -1,10 +1,12 @@
 //! Kills, signals, `cancel`, plugins that give no answer, and `discard`.
 
+use std::process::Command;
+
 use rustix::process::Signal;
 
 use crate::rollback::objects;
-use crate::support::cloud::things;
-use crate::support::{Json, Running, Space, json, wait_until};
+use crate::support::cloud::{PYTHON, things};
+use crate::support::{Json, Running, Space, finish, json, wait_until};
 
 on_both_databases!(
     resume_goes_on_forward,
@@ -58,7 +60,43 @@ fn resume_goes_on_forward(space: &Space) {
     space.run("resume app --yes").exits(0);
     assert_chain_is_whole(space);
     assert_eq!(space.statuses(), ["succeeded"]);
-    space.run("resume app").exits(0).says("Nothing to do");
+    assert_eq!(space.run("resume app").exits(0).says("Nothing to do").stderr, "");
+}
+
+#[test]
+fn resume_says_when_the_last_deployment_failed() {
+    let space = &Space::sqlite();
+    space.script("CREATE-B", "fail");
+    space.deploy(chain(), "--on-failure stop").exits(1);
+    space.run("resume app").exits(0).says("Nothing to do").says("deployment 1 of app has ended as failed");
+}
+
+#[test]
+fn advice_to_resume_names_the_same_places() {
+    let space = &Space::sqlite();
+    space.deploy(things(&["Web Value=one"]), "").exits(0);
+    kill(deploy_until(space, &things(&["Web Value=one", "B"]), "CREATE B"));
+    space.write("cloud/cloud.json", space.cloud().to_string().replace(r#""one""#, r#""edited""#));
+    space.run("drift app --sandbox s.db").exits(0).says("`stackledger resume app --sandbox s.db`");
+}
+
+#[test]
+fn an_interrupt_at_the_question_is_a_no() {
+    let space = &Space::sqlite();
+    space.write("app.yaml", chain().to_string());
+    let interrupt = "import pty, signal, subprocess, sys
+child = subprocess.Popen(sys.argv[1:], stdin=pty.openpty()[1], stderr=subprocess.PIPE)
+said = b''
+while not said.endswith(b'[y/N] '):
+    said += child.stderr.read(1) or sys.exit(said)
+child.send_signal(signal.SIGINT)
+sys.stderr.buffer.write(child.stderr.read())
+sys.exit(child.wait())";
+    let mut python = Command::new(&*PYTHON);
+    python.args(["-c", interrupt, env!("CARGO_BIN_EXE_stackledger"), "deploy", "app", "app.yaml"]);
+    let ran = finish(python.current_dir(space.path("")).env_clear().envs(&space.env)).exits(2);
+    assert_eq!(ran.stderr, "\nerror: stopped at your request; that was not applied\n");
+    assert!(space.effects().is_empty());
 }
 
 fn resume_goes_on_undoing(space: &Space) {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::process::Command;
 
+use crate::recovery::{deploy_until, kill};
 use crate::support::cloud::things;
 use crate::support::{Json, Space, finish, json};
 
@@ -161,6 +162,15 @@ fn the_json_of_troubles_and_projects_keeps_its_shape() {
     space.script("CREATE-Lost", "crash*");
     note("deploy app app.json --yes --on-failure stop", 1);
     note("show app", 0);
+    source["Resources"]["Net"]["Properties"]["Value"] = json!("unsettled");
+    space.write("source.json", source.to_string());
+    space.script("UPDATE-Net", "crash*");
+    space.run("deploy source source.json --yes --on-failure stop").exits(1);
+    note("drift source", 0);
+    let running = deploy_until(&space, &things(&["Held"]), "CREATE Held");
+    note("cancel app", 0);
+    kill(running);
+    note("cancel app", 0);
     space.sql("DELETE FROM changes").exits(0);
     note("verify", 1);
     insta::assert_snapshot!("troubles", Vec::from_iter(found).join("\n"));

@@ -3,7 +3,7 @@
 use clap::Args;
 
 use crate::cli::changing::ChangeFlags;
-use crate::cli::{Exit, render, terminal};
+use crate::cli::{Exit, advice, render, terminal};
 use crate::engine::{Engine, Result};
 use crate::state::PlanOptions;
 
@@ -41,8 +41,8 @@ impl Drift {
         }
         if !survey.drift.is_empty() && survey.deployment.is_none() {
             terminal::warning(&format!(
-                "this is not recorded, as a deployment is unfinished; run `stackledger resume {}`",
-                self.stack
+                "this is not recorded, as a deployment is unfinished; run `{}`",
+                advice::command(&["resume", &self.stack])
             ));
         }
         survey

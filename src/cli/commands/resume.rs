@@ -2,10 +2,10 @@
 
 use clap::Args;
 
-use crate::cli::Exit;
 use crate::cli::changing::ChangeFlags;
+use crate::cli::{Exit, terminal};
 use crate::engine::{Engine, Result};
-use crate::state::PlanOptions;
+use crate::state::{PlanOptions, Status};
 
 /// Finish a stack's interrupted work, and exit as it would have
 ///
@@ -21,6 +21,26 @@ pub struct Resume {
 impl Resume {
     pub async fn run(self, engine: &mut Engine) -> Result<Exit> {
         let changing = self.change.begin(engine, &PlanOptions::default());
-        changing.end(engine.resume(&self.stack, &changing.conduct, &changing.prompt).await)
+        let conclusion = engine.resume(&self.stack, &changing.conduct, &changing.prompt).await;
+        let had_no_work = conclusion.as_ref().is_ok_and(|it| it.deployment.is_none());
+        let exit = changing.end(conclusion)?;
+        if had_no_work && exit == Exit::Done {
+            self.mention_failure(engine).await?;
+        }
+        Ok(exit)
+    }
+
+    /// "Nothing to do" must not pass for "all is well".
+    async fn mention_failure(&self, engine: &Engine) -> Result<()> {
+        let newest = engine.state_at(&self.stack, None).await?.head.deployment;
+        if let Some(ended) = newest.filter(|newest| newest.status != Status::Succeeded) {
+            terminal::warning(&format!(
+                "deployment {} of {} has ended as {}, so it cannot be resumed; to try again, repeat its command",
+                ended.number,
+                self.stack,
+                ended.status.name()
+            ));
+        }
+        Ok(())
     }
 }
