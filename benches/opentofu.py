@@ -6,15 +6,14 @@ It needs `tofu` and `cfn-lint` on the PATH. With $BENCH_POSTGRES it also deploys
 
 import os
 import shutil
-import sqlite3
 import sys
-import time
 import uuid
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from common import APPLY, LAYER, RUNS, SANDBOX, Cost, layered, median, median_of, scratch, sources
+from floor import bare_commits, same_rows
 
 SIZES = (500, 2_000)
 CONCURRENCY = 32
@@ -85,16 +84,6 @@ def compare(name: str, own: Cost, other: Cost) -> None:
     print(f"{name:<22}{own} against{other}: {speed:.0f}x faster, {memory:.2f} of the memory")
 
 
-def bare_commits(count: int) -> float:
-    with scratch() as folder:
-        database = sqlite3.connect(folder.path / "floor.db", isolation_level=None)
-        database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE rows (n)")
-        began = time.perf_counter()
-        for n in range(count):
-            database.execute("INSERT INTO rows VALUES (?)", (n,))
-        return time.perf_counter() - began
-
-
 def with_latency() -> Cost:
     with scratch() as folder:
         folder.env["STACKLEDGER_SANDBOX_LATENCY_MS"] = str(CALL_SECONDS * 1000)
@@ -117,8 +106,9 @@ def main() -> None:
         compare(f"no-op plan {size:,}", plan, their_plan)
         print(f"{'one change':<22}{change}")
         # Each round of calls takes one commit to the ledger and one to the sandbox.
-        commits = 2 * -(-size // CONCURRENCY)
-        print(f"{f'{commits} bare commits':<22}{bare_commits(commits) * 1000:9.1f} ms")
+        rounds = -(-size // CONCURRENCY)
+        print(f"{f'{2 * rounds} bare commits':<22}{bare_commits(2 * rounds) * 1000:9.1f} ms")
+        print(f"{'with the same rows':<22}{same_rows(size, rounds) * 1000:9.1f} ms")
         if url := os.environ.get("BENCH_POSTGRES"):
             print("on Postgres: deploy{}, plan{}, one change{}".format(*medians(partial(ours, size, url))[0]))
     cost, path = median(with_latency), SIZES[0] // LAYER * CALL_SECONDS
