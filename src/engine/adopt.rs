@@ -298,8 +298,8 @@ fn already_tracked(
         .find_map(|address| state.objects.at(address))
     {
         Some(live) => Err(Error::refused(format!(
-            "cannot import {0}: it already tracks {1}; `stackledger discard {2} {0}` lets go of that",
-            live.address, live.physical_id, state.head.site.stack
+            "cannot import {}: it already tracks {}; `stackledger discard` lets go of that",
+            live.address, live.physical_id
         ))),
         None => Ok(()),
     }

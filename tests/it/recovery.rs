@@ -72,6 +72,19 @@ fn resume_says_when_the_last_deployment_failed() {
 }
 
 #[test]
+fn resume_names_the_target_of_a_rollback_that_left_work() {
+    let space = &Space::sqlite();
+    for labels in [&["A"][..], &["A", "B"], &["A", "B", "Stuck"]] {
+        space.deploy(things(labels), "").exits(0);
+    }
+    space.script("DELETE-Stuck", "fail");
+    space.run("rollback app --yes").exits(1);
+    space.run("resume app").exits(0).says("cleanup_failed").says("`stackledger rollback app --to 2`");
+    space.run("rollback app --to 2 --yes").exits(0);
+    assert_eq!(space.labels(), ["A", "B"]);
+}
+
+#[test]
 fn advice_to_resume_names_the_same_places() {
     let space = &Space::sqlite();
     space.deploy(things(&["Web Value=one"]), "").exits(0);
@@ -276,6 +289,7 @@ fn cancel_never_undoes_once_clean_up_has_begun() {
     space.deploy(chain(), "").exits(0);
     let running = deploy_until(space, &things(&["A"]), "DELETE C");
     cancel(space, "is deleting old objects");
+    space.run("cancel app --sandbox s.db").exits(0).says("`stackledger rollback app --sandbox s.db`");
     space.release();
     running.wait().exits(1);
     assert_eq!(space.labels(), ["A", "B"]);

@@ -4,7 +4,7 @@ use clap::Args;
 use serde_json::json;
 
 use crate::cli::options::FormatFlag;
-use crate::cli::{Exit, terminal};
+use crate::cli::{Exit, advice, terminal};
 use crate::engine::{Engine, Result};
 use crate::state::Phase;
 
@@ -36,7 +36,8 @@ impl Cancel {
             }
             Some((number, Phase::Cleanup)) => terminal::print(&format!(
                 "Deployment {number} of {stack} is applied and is deleting old objects; asked it to stop. \
-                 To go back, run `stackledger rollback {stack}`"
+                 To go back, run `{}`",
+                terminal::clean(&advice::command(&["rollback", stack]))
             )),
             None => terminal::print(&format!("No deployment of {stack} is running.")),
         }

@@ -3,9 +3,9 @@
 use clap::Args;
 
 use crate::cli::changing::ChangeFlags;
-use crate::cli::{Exit, terminal};
+use crate::cli::{Exit, advice, terminal};
 use crate::engine::{Engine, Result};
-use crate::state::{PlanOptions, Status};
+use crate::state::{Deployment, PlanOptions, Status};
 
 /// Finish a stack's interrupted work, and exit as it would have
 ///
@@ -33,14 +33,19 @@ impl Resume {
     /// "Nothing to do" must not pass for "all is well".
     async fn mention_failure(&self, engine: &Engine) -> Result<()> {
         let newest = engine.state_at(&self.stack, None).await?.head.deployment;
-        if let Some(ended) = newest.filter(|newest| newest.status != Status::Succeeded) {
-            terminal::warning(&format!(
-                "deployment {} of {} has ended as {}, so it cannot be resumed; to try again, repeat its command",
-                ended.number,
-                self.stack,
-                ended.status.name()
-            ));
-        }
+        let has_failed = |it: &Deployment| !matches!(it.status, Status::Succeeded | Status::Running);
+        let Some(ended) = newest.filter(has_failed) else { return Ok(()) };
+        // Without its target, a second rollback could go one deployment further back.
+        let again = match ended.restores {
+            Some(number) => advice::command(&["rollback", &self.stack, "--to", &number.to_string()]),
+            None => ended.operation.name().to_owned(),
+        };
+        terminal::warning(&format!(
+            "deployment {} of {} has ended as {}, so it cannot be resumed; to try again, run `{again}` anew",
+            ended.number,
+            self.stack,
+            ended.status.name()
+        ));
         Ok(())
     }
 }
