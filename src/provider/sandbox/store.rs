@@ -236,5 +236,6 @@ async fn commit(
         });
         script.push(";");
     }
-    script.push("COMMIT").build().execute(connection).await.map(drop)
+    // A driver that stops early reports no error, so only the row shows that the commit was made.
+    script.push("COMMIT; SELECT 1").build().fetch_one(connection).await.map(drop)
 }
