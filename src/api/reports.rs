@@ -124,18 +124,16 @@ pub struct Event {
 
 impl Event {
     pub(super) fn of(row: EventRow) -> Self {
-        let EventRow {
-            stack,
-            seq,
-            deployment,
-            kind,
-            logical_id,
-            resource_type,
-            physical_id,
-            actor,
-            recorded_at,
-            ..
-        } = row;
-        Self { stack, seq, deployment, kind, logical_id, resource_type, physical_id, actor, recorded_at }
+        Self {
+            stack: row.stack.into(),
+            seq: row.seq,
+            deployment: row.deployment,
+            kind: row.kind.into(),
+            logical_id: row.logical_id.map(String::from),
+            resource_type: row.resource_type.map(String::from),
+            physical_id: row.physical_id.map(String::from),
+            actor: row.actor.into(),
+            recorded_at: row.recorded_at.into(),
+        }
     }
 }

@@ -95,7 +95,7 @@ fn live(record: &Arc<Record>) -> Tracked {
         standing: Standing::Live,
         record_seq: 0,
         since_seq: 0,
-        since: String::new(),
+        since: Default::default(),
     }
 }
 

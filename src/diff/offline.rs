@@ -26,7 +26,13 @@ pub fn as_if_deployed(changes: &Changes, blueprint: &Blueprint, schemas: &Schema
             ..change.desired.as_deref()?.clone()
         };
         let record = Arc::new(record);
-        Some(Tracked { record, standing: Standing::Live, record_seq: 1, since_seq: 1, since: String::new() })
+        Some(Tracked {
+            record,
+            standing: Standing::Live,
+            record_seq: 1,
+            since_seq: 1,
+            since: Default::default(),
+        })
     });
     let inputs = Some(Arc::new(blueprint.inputs()));
     State {

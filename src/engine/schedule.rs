@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use petgraph::Direction::Incoming;
 use petgraph::graph::NodeIndex;
 use tokio::sync::Semaphore;
@@ -57,8 +57,11 @@ pub async fn run<F: Future<Output = Result<Ending>>>(
     let (stop, is_halted) = (&stop, &AtomicBool::new(false));
     let mut running = FuturesUnordered::new();
     let (mut tally, mut broken) = (Tally { failed: false, stopped: false }, None);
+    let halts = |tally: &Tally, broken: &Option<_>| {
+        broken.is_some() || (tally.failed && after_failure == AfterFailure::Stop)
+    };
     loop {
-        let halted = broken.is_some() || (tally.failed && after_failure == AfterFailure::Stop);
+        let halted = halts(&tally, &broken);
         is_halted.store(halted, Ordering::Relaxed);
         while !halted && !tally.stopped && running.len() < concurrency.max(1) {
             let Some(node) = ready.pop_front() else { break };
@@ -72,12 +75,25 @@ pub async fn run<F: Future<Output = Result<Ending>>>(
                 }),
             }
         }
-        match running.next().await {
-            Some(Some((node, Ok(Ending::Done)))) => release(node, &mut ready),
-            Some(Some((_, Ok(Ending::Failed)))) => tally.failed = true,
-            Some(Some((_, Err(error)))) => broken = broken.or(Some(error)),
-            Some(None) => tally.stopped |= !halted,
-            None => return broken.map_or(Ok(tally), Err),
+        let mut ended = running.next().await;
+        if ended.is_none() {
+            return broken.map_or(Ok(tally), Err);
+        }
+        while let Some(step) = ended {
+            match step {
+                Some((node, Ok(Ending::Done))) => release(node, &mut ready),
+                Some((_, Ok(Ending::Failed))) => tally.failed = true,
+                Some((_, Err(error))) => broken = broken.or(Some(error)),
+                None => tally.stopped |= !halted,
+            }
+            if halts(&tally, &broken) != halted {
+                break;
+            }
+            ended = running.next().now_or_never().flatten();
+        }
+        if !ready.is_empty() {
+            // The ledger can then write these results while the next steps work out their intents.
+            tokio::task::yield_now().await;
         }
     }
 }

@@ -62,7 +62,7 @@ impl Engine {
         };
         state.values().for_each(|value| context.keys.open(value));
         let author = Author {
-            actor: self.config.actor.clone(),
+            actor: self.config.actor.as_str().into(),
             keys: context.keys.clone(),
             ambient: self.ambient.clone(),
             observer: self.observer.clone(),
@@ -100,8 +100,7 @@ impl Session<'_> {
     /// Commits what is queued and gives up the lease, however the work ended.
     pub async fn close<T>(self, outcome: Result<T>) -> Result<T> {
         let unfinished = self.journal.has_begun();
-        let closed = self.journal.close().await;
-        self.context.registry.close().await;
+        let ((), closed) = tokio::join!(biased; self.context.registry.close(), self.journal.close());
         match outcome.and_then(|done| Ok(closed.map(|()| done)?)) {
             Err(Error::Ledger(LedgerError::Conflicts(conflicts))) => {
                 Err(Error::Refused(conflicts.iter().map(ToString::to_string).collect()))

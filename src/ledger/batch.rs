@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::script::{Dialect, Script};
+use super::script::Script;
 use super::{EventRow, Result, Terms, Tx};
 use crate::state::cells;
 use crate::state::{Cell, Row, RowChange, Table};
@@ -27,44 +27,73 @@ impl Batch {
         }
     }
 
-    pub async fn write(&self, tx: &mut Tx, stack_id: &str) -> Result<()> {
-        tx.run(self.script(tx.dialect(), stack_id)).await
+    /// Takes in a batch of the events that came after this one's.
+    pub(super) fn extend(&mut self, later: Self) {
+        self.events.extend(later.events);
+        self.blobs.extend(later.blobs);
+        self.sealing_key = later.sealing_key.or(self.sealing_key.take());
+        self.terms = later.terms.or(self.terms.take());
+        for (table, mut rows) in later.rows {
+            self.rows.entry(table).or_default().append(&mut rows);
+        }
     }
 
-    pub(super) fn script(&self, dialect: Dialect, stack_id: &str) -> Script {
-        let mut script = Script::new(dialect);
+    pub async fn write(&self, tx: &mut Tx, stack_id: &str) -> Result<()> {
+        let mut script = Script::new(tx.dialect());
+        self.add_to(&mut script, stack_id, 0);
+        tx.run(script).await
+    }
+
+    /// None if it has no events.
+    pub(super) fn stack_id(&self) -> Option<&str> {
+        self.events.first().map(|row| row.stack_id.as_str())
+    }
+
+    /// A script followed by the statements that write a journal's batch, but for its first `written` events.
+    pub(super) fn script(&self, mut script: Script, written: usize) -> Script {
+        self.stack_id().inspect(|stack_id| self.add_to(&mut script, stack_id, written));
+        script
+    }
+
+    fn add_to(&self, script: &mut Script, stack_id: &str, written: usize) {
         let mut insert = |target: &str, rows: Vec<Row>, tail: &str| {
-            let rows: Vec<_> = rows.iter().map(Vec::from_iter).collect();
-            script.over_rows(&format!("INSERT INTO {target}"), &rows, tail);
+            let Some(width) = rows.first().map(Vec::len) else { return };
+            let cells: Vec<_> = rows.iter().flatten().collect();
+            script.over_rows(&format!("INSERT INTO {target}"), &cells, width, tail);
         };
         let blobs = self.blobs.iter().map(|(hash, body)| cells![hash, body]);
         insert("blobs (hash, body)", blobs.collect(), "ON CONFLICT DO NOTHING");
         let key = self.sealing_key.iter().map(|id| cells![id]);
         insert("sealing_keys (id)", key.collect(), "ON CONFLICT DO NOTHING");
-        let events = self.events.iter().map(EventRow::cells);
+        let events = self.events.iter().skip(written).map(EventRow::cells);
         insert(&format!("events ({})", EventRow::COLUMNS), events.collect(), "");
+        let stack_id = stack_id.into();
         for (table, rows) in &self.rows {
-            write_rows(&mut script, &stack_id.into(), *table, rows);
+            write_rows(script, &stack_id, *table, rows);
         }
-        script
     }
 }
 
 fn write_rows(script: &mut Script, stack_id: &Cell, table: Table, rows: &BTreeMap<Row, Option<Row>>) {
-    let (mut deleted, mut written) = (Vec::new(), Vec::new());
+    let key: Vec<_> = ["stack_id"].into_iter().chain(table.key_columns()).collect();
+    let values: Vec<_> = table.value_columns().collect();
+    let (key_width, width) = (key.len(), key.len() + values.len());
+    let (mut deleted, mut written) = (Vec::new(), Vec::with_capacity(rows.len() * width));
     for (key, values) in rows {
-        let row = [stack_id].into_iter().chain(key).chain(values.as_deref().unwrap_or_default()).collect();
-        if values.is_some() { written.push(row) } else { deleted.push(row) }
+        let cells = if values.is_some() { &mut written } else { &mut deleted };
+        cells.extend([stack_id].into_iter().chain(key).chain(values.as_deref().unwrap_or_default()));
     }
-    let name = table.name();
-    let key = ["stack_id"].into_iter().chain(table.key_columns()).collect::<Vec<_>>().join(", ");
-    let values = table.value_columns().collect::<Vec<_>>().join(", ");
-    script.over_rows(&format!("DELETE FROM {name} WHERE ({key}) IN ("), &deleted, ")");
+    let (name, key) = (table.name(), key.join(", "));
+    script.over_rows(&format!("DELETE FROM {name} WHERE ({key}) IN ("), &deleted, key_width, ")");
     let mut on_conflict = String::new();
     if table.is_mutable() {
-        let updates: Vec<_> =
-            table.value_columns().map(|column| format!("{column} = excluded.{column}")).collect();
+        let updates: Vec<_> = values.iter().map(|column| [column, " = excluded.", column].concat()).collect();
         on_conflict = format!("ON CONFLICT ({key}) DO UPDATE SET {}", updates.join(", "));
     }
-    script.over_rows(&format!("INSERT INTO {name} ({key}, {values})"), &written, &on_conflict);
+    script.over_rows(
+        &format!("INSERT INTO {name} ({key}, {})", values.join(", ")),
+        &written,
+        width,
+        &on_conflict,
+    );
 }

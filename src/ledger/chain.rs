@@ -1,5 +1,8 @@
 //! An event as a row of the log, and the hash that links it to the one before.
 
+use smol_str::SmolStr;
+use uuid::Uuid;
+
 use super::{LedgerError, Result, SqlRow};
 use crate::seal::sha256;
 use crate::state::cells;
@@ -10,26 +13,26 @@ use crate::value::Value;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Tip {
     pub seq: i64,
-    pub hash: String,
-    pub recorded_at: String,
+    pub hash: SmolStr,
+    pub recorded_at: SmolStr,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct EventRow {
-    pub stack_id: String,
+    pub stack_id: SmolStr,
     pub seq: i64,
-    pub stack: String,
+    pub stack: SmolStr,
     pub deployment: Option<i64>,
-    pub kind: String,
+    pub kind: SmolStr,
     pub version: i64,
-    pub if_unknown: String,
-    pub logical_id: Option<String>,
-    pub resource_type: Option<String>,
-    pub physical_id: Option<String>,
-    pub actor: String,
-    pub recorded_at: String,
-    pub payload: String,
-    pub hash: String,
+    pub if_unknown: SmolStr,
+    pub logical_id: Option<SmolStr>,
+    pub resource_type: Option<SmolStr>,
+    pub physical_id: Option<SmolStr>,
+    pub actor: SmolStr,
+    pub recorded_at: SmolStr,
+    pub payload: SmolStr,
+    pub hash: SmolStr,
 }
 
 impl EventRow {
@@ -40,42 +43,44 @@ impl EventRow {
     pub fn new(site: &Site, at: &Envelope, previous: &str) -> serde_json::Result<Self> {
         let (kind, version, if_unknown) = at.event.label();
         let subject = at.event.subject();
+        let physical_id = subject.map(|(.., id)| id).filter(|id| **id != Value::Null);
         let mut row = Self {
-            stack_id: site.stack_id.to_string(),
+            stack_id: site.stack_id.hyphenated().encode_lower(&mut Uuid::encode_buffer()).into(),
             seq: at.seq,
-            stack: site.stack.clone(),
+            stack: site.stack.as_str().into(),
             deployment: at.deployment,
-            kind: kind.to_owned(),
+            kind: kind.into(),
             version,
-            if_unknown: if_unknown.name().to_owned(),
-            logical_id: subject.map(|(address, ..)| address.to_owned()),
-            resource_type: subject.map(|(_, resource_type, _)| resource_type.to_owned()),
-            physical_id: subject.map(|(.., id)| id).filter(|id| **id != Value::Null).map(Value::to_string),
+            if_unknown: if_unknown.name().into(),
+            logical_id: subject.map(|(address, ..)| address.into()),
+            resource_type: subject.map(|(_, resource_type, _)| resource_type.into()),
+            physical_id: physical_id.map(|id| id.shown().into()),
             actor: at.actor.clone(),
             recorded_at: at.recorded_at.clone(),
-            payload: at.event.payload()?,
-            hash: String::new(),
+            payload: at.event.payload()?.into(),
+            hash: SmolStr::default(),
         };
-        row.hash = row.hash_after(previous);
+        row.hash = row.hash_after(previous).into();
         Ok(row)
     }
 
     pub fn read(row: &SqlRow) -> Result<Self> {
+        let optional = |column| row.get::<Option<&str>>(column).map(|text| text.map(SmolStr::from));
         Ok(Self {
-            stack_id: row.get("stack_id")?,
+            stack_id: row.text("stack_id")?,
             seq: row.get("seq")?,
-            stack: row.get("stack")?,
+            stack: row.text("stack")?,
             deployment: row.get("deployment")?,
-            kind: row.get("kind")?,
+            kind: row.text("kind")?,
             version: row.get("version")?,
-            if_unknown: row.get("if_unknown")?,
-            logical_id: row.get("logical_id")?,
-            resource_type: row.get("resource_type")?,
-            physical_id: row.get("physical_id")?,
-            actor: row.get("actor")?,
-            recorded_at: row.get("recorded_at")?,
-            payload: row.get("payload")?,
-            hash: row.get("hash")?,
+            if_unknown: row.text("if_unknown")?,
+            logical_id: optional("logical_id")?,
+            resource_type: optional("resource_type")?,
+            physical_id: optional("physical_id")?,
+            actor: row.text("actor")?,
+            recorded_at: row.text("recorded_at")?,
+            payload: row.text("payload")?,
+            hash: row.text("hash")?,
         })
     }
 
@@ -89,9 +94,9 @@ impl EventRow {
             &self.kind,
             self.version,
             &self.if_unknown,
-            &self.logical_id,
-            &self.resource_type,
-            &self.physical_id,
+            self.logical_id.as_ref(),
+            self.resource_type.as_ref(),
+            self.physical_id.as_ref(),
             &self.actor,
             &self.recorded_at,
             &self.payload,
@@ -129,7 +134,7 @@ impl EventRow {
     }
 
     pub fn invalid(&self, cause: impl ToString) -> LedgerError {
-        LedgerError::BadEvent { stack: self.stack.clone(), seq: self.seq, cause: cause.to_string() }
+        LedgerError::BadEvent { stack: self.stack.to_string(), seq: self.seq, cause: cause.to_string() }
     }
 
     pub fn envelope(&self) -> Result<Envelope> {

@@ -6,6 +6,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
+use smol_str::SmolStr;
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
@@ -24,7 +25,7 @@ pub type Observer = Arc<dyn Fn(&[(EventRow, Event)]) + Send + Sync>;
 
 /// Who appends, and with what.
 pub struct Author {
-    pub actor: String,
+    pub actor: SmolStr,
     pub keys: Keyring,
     pub ambient: Ambient,
     pub observer: Observer,
@@ -234,6 +235,23 @@ impl Shared {
         (std::mem::take(&mut draft.batch), std::mem::take(&mut draft.events))
     }
 
+    /// With nothing queued it renews the lease, unless it was `woken` before that is due.
+    async fn commit_queued(&self, woken: bool) -> Result<()> {
+        let (began, (mut batch, mut events)) = (Moment::now(), self.take());
+        let begun = self.store.begin(&mut batch).await?;
+        // Every step that can run now adds its events first.
+        tokio::task::yield_now().await;
+        let (later, more) = self.take();
+        batch.extend(later);
+        events.extend(more);
+        if !(woken && events.is_empty()) {
+            let cancelled_by = self.store.commit(&batch, begun).await?;
+            self.advance(|durable| (durable.renewed, durable.cancelled_by) = (began, cancelled_by));
+            self.announce(batch, events);
+        }
+        Ok(())
+    }
+
     /// Tells the observer, and whoever waits, that a batch is durable.
     fn announce(&self, batch: Batch, events: Vec<Event>) {
         let last = batch.events.last().map(|row| row.seq);
@@ -250,7 +268,7 @@ impl Shared {
         let mut draft = self.draft();
         let Draft { state, tip, batch, events, .. } = &mut *draft;
         // Times never run backwards within a stack, whichever host's clock wrote the event before.
-        let recorded_at = ambient.now().max(tip.recorded_at.clone());
+        let recorded_at = SmolStr::from(ambient.now()).max(tip.recorded_at.clone());
         let at = Envelope { seq: tip.seq + 1, deployment, actor: actor.clone(), recorded_at, event };
         let row = EventRow::new(&state.head.site, &at, &tip.hash).map_err(|error| LedgerError::BadEvent {
             stack: state.head.site.stack.clone(),
@@ -278,20 +296,11 @@ async fn commit_until_closed(shared: Arc<Shared>) {
                 true
             }
         };
-        // Every step that can run now adds its events first.
-        tokio::task::yield_now().await;
-        let ((batch, events), closing) = (shared.take(), shared.draft().closing);
-        if !(woken && events.is_empty()) {
-            let began = Moment::now();
-            match shared.store.commit(&batch).await {
-                Ok(cancelled_by) => {
-                    shared.advance(|durable| (durable.renewed, durable.cancelled_by) = (began, cancelled_by));
-                    shared.announce(batch, events);
-                }
-                Err(error) => return shared.fail(error),
-            }
+        if let Err(error) = shared.commit_queued(woken).await {
+            return shared.fail(error);
         }
-        if closing {
+        let draft = shared.draft();
+        if draft.closing && draft.events.is_empty() {
             return;
         }
     }

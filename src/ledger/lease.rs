@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::PathBuf;
 
+use smol_str::SmolStr;
 use uuid::Uuid;
 
 use super::copy::Identity;
-use super::{Ledger, LedgerError, Result, SqlRow, THIS_STACK, Tx};
+use super::script::Script;
+use super::{Ledger, LedgerError, Result, SqlRow, Tx};
 use crate::state::{Site, cells};
 
 /// How long a lease outlives its holder's last sign of life.
@@ -24,7 +26,7 @@ pub struct Renewal {
     pub cancelled_by: Option<String>,
     /// Of the newest event: 0 and None before the first.
     pub seq: i64,
-    pub hash: Option<String>,
+    pub hash: Option<SmolStr>,
 }
 
 /// A locked file that the operating system unlocks when this process dies, however it dies. Its name
@@ -99,24 +101,41 @@ pub(super) async fn revoke_all(tx: &mut Tx) -> Result<()> {
 }
 
 impl Lease {
-    /// Extends the lease in a transaction, which on Postgres also locks its row until the commit, and
-    /// then finds where a stack's log ends.
-    pub async fn renew(&self, tx: &mut Tx, stack_id: Option<&str>) -> Result<Renewal> {
+    /// A script that extends the lease, which on Postgres also locks its row until the commit, and then
+    /// finds where a stack's log ends.
+    pub fn renewing(&self, tx: &Tx, stack_id: Option<&str>) -> Script {
+        let mut script = Script::new(tx.dialect());
         let renew = format!(
-            "UPDATE leases SET expires_at = {} + {LEASE_MS} WHERE stack = $2 AND epoch = $3 RETURNING cancelled_by",
+            "UPDATE leases SET expires_at = {} + {LEASE_MS} WHERE stack = ? AND epoch = ? RETURNING cancelled_by",
             tx.now()
         );
-        let newest =
-            format!("SELECT seq, hash FROM events WHERE stack_id = {THIS_STACK} ORDER BY seq DESC LIMIT 1");
-        let [lease, newest] =
-            tx.first_of_each([&renew, &newest], cells![stack_id, &self.stack, self.epoch]).await?;
-        Ok(Renewal {
-            cancelled_by: lease
-                .ok_or_else(|| LedgerError::Fenced(self.stack.clone()))?
-                .get("cancelled_by")?,
+        script.push(&renew, cells![&self.stack, self.epoch]);
+        // A subquery for the reason that `THIS_STACK` is one.
+        let newest = "SELECT seq, hash FROM events WHERE stack_id = (SELECT ?) ORDER BY seq DESC LIMIT 1";
+        script.push(newest, cells![stack_id]);
+        script
+    }
+
+    /// Runs a script that begins with `renewing`, and gives `vet` what that found. If the lease is lost or
+    /// `vet` objects, that is the error, rather than what it did to a later statement.
+    pub async fn renew<T>(
+        &self,
+        tx: &mut Tx,
+        script: Script,
+        vet: impl FnOnce(Renewal) -> Result<T>,
+    ) -> Result<T> {
+        let mut firsts = Vec::new();
+        let ran = tx.run_noting(script, &mut firsts).await;
+        let [lease, newest, ..] = firsts.as_slice() else {
+            return ran.and(Err(LedgerError::Fenced(self.stack.clone())));
+        };
+        let lease = lease.as_ref().ok_or_else(|| LedgerError::Fenced(self.stack.clone()))?;
+        let vetted = vet(Renewal {
+            cancelled_by: lease.get("cancelled_by")?,
             seq: newest.as_ref().map_or(Ok(0), |row| row.get("seq"))?,
-            hash: newest.map(|row| row.get("hash")).transpose()?,
-        })
+            hash: newest.as_ref().map(|row| row.text("hash")).transpose()?,
+        })?;
+        ran.map(|()| vetted)
     }
 
     pub async fn release(&self, ledger: &Ledger) -> Result<()> {

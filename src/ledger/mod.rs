@@ -19,6 +19,8 @@ mod rebuild;
 mod script;
 mod sql;
 mod store;
+#[cfg(test)]
+mod tests;
 mod verify;
 pub mod wal;
 mod walk;
@@ -40,6 +42,8 @@ pub use migrate::FORMAT;
 pub use query::Sink;
 pub use read::{DeploymentRow, StackSummary};
 pub use sql::{SqlRow, THIS_STACK, Tx};
+#[cfg(test)]
+pub use store::Begun;
 pub use store::{LeasedStore, Store};
 pub use verify::{Finding, Survey};
 

@@ -97,7 +97,7 @@ async fn versions(tx: &mut Tx, condition: &str, parameters: Vec<Cell>) -> Result
             standing: from_stored(row.get("standing")?).map_err(|error| damaged("a resource", error))?,
             record_seq: row.get("record_seq")?,
             since_seq: row.get("from_seq")?,
-            since: row.get("valid_from")?,
+            since: row.text("valid_from")?,
         })
     };
     tx.prefer_indexes().await?;
@@ -140,7 +140,7 @@ async fn load(tx: &mut Tx, stack: &str) -> Result<Option<(State, Tip)>> {
     let incomplete = || LedgerError::Damaged(format!("the projections of stack {stack} are incomplete"));
     let row = tx.fetch_first(select, cells![&id]).await?.ok_or_else(incomplete)?;
     let head = head_in(&row)?;
-    let tip = Tip { seq: row.get("seq")?, hash: row.get("hash")?, recorded_at: row.get("recorded_at")? };
+    let tip = Tip { seq: row.get("seq")?, hash: row.text("hash")?, recorded_at: row.text("recorded_at")? };
     let mut state = State { seq: tip.seq, head, ..State::default() };
     if let Some((kind, _)) = state.unknown_kinds().find(|(_, policy)| *policy == IfUnknown::Refuse) {
         return Err(LedgerError::UnknownKind { stack: stack.to_owned(), kind: kind.to_owned() });

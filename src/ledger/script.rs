@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::state::Cell;
+use crate::state::{Cell, Row};
 
 /// Well under either database's limit on parameters.
 const ROWS_A_STATEMENT: usize = 128;
@@ -52,7 +52,7 @@ impl Script {
     }
 
     /// Adds a statement that begins with `head`, and returns the trip that it is on.
-    pub(super) fn statement(&mut self, head: &str) -> &mut Trip {
+    fn statement(&mut self, head: &str) -> &mut Trip {
         let has_room = |last: &mut Trip| last.parameters.len() < PARAMETERS_A_TRIP;
         let shared = self.trips.pop_if(|last| self.dialect == Dialect::Sqlite && has_room(last));
         let trip = self.trips.push_mut(shared.unwrap_or_default());
@@ -61,11 +61,23 @@ impl Script {
         trip
     }
 
-    /// Adds `{head} SELECT … {tail}`, where the query gives `rows`, all of one width and no two alike.
+    /// Adds a statement that has a `?` for each parameter.
+    pub fn push(&mut self, text: &str, given: Row) {
+        let (dialect, mut pieces) = (self.dialect, text.split('?'));
+        let Trip { sql, parameters, .. } = self.statement(pieces.next().unwrap_or_default());
+        for (parameter, piece) in given.into_iter().zip(pieces) {
+            dialect.placeholders(sql, parameters.len(), 1);
+            parameters.push(parameter);
+            sql.push_str(piece);
+        }
+    }
+
+    /// Adds `{head} SELECT … {tail}`, where the query gives `cells` as rows of `width`, no two alike.
     /// A column that is the same in all of them is sent once.
-    pub fn over_rows(&mut self, head: &str, rows: &[Vec<&Cell>], tail: &str) {
+    pub fn over_rows(&mut self, head: &str, cells: &[&Cell], width: usize, tail: &str) {
         let dialect = self.dialect;
-        for rows in rows.chunks(ROWS_A_STATEMENT) {
+        for cells in cells.chunks(ROWS_A_STATEMENT * width) {
+            let rows: Vec<_> = cells.chunks(width).collect();
             let Trip { sql, parameters, .. } = self.statement(head);
             let mut varying = Vec::new();
             for (column, first) in rows[0].iter().enumerate() {
@@ -79,6 +91,7 @@ impl Script {
                 }
             }
             if !varying.is_empty() {
+                parameters.reserve(rows.len() * varying.len());
                 for (index, row) in rows.iter().enumerate() {
                     sql.push_str(if index == 0 { " FROM (VALUES (" } else { "),(" });
                     dialect.placeholders(sql, parameters.len(), varying.len());

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use futures_util::stream::Stream;
 use futures_util::{StreamExt, TryStreamExt};
+use smol_str::SmolStr;
 use sqlx::postgres::PgRow;
 use sqlx::query::Query;
 use sqlx::sqlite::SqliteRow;
@@ -111,7 +112,7 @@ where
     for cell in parameters {
         let added = match cell {
             Cell::Int(number) => arguments.add(number),
-            Cell::Text(text) => arguments.add(text),
+            Cell::Text(text) => arguments.add(text.map(Arc::<str>::from)),
         };
         added.map_err(sqlx::Error::Encode)?;
     }
@@ -198,25 +199,6 @@ impl Tx {
         Ok(self.fetch(sql, parameters).await?.into_iter().next())
     }
 
-    /// The first row of each query, run in turn on the same parameters. On SQLite they share a trip.
-    pub async fn first_of_each<const N: usize>(
-        &mut self,
-        queries: [&str; N],
-        parameters: Vec<Cell>,
-    ) -> Result<[Option<SqlRow>; N]> {
-        let (mut found, mut ended) = ([const { None }; N], 0);
-        for trip in queries.chunks(if self.is_postgres() { 1 } else { N }) {
-            let mut replies = self.send(trip.join("; ").into(), parameters.clone())?;
-            while let Some(reply) = replies.try_next().await? {
-                match (reply, found.get_mut(ended)) {
-                    (Either::Right(row), Some(first @ None)) => *first = Some(row),
-                    (reply, _) => ended += usize::from(reply.is_left()),
-                }
-            }
-        }
-        Ok(found)
-    }
-
     /// Returns how many rows the statement changed.
     pub async fn execute(&mut self, sql: &str, parameters: Vec<Cell>) -> Result<u64> {
         let add = |changed, reply: Reply| std::future::ready(Ok(changed + reply.left().unwrap_or(0)));
@@ -225,9 +207,21 @@ impl Tx {
 
     /// Stops at the first statement that fails.
     pub async fn run(&mut self, script: Script) -> Result<()> {
+        self.run_noting(script, &mut Vec::new()).await
+    }
+
+    /// As `run`, noting the first row of each statement that ends, even if a later one fails.
+    pub async fn run_noting(&mut self, script: Script, firsts: &mut Vec<Option<SqlRow>>) -> Result<()> {
         for Trip { sql, parameters, statements } in script.trips {
-            let ends = self.send(sql.into(), parameters)?.try_collect::<Vec<_>>().await?;
-            if ends.len() != statements {
+            let (mut replies, mut first) = (self.send(sql.into(), parameters)?, None);
+            let expected = firsts.len() + statements;
+            while let Some(reply) = replies.try_next().await? {
+                match reply {
+                    Either::Left(_) => firsts.push(first.take()),
+                    Either::Right(row) => first = first.or(Some(row)),
+                }
+            }
+            if firsts.len() != expected {
                 return Err(LedgerError::Database("the driver stopped before the last statement".into()));
             }
         }
@@ -245,7 +239,7 @@ impl Tx {
             // As a simple query, it takes one round trip instead of two.
             self.script("COMMIT").await?;
         } else {
-            script.statement("COMMIT");
+            script.push("COMMIT", Vec::new());
             self.run(script).await?;
         }
         *self.home = Some(self.connection);
@@ -269,5 +263,9 @@ impl SqlRow {
             Self::Sqlite(row) => row.try_get(column)?,
             Self::Postgres(row) => row.try_get(column)?,
         })
+    }
+
+    pub fn text(&self, column: &str) -> Result<SmolStr> {
+        self.get::<&str>(column).map(SmolStr::from)
     }
 }

@@ -19,9 +19,13 @@ const RELEASE_PATIENCE: Duration = Duration::from_secs(10);
 /// Where a journal's batches go. Tests put faults in front of the real one.
 #[async_trait]
 pub trait Store: Send + Sync {
+    /// May write a batch in a transaction that stays open, so that the database works while the events
+    /// that will join it are made. It then leaves only the events in the batch.
+    async fn begin(&self, batch: &mut Batch) -> Result<Option<Begun>>;
+
     /// Makes a batch durable and renews the lease; an empty batch is a heartbeat. Returns who has
     /// asked the writer to stop, if anyone has.
-    async fn commit(&self, batch: &Batch) -> Result<Option<String>>;
+    async fn commit(&self, batch: &Batch, begun: Option<Begun>) -> Result<Option<String>>;
 
     async fn release(&self) -> Result<()>;
 
@@ -31,6 +35,25 @@ pub trait Store: Send + Sync {
     /// How long the writer may go without a commit. None if its lease cannot run out.
     fn heartbeat(&self) -> Option<Duration> {
         Some(Duration::from_secs(1))
+    }
+}
+
+/// A transaction that holds the first events of a batch. Dropping it takes them back.
+pub struct Begun {
+    tx: Tx,
+    events: usize,
+    cancelled_by: Option<String>,
+    /// What was written with them, kept until there is time to free it.
+    written: Batch,
+}
+
+impl Begun {
+    async fn finish(self, batch: &Batch) -> Result<Option<String>> {
+        let Self { mut tx, events, cancelled_by, written } = self;
+        secure_terms(&mut tx, batch).await?;
+        let rest = batch.script(Script::new(tx.dialect()), events);
+        let (committed, ()) = tokio::join!(biased; tx.commit_after(rest), async { drop(written) });
+        committed.map(|()| cancelled_by)
     }
 }
 
@@ -47,21 +70,16 @@ impl LeasedStore {
     /// Checks that a batch may be appended. Returns what is left to write and who has asked the writer to
     /// stop, if anyone has.
     async fn admit(&self, tx: &mut Tx, batch: &Batch) -> Result<(Script, Option<String>)> {
-        let (dialect, stack_id) = (tx.dialect(), batch.events.first().map(|row| row.stack_id.as_str()));
+        let (dialect, checks) = (tx.dialect(), self.lease.renewing(tx, batch.stack_id()));
         // This waits for the lease's row, so an earlier attempt has committed or aborted by now.
-        let renewing = self.lease.renew(tx, stack_id);
-        let scripting = async { stack_id.map(|id| batch.script(dialect, id)) };
-        let (renewal, mut script) = tokio::join!(biased; renewing, scripting);
+        let renewing = self.lease.renew(tx, checks, Ok);
+        let scripting = async { batch.script(Script::new(dialect), 0) };
+        let (renewal, script) = tokio::join!(biased; renewing, scripting);
         let renewal = renewal?;
         if is_written(&renewal, &batch.events)? {
-            script = None;
-        } else if let Some(terms) = &batch.terms {
-            let conflicts = terms.secure(tx).await?;
-            if !conflicts.is_empty() {
-                return Err(LedgerError::Conflicts(conflicts));
-            }
+            return Ok((Script::new(dialect), renewal.cancelled_by));
         }
-        Ok((script.unwrap_or(Script::new(dialect)), renewal.cancelled_by))
+        secure_terms(tx, batch).await.map(|()| (script, renewal.cancelled_by))
     }
 
     async fn attempt(&self, batch: &Batch) -> Result<Option<String>> {
@@ -100,6 +118,17 @@ impl LeasedStore {
     }
 }
 
+async fn secure_terms(tx: &mut Tx, batch: &Batch) -> Result<()> {
+    let Some(terms) = &batch.terms else { return Ok(()) };
+    let conflicts = terms.secure(tx).await?;
+    if conflicts.is_empty() { Ok(()) } else { Err(LedgerError::Conflicts(conflicts)) }
+}
+
+fn must_precede(end: &Renewal, first: &EventRow) -> Result<()> {
+    let (expected, found) = (first.seq - 1, end.seq);
+    if found == expected { Ok(()) } else { Err(LedgerError::Diverged { expected, found }) }
+}
+
 /// Whether the log ends with these events, by a commit whose answer was lost. Otherwise it must end just
 /// before them: a server that came back without its last commits would take them and leave a gap.
 fn is_written(end: &Renewal, events: &[EventRow]) -> Result<bool> {
@@ -107,8 +136,7 @@ fn is_written(end: &Renewal, events: &[EventRow]) -> Result<bool> {
     if end.hash.as_ref() == Some(&last.hash) {
         return Ok(true);
     }
-    let (expected, found) = (first.seq - 1, end.seq);
-    if found == expected { Ok(false) } else { Err(LedgerError::Diverged { expected, found }) }
+    must_precede(end, first).map(|()| false)
 }
 
 impl Ledger {
@@ -139,8 +167,24 @@ impl Ledger {
 
 #[async_trait]
 impl Store for LeasedStore {
-    async fn commit(&self, batch: &Batch) -> Result<Option<String>> {
-        let committed = self.ledger.through_outage(|| self.within(SILENCE, self.attempt(batch))).await;
+    /// Only on SQLite: a commit to Postgres may have to be sent again, and its statements wait for each other.
+    async fn begin(&self, batch: &mut Batch) -> Result<Option<Begun>> {
+        let is_plain = !self.ledger.location().is_postgres() && batch.terms.is_none();
+        let Some(first) = batch.events.first().filter(|_| is_plain) else { return Ok(None) };
+        let mut tx = self.ledger.write().await?;
+        let script = batch.script(self.lease.renewing(&tx, batch.stack_id()), 0);
+        let vet = |end: Renewal| must_precede(&end, first).map(|()| end.cancelled_by);
+        let cancelled_by = self.lease.renew(&mut tx, script, vet).await?;
+        let events = std::mem::take(&mut batch.events);
+        let written = std::mem::replace(batch, Batch { events, ..Batch::default() });
+        Ok(Some(Begun { tx, events: batch.events.len(), cancelled_by, written }))
+    }
+
+    async fn commit(&self, batch: &Batch, begun: Option<Begun>) -> Result<Option<String>> {
+        let committed = match begun {
+            Some(begun) => begun.finish(batch).await,
+            None => self.ledger.through_outage(|| self.within(SILENCE, self.attempt(batch))).await,
+        };
         committed.inspect(|_| self.ledger.note_appended(batch.events.len()))
     }
 

@@ -20,12 +20,16 @@ impl Backlog {
     pub fn add(&self, rows: usize, folding: impl Future<Output = ()> + Send + 'static) {
         if self.0.fetch_add(rows, Ordering::Relaxed) + rows >= ROWS_A_FOLD {
             self.0.store(0, Ordering::Relaxed);
-            // Polled here, it is under way before the steps that the commit has released go on.
-            let mut folding = Box::pin(folding);
-            if (&mut folding).now_or_never().is_none() {
-                tokio::spawn(folding);
-            }
+            start(folding);
         }
+    }
+}
+
+/// Spawns work for a driver's thread. Polled here, it is under way before the steps that are ready go on.
+pub fn start(work: impl Future<Output = ()> + Send + 'static) {
+    let mut work = Box::pin(work);
+    if (&mut work).now_or_never().is_none() {
+        tokio::spawn(work);
     }
 }
 

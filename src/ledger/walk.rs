@@ -114,7 +114,7 @@ impl Walk {
         if has_nul || row.hash_after(&self.hash) != row.hash {
             return Err(self.broken("it does not match its hash, so it was edited or put in another's place"));
         }
-        (self.seq, self.hash) = (row.seq, row.hash.clone());
+        (self.seq, self.hash) = (row.seq, row.hash.to_string());
         Ok(())
     }
 

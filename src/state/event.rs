@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
 use uuid::Uuid;
 
 use super::record::is_default;
@@ -123,8 +124,8 @@ events! {
 pub struct Envelope {
     pub seq: i64,
     pub deployment: Option<i64>,
-    pub actor: String,
-    pub recorded_at: String,
+    pub actor: SmolStr,
+    pub recorded_at: SmolStr,
     pub event: Event,
 }
 

@@ -1,5 +1,6 @@
 //! The one transition function. Appending, replaying and rebuilding all go through it.
 
+use smol_str::format_smolstr;
 use uuid::Uuid;
 
 use super::{
@@ -75,7 +76,12 @@ impl State {
     /// Returns whether the kind is new to this stack.
     fn note_kind(&mut self, event: &Event) -> bool {
         let (kind, version, if_unknown) = event.label();
-        self.head.kinds.insert(format!("{kind}/{version}"), if_unknown) != Some(if_unknown)
+        let name = format_smolstr!("{kind}/{version}");
+        let is_new = self.head.kinds.get(name.as_str()) != Some(&if_unknown);
+        if is_new {
+            self.head.kinds.insert(name.into(), if_unknown);
+        }
+        is_new
     }
 
     /// Folds in an event that changes only the head.
@@ -104,7 +110,7 @@ impl State {
                 deployment.status = finished.status;
                 deployment.error = deployment.error.take().or_else(|| finished.error.clone());
                 deployment.finished_seq = Some(at.seq);
-                deployment.finished_at = Some(at.recorded_at.clone());
+                deployment.finished_at = Some(at.recorded_at.to_string());
             }
             Event::InputsSet(inputs) => {
                 self.head.inputs.clone_from(inputs);
@@ -150,13 +156,13 @@ impl State {
             status: Status::Running,
             phase: Phase::Forward,
             phase_seq: at.seq,
-            actor: at.actor.clone(),
+            actor: at.actor.to_string(),
             provenance: started.provenance.clone(),
             restores: started.restores,
             started_seq: at.seq,
             baseline_seq: at.seq,
             ties_at_start: self.head.ties.clone(),
-            started_at: at.recorded_at.clone(),
+            started_at: at.recorded_at.to_string(),
             finished_seq: None,
             finished_at: None,
             error: None,

@@ -8,10 +8,12 @@ mod record;
 mod rows;
 mod ties;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
 use uuid::Uuid;
 
 pub use deployment::*;
@@ -64,7 +66,7 @@ pub struct Tracked {
     pub record_seq: i64,
     /// The event that began this version, and its time.
     pub since_seq: i64,
-    pub since: String,
+    pub since: SmolStr,
 }
 
 /// A call whose outcome is not recorded.
@@ -82,7 +84,7 @@ pub struct OpenIntent {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Objects {
     by_id: BTreeMap<ObjectId, Tracked>,
-    live: HashMap<String, Arc<Record>>,
+    live: HashMap<SmolStr, Arc<Record>>,
 }
 
 impl Objects {
@@ -111,26 +113,29 @@ impl Objects {
     }
 
     pub fn insert(&mut self, tracked: Tracked) {
-        self.remove(tracked.record.object);
-        if tracked.standing == Standing::Live {
-            self.live.insert(tracked.record.address.clone(), tracked.record.clone());
+        let live = (tracked.standing == Standing::Live).then(|| tracked.record.clone());
+        if let Some(earlier) = self.by_id.insert(tracked.record.object, tracked) {
+            self.vacate(&earlier.record);
         }
-        self.by_id.insert(tracked.record.object, tracked);
+        self.live.extend(live.map(|record| (record.address.as_str().into(), record)));
     }
 
     pub fn remove(&mut self, object: ObjectId) -> Option<Tracked> {
-        let tracked = self.by_id.remove(&object)?;
-        if self.live.get(&tracked.record.address).is_some_and(|live| live.object == object) {
-            self.live.remove(&tracked.record.address);
+        self.by_id.remove(&object).inspect(|tracked| self.vacate(&tracked.record))
+    }
+
+    fn vacate(&mut self, record: &Record) {
+        if self.at(&record.address).is_some_and(|live| live.object == record.object) {
+            self.live.remove(record.address.as_str());
         }
-        Some(tracked)
     }
 }
 
 impl FromIterator<Tracked> for Objects {
     fn from_iter<I: IntoIterator<Item = Tracked>>(all: I) -> Self {
-        let mut objects = Self::default();
-        all.into_iter().for_each(|tracked| objects.insert(tracked));
+        let (mut objects, all) = (Self::default(), all.into_iter());
+        objects.live.reserve(all.size_hint().0);
+        all.for_each(|tracked| objects.insert(tracked));
         objects
     }
 }

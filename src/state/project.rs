@@ -3,8 +3,8 @@
 use chrono::DateTime;
 
 use super::{
-    Counterpart, Deployment, DriftSeen, Envelope, Failure, Gone, Head, OpenIntent, Outputs, Passage, Placed,
-    Protection, ProtectionSet, Record, Revealed, Row, RowChange, Standing, Table, Tracked,
+    Cell, Counterpart, Deployment, DriftSeen, Envelope, Failure, Gone, Head, OpenIntent, Outputs, Passage,
+    Placed, Protection, ProtectionSet, Record, Revealed, Row, RowChange, Standing, Table, Tracked,
 };
 use crate::seal::sha256;
 use crate::state::cells;
@@ -63,8 +63,8 @@ pub fn deployment(deployment: &Deployment, inputs_seq: Option<i64>) -> RowChange
     put(Table::Deployments, cells![deployment.number], values)
 }
 
-fn shown(value: &Value) -> Option<String> {
-    (*value != Value::Null).then(|| value.shown().into_owned())
+fn shown(value: &Value) -> Cell {
+    (*value != Value::Null).then(|| value.shown()).as_deref().into()
 }
 
 pub fn placement(at: &Envelope, placed: &Placed) -> RowChange {
@@ -143,9 +143,9 @@ pub fn failure(at: &Envelope, failure: &Failure) -> RowChange {
 pub fn drift(at: &Envelope, seen: &DriftSeen, rows: &mut Vec<RowChange>) {
     let (about, status) = (&seen.about, if seen.vanished { "vanished" } else { "modified" });
     let differences =
-        seen.differences.iter().map(|it| [Some(it.path.clone()), shown(&it.expected), shown(&it.actual)]);
+        seen.differences.iter().map(|it| [Cell::from(&it.path), shown(&it.expected), shown(&it.actual)]);
     for (ordinal, [path, expected, actual]) in
-        (0_i64..).zip(differences.chain(seen.vanished.then(Default::default)))
+        (0_i64..).zip(differences.chain(seen.vanished.then_some([const { Cell::Text(None) }; 3])))
     {
         let values = cells![
             at.deployment,
@@ -200,7 +200,7 @@ pub fn version(tracked: &Tracked, ended: Option<&Envelope>) -> serde_json::Resul
         tracked.standing != Standing::Live,
         serde_json::to_string(&tracked.standing)?,
         &tracked.since,
-        ended.map(|at| at.recorded_at.clone()),
+        ended.map(|at| &at.recorded_at),
     ];
     Ok(put(Table::Versions, cells![tracked.since_seq, record.object.0], values))
 }

@@ -1,13 +1,13 @@
 //! The rows of the projection tables, which the fold produces and the ledger stores.
 
-use std::sync::Arc;
+use smol_str::SmolStr;
 
 /// A column's value. Both databases get only TEXT and BIGINT.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Cell {
     Int(Option<i64>),
-    /// In the form that SQLite's driver takes without a copy.
-    Text(Option<Arc<str>>),
+    /// Short text takes no allocation, and long text goes to SQLite's driver without a copy.
+    Text(Option<SmolStr>),
 }
 
 impl From<i64> for Cell {
@@ -36,6 +36,18 @@ impl From<&str> for Cell {
         } else {
             text.into()
         }))
+    }
+}
+
+impl From<&SmolStr> for Cell {
+    fn from(text: &SmolStr) -> Self {
+        if text.contains('\0') { text.as_str().into() } else { Self::Text(Some(text.clone())) }
+    }
+}
+
+impl From<Option<&SmolStr>> for Cell {
+    fn from(text: Option<&SmolStr>) -> Self {
+        text.map_or(Self::Text(None), Self::from)
     }
 }
 
@@ -71,7 +83,7 @@ impl From<&Option<String>> for Cell {
 
 impl From<uuid::Uuid> for Cell {
     fn from(id: uuid::Uuid) -> Self {
-        Self::Text(Some(Arc::from(&*id.hyphenated().encode_lower(&mut uuid::Uuid::encode_buffer()))))
+        Self::Text(Some(id.hyphenated().encode_lower(&mut uuid::Uuid::encode_buffer()).into()))
     }
 }
 

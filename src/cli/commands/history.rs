@@ -166,12 +166,12 @@ impl History {
 fn event_cells(event: EventRow) -> Vec<Json> {
     vec![
         short_time(&event.recorded_at).into(),
-        event.stack.into(),
+        event.stack.as_str().into(),
         event.seq.into(),
-        event.kind.into(),
-        event.actor.into(),
-        event.logical_id.into(),
-        event.physical_id.into(),
+        event.kind.as_str().into(),
+        event.actor.as_str().into(),
+        event.logical_id.as_deref().into(),
+        event.physical_id.as_deref().into(),
     ]
 }
 

@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 use tokio::task::coop::unconstrained;
 
 use super::cloud::Cloud;
-use crate::ledger::{Batch, LeasedStore, LedgerError, Result, Store};
+use crate::ledger::{Batch, Begun, LeasedStore, LedgerError, Result, Store};
 use crate::state::{Event, Reason};
 
 /// What happens to the commit that holds the chosen event. A commit is atomic, so these are all the
@@ -43,8 +43,8 @@ pub struct Unreliable {
 
 impl Unreliable {
     /// Blocks, so that no simulated time passes and no other task runs while SQLite's thread works.
-    fn write(&self, batch: &Batch) -> Result<Option<String>> {
-        let written = block_on(unconstrained(self.real.commit(batch)))?;
+    fn write(&self, batch: &Batch, begun: Option<Begun>) -> Result<Option<String>> {
+        let written = block_on(unconstrained(self.real.commit(batch, begun)))?;
         let mut world = self.cloud.world();
         for row in &batch.events {
             let ids = [&row.logical_id, &row.physical_id].map(|id| id.as_deref().unwrap_or_default());
@@ -66,7 +66,14 @@ impl Unreliable {
 
 #[async_trait]
 impl Store for Unreliable {
-    async fn commit(&self, batch: &Batch) -> Result<Option<String>> {
+    async fn begin(&self, batch: &mut Batch) -> Result<Option<Begun>> {
+        if self.dropped.load(Relaxed) > 0 {
+            return Ok(None);
+        }
+        block_on(unconstrained(self.real.begin(batch)))
+    }
+
+    async fn commit(&self, batch: &Batch, begun: Option<Begun>) -> Result<Option<String>> {
         if self.dropped.load(Relaxed) > 0 {
             return self.die().await;
         }
@@ -76,9 +83,9 @@ impl Store for Unreliable {
                 *mishap != Mishap::DropsAnIntent || batch.events.iter().any(|row| row.kind == "intent");
             *at < seen && applies && self.sabotage.struck.fetch_add(1, Relaxed) == 0
         });
-        let Some((_, mishap)) = due else { return self.write(batch) };
+        let Some((_, mishap)) = due else { return self.write(batch, begun) };
         if matches!(mishap, Mishap::DiesAfterCommit | Mishap::AppendLandsUnheard) {
-            self.write(batch)?;
+            self.write(batch, begun)?;
         }
         self.cloud.world().trace.push(format!("  {mishap:?}"));
         match mishap {
