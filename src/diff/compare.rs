@@ -1,7 +1,9 @@
 //! Holds a template against a stack's records, each resource after those that it needs.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
+
+use foldhash::HashSet;
 
 use super::foresight::{Foresight, Outlook, fate};
 use super::properties::can_become;
@@ -47,7 +49,7 @@ pub struct Comparison<'a> {
 #[derive(Default)]
 struct Walk<'a> {
     decided: Vec<ResourceChange>,
-    positions: HashMap<&'a str, usize>,
+    positions: foldhash::HashMap<&'a str, usize>,
     deposed: HashMap<String, Vec<&'a Tracked>>,
     faults: Vec<Diagnostic>,
     cycles: usize,
@@ -56,7 +58,7 @@ struct Walk<'a> {
 impl<'a> Comparison<'a> {
     pub fn run(&self) -> (Changes, Vec<Diagnostic>) {
         let mut walk = Walk::default();
-        let addresses: HashMap<ObjectId, &String> =
+        let addresses: foldhash::HashMap<ObjectId, &String> =
             self.objects.live().map(|live| (live.lineage, &live.address)).collect();
         for tracked in self.objects.all().filter(|tracked| matches!(tracked.standing, Standing::Deposed(_))) {
             let address = addresses.get(&tracked.record.lineage).copied().unwrap_or(&tracked.record.address);
@@ -104,7 +106,7 @@ impl<'a> Comparison<'a> {
     /// that needs something undecided is evaluated again afterwards. Iterative, for chains of any length.
     fn visit(&self, first: &'a str, walk: &mut Walk<'a>) {
         let mut path: Vec<(&'a str, Vec<(&'a str, Span)>)> = Vec::new();
-        let mut on_path: HashSet<&str> = HashSet::new();
+        let mut on_path: HashSet<&str> = HashSet::default();
         let mut next = Some(first);
         loop {
             if let Some(address) = next.take().filter(|address| !walk.positions.contains_key(address))

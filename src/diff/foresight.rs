@@ -1,6 +1,6 @@
 //! The scope at plan time: what each resource will read as, given what is to become of it.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use super::{Action, Blueprint, Fate, ResourceChange, World};
 use crate::eval::{Scope, Source, Stop};

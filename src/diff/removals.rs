@@ -1,6 +1,6 @@
 //! The objects that a goal has no use for, and what becomes of them.
 
-use std::collections::HashSet;
+use foldhash::HashSet;
 
 use super::{Removal, ResourceChange};
 use crate::schema::Catalog;

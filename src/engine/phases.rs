@@ -124,10 +124,11 @@ impl Run<'_> {
             Step::Converge(_) => None,
         });
         self.note_shared(&early.collect()).await?;
+        // A step's future is large, and would be copied each time that it is wrapped.
         let start = |step| match step {
             Step::Converge(position) if is_idle(&changes.resources[position]) => None,
-            Step::Converge(position) => Some(self.converge(plan, position).left_future()),
-            Step::Release(object, policy) => Some(self.release(object, policy).right_future()),
+            Step::Converge(position) => Some(Box::pin(self.converge(plan, position)).left_future()),
+            Step::Release(object, policy) => Some(Box::pin(self.release(object, policy)).right_future()),
         };
         Ok(schedule::run(&plan.forward, self.limits(), after_failure, stop, start).await?)
     }

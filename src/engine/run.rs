@@ -1,8 +1,10 @@
 //! What the steps of one deployment share.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use foldhash::HashMap;
 
 use super::Conduct;
 use super::planning::LOOKUP_ROUNDS;

@@ -11,7 +11,7 @@ use crate::schema::{Schema, insert_dotted, overlay};
 use crate::state::{
     Displaced, Event, Gone, Intent, ObjectId, Phase, Placed, Policy, Reason, Record, Standing, Tracked, Verb,
 };
-use crate::value::Map;
+use crate::value::{Map, Value};
 
 /// The record with what a model says of its object: identifier, Ref and attributes.
 pub fn with_model(
@@ -30,9 +30,7 @@ pub fn with_model(
     overlay(&mut whole, &record.properties);
     overlay(&mut whole, &reported);
     let identity = schema.identify(&whole)?;
-    reported.retain(|name, value| {
-        record.properties.get(name).is_none_or(|sent| sent.clone().exposed() != value.clone().exposed())
-    });
+    reported.retain(|name, value| record.properties.get(name).is_none_or(|sent| !reads_alike(sent, value)));
     Ok(Record {
         physical_id: identity.physical_id,
         reference: identity.reference,
@@ -42,8 +40,12 @@ pub fn with_model(
     })
 }
 
+fn reads_alike(one: &Value, other: &Value) -> bool {
+    one == other || one.clone().exposed() == other.clone().exposed()
+}
+
 fn has_same_id(one: &Record, other: &Record) -> bool {
-    one.physical_id.clone().exposed() == other.physical_id.clone().exposed()
+    reads_alike(&one.physical_id, &other.physical_id)
 }
 
 /// A custom resource has only the attributes of its latest answer.

@@ -1,13 +1,15 @@
 //! Finds a type's schema, among those registered or in the embedded bundle.
 
-use std::collections::{BTreeSet, HashMap};
+use std::cmp::Ordering;
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use foldhash::HashMap;
 use serde_json::json;
 
 use super::{Provenance, Schema, closest};
 
-/// One line a type: its name, its frame's offset and length, its unpacked length and its digest.
+/// One line a type, in order: its name, its frame's offset and length, its unpacked length and its digest.
 const INDEX: &str = include_str!("bundle/index.txt");
 static FRAMES: &[u8] = include_bytes!("bundle/schemas.bin");
 static DICTIONARY: &[u8] = include_bytes!("bundle/dictionary.bin");
@@ -91,12 +93,41 @@ fn custom_resource(type_name: &str) -> Option<Schema> {
     Schema::compile(&document, super::parse::digest_of(&document), Provenance::CustomResource).ok()
 }
 
+/// The rest of a type's line. Halving reads a few of the index's pages, where a scan would fault in them all.
+fn entry(type_name: &str) -> Option<&'static str> {
+    let mut lines = INDEX;
+    while !lines.is_empty() {
+        let middle = lines[..lines.floor_char_boundary(lines.len() / 2)].rfind('\n').map_or(0, |end| end + 1);
+        let (line, after) = lines[middle..].split_once('\n')?;
+        let (name, rest) = line.split_once(' ')?;
+        match name.cmp(type_name) {
+            Ordering::Equal => return Some(rest.trim_end()),
+            Ordering::Less => lines = after,
+            Ordering::Greater => lines = &lines[..middle],
+        }
+    }
+    None
+}
+
 fn unpack(type_name: &str) -> Option<Schema> {
-    let entry = INDEX.lines().find_map(|line| line.strip_prefix(type_name)?.strip_prefix(' '))?;
-    let mut fields = entry.split(' ');
+    let mut fields = entry(type_name)?.split(' ');
     let mut number = || fields.next()?.parse::<usize>().ok();
     let (offset, length, unpacked_length) = (number()?, number()?, number()?);
     let mut decompressor = zstd::bulk::Decompressor::with_dictionary(DICTIONARY).ok()?;
     let json = decompressor.decompress(FRAMES.get(offset..offset + length)?, unpacked_length).ok()?;
     Schema::compile(&serde_json::from_slice(&json).ok()?, fields.next()?.to_owned(), Provenance::Bundled).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_line_of_the_index_is_found_and_no_other() {
+        for (name, rest) in INDEX.lines().map(|line| line.split_once(' ').unwrap()) {
+            assert_eq!(entry(name), Some(rest), "is the index in order?");
+            assert_eq!(entry(&format!("{name}?")), None);
+        }
+        assert_eq!(["", "AWS::SQS::Queu", "ü"].map(entry), [None; 3]);
+    }
 }

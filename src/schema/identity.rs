@@ -74,6 +74,10 @@ impl Schema {
 
     /// The property with which a template names the object, whether or not that must be unique.
     pub fn name_property(&self) -> Option<&str> {
+        self.name_property.get_or_init(|| self.find_name_property().map(str::to_owned)).as_deref()
+    }
+
+    fn find_name_property(&self) -> Option<&str> {
         if self.provenance != Provenance::Bundled {
             return None;
         }
@@ -140,7 +144,8 @@ impl Schema {
             return Err(format!("the model has no {name}, which identifies the object"));
         }
         let physical_id = join(model, names().filter(given))?;
-        let reference = join(model, self.reference_names()).ok().filter(|it| *it != physical_id);
+        let reference = Some(self.reference_names()).filter(|own| *own != self.identifier);
+        let reference = reference.and_then(|own| join(model, own).ok()).filter(|it| *it != physical_id);
         Ok(Identity {
             physical_id,
             reference,
@@ -158,15 +163,18 @@ fn pick<'a>(map: &Map, names: impl IntoIterator<Item = &'a str>) -> Option<Map> 
 }
 
 fn join<'a>(model: &Map, names: impl IntoIterator<Item = &'a str>) -> Result<Value, String> {
-    let (mut parts, mut is_secret) = (Vec::new(), false);
-    for name in names {
+    let (mut joined, mut is_secret) = (String::new(), false);
+    for (index, name) in names.into_iter().enumerate() {
         let value = present(at_dotted(model, name)).ok_or_else(|| format!("the model has no {name}"))?;
         is_secret |= value.has_secret();
-        parts.push(match value.scalar() {
-            Some(text) => text.to_owned(),
-            None => value.to_revealed_json().map_err(|error| format!("{name}: {error}"))?.to_string(),
-        });
+        joined.extend((index > 0).then_some('|'));
+        match value.scalar() {
+            Some(text) => joined += text,
+            None => {
+                joined += &value.to_revealed_json().map_err(|error| format!("{name}: {error}"))?.to_string()
+            }
+        }
     }
-    let joined = Value::Text(parts.join("|"));
+    let joined = Value::Text(joined);
     Ok(if is_secret { joined.concealed() } else { joined })
 }

@@ -19,7 +19,7 @@ mod tags;
 pub(crate) mod tests;
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
@@ -65,6 +65,7 @@ pub struct Schema {
     scrutiny: Scrutiny,
     /// The properties that make a built-in type's name unique, where they are not its identifier.
     fixed_name: Vec<String>,
+    name_property: OnceLock<Option<String>>,
     rules: Option<Arc<dyn Rules>>,
 }
 

@@ -26,7 +26,11 @@ impl Schema {
     pub fn parse(json: &str) -> Result<Self, String> {
         let document: Json = serde_json::from_str(json.trim_start_matches('\u{feff}'))
             .map_err(|error| format!("the schema is not valid JSON: {error}"))?;
-        let schema = Self::compile(&document, digest_of(&document), Provenance::Plugin)?;
+        Self::of_plugin(&document)
+    }
+
+    pub(super) fn of_plugin(document: &Json) -> Result<Self, String> {
+        let schema = Self::compile(document, digest_of(document), Provenance::Plugin)?;
         match schema.identifier.iter().find(|name| schema.shape(name).is_none()) {
             Some(name) => Err(format!("`primaryIdentifier` names {name}, which is not among the properties")),
             None => Ok(schema),
@@ -74,6 +78,7 @@ impl Schema {
             arn_template: extras.arn_template,
             scrutiny: extras.scrutiny,
             fixed_name: Vec::new(),
+            name_property: Default::default(),
             rules: None,
         })
     }

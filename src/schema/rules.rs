@@ -85,7 +85,7 @@ impl Schema {
         let BuiltIn { reference, fixed_name, stateful, secrets } = own.unwrap_or_default();
         let handlers = Some(["create", "read", "update", "delete"].map(str::to_owned).into());
         let rules = Some(rules);
-        Ok(Self { reference, fixed_name, stateful, secrets, handlers, rules, ..Self::parse(json)? })
+        Ok(Self { reference, fixed_name, stateful, secrets, handlers, rules, ..Self::of_plugin(&document)? })
     }
 
     pub fn rules(&self) -> Option<&dyn Rules> {

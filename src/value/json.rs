@@ -41,13 +41,16 @@ pub fn to_stored(value: &impl Serialize) -> serde_json::Result<String> {
 /// Reads JSON that this program stored. Its depth was bounded when it first came in.
 pub fn from_stored<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
     const SHALLOW: usize = 256;
-    let mut reader = serde_json::Deserializer::from_str(text);
-    let opened = || text.bytes().filter(|byte| matches!(byte, b'[' | b'{')).count();
-    if opened() < SHALLOW || nesting(text) < SHALLOW {
+    serde_json::from_str(text).or_else(|error| {
+        // The reader's own limit on depth is lower.
+        if nesting(text) >= SHALLOW {
+            return Err(error);
+        }
+        let mut reader = serde_json::Deserializer::from_str(text);
         reader.disable_recursion_limit();
-    }
-    let value = T::deserialize(&mut reader)?;
-    reader.end().map(|()| value)
+        let value = T::deserialize(&mut reader)?;
+        reader.end().map(|()| value)
+    })
 }
 
 fn nesting(json: &str) -> usize {
@@ -226,6 +229,12 @@ mod tests {
     fn unsealed_and_unknown_values_cannot_be_stored() {
         assert!(serde_json::to_string(&Value::text("pw").concealed()).is_err());
         assert!(serde_json::to_string(&Value::Unknown("${A}".into())).is_err());
+    }
+
+    #[test]
+    fn values_deeper_than_the_readers_own_limit_come_back() {
+        let value = (0..200).fold(Value::Null, |inner, _| Value::List(vec![inner]));
+        assert_eq!(from_stored::<Value>(&to_stored(&value).unwrap()).unwrap(), value);
     }
 
     #[test]

@@ -171,7 +171,7 @@ fn creation(call: Call<'_>, shelf: Shelf) -> Result<(Value, Action), ProviderErr
         made_up: call.intent.generated.clone(),
         ..Object::default()
     };
-    let given = object.whole();
+    let mut given = object.whole();
     let name = schema.fixed_name(&given);
     if let Some(name) = name.as_ref().filter(|_| schema.is_attachment()) {
         // Whatever is attached to one parent gets the same ids.
@@ -179,7 +179,8 @@ fn creation(call: Call<'_>, shelf: Shelf) -> Result<(Value, Action), ProviderErr
     }
     let invented = Inventor::new(call.site, schema, &record.address, object.seed, &given).at_creation();
     overlay(&mut object.made_up, &invented);
-    let identity = identify(schema, &object.whole())?;
+    overlay(&mut given, &invented);
+    let identity = identify(schema, &given)?;
     object.name_key = name_key(shelf, name, &identity)?;
     new_version(schema, None, &record.properties).into_iter().for_each(|value| object.add_version(value));
     Ok((identity.physical_id, Action::Create { object, overwrites: schema.is_attachment() }))

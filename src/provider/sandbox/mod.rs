@@ -33,7 +33,7 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    /// The file is opened when it is first needed, and created by the first write.
+    /// The file is opened when it is first needed, and created for the first write.
     pub fn new(path: PathBuf, keys: Keyring) -> Self {
         Self { store: Store::new(Some(path)), keys, latency: Duration::ZERO }
     }
@@ -66,6 +66,7 @@ impl Sandbox {
 impl Provider for Sandbox {
     async fn prepare(&self, subject: Subject<'_>) -> Result<Map, ProviderError> {
         let Subject { site, schema, record } = subject;
+        self.store.expect_writes();
         Ok(names::generate(site, schema, &record.address, record.object.0, &record.properties))
     }
 

@@ -1,10 +1,11 @@
 //! The sandbox's SQLite file: texts by key, changed in shared durable transactions.
 
-use std::collections::{BTreeMap, HashMap};
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
+use foldhash::HashMap;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
 use sqlx::{Connection, QueryBuilder, Sqlite, SqliteConnection};
 use tokio::sync::{Mutex, oneshot};
@@ -66,6 +67,16 @@ impl Store {
             backlog: wal::Backlog::default(),
             waiting: std::sync::Mutex::default(),
         }
+    }
+
+    /// Starts opening the file, if it is closed. A failure is left for the first write to meet and report.
+    pub fn expect_writes(&self) {
+        let Some(mut slot) = self.connection.clone().try_lock_owned().ok().filter(|slot| slot.is_none())
+        else {
+            return;
+        };
+        let path = self.path.clone();
+        wal::start(async move { *slot = open(path.as_deref()).await.ok() });
     }
 
     pub async fn get(&self, key: &str) -> Result<Option<String>, ProviderError> {
@@ -158,42 +169,42 @@ impl Store {
     async fn take_or_open(&self, slot: &mut Option<SqliteConnection>) -> sqlx::Result<SqliteConnection> {
         match slot.take() {
             Some(connection) => Ok(connection),
-            None => self.open_patiently().await,
+            None => open_patiently(self.path.as_deref()).await,
         }
-    }
-
-    /// SQLite does not wait by itself while another process switches a new file to WAL.
-    async fn open_patiently(&self) -> sqlx::Result<SqliteConnection> {
-        for _ in 1..OPEN_ATTEMPTS {
-            match self.open().await {
-                Err(error) if is_busy(&error) => tokio::time::sleep(OPEN_PAUSE).await,
-                settled => return settled,
-            }
-        }
-        self.open().await
-    }
-
-    async fn open(&self) -> sqlx::Result<SqliteConnection> {
-        let options = match &self.path {
-            Some(path) => SqliteConnectOptions::new().filename(path).journal_mode(SqliteJournalMode::Wal),
-            None => SqliteConnectOptions::new(),
-        };
-        let options = options.create_if_missing(true).synchronous(SqliteSynchronous::Full);
-        // As for the ledger: room for the index of a large stack.
-        let options = options
-            .pragma("cache_size", "-8000")
-            .pragma("wal_autocheckpoint", "4000")
-            .pragma("temp_store", "MEMORY");
-        let mut connection = SqliteConnection::connect_with(&options.busy_timeout(BUSY_TIMEOUT)).await?;
-        let table = "CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY NOT NULL, value TEXT NOT NULL)";
-        sqlx::query(table).execute(&mut connection).await?;
-        Ok(connection)
     }
 
     fn fault(&self, code: ErrorCode, error: &sqlx::Error) -> ProviderError {
         let place = self.path.as_ref().map_or("in memory".into(), |path| path.to_string_lossy());
         ProviderError::new(code, format!("cannot use the sandbox {place}: {error}"))
     }
+}
+
+/// SQLite does not wait by itself while another process switches a new file to WAL.
+async fn open_patiently(path: Option<&Path>) -> sqlx::Result<SqliteConnection> {
+    for _ in 1..OPEN_ATTEMPTS {
+        match open(path).await {
+            Err(error) if is_busy(&error) => tokio::time::sleep(OPEN_PAUSE).await,
+            settled => return settled,
+        }
+    }
+    open(path).await
+}
+
+async fn open(path: Option<&Path>) -> sqlx::Result<SqliteConnection> {
+    let options = match path {
+        Some(path) => SqliteConnectOptions::new().filename(path).journal_mode(SqliteJournalMode::Wal),
+        None => SqliteConnectOptions::new(),
+    };
+    let options = options.create_if_missing(true).synchronous(SqliteSynchronous::Full);
+    // As for the ledger: room for the index of a large stack.
+    let options = options
+        .pragma("cache_size", "-8000")
+        .pragma("wal_autocheckpoint", "4000")
+        .pragma("temp_store", "MEMORY");
+    let mut connection = SqliteConnection::connect_with(&options.busy_timeout(BUSY_TIMEOUT)).await?;
+    let table = "CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY NOT NULL, value TEXT NOT NULL)";
+    sqlx::query(table).execute(&mut connection).await?;
+    Ok(connection)
 }
 
 fn is_busy(error: &sqlx::Error) -> bool {

@@ -193,7 +193,7 @@ def write_bundle(schemas: dict[str, Json], specs: dict[str, Json]) -> None:
     )
     compressor = zstandard.ZstdCompressor(level=19, dict_data=dictionary)
     frames, index = bytearray(), []
-    for name, text in texts.items():
+    for name, text in sorted(texts.items()):
         frame = compressor.compress(text)
         digest = hashlib.sha256(text).hexdigest()[:16]
         index.append(f"{name} {len(frames)} {len(frame)} {len(text)} {digest}\n")
