@@ -80,8 +80,10 @@ impl Location {
             .create_if_missing(create)
             .synchronous(SqliteSynchronous::Full)
             .pragma("fullfsync", "ON")
-            // Room for the indexes of a large stack, whose pages are then also checkpointed less often.
-            .pragma("cache_size", "-16000")
+            // A small cache is no slower: reading a page again costs about as much as fresh memory does.
+            .pragma("cache_size", "-512")
+            // A large transaction still keeps the pages that it has changed, rather than write them twice.
+            .pragma("cache_spill", "4000")
             .pragma("wal_autocheckpoint", "4000")
             // A statement of many rows would otherwise spill its own journal to a file.
             .pragma("temp_store", "MEMORY")

@@ -196,9 +196,10 @@ async fn open(path: Option<&Path>) -> sqlx::Result<SqliteConnection> {
         None => SqliteConnectOptions::new(),
     };
     let options = options.create_if_missing(true).synchronous(SqliteSynchronous::Full);
-    // As for the ledger: room for the index of a large stack.
+    // As for the ledger.
     let options = options
-        .pragma("cache_size", "-8000")
+        .pragma("cache_size", "-512")
+        .pragma("cache_spill", "4000")
         .pragma("wal_autocheckpoint", "4000")
         .pragma("temp_store", "MEMORY");
     let mut connection = SqliteConnection::connect_with(&options.busy_timeout(BUSY_TIMEOUT)).await?;
