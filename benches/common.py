@@ -48,6 +48,12 @@ def median_of(costs: Sequence[Cost]) -> Cost:
     return Cost(statistics.median(c.seconds for c in costs), statistics.median(c.mebibytes for c in costs))
 
 
+def medians(*measures: Callable[[], list[Cost]]) -> list[list[Cost]]:
+    """Each measure's median costs, taking turns so that a slow spell hits them alike."""
+    rounds = [[measure() for measure in measures] for _ in range(RUNS)]
+    return [[median_of(costs) for costs in zip(*runs, strict=True)] for runs in zip(*rounds, strict=True)]
+
+
 def growth(name: str, small: Cost, large: Cost) -> str:
     time_ratio, memory_ratio = large.seconds / small.seconds, large.mebibytes / small.mebibytes
     return f"{name}: {time_ratio:.1f}x the time, {memory_ratio:.1f}x the memory"

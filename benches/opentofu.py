@@ -8,11 +8,10 @@ import os
 import shutil
 import sys
 import uuid
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from common import APPLY, LAYER, RUNS, SANDBOX, Cost, layered, median, median_of, scratch, sources
+from common import APPLY, LAYER, SANDBOX, Cost, layered, median, medians, scratch, sources
 from floor import bare_commits, same_rows
 
 SIZES = (500, 2_000)
@@ -71,12 +70,6 @@ def theirs(size: int) -> list[Cost]:
         flags = ("-refresh=false", f"-parallelism={CONCURRENCY}", "-input=false")
         tofu("init")
         return [tofu("apply", "-auto-approve", *flags), tofu("plan", "-detailed-exitcode", *flags)]
-
-
-def medians(*measures: Callable[[], list[Cost]]) -> list[list[Cost]]:
-    """Each measure's median costs, taking turns so that a slow spell hits them alike."""
-    rounds = [[measure() for measure in measures] for _ in range(RUNS)]
-    return [[median_of(costs) for costs in zip(*runs, strict=True)] for runs in zip(*rounds, strict=True)]
 
 
 def compare(name: str, own: Cost, other: Cost) -> None:
