@@ -24,6 +24,18 @@ pub unsafe fn stop_counting_memory() {
     unsafe { libsqlite3_sys::sqlite3_config(libsqlite3_sys::SQLITE_CONFIG_MEMSTATUS, 0 as std::ffi::c_int) };
 }
 
+/// The settings for many small commits of many rows, which the sandbox's file shares.
+pub fn tuned(options: SqliteConnectOptions) -> SqliteConnectOptions {
+    options
+        // A small cache is no slower: reading a page again costs about as much as fresh memory does.
+        .pragma("cache_size", "-512")
+        // A large transaction still keeps the pages that it has changed, rather than write them twice.
+        .pragma("cache_spill", "4000")
+        .pragma("wal_autocheckpoint", "4000")
+        // A statement of many rows would otherwise spill its own journal to a file.
+        .pragma("temp_store", "MEMORY")
+}
+
 #[derive(Clone)]
 pub enum Location {
     Sqlite(PathBuf),
@@ -76,17 +88,10 @@ impl Location {
     }
 
     pub(super) async fn connect(&self, create: bool) -> Result<Connection> {
-        let sqlite = SqliteConnectOptions::new()
+        let sqlite = tuned(SqliteConnectOptions::new())
             .create_if_missing(create)
             .synchronous(SqliteSynchronous::Full)
             .pragma("fullfsync", "ON")
-            // A small cache is no slower: reading a page again costs about as much as fresh memory does.
-            .pragma("cache_size", "-512")
-            // A large transaction still keeps the pages that it has changed, rather than write them twice.
-            .pragma("cache_spill", "4000")
-            .pragma("wal_autocheckpoint", "4000")
-            // A statement of many rows would otherwise spill its own journal to a file.
-            .pragma("temp_store", "MEMORY")
             .busy_timeout(SQLITE_PATIENCE)
             .statement_cache_capacity(32)
             .row_buffer_size(1024)

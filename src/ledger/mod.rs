@@ -37,7 +37,7 @@ pub use copy::Purpose;
 pub use error::LedgerError;
 pub use exports::{Conflict, Terms};
 pub use journal::{Author, Journal, Observer};
-pub use location::{Location, stop_counting_memory};
+pub use location::{Location, stop_counting_memory, tuned};
 pub use migrate::FORMAT;
 pub use query::Sink;
 pub use read::{DeploymentRow, StackSummary};

@@ -10,7 +10,7 @@ use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
 use sqlx::{Connection, QueryBuilder, Sqlite, SqliteConnection};
 use tokio::sync::{Mutex, oneshot};
 
-use crate::ledger::wal;
+use crate::ledger::{tuned, wal};
 use crate::provider::{ErrorCode, ProviderError};
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
@@ -195,13 +195,7 @@ async fn open(path: Option<&Path>) -> sqlx::Result<SqliteConnection> {
         Some(path) => SqliteConnectOptions::new().filename(path).journal_mode(SqliteJournalMode::Wal),
         None => SqliteConnectOptions::new(),
     };
-    let options = options.create_if_missing(true).synchronous(SqliteSynchronous::Full);
-    // As for the ledger.
-    let options = options
-        .pragma("cache_size", "-512")
-        .pragma("cache_spill", "4000")
-        .pragma("wal_autocheckpoint", "4000")
-        .pragma("temp_store", "MEMORY");
+    let options = tuned(options).create_if_missing(true).synchronous(SqliteSynchronous::Full);
     let mut connection = SqliteConnection::connect_with(&options.busy_timeout(BUSY_TIMEOUT)).await?;
     let table = "CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY NOT NULL, value TEXT NOT NULL)";
     sqlx::query(table).execute(&mut connection).await?;
