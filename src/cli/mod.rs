@@ -8,6 +8,7 @@ mod estate;
 mod files;
 mod global;
 mod options;
+mod panics;
 mod progress;
 mod provenance;
 mod reading;
@@ -113,6 +114,7 @@ async fn run(cli: Cli) -> Result<Exit> {
 pub fn main() -> ExitCode {
     // SAFETY: the binary calls this function first, on its only thread.
     unsafe { crate::ledger::stop_counting_memory() };
+    panics::exit_on_panic();
     let cli = Cli::parse();
     start_tracing(cli.global.verbose);
     let ran = engine::runtime().and_then(|runtime| runtime.block_on(run(cli)));
