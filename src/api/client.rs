@@ -16,6 +16,8 @@ use crate::state::{OnFailure, Provenance, Staging, cells};
 
 /// As much as a program's main thread has: a template may nest 100 levels deep.
 const STACK_BYTES: usize = 8 << 20;
+/// Each call to a provider of the program's own takes one.
+const HELPER_THREADS: usize = 512;
 
 /// A ledger, with the providers and the key that go with it.
 ///
@@ -124,7 +126,7 @@ impl Client {
         let on_its_thread = || {
             let mut engine = Engine::new(self.config.clone());
             engine.observer = self.observer.clone();
-            engine::runtime()?.block_on(async {
+            engine::runtime(HELPER_THREADS)?.block_on(async {
                 let done = work(&engine).await;
                 engine.close().await;
                 done

@@ -110,6 +110,9 @@ async fn run(cli: Cli) -> Result<Exit> {
     exit
 }
 
+/// They wait only on the disk and on DNS. Left alone, the pool grows to hundreds in a burst of short work.
+const HELPER_THREADS: usize = 64;
+
 /// Runs the `stackledger` command with this process's arguments.
 pub fn main() -> ExitCode {
     // SAFETY: the binary calls this function first, on its only thread.
@@ -117,7 +120,7 @@ pub fn main() -> ExitCode {
     panics::exit_on_panic();
     let cli = Cli::parse();
     start_tracing(cli.global.verbose);
-    let ran = engine::runtime().and_then(|runtime| runtime.block_on(run(cli)));
+    let ran = engine::runtime(HELPER_THREADS).and_then(|runtime| runtime.block_on(run(cli)));
     let exit = ran.and_then(|exit| terminal::finish().map(|()| exit)).unwrap_or_else(|error| {
         report(&error);
         exit_for(&error)

@@ -3,9 +3,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::File;
-use std::io::Write;
+use std::io::{self, Write};
+use std::sync::LazyLock;
 
 use async_trait::async_trait;
+use tokio::runtime::{Builder, Runtime};
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 
@@ -27,6 +29,17 @@ pub(super) async fn off_thread<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
     spawn_blocking(work).await.map_err(|error| Error::Failed(error.to_string()))?
+}
+
+/// For work that holds a whole content. The allocator keeps a thread's buffers until that thread runs again,
+/// so in the shared pool each idle thread would hold on to a file.
+async fn on_contents_thread<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    static POOL: LazyLock<io::Result<Runtime>> =
+        LazyLock::new(|| Builder::new_current_thread().max_blocking_threads(1).build());
+    let pool = POOL.as_ref().map_err(|error| Error::Failed(error.to_string()))?;
+    pool.spawn_blocking(work).await.map_err(|error| Error::Failed(error.to_string()))?
 }
 
 /// The answer to `Lookup::FileHash`.
@@ -88,7 +101,7 @@ impl StoredContents {
             Error::Failed(format!("the ledger holds only the hash of that content ({content}), not a copy"))
         })?;
         let (body, keys) = (self.ledger.blob(&blob).await?, self.keys.clone());
-        let copy = off_thread(move || {
+        let copy = on_contents_thread(move || {
             let sealed =
                 serde_json::from_str(&body).map_err(|error| LedgerError::Damaged(error.to_string()))?;
             drop(body);
@@ -192,7 +205,7 @@ impl Session<'_> {
                 continue;
             }
             let (keys, expected) = (self.context.keys.clone(), content.clone());
-            let (blob, body) = off_thread(move || seal_file(&path, &expected, &keys)).await?;
+            let (blob, body) = on_contents_thread(move || seal_file(&path, &expected, &keys)).await?;
             bytes += body.len();
             batch.blobs.insert(blob.clone(), body);
             files.insert(content, blob);

@@ -72,9 +72,10 @@ pub const CONCURRENCY: usize = 32;
 pub const CANCELLED: &str = "cancelled by";
 
 /// One thread: steps wait on providers and commits, and events that are recorded together commit together
-/// only if nothing runs in between.
-pub fn runtime() -> Result<tokio::runtime::Runtime> {
-    let built = tokio::runtime::Builder::new_current_thread().enable_all().build();
+/// only if nothing runs in between. Work that blocks gets up to `helpers` more.
+pub fn runtime(helpers: usize) -> Result<tokio::runtime::Runtime> {
+    let built =
+        tokio::runtime::Builder::new_current_thread().max_blocking_threads(helpers).enable_all().build();
     built.map_err(|error| Error::Failed(format!("cannot start: {error}")))
 }
 

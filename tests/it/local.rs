@@ -250,3 +250,28 @@ fn recovery_leaves_a_file_that_somebody_else_made() {
     space.run("resume app --yes").exits(1).says("already exists");
     assert_eq!(read(&space, "f"), "theirs");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn memory_does_not_grow_with_the_sources_total_size() {
+    const FILES: u8 = 32;
+    let peak_mib = |size| {
+        let space = Space::sqlite();
+        let mut resources =
+            json!({"Command": {"Create": ["sh", "-c", "grep VmHWM /proc/$PPID/status > peak"]}});
+        for n in 0..FILES {
+            space.write(&format!("source{n}"), vec![n; size]);
+            resources[format!("File{n}")] =
+                json!({"Path": format!("copy{n}"), "Source": format!("source{n}")});
+        }
+        let mut template = template(resources);
+        template["Resources"]["Command"]["DependsOn"] = (0..FILES).map(|n| format!("File{n}")).collect();
+        space.deploy(template, "").exits(0);
+        read(&space, "peak").split_whitespace().nth(1).unwrap().parse::<u32>().unwrap() >> 10
+    };
+    let (small, large) = (peak_mib(1 << 10), peak_mib(1 << 20));
+    assert!(
+        large < small + u32::from(FILES),
+        "{small} MiB with small files, and {large} MiB with large ones"
+    );
+}
