@@ -254,24 +254,20 @@ fn recovery_leaves_a_file_that_somebody_else_made() {
 #[test]
 #[cfg(target_os = "linux")]
 fn memory_does_not_grow_with_the_sources_total_size() {
-    const FILES: u8 = 32;
-    let peak_mib = |size| {
+    let peak_mib = |files: u8| {
         let space = Space::sqlite();
         let mut resources =
             json!({"Command": {"Create": ["sh", "-c", "grep VmHWM /proc/$PPID/status > peak"]}});
-        for n in 0..FILES {
-            space.write(&format!("source{n}"), vec![n; size]);
+        for n in 0..files {
+            space.write(&format!("source{n}"), vec![n; 1 << 20]);
             resources[format!("File{n}")] =
                 json!({"Path": format!("copy{n}"), "Source": format!("source{n}")});
         }
         let mut template = template(resources);
-        template["Resources"]["Command"]["DependsOn"] = (0..FILES).map(|n| format!("File{n}")).collect();
+        template["Resources"]["Command"]["DependsOn"] = (0..files).map(|n| format!("File{n}")).collect();
         space.deploy(template, "").exits(0);
         read(&space, "peak").split_whitespace().nth(1).unwrap().parse::<u32>().unwrap() >> 10
     };
-    let (small, large) = (peak_mib(1 << 10), peak_mib(1 << 20));
-    assert!(
-        large < small + u32::from(FILES),
-        "{small} MiB with small files, and {large} MiB with large ones"
-    );
+    let (few, many) = (peak_mib(6), peak_mib(6 + 36));
+    assert!(many < few + 36, "36 MiB more in files took the peak from {few} to {many} MiB");
 }
