@@ -227,3 +227,21 @@ impl Session<'_> {
         Ok(tx.commit().await?)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+    use std::{thread, time::Duration};
+
+    #[tokio::test]
+    async fn contents_that_come_at_once_pass_through_one_thread() {
+        let work = || {
+            thread::sleep(Duration::from_millis(5));
+            Ok(thread::current().id())
+        };
+        let ran = futures_util::future::try_join_all((0..8).map(|_| super::on_contents_thread(work))).await;
+        let threads = HashSet::<_>::from_iter(ran.unwrap());
+        assert_eq!(threads.len(), 1);
+        assert!(!threads.contains(&thread::current().id()));
+    }
+}

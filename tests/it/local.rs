@@ -253,21 +253,14 @@ fn recovery_leaves_a_file_that_somebody_else_made() {
 
 #[test]
 #[cfg(target_os = "linux")]
-fn memory_does_not_grow_with_the_sources_total_size() {
-    let peak_mib = |files: u8| {
-        let space = Space::sqlite();
-        let mut resources =
-            json!({"Command": {"Create": ["sh", "-c", "grep VmHWM /proc/$PPID/status > peak"]}});
-        for n in 0..files {
-            space.write(&format!("source{n}"), vec![n; 1 << 20]);
-            resources[format!("File{n}")] =
-                json!({"Path": format!("copy{n}"), "Source": format!("source{n}")});
-        }
-        let mut template = template(resources);
-        template["Resources"]["Command"]["DependsOn"] = (0..files).map(|n| format!("File{n}")).collect();
-        space.deploy(template, "").exits(0);
-        read(&space, "peak").split_whitespace().nth(1).unwrap().parse::<u32>().unwrap() >> 10
-    };
-    let (few, many) = (peak_mib(6), peak_mib(6 + 36));
-    assert!(many < few + 36, "36 MiB more in files took the peak from {few} to {many} MiB");
+fn many_sources_do_not_take_a_thread_each() {
+    let space = Space::sqlite();
+    let mut resources = json!({"Command": {"Create": ["sh", "-c", "ls /proc/$PPID/task > threads"]}});
+    for n in 0..1000 {
+        space.write(&format!("source{n}"), "the same");
+        resources[format!("File{n}")] = json!({"Path": format!("copy{n}"), "Source": format!("source{n}")});
+    }
+    space.deploy(template(resources), "").exits(0);
+    let threads = read(&space, "threads").lines().count();
+    assert!((2..=72).contains(&threads), "{threads} threads");
 }
