@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
-use crate::diff::Answers;
-use crate::plan::{Goal, Planner, TemplateGoal, Unplanned};
-use crate::schema::Catalog;
-use crate::state::{PlanOptions, State};
-use crate::template::{Document, Report, SourceFile, parse_parameter_file};
-use crate::value::Map;
+use crate::model::desired::Answers;
+use crate::model::plan::{Goal, Planner, TemplateGoal, Unplanned};
+use crate::model::schema::Catalog;
+use crate::model::state::{PlanOptions, State};
+use crate::model::template::{Document, Report, SourceFile, parse_parameter_file};
+use crate::model::value::Map;
 
 static CATALOG: LazyLock<Catalog> = LazyLock::new(Catalog::default);
 
@@ -45,7 +45,7 @@ pub fn project(bytes: &[u8]) -> Result<(), String> {
     if let Err(report) = parse_parameter_file(&document.file) {
         shown(&report);
     }
-    crate::project::read_file(&document).map(drop).map_err(|report| shown(&report))
+    crate::source::project::read_file(&document).map(drop).map_err(|report| shown(&report))
 }
 
 #[cfg(test)]

@@ -19,25 +19,18 @@
 
 mod ambient;
 mod api;
-mod audit;
 mod cli;
-mod diff;
 mod engine;
-mod eval;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzz;
 mod ledger;
-mod lookup;
-mod package;
-mod plan;
-mod project;
+mod model;
 mod provider;
-mod schema;
-mod seal;
-mod state;
-mod template;
-mod value;
+#[cfg(test)]
+mod simulation;
+mod source;
+mod stacks;
 
 pub use api::{
     Call, Client, Deployment, Error, ErrorKind, Event, Outcome, Plan, Provider, ProviderError, Request,

@@ -8,11 +8,12 @@ use async_trait::async_trait;
 
 use super::provider::Linked;
 use super::{Deployment, Error, Event, Outcome, Plan, Provider, Request, public};
-use crate::audit::{EventFilter, Feed};
-use crate::engine::{self, Approval, Conduct, Config, Engine, KeySource, Reviewer};
+use crate::engine;
+use crate::engine::{Approval, Conduct, Config, Engine, KeySource, Reviewer};
+use crate::ledger::audit::{EventFilter, Feed};
 use crate::ledger::{Location, Observer};
+use crate::model::state::{OnFailure, Provenance, Staging, cells};
 use crate::provider::Setup;
-use crate::state::{OnFailure, Provenance, Staging, cells};
 
 /// As much as a program's main thread has: a template may nest 100 levels deep.
 const STACK_BYTES: usize = 8 << 20;

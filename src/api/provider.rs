@@ -5,8 +5,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde_json::Value as Json;
 
+use crate::model::value::Map;
 use crate::provider::{self as inner, ErrorCode, Outcome, Subject, protocol};
-use crate::value::Map;
 
 /// Makes the objects of one resource type real.
 ///

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::engine::{self, Error, Wish};
-use crate::state::{PlanOptions, Target};
-use crate::template::{Document, SourceFile, read_bounded};
+use crate::engine;
+use crate::engine::{Error, Wish};
+use crate::model::state::{PlanOptions, Target};
+use crate::model::template::{Document, SourceFile, read_bounded};
 
 /// A stack with the template and parameters that it should have.
 #[derive(Clone)]

@@ -1,8 +1,8 @@
 //! Commands to advise. Each keeps the flags that were typed, without which it would do something else.
 
 use crate::engine::Conclusion;
-use crate::state::Operation;
-use crate::value::Scrubber;
+use crate::model::state::Operation;
+use crate::model::value::Scrubber;
 
 /// The flags that say where a command works. Each takes a value.
 const PLACES: [&str; 8] = [

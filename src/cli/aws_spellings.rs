@@ -8,7 +8,7 @@ use super::files::read_parameters;
 use super::options::pairs;
 use super::terminal;
 use crate::engine::{Error, Result};
-use crate::template::{Document, ParameterValues, SourceFile, parse_parameter_file};
+use crate::model::template::{Document, ParameterValues, SourceFile, parse_parameter_file};
 
 const CAPABILITIES: [&str; 3] = ["CAPABILITY_IAM", "CAPABILITY_NAMED_IAM", "CAPABILITY_AUTO_EXPAND"];
 

@@ -8,13 +8,12 @@ use std::time::Duration;
 use clap::{Args, ValueEnum};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::Exit;
 use super::options::{FormatFlag, JsonChoice, StagingFlags};
 use super::progress::Progress;
-use super::render;
-use super::review::{self, Prompt};
+use super::review::Prompt;
+use super::{Exit, render, review};
 use crate::engine::{CONCURRENCY, Conclusion, Conduct, Engine, Request, Result, Wish};
-use crate::state::{OnFailure, PlanOptions, Provenance, Status};
+use crate::model::state::{OnFailure, PlanOptions, Provenance, Status};
 
 const EXIT_ON_SECOND_SIGNAL: i32 = 130;
 const STOPPING: &str =

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::terminal;
 use crate::engine::{Error, Result};
-use crate::template::{Document, ParameterValues, SourceFile, parse_parameter_file, read_bounded};
+use crate::model::template::{Document, ParameterValues, SourceFile, parse_parameter_file, read_bounded};
 
 pub fn read_text(path: &Path) -> Result<Arc<SourceFile>> {
     let bytes = read_bounded(path).map_err(Error::refused)?;

@@ -8,8 +8,8 @@ use clap::{ArgAction, Args};
 
 use crate::engine::{Config, Error, KeySource, Result};
 use crate::ledger::Location;
+use crate::model::state::Staging;
 use crate::provider::{Access, Setup};
-use crate::state::Staging;
 
 #[derive(Args)]
 #[command(next_help_heading = "Everywhere")]
@@ -71,7 +71,7 @@ fn duration_in(name: &str, unit: Duration) -> Result<Option<Duration>> {
 }
 
 fn region(name: String) -> Result<String> {
-    crate::project::region(&name).map_err(Error::refused)
+    crate::source::project::region(&name).map_err(Error::refused)
 }
 
 fn endpoint(text: &str) -> Result<String, &'static str> {

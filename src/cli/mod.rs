@@ -4,12 +4,12 @@ mod advice;
 mod aws_spellings;
 mod changing;
 mod commands;
-mod estate;
 mod files;
 mod global;
 mod options;
 mod panics;
 mod progress;
+mod project;
 mod provenance;
 mod reading;
 mod render;
@@ -22,7 +22,8 @@ use std::process::ExitCode;
 use clap::Parser;
 use tracing_subscriber::EnvFilter;
 
-use crate::engine::{self, Engine, Error, ErrorKind, Result};
+use crate::engine;
+use crate::engine::{Engine, Error, ErrorKind, Result};
 use commands::Command;
 use global::Global;
 

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 
-use super::estate::Overrides;
 use super::files::read_parameters;
+use super::project::Overrides;
 use crate::engine::{Engine, Error, Request, Result, Wish};
-use crate::state::{PlanOptions, Staging, Target};
+use crate::model::state::{PlanOptions, Staging, Target};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub enum Format {

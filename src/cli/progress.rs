@@ -8,9 +8,10 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::render::event_json;
-use super::terminal::{self, ALARM, CYAN, DIM, GREEN, RED, YELLOW, clean, clean_lines, paint};
+use super::terminal;
+use super::terminal::{ALARM, CYAN, DIM, GREEN, RED, YELLOW, clean, clean_lines, paint};
 use crate::ledger::EventRow;
-use crate::state::{Event, Reason};
+use crate::model::state::{Event, Reason};
 
 const NAMES_SHOWN: usize = 8;
 

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use super::global::variable;
-use crate::state::Provenance;
+use crate::model::state::Provenance;
 
 /// For the repository that holds the template or, with none, the working directory.
 pub fn gather(template: Option<&Path>) -> Provenance {

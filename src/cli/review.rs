@@ -7,8 +7,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::render;
-use super::terminal;
+use super::{render, terminal};
 use crate::engine::{Approval, Error, Result, Reviewer};
 
 static IS_ASKING: AtomicBool = AtomicBool::new(false);
@@ -32,7 +31,7 @@ impl Reviewer for Prompt {
         let asks = !matches!(approval, Approval::Estate(estate) if !estate.has_work());
         let (shown, at_risk) = match approval {
             Approval::Estate(estate) => {
-                render::estate::warnings(estate);
+                render::project::warnings(estate);
                 let at_risk = estate.parts.iter().flat_map(|part| {
                     part.proposal
                         .plan
@@ -40,7 +39,7 @@ impl Reviewer for Prompt {
                         .into_iter()
                         .map(|address| format!("{}/{address}", part.stack()))
                 });
-                (render::estate::text(estate), at_risk.collect::<Vec<_>>().join(", "))
+                (render::project::text(estate), at_risk.collect::<Vec<_>>().join(", "))
             }
             Approval::Recoveries(states) => {
                 (states.iter().map(|state| render::recovery(state, false) + "\n").collect(), String::new())

@@ -1,8 +1,8 @@
 //! Why a command could not do its work. A deployment that ran and failed is a `Conclusion` instead.
 
 use crate::ledger::LedgerError;
-use crate::seal::SealError;
-use crate::template::Report;
+use crate::model::seal::SealError;
+use crate::model::template::Report;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::{Engine, Error, Result, make_folder_for};
-use crate::seal::{Key, Keyring, SealError};
+use crate::model::seal::{Key, Keyring, SealError};
 
 #[derive(Clone)]
 pub enum KeySource {

@@ -9,9 +9,9 @@ use uuid::Uuid;
 use super::Context;
 use super::session::Session;
 use crate::ledger;
-use crate::lookup::Lookup;
-use crate::state::{Event, Membership, Site};
-use crate::value::Value;
+use crate::model::lookup::Lookup;
+use crate::model::state::{Event, Membership, Site};
+use crate::model::value::Value;
 
 /// A value, none, or why the question cannot be answered.
 pub type Found = Result<Option<Value>, String>;
@@ -111,7 +111,7 @@ impl Foresight {
 
 impl Session<'_> {
     /// Records the project that is deploying the stack, if that is news.
-    pub(super) fn join_project(&self, deployment: Option<i64>) -> ledger::Result<()> {
+    pub fn join_project(&self, deployment: Option<i64>) -> ledger::Result<()> {
         let membership = self.engine.member.as_ref().and_then(|member| member.membership.clone());
         if membership.is_none() || self.journal.with_state(|state| state.head.membership == membership) {
             return Ok(());

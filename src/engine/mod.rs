@@ -1,40 +1,14 @@
 //! Gathers a plan's inputs, runs its DAG, retries, recovers and rolls back.
 
-mod adopt;
-mod alarms;
-mod assets;
-mod binding;
-mod brief;
-mod calls;
-mod change;
-mod contents;
-mod converge;
-mod custody;
-mod discard;
-mod drift;
+pub mod apply;
+mod artifacts;
 mod error;
-mod estate;
-mod exports;
+pub mod exports;
 mod keys;
-mod lookups;
-mod member;
-mod offline;
-mod phases;
-mod planning;
-mod recovery;
-mod relocate;
-mod rollback;
-mod run;
-mod saved;
-mod schedule;
-mod session;
-mod settle;
-#[cfg(test)]
-mod simulation;
-mod supply;
-mod takeover;
-mod templates;
-mod ties;
+pub mod member;
+pub mod ops;
+pub mod planning;
+pub mod session;
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -46,24 +20,23 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio::sync::OnceCell;
 
-pub use brief::{Point, Request, Wish};
-pub use drift::Survey;
 pub use error::{Error, ErrorKind, Result, halted};
-pub use estate::{Estate, Fate, Part, Undertaking};
 pub use keys::KeySource;
-pub use offline::plan_offline;
-pub use planning::Proposal;
-pub use relocate::MoveRequest;
-pub use saved::SavedPlan;
+pub use ops::drift::Survey;
+pub use ops::moves::MoveRequest;
+pub use planning::offline::plan_offline;
+pub use planning::proposal::Proposal;
+pub use planning::request::{Point, Request, Wish};
+pub use planning::saved::SavedPlan;
 
 use crate::ambient::Ambient;
 use crate::ledger::{Ledger, Location, Observer, Store};
-use crate::plan::Relocation;
-use crate::provider::{Registry, Setup};
-use crate::seal::Keyring;
-use crate::state::{
+use crate::model::plan::Relocation;
+use crate::model::seal::Keyring;
+use crate::model::state::{
     Inputs, OnFailure, Operation, Outputs, Place, Provenance, Record, Staging, State, Status,
 };
+use crate::provider::{Registry, Setup};
 
 /// How many calls are under way at once, unless the user says.
 pub const CONCURRENCY: usize = 32;
@@ -109,7 +82,7 @@ pub struct Conduct {
 pub enum Approval<'a> {
     Plan(&'a Proposal),
     /// The plans of a project's stacks, together.
-    Estate(&'a Estate),
+    Estate(&'a crate::stacks::Estate),
     /// Settle and close the unfinished work of these stacks.
     Recoveries(&'a [State]),
     /// Change the records to what was found.
@@ -166,11 +139,11 @@ pub struct Engine {
     pub interrupt: Arc<AtomicBool>,
     /// Wraps each store; the simulation injects its faults here.
     pub store_layer: StoreLayer,
-    ledger: Arc<OnceCell<Ledger>>,
+    pub ledger: Arc<OnceCell<Ledger>>,
     /// Set where it works on one stack of a project.
-    member: Option<member::Member>,
+    pub member: Option<member::Member>,
     /// The exports that CloudFormation answered for, which the ledger cannot vouch for.
-    foreign_exports: Mutex<BTreeSet<(Place, String)>>,
+    pub foreign_exports: Mutex<BTreeSet<(Place, String)>>,
 }
 
 /// The keys and providers of one operation.
@@ -275,8 +248,10 @@ impl Engine {
             }
         };
         if let Some(ledger) = self.ledger.get() {
-            registry
-                .read_contents_from(Arc::new(contents::StoredContents::new(ledger.clone(), keys.clone())));
+            registry.read_contents_from(Arc::new(artifacts::contents::StoredContents::new(
+                ledger.clone(),
+                keys.clone(),
+            )));
         }
         Ok(Context { keys, registry })
     }

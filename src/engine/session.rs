@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::{Conclusion, Context, Engine, Error, Result, make_folder_for};
 use crate::ledger::{Author, Journal, LeasedStore, Ledger, LedgerError, Store};
-use crate::state::{
+use crate::model::state::{
     Event, Gone, Head, IfUnknown, Protection, Reason, Site, Started, State, Status, Target, Verb,
 };
 
@@ -22,7 +22,7 @@ pub struct Session<'e> {
 impl Engine {
     /// Takes a stack's lease, waiting for it if asked to, and then reads the stack. `start` turns what
     /// was found into the state to start from, or refuses.
-    pub(super) async fn lease<'e, F: Future<Output = Result<State>>>(
+    pub async fn lease<'e, F: Future<Output = Result<State>>>(
         &'e self,
         ledger: &'e Ledger,
         stack: &str,
@@ -82,7 +82,7 @@ impl Engine {
 }
 
 /// Refuses to change a frozen stack, or to destroy a protected one.
-pub(super) fn check_protection(head: &Head, destroys: bool) -> Result<()> {
+pub fn check_protection(head: &Head, destroys: bool) -> Result<()> {
     let (is, command) = match head.protection {
         Protection { frozen: true, .. } => ("frozen", "freeze"),
         Protection { protected: true, .. } if destroys => ("protected", "protect"),
@@ -112,11 +112,11 @@ impl Session<'_> {
         }
     }
 
-    pub(super) fn refuse_if_frozen(&self) -> Result<()> {
+    pub fn refuse_if_frozen(&self) -> Result<()> {
         self.journal.with_state(|state| check_protection(&state.head, false))
     }
 
-    pub(super) fn prepare_target(&self) -> Result<()> {
+    pub fn prepare_target(&self) -> Result<()> {
         if self.site.target == Target::Sandbox {
             make_folder_for(&self.engine.config.providers.sandbox)
         } else {
@@ -125,7 +125,7 @@ impl Session<'_> {
     }
 
     /// Opens the next deployment, and the stack first if it is new. Returns the deployment's number.
-    pub(super) fn begin(&self, started: Started) -> Result<i64> {
+    pub fn begin(&self, started: Started) -> Result<i64> {
         let (exists, number, obsolete) = self.journal.with_state(|state| {
             let dropped = state.unknown_kinds().filter(|(_, policy)| *policy == IfUnknown::Drop);
             let obsolete: Vec<String> = dropped.map(|(kind, _)| kind.to_owned()).collect();
@@ -153,7 +153,7 @@ impl Session<'_> {
     }
 
     /// How the newest deployment stands or, if none `ran`, that there was nothing to do.
-    pub(super) fn conclusion(&self, ran: bool) -> Conclusion {
+    pub fn conclusion(&self, ran: bool) -> Conclusion {
         self.journal.with_state(|state| {
             let deployment = state.head.deployment.as_ref().filter(|_| ran);
             Conclusion {

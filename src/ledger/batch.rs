@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use super::script::Script;
 use super::{EventRow, Result, Terms, Tx};
-use crate::state::cells;
-use crate::state::{Cell, Row, RowChange, Table};
+use crate::model::state::{Cell, Row, RowChange, Table, cells};
 
 #[derive(Clone, Debug, Default)]
 pub struct Batch {

@@ -4,10 +4,9 @@ use smol_str::SmolStr;
 use uuid::Uuid;
 
 use super::{LedgerError, Result, SqlRow};
-use crate::seal::sha256;
-use crate::state::cells;
-use crate::state::{Envelope, Event, IfUnknown, Row, Site};
-use crate::value::Value;
+use crate::model::seal::sha256;
+use crate::model::state::{Envelope, Event, IfUnknown, Row, Site, cells};
+use crate::model::value::Value;
 
 /// The newest event of a stack. All empty before the first.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Batch, Result, SqlRow, Tx};
-use crate::state::{Cell, Row, Table, cells};
+use crate::model::state::{Cell, Row, Table, cells};
 
 const KEYS_A_QUERY: usize = 256;
 

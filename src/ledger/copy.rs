@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use super::verify::Survey;
 use super::walk::{Walk, blobs_after, hash_at, intact_blob, logged_stacks, newest};
 use super::{Ledger, LedgerError, Location, Result, Tx, lease};
-use crate::state::cells;
+use crate::model::state::cells;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {

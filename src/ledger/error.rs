@@ -1,7 +1,7 @@
 //! What can go wrong with a ledger, in plain words.
 
 use super::Conflict;
-use crate::seal::SealError;
+use crate::model::seal::SealError;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum LedgerError {

@@ -9,8 +9,8 @@ use std::fmt;
 
 use super::read::{SAME_PLACE, head_in, place};
 use super::{Ledger, Result, Tx};
-use crate::state::{Head, Site, cells, exports};
-use crate::value::Value;
+use crate::model::state::{Head, Site, cells, exports};
+use crate::model::value::Value;
 
 /// What must be true of the other stacks in a place, by export name.
 #[derive(Clone, Debug, Default)]

@@ -1,7 +1,7 @@
 //! Checks the triggers that keep the log append-only, and puts them back.
 
 use super::{Result, Tx};
-use crate::state::cells;
+use crate::model::state::cells;
 
 const SQLITE_TRIGGERS: [&str; 6] = [
     "events_no_update",

@@ -13,9 +13,9 @@ use tokio::time::Instant;
 
 use super::{Batch, Committed, EventRow, LeasedStore, LedgerError, Result, Store, Terms, Tip};
 use crate::ambient::Ambient;
-use crate::seal::Keyring;
-use crate::state::{Envelope, Event, Intent, State};
-use crate::value::Value;
+use crate::model::seal::Keyring;
+use crate::model::state::{Envelope, Event, Intent, State};
+use crate::model::value::Value;
 
 /// How long after its renewal a lease is taken on trust: well within its term.
 const TRUSTED_FOR: Duration = Duration::from_secs(5);

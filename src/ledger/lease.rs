@@ -10,7 +10,7 @@ use uuid::Uuid;
 use super::copy::Identity;
 use super::script::Script;
 use super::{Ledger, LedgerError, Result, SqlRow, Tx};
-use crate::state::{Site, cells};
+use crate::model::state::{Site, cells};
 
 /// How long a lease outlives its holder's last sign of life.
 const LEASE_MS: i64 = 12_000;

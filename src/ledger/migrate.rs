@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use super::{Ledger, LedgerError, Result, Tx};
-use crate::state::cells;
+use crate::model::state::cells;
 
 /// The SQLite and Postgres text of each migration. A released one is never edited.
 pub(super) const MIGRATIONS: [(&str, &str); 1] = [(

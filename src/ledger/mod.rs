@@ -1,5 +1,6 @@
 //! Append, read, lease and project, on SQLite and Postgres.
 
+pub mod audit;
 mod batch;
 mod chain;
 mod checkpoint;
@@ -47,7 +48,7 @@ pub use store::Begun;
 pub use store::{LeasedStore, Store};
 pub use verify::{Finding, Survey};
 
-use crate::state::Cell;
+use crate::model::state::Cell;
 use sql::Connection;
 
 pub type Result<T, E = LedgerError> = std::result::Result<T, E>;

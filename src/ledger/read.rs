@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::{EventRow, Ledger, LedgerError, Result, SqlRow, THIS_STACK, Tip, Tx};
-use crate::diff::{MoveKind, PastMove};
-use crate::state::cells;
-use crate::state::{Cell, Event, Head, IfUnknown, Objects, OpenIntent, Site, State, Target, Tracked};
-use crate::state::{ObjectId, Operation};
-use crate::value::from_stored;
+use crate::model::diff::{MoveKind, PastMove};
+use crate::model::state::{
+    Cell, Event, Head, IfUnknown, ObjectId, Objects, OpenIntent, Operation, Site, State, Target, Tracked,
+    cells,
+};
+use crate::model::value::from_stored;
 
 const EVENTS_A_PAGE: i64 = 2000;
 
@@ -214,7 +215,7 @@ impl Ledger {
     pub async fn blob(&self, hash: &str) -> Result<String> {
         let rows = self.fetch("SELECT body FROM blobs WHERE hash = $1", cells![hash]).await?;
         let body: Option<String> = rows.first().map(|row| row.get("body")).transpose()?;
-        body.filter(|body| crate::seal::sha256(body) == hash)
+        body.filter(|body| crate::model::seal::sha256(body) == hash)
             .ok_or_else(|| LedgerError::Damaged(format!("the stored file {hash} is missing or altered")))
     }
 

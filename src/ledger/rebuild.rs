@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::verify::{Problem, Survey, cut_tail, orphans};
 use super::walk::{Walk, logged_stacks};
 use super::{Ledger, Result, guards};
-use crate::state::{Table, cells};
+use crate::model::state::{Table, cells};
 
 /// SQLite's waiting writers poll every 100 ms, and would starve between back-to-back transactions.
 const TURN: Duration = Duration::from_secs(2);

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::state::{Cell, Row};
+use crate::model::state::{Cell, Row};
 
 /// Well under either database's limit on parameters.
 const ROWS_A_STATEMENT: usize = 128;

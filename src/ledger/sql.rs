@@ -17,7 +17,7 @@ use tokio::sync::OwnedMutexGuard;
 
 use super::script::{Dialect, Script, Trip};
 use super::{Ledger, LedgerError, Result};
-use crate::state::Cell;
+use crate::model::state::Cell;
 
 /// Stands for `$1` in a query that joins one stack's rows. Shown an id that is newer than its statistics,
 /// Postgres expects one row on each side, and compares every pair. A subquery hides the id from it,

@@ -6,8 +6,8 @@ use tempfile::TempDir;
 
 use super::{Author, Journal, LeasedStore, Ledger, LedgerError, Location, Tip};
 use crate::ambient::Ambient;
-use crate::seal::Keyring;
-use crate::state::{Event, Revealed, Site, State};
+use crate::model::seal::Keyring;
+use crate::model::state::{Event, Revealed, Site, State};
 
 struct Writer {
     journal: Journal,

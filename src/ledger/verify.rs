@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::compare::Comparison;
 use super::walk::{Walk, blobs_after, intact_blob, logged_stacks};
 use super::{Checkpoint, Ledger, LedgerError, Result, Tx, guards};
-use crate::state::{Table, cells};
+use crate::model::state::{Table, cells};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Batch, EventRow, LedgerError, Result, Tx};
-use crate::state::{Event, IfUnknown, State, cells};
+use crate::model::state::{Event, IfUnknown, State, cells};
 
 const EVENTS_A_PAGE: i64 = 500;
 
@@ -47,7 +47,9 @@ pub(super) async fn blobs_after(tx: &mut Tx, hash: Option<&String>) -> Result<Ve
 /// A blob's body, unless it is missing or does not match its name.
 pub(super) async fn intact_blob(tx: &mut Tx, hash: &str) -> Result<Option<String>> {
     let row = tx.fetch_first("SELECT body FROM blobs WHERE hash = $1", cells![hash]).await?;
-    Ok(row.and_then(|row| row.get::<String>("body").ok()).filter(|body| crate::seal::sha256(body) == hash))
+    Ok(row
+        .and_then(|row| row.get::<String>("body").ok())
+        .filter(|body| crate::model::seal::sha256(body) == hash))
 }
 
 pub(super) struct Walk {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::{ErrorCode, ProviderError};
-use crate::state::Site;
+use crate::model::state::Site;
 
 /// What the user named. The SDK's chain supplies the rest.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -6,9 +6,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use crate::ledger::Committed;
-use crate::schema::Schema;
-use crate::state::{Intent, Progress, Record, Site};
-use crate::value::{Map, Unrevealable, Value, at_dotted};
+use crate::model::schema::Schema;
+use crate::model::state::{Intent, Progress, Record, Site};
+use crate::model::value::{Map, Unrevealable, Value, at_dotted};
 
 /// An object, with what a provider needs to find it.
 #[derive(Clone, Copy)]

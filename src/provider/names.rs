@@ -3,9 +3,9 @@
 use uuid::Uuid;
 
 use super::random;
-use crate::schema::{Recreation, Schema, insert_dotted};
-use crate::state::Site;
-use crate::value::{Map, Value, at_dotted};
+use crate::model::schema::{Recreation, Schema, insert_dotted};
+use crate::model::state::Site;
+use crate::model::value::{Map, Value, at_dotted};
 
 const RANDOM_LENGTH: usize = 12;
 const DEFAULT_LIMIT: usize = 128;

@@ -6,11 +6,11 @@ use super::access::Keys;
 use super::{
     Access, Call, Caller, ErrorCode, ForeignStack, Outcome, Provider, ProviderError, Staged, Subject,
 };
-use crate::diff::Need;
-use crate::lookup::Lookup;
-use crate::schema::Schema;
-use crate::state::Site;
-use crate::value::{Map, Value};
+use crate::model::diff::Need;
+use crate::model::lookup::Lookup;
+use crate::model::schema::Schema;
+use crate::model::state::Site;
+use crate::model::value::{Map, Value};
 
 type Result<T, E = ProviderError> = std::result::Result<T, E>;
 

@@ -3,8 +3,8 @@
 use async_trait::async_trait;
 
 use super::{Call, Outcome, Provider, ProviderError, Subject};
-use crate::state::Verb;
-use crate::value::{Map, Value};
+use crate::model::state::Verb;
+use crate::model::value::{Map, Value};
 
 pub const NAME: &str = "record only";
 

@@ -6,16 +6,16 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use super::aws::{self, Aws};
-use super::local::{self, Contents, ContentsSlot};
+use super::aws::Aws;
+use super::local::{Contents, ContentsSlot};
 use super::sandbox::Sandbox;
-use super::{Access, ErrorCode, Provider, ProviderError, plugin, postgres, recorded};
-use crate::diff::Need;
-use crate::lookup::Lookup;
-use crate::schema::{Catalog, Schema};
-use crate::seal::Keyring;
-use crate::state::{NESTED_STACK, Record, Site, Target};
-use crate::value::Value;
+use super::{Access, ErrorCode, Provider, ProviderError, aws, local, plugin, postgres, recorded};
+use crate::model::diff::Need;
+use crate::model::lookup::Lookup;
+use crate::model::schema::{Catalog, Schema};
+use crate::model::seal::Keyring;
+use crate::model::state::{NESTED_STACK, Record, Site, Target};
+use crate::model::value::Value;
 
 /// Where the providers are.
 #[derive(Clone, Default)]

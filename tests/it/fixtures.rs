@@ -167,7 +167,7 @@ fn holds(found: &Json, wanted: &Json) -> bool {
 fn the_recipe_for_a_fixture_writes_every_kind_of_event() {
     let space = &keyed();
     live_a_history(space);
-    let declared = include_str!("../../src/state/event.rs").split("events! {").last().unwrap();
+    let declared = include_str!("../../src/model/state/event.rs").split("events! {").last().unwrap();
     let declared = declared.lines().take_while(|line| *line != "}").filter_map(|line| line.split('"').nth(1));
     assert_eq!(
         BTreeSet::from_iter(space.rows("SELECT DISTINCT kind FROM events")),

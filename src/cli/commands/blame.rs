@@ -2,12 +2,13 @@
 
 use clap::Args;
 
-use crate::audit::{self, Origin};
-use crate::cli::Exit;
 use crate::cli::options::FormatFlag;
-use crate::cli::terminal::{self, short_time};
+use crate::cli::terminal::short_time;
+use crate::cli::{Exit, terminal};
 use crate::engine::{Engine, Error, Result};
-use crate::template::did_you_mean;
+use crate::ledger::audit;
+use crate::ledger::audit::Origin;
+use crate::model::template::did_you_mean;
 
 /// Show which deployment last set each property of a resource
 #[derive(Args)]

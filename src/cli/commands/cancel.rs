@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::cli::options::FormatFlag;
 use crate::cli::{Exit, advice, terminal};
 use crate::engine::{Engine, Result};
-use crate::state::Phase;
+use crate::model::state::Phase;
 
 /// Ask a running deployment, on any host, to stop and undo
 #[derive(Args)]

@@ -7,11 +7,11 @@ use std::{fs, io};
 use clap::Args;
 use serde_json::json;
 
-use crate::cli::Exit;
 use crate::cli::files::read_text;
 use crate::cli::options::FormatFlag;
 use crate::cli::reading::existing;
-use crate::cli::terminal::{self, clean, plural};
+use crate::cli::terminal::{clean, plural};
+use crate::cli::{Exit, terminal};
 use crate::engine::{Engine, Error, Result};
 use crate::ledger;
 

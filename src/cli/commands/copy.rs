@@ -3,11 +3,11 @@
 use clap::Args;
 use serde_json::json;
 
-use crate::cli::Exit;
 use crate::cli::options::FormatFlag;
 use crate::cli::reading::existing;
-use crate::cli::render::survey;
-use crate::cli::terminal::{self, clean};
+use crate::cli::render::integrity;
+use crate::cli::terminal::clean;
+use crate::cli::{Exit, terminal};
 use crate::engine::{Engine, Result, make_folder_for};
 use crate::ledger::{Location, Purpose};
 
@@ -53,7 +53,7 @@ impl Copy {
                 &json!({"to": to.to_string(), "stacks": copied.stacks, "events": copied.events, "backup": self.backup}),
             );
         } else {
-            terminal::print(&clean(&format!("Copied {} to {to}. {outcome}", survey::extent(&copied))));
+            terminal::print(&clean(&format!("Copied {} to {to}. {outcome}", integrity::extent(&copied))));
         }
         Ok(Exit::Done)
     }

@@ -8,9 +8,9 @@ use super::plan::PlanFormatFlags;
 use crate::cli::Exit;
 use crate::cli::aws_spellings::AwsSpellings;
 use crate::cli::changing::ChangeFlags;
-use crate::cli::estate::ProjectFlags;
 use crate::cli::files::{read_template, read_text};
 use crate::cli::options::{InputFlags, ShapeFlags, TagFlags};
+use crate::cli::project::ProjectFlags;
 use crate::engine::{Engine, Error, Request, Result, SavedPlan, Wish};
 
 /// Bring a stack to what a template describes

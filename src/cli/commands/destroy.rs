@@ -6,10 +6,10 @@ use clap::Args;
 
 use crate::cli::Exit;
 use crate::cli::changing::ChangeFlags;
-use crate::cli::estate::{Overrides, ProjectFlags};
 use crate::cli::options::TargetName;
+use crate::cli::project::{Overrides, ProjectFlags};
 use crate::engine::{Engine, Request, Result, Wish};
-use crate::state::{PlanOptions, Target};
+use crate::model::state::{PlanOptions, Target};
 
 /// Delete a stack's resources, and keep its history
 #[derive(Args)]

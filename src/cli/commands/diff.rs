@@ -6,14 +6,14 @@ use clap::{Args, ValueEnum};
 
 use crate::cli::files::{read_template, read_text};
 use crate::cli::options::InputFlags;
-use crate::cli::render::{self, Page};
+use crate::cli::render::Page;
 use crate::cli::time::parse_point;
-use crate::cli::{Exit, terminal};
-use crate::diff::{RealChangeSet, as_if_deployed, between_states, review_open_conditions};
+use crate::cli::{Exit, render, terminal};
 use crate::engine::{Engine, Error, Point, Result, plan_offline};
-use crate::schema::Catalog;
-use crate::state::{PlanOptions, State};
-use crate::template::Document;
+use crate::model::review::{RealChangeSet, as_if_deployed, between_states, review_open_conditions};
+use crate::model::schema::Catalog;
+use crate::model::state::{PlanOptions, State};
+use crate::model::template::Document;
 
 /// Compare two templates offline, or two points of a stack's history
 #[derive(Args)]

@@ -5,7 +5,7 @@ use clap::Args;
 use crate::cli::Exit;
 use crate::cli::changing::ChangeFlags;
 use crate::engine::{Engine, Result};
-use crate::state::PlanOptions;
+use crate::model::state::PlanOptions;
 
 /// Stop tracking a resource, or give up a call in doubt, without deleting anything
 #[derive(Args)]

@@ -5,7 +5,7 @@ use clap::Args;
 use crate::cli::changing::ChangeFlags;
 use crate::cli::{Exit, advice, render, terminal};
 use crate::engine::{Engine, Result};
-use crate::state::PlanOptions;
+use crate::model::state::PlanOptions;
 
 /// Compare a stack with what its providers read, and record what differs
 #[derive(Args)]

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use clap::{ArgGroup, Args, ValueEnum};
 
-use crate::cli::estate::ProjectFlags;
 use crate::cli::files::read_template;
 use crate::cli::options::{InputFlags, ShapeFlags, TagFlags};
+use crate::cli::project::ProjectFlags;
 use crate::cli::{Exit, render, terminal};
 use crate::engine::{Engine, Result, Wish};
 
@@ -50,7 +50,7 @@ impl Graph {
             };
         let graph = match &self.template {
             None if let Some(estate) = &estate => {
-                render::estate::warnings(estate);
+                render::project::warnings(estate);
                 render::Graph::of_estate(estate)
             }
             None => render::Graph::of_state(&engine.state_at(stack, None).await?),
@@ -65,7 +65,7 @@ impl Graph {
             GraphFormat::Dot => terminal::print(&graph.dot()),
             GraphFormat::Mermaid => terminal::print(&graph.mermaid()),
             GraphFormat::Json => terminal::print_json(
-                &estate.as_ref().map_or_else(|| graph.json(), render::estate::graph_json),
+                &estate.as_ref().map_or_else(|| graph.json(), render::project::graph_json),
             ),
         }
         Ok(Exit::Done)

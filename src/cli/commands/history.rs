@@ -6,15 +6,15 @@ use clap::Args;
 use serde_json::Value as Json;
 
 use super::blame::{no_resource, short_commit};
-use crate::audit::{self, Change, EventFilter, Feed};
 use crate::cli::options::FormatFlag;
 use crate::cli::render::rows::{Printer, RowFormat, plain};
-use crate::cli::terminal::{self, BOLD, clean, paint, short_time};
+use crate::cli::terminal::{BOLD, clean, paint, short_time};
 use crate::cli::time::parse_time;
-use crate::cli::{Exit, render};
+use crate::cli::{Exit, render, terminal};
 use crate::engine::{Engine, Result};
-use crate::ledger::{DeploymentRow, EventRow, Ledger, Sink};
-use crate::state::{Cell, cells};
+use crate::ledger::audit::{Change, EventFilter, Feed};
+use crate::ledger::{DeploymentRow, EventRow, Ledger, Sink, audit};
+use crate::model::state::{Cell, cells};
 
 const POLL: Duration = Duration::from_millis(250);
 const EVENT_HEADER: [&str; 7] = ["TIME", "STACK", "SEQ", "KIND", "ACTOR", "LOGICAL ID", "PHYSICAL ID"];

@@ -9,7 +9,7 @@ use crate::cli::files::read_template;
 use crate::cli::options::{InputFlags, ShapeFlags, pairs};
 use crate::cli::{Exit, terminal};
 use crate::engine::{Engine, Error, Request, Result, Wish};
-use crate::state::PlanOptions;
+use crate::model::state::PlanOptions;
 
 /// Start tracking objects that exist already, without changing them
 #[derive(Args)]

@@ -2,9 +2,9 @@
 
 use clap::Args;
 
-use crate::cli::Exit;
 use crate::cli::options::FormatFlag;
-use crate::cli::terminal::{self, short_time};
+use crate::cli::terminal::short_time;
+use crate::cli::{Exit, terminal};
 use crate::engine::{Engine, Result};
 use crate::ledger::StackSummary;
 

@@ -3,9 +3,9 @@
 use clap::Args;
 use serde_json::json;
 
-use crate::cli::Exit;
 use crate::cli::options::FormatFlag;
-use crate::cli::terminal::{self, clean};
+use crate::cli::terminal::clean;
+use crate::cli::{Exit, terminal};
 use crate::engine::{Engine, Error, Result};
 use crate::ledger::FORMAT;
 

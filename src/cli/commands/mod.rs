@@ -18,11 +18,11 @@ mod init;
 mod key;
 mod list;
 mod migrate;
+mod moves;
 mod outputs;
 mod plan;
 mod protect;
 mod rebuild;
-mod relocate;
 mod report;
 mod resume;
 mod rollback;
@@ -49,7 +49,7 @@ pub enum Command {
     Rollback(rollback::Rollback),
     Resume(resume::Resume),
     Cancel(cancel::Cancel),
-    Move(relocate::Move),
+    Move(moves::Move),
     Discard(discard::Discard),
     Drift(drift::Drift),
     Import(import::Import),

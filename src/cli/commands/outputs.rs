@@ -5,11 +5,11 @@ use std::time::Duration;
 use clap::Args;
 use serde_json::Value as Json;
 
-use crate::cli::Exit;
 use crate::cli::options::FormatFlag;
-use crate::cli::terminal::{self, clean, clean_lines};
+use crate::cli::terminal::{clean, clean_lines};
+use crate::cli::{Exit, terminal};
 use crate::engine::{Engine, Error, Result};
-use crate::template::did_you_mean;
+use crate::model::template::did_you_mean;
 
 /// Print a stack's outputs, or the value of one
 #[derive(Args)]

@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 
-use crate::cli::estate::ProjectFlags;
 use crate::cli::files::{read_template, read_text};
 use crate::cli::options::{InputFlags, JsonChoice, ShapeFlags, StagingFlags, TagFlags};
-use crate::cli::render::{self, Page};
-use crate::cli::{Exit, terminal};
-use crate::engine::{Engine, Error, Estate, Proposal, Result, SavedPlan, Wish};
+use crate::cli::project::ProjectFlags;
+use crate::cli::render::Page;
+use crate::cli::{Exit, render, terminal};
+use crate::engine::{Engine, Error, Proposal, Result, SavedPlan, Wish};
+use crate::stacks::Estate;
 
 const UNFINISHED: &str = "has unfinished work; a deployment settles that first, which may change the plan";
 
@@ -106,16 +107,16 @@ impl PlanFormatFlags {
     }
 
     pub fn print_all(&self, estate: &Estate) {
-        render::estate::warnings(estate);
+        render::project::warnings(estate);
         for part in estate.parts.iter().filter(|part| part.proposal.state.needs_recovery()) {
             terminal::warning(&format!("stack {} {UNFINISHED}", part.stack()));
         }
         match self.format {
-            PlanFormat::Text => terminal::print(&render::estate::text(estate)),
-            PlanFormat::Json => terminal::print_json(&render::estate::json(estate)),
-            PlanFormat::Markdown => terminal::print(&render::estate::markdown(estate)),
+            PlanFormat::Text => terminal::print(&render::project::text(estate)),
+            PlanFormat::Json => terminal::print_json(&render::project::json(estate)),
+            PlanFormat::Markdown => terminal::print(&render::project::markdown(estate)),
             PlanFormat::Changeset => {
-                terminal::print_json(&render::estate::change_sets(estate, self.include_property_values))
+                terminal::print_json(&render::project::change_sets(estate, self.include_property_values))
             }
         }
     }

@@ -5,11 +5,11 @@ use std::time::Duration;
 use clap::Args;
 use serde_json::json;
 
-use crate::cli::Exit;
 use crate::cli::options::FormatFlag;
-use crate::cli::terminal::{self, clean};
+use crate::cli::terminal::clean;
+use crate::cli::{Exit, terminal};
 use crate::engine::{Engine, Result};
-use crate::state::Protection;
+use crate::model::state::Protection;
 
 /// Block `destroy` for a stack
 #[derive(Args)]

@@ -5,7 +5,7 @@ use clap::Args;
 use crate::cli::Exit;
 use crate::cli::options::FormatFlag;
 use crate::cli::reading::existing;
-use crate::cli::render::survey;
+use crate::cli::render::integrity;
 use crate::cli::review::Prompt;
 use crate::cli::terminal::plural;
 use crate::engine::{Engine, Result};
@@ -30,10 +30,10 @@ impl Rebuild {
             .confirm("This replaces the projections, and with them any sign of tampering there. Go ahead?")
             .await?;
         let rebuilt = ledger.rebuild().await?;
-        let mut last_word = format!("Rebuilt the projections of {}.", survey::extent(&rebuilt));
+        let mut last_word = format!("Rebuilt the projections of {}.", integrity::extent(&rebuilt));
         if !rebuilt.problems.is_empty() {
             last_word += &format!(" Refused {}, left unchanged.", plural(rebuilt.problems.len(), "stack"));
         }
-        Ok(survey::print(&rebuilt, self.format.is_json(), &last_word))
+        Ok(integrity::print(&rebuilt, self.format.is_json(), &last_word))
     }
 }

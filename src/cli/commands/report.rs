@@ -3,14 +3,15 @@
 use clap::builder::{PossibleValue, PossibleValuesParser};
 use clap::{Args, ValueEnum};
 
-use crate::audit::{self, Selection};
 use crate::cli::reading::Reading;
 use crate::cli::render::html::print_page;
 use crate::cli::render::rows::{ByStack, Printer, RowFormat, pour};
 use crate::cli::time::parse_time;
 use crate::cli::{Exit, terminal};
 use crate::engine::{Engine, Error, Result};
-use crate::state::Target;
+use crate::ledger::audit;
+use crate::ledger::audit::Selection;
+use crate::model::state::Target;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Format {

@@ -5,7 +5,7 @@ use clap::Args;
 use crate::cli::changing::ChangeFlags;
 use crate::cli::{Exit, advice, terminal};
 use crate::engine::{Engine, Result};
-use crate::state::{Deployment, PlanOptions, Status};
+use crate::model::state::{Deployment, PlanOptions, Status};
 
 /// Finish a stack's interrupted work, and exit as it would have
 ///

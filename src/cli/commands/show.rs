@@ -4,13 +4,13 @@ use clap::Args;
 use serde_json::{Value as Json, json};
 
 use crate::cli::options::FormatFlag;
-use crate::cli::terminal::{self, BOLD, clean, clean_lines, paint};
+use crate::cli::terminal::{BOLD, clean, clean_lines, paint};
 use crate::cli::time::parse_point;
-use crate::cli::{Exit, render};
+use crate::cli::{Exit, render, terminal};
 use crate::engine::{Engine, Error, Point, Result};
 use crate::ledger::Ledger;
-use crate::state::{Import, OpenIntent, Record, Standing, State, exports};
-use crate::value::masked_map;
+use crate::model::state::{Import, OpenIntent, Record, Standing, State, exports};
+use crate::model::value::masked_map;
 
 /// Show a stack, now or at any point of its history
 #[derive(Args)]

@@ -3,14 +3,14 @@
 use clap::Args;
 use serde_json::json;
 
-use crate::cli::Exit;
 use crate::cli::options::FormatFlag;
-use crate::cli::terminal::{self, BOLD, clean, paint};
-use crate::diff::Need;
+use crate::cli::terminal::{BOLD, clean, paint};
+use crate::cli::{Exit, terminal};
 use crate::engine::{Engine, Error, Result};
+use crate::model::diff::Need;
+use crate::model::schema::{PropertyDescription, Recreation, Schema};
+use crate::model::state::Site;
 use crate::provider::Registry;
-use crate::schema::{PropertyDescription, Recreation, Schema};
-use crate::state::Site;
 
 const UNSERVED: &str = "none; sandbox only";
 

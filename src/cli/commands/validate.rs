@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::json;
 
-use crate::cli::Exit;
 use crate::cli::files::read_template;
 use crate::cli::options::{FormatFlag, InputFlags};
-use crate::cli::terminal::{self, clean, plural};
+use crate::cli::terminal::{clean, plural};
+use crate::cli::{Exit, terminal};
 use crate::engine::{Engine, Error, Result, plan_offline};
-use crate::state::{PlanOptions, State};
-use crate::template::{Report, Severity};
+use crate::model::state::{PlanOptions, State};
+use crate::model::template::{Report, Severity};
 
 /// Check a template offline, and report all its faults at once
 #[derive(Args)]

@@ -8,7 +8,7 @@ use super::checkpoint::read_checkpoint;
 use crate::cli::Exit;
 use crate::cli::options::FormatFlag;
 use crate::cli::reading::Reading;
-use crate::cli::render::survey;
+use crate::cli::render::integrity;
 use crate::cli::terminal::{clean, plural};
 use crate::engine::{Engine, Result};
 use crate::ledger::Finding;
@@ -29,7 +29,7 @@ impl Verify {
         let checkpoint = self.checkpoint.as_deref().map(read_checkpoint).transpose()?;
         let reading = Reading::open(engine).await?;
         let found = reading.ledger.verify(checkpoint.as_ref()).await?;
-        let (extent, problems) = (survey::extent(&found), plural(found.problems.len(), "problem"));
+        let (extent, problems) = (integrity::extent(&found), plural(found.problems.len(), "problem"));
         let mendable =
             found.problems.iter().all(|p| matches!(p.kind, Finding::Projection | Finding::Trigger));
         let last_word = match (found.problems.is_empty(), checkpoint) {
@@ -44,6 +44,6 @@ impl Verify {
             }
             (false, _) => format!("Found {problems}."),
         };
-        Ok(survey::print(&found, self.format.is_json(), &last_word))
+        Ok(integrity::print(&found, self.format.is_json(), &last_word))
     }
 }

@@ -3,10 +3,10 @@
 use serde_json::{Value as Json, json};
 
 use crate::cli::terminal::{BOLD, DIM, GREEN, RED, YELLOW, clean, paint, plural};
-use crate::diff::Drift;
 use crate::engine::Survey;
-use crate::state::Difference;
-use crate::value::Value;
+use crate::model::diff::Drift;
+use crate::model::state::Difference;
+use crate::model::value::Value;
 
 const LONGEST_VALUE: usize = 200;
 

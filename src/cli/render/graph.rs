@@ -6,9 +6,10 @@ use serde_json::{Value as Json, json};
 
 use super::plan_words::look;
 use crate::cli::terminal::clean;
-use crate::diff::{Effect, Impact};
-use crate::engine::{Estate, Part, Proposal};
-use crate::state::{ObjectId, Record, Standing, State};
+use crate::engine::Proposal;
+use crate::model::review::{Effect, Impact};
+use crate::model::state::{ObjectId, Record, Standing, State};
+use crate::stacks::{Estate, Part};
 
 struct Node {
     address: String,
@@ -82,7 +83,7 @@ impl Graph {
             let site = &part.proposal.plan.site;
             let place =
                 [site.target.name()].into_iter().chain(site.account.as_deref()).chain([&*site.region]);
-            let change = match super::estate::verb(part) {
+            let change = match super::project::verb(part) {
                 "create" => Some((Effect::Create, Impact::Create)),
                 "update" => Some((Effect::Update, Impact::Update)),
                 "destroy" => Some((Effect::Delete, Impact::Destroy)),

@@ -6,8 +6,8 @@ use std::ops::ControlFlow;
 use serde_json::Value as Json;
 
 use super::rows::{ByStack, Lines, plain, pour};
-use crate::audit::{Report, Selection, timeline_sql};
 use crate::cli::terminal::{clean_lines, short_time};
+use crate::ledger::audit::{Report, Selection, timeline_sql};
 use crate::ledger::{Ledger, Result, Sink};
 
 const MOST_MARKS: usize = 2000;

@@ -9,7 +9,7 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use similar::{Algorithm, DiffOp, DiffTag, capture_diff_slices_deadline, group_diff_ops};
 
 use crate::cli::terminal::{DIM, GREEN, RED, YELLOW, plural};
-use crate::value::Value;
+use crate::model::value::Value;
 
 /// How long two values may be together and still share a line.
 const WIDEST: usize = 100;

@@ -1,17 +1,17 @@
 //! Renderings that more than one command uses.
 
 mod drift;
-pub mod estate;
 mod graph;
 pub mod html;
+pub mod integrity;
 mod lines;
 mod outcome;
 mod plan_json;
 mod plan_markdown;
 mod plan_text;
 mod plan_words;
+pub mod project;
 pub mod rows;
-pub mod survey;
 
 use serde_json::{Value as Json, json};
 

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use crate::cli::advice::{again, command};
-use crate::cli::terminal::{self, BOLD, CYAN, DIM, GREEN, YELLOW, clean, paint};
+use crate::cli::terminal;
+use crate::cli::terminal::{BOLD, CYAN, DIM, GREEN, YELLOW, clean, paint};
 use crate::engine::{CANCELLED, Conclusion};
-use crate::plan::Relocation;
-use crate::state::{Operation, Outputs, Phase, Record, State, Status};
-use crate::value::Value;
+use crate::model::plan::Relocation;
+use crate::model::state::{Operation, Outputs, Phase, Record, State, Status};
+use crate::model::value::Value;
 
 pub fn outputs(outputs: &Outputs) -> String {
     outputs

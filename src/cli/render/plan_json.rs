@@ -2,13 +2,14 @@
 
 use serde_json::{Value as Json, json};
 
-use crate::diff::{
-    AccessChange, AccessKind, Cause, Effect, Entry, Hold, METADATA, PropertyReview, Reason, RecordChange,
-    Review, Section, SectionChange, change_set,
-};
 use crate::engine::Proposal;
-use crate::state::Standing;
-use crate::value::Value;
+use crate::model::desired::METADATA;
+use crate::model::diff::{Cause, Hold, RecordChange, Section, SectionChange};
+use crate::model::review::{
+    AccessChange, AccessKind, Effect, Entry, PropertyReview, Reason, Review, change_set,
+};
+use crate::model::state::Standing;
+use crate::model::value::Value;
 
 const FORMAT_VERSION: u32 = 1;
 

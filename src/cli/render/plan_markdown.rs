@@ -3,7 +3,7 @@
 use super::lines::{Line, Lines};
 use super::plan_words::{Page, access_heading, because, look, notes};
 use crate::cli::terminal::{clean, plural};
-use crate::diff::{AccessKind, Entry, Impact};
+use crate::model::review::{AccessKind, Entry, Impact};
 
 /// A part with more lines is folded.
 const LONGEST_OPEN: usize = 25;

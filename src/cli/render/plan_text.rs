@@ -4,9 +4,10 @@ use anstyle::Style;
 
 use super::lines::Line;
 use super::plan_words::{Page, access_heading};
-use crate::cli::terminal::{self, ALARM, BOLD, CYAN, DIM, GREEN, RED, paint};
-use crate::diff::{AccessChange, AccessKind};
+use crate::cli::terminal;
+use crate::cli::terminal::{ALARM, BOLD, CYAN, DIM, GREEN, RED, paint};
 use crate::engine::Proposal;
+use crate::model::review::{AccessChange, AccessKind};
 
 pub fn plan_text(proposal: &Proposal) -> String {
     page_text(&Page::of_plan(proposal))

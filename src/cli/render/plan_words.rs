@@ -6,11 +6,11 @@ use anstyle::Style;
 
 use super::lines::Lines;
 use crate::cli::terminal::{ALARM, BOLD, CYAN, DIM, GREEN, RED, YELLOW, plural};
-use crate::diff::{
-    AccessKind, Chain, Drifted, Effect, Entry, Hold, Impact, METADATA, Reason, RecordChange, Review, Section,
-};
 use crate::engine::Proposal;
-use crate::state::{Operation, Policy, Standing, Target};
+use crate::model::desired::METADATA;
+use crate::model::diff::{Hold, RecordChange, Section};
+use crate::model::review::{AccessKind, Chain, Drifted, Effect, Entry, Impact, Reason, Review};
+use crate::model::state::{Operation, Policy, Standing, Target};
 
 const MOST_NAMED: usize = 10;
 

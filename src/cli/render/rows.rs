@@ -9,7 +9,8 @@ use clap::ValueEnum;
 use serde_json::Value as Json;
 use unicode_width::UnicodeWidthStr;
 
-use crate::cli::terminal::{self, BOLD, clean, clean_lines, json_line};
+use crate::cli::terminal;
+use crate::cli::terminal::{BOLD, clean, clean_lines, json_line};
 use crate::ledger::Sink;
 
 const CHUNK_BYTES: usize = 64 * 1024;

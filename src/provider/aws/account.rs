@@ -24,9 +24,9 @@ use tokio::sync::OnceCell;
 
 use super::errors::{About, AwsError};
 use super::pace::Pace;
+use crate::model::state::Site;
 use crate::provider::controller::Result;
 use crate::provider::{Access, Caller, ErrorCode, ProviderError};
-use crate::state::Site;
 
 const ATTEMPTS: u32 = 8;
 const FIRST_BACKOFF: Duration = Duration::from_millis(200);

@@ -12,11 +12,11 @@ use serde_json::Value as Json;
 use super::account::Account;
 use super::errors::{About, IfFound, in_doubt, invalid};
 use super::{models, pace, patch, snapshots};
+use crate::model::schema::{Schema, overlay};
+use crate::model::state::{Progress, Verb};
+use crate::model::value::{Map, Scrubber, Value, revealed_map};
 use crate::provider::controller::Result;
 use crate::provider::{Call, ErrorCode, Outcome, ProviderError};
-use crate::schema::{Schema, overlay};
-use crate::state::{Progress, Verb};
-use crate::value::{Map, Scrubber, Value, revealed_map};
 
 /// AWS honours a client token for 36 hours. The rest allows for clocks that differ.
 const TOKEN_LIFE: Duration = Duration::from_hours(35);

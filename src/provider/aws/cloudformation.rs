@@ -5,9 +5,9 @@ use aws_sdk_cloudformation::types::TemplateStage;
 use super::account::Account;
 use super::errors::About;
 use super::{Aws, models};
+use crate::model::state::Site;
 use crate::provider::controller::Result;
 use crate::provider::{ErrorCode, ForeignResource, ForeignStack, ProviderError};
-use crate::state::Site;
 
 const ADDRESS: &str = "AWS::EC2::EIP";
 

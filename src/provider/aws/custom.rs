@@ -14,10 +14,10 @@ use serde_json::{Value as Json, json};
 use super::account::Account;
 use super::errors::{About, AwsError, IfFound, in_doubt, invalid};
 use super::{models, pace};
+use crate::model::state::{Progress, Record, Site, Verb};
+use crate::model::value::{Map, Value};
 use crate::provider::controller::{Result, model, required};
 use crate::provider::{Call, ErrorCode, Outcome, ProviderError};
-use crate::state::{Progress, Record, Site, Verb};
-use crate::value::{Map, Value};
 
 const URL_LIFE: Duration = Duration::from_hours(2);
 /// In seconds. It is the default too.

@@ -8,9 +8,9 @@ use aws_sdk_ssm::types::ParameterType;
 use super::account::{Account, assuming};
 use super::errors::{About, IfFound, invalid};
 use super::query::{EC2, Element};
-use crate::lookup::Lookup;
+use crate::model::lookup::Lookup;
+use crate::model::value::Value;
 use crate::provider::controller::Result;
-use crate::value::Value;
 
 /// What a rule can ask about: the parameter type, the action, its list, an item's id and the filter for it.
 const LISTED: &[[&str; 5]] = &[

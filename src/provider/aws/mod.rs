@@ -21,11 +21,11 @@ use tokio::sync::OnceCell;
 use super::access::Keys;
 use super::controller::{Controller, Result};
 use super::{Access, Call, Caller, ErrorCode, Outcome, Provider, ProviderError, Subject};
-use crate::diff::Need;
-use crate::lookup::Lookup;
-use crate::schema::Schema;
-use crate::state::{Record, Site};
-use crate::value::{Map, Value};
+use crate::model::diff::Need;
+use crate::model::lookup::Lookup;
+use crate::model::schema::Schema;
+use crate::model::state::{Record, Site};
+use crate::model::value::{Map, Value};
 use account::Account;
 use services::ServiceApi;
 

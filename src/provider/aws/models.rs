@@ -5,11 +5,11 @@ use aws_sdk_cloudcontrol::types::ResourceDescription;
 use super::account::Account;
 use super::errors::{About, IfFound, invalid};
 use super::services::model_of;
+use crate::model::schema::{Schema, insert_dotted};
+use crate::model::state::Record;
+use crate::model::value::{Map, Unrevealable, Value, at_dotted};
 use crate::provider::controller::{Result, already_exists};
 use crate::provider::{ErrorCode, ProviderError, Subject, names};
-use crate::schema::{Schema, insert_dotted};
-use crate::state::Record;
-use crate::value::{Map, Unrevealable, Value, at_dotted};
 
 /// Cloud Control's identifier for an object is its physical id.
 pub fn identifier(physical_id: &Value) -> Result<&str> {

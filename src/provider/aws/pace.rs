@@ -6,9 +6,9 @@ use std::time::{Duration, SystemTime};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::errors::AwsError;
+use crate::model::state::Intent;
 use crate::provider::controller::Result;
 use crate::provider::{ErrorCode, ProviderError};
-use crate::state::Intent;
 
 const SOONEST: Duration = Duration::from_millis(200);
 const LATEST: Duration = Duration::from_secs(10);

@@ -8,8 +8,8 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value as Json, json};
 
-use crate::schema::{Recreation, Schema};
-use crate::value::{Map, Unrevealable, Value, pointer};
+use crate::model::schema::{Recreation, Schema};
+use crate::model::value::{Map, Unrevealable, Value, pointer};
 
 struct Patch<'a> {
     schema: &'a Schema,

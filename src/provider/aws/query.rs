@@ -13,7 +13,7 @@ use aws_smithy_types::byte_stream::ByteStream;
 
 use super::account::Account;
 use super::errors::AwsError;
-use crate::state::Site;
+use crate::model::state::Site;
 
 const FORM: (&str, &str) = ("content-type", "application/x-www-form-urlencoded; charset=utf-8");
 

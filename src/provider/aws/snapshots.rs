@@ -3,10 +3,10 @@
 use super::account::Account;
 use super::errors::{IfFound, invalid};
 use super::query::{EC2, ELASTICACHE, RDS, REDSHIFT, Service};
+use crate::model::state::{Intent, Policy, Record};
+use crate::model::value::Value;
 use crate::provider::controller::Result;
 use crate::provider::{ErrorCode, random};
-use crate::state::{Intent, Policy, Record};
-use crate::value::Value;
 
 /// A volume's snapshot has no name but this tag.
 const TAG: &str = "stackledger:snapshot";

@@ -9,10 +9,10 @@ use url::Url;
 
 use super::Aws;
 use super::errors::{About, AwsError, IfFound};
+use crate::model::state::Site;
+use crate::model::template::MAX_FILE_BYTES;
 use crate::provider::controller::Result;
 use crate::provider::{ErrorCode, ProviderError, Staged};
-use crate::state::Site;
-use crate::template::MAX_FILE_BYTES;
 
 /// The bucket, key and version in an `s3://` URL, or in one of S3's two kinds of `https://` URL.
 fn parse(location: &str) -> Option<(String, String, Option<String>)> {

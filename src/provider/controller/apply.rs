@@ -6,10 +6,10 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::{Job, Kind, Result, already_exists, sub_items};
+use crate::model::schema::Schema;
+use crate::model::state::{Progress, Record, Verb};
+use crate::model::value::Map;
 use crate::provider::{Call, ErrorCode, Outcome, ProviderError, Subject};
-use crate::schema::Schema;
-use crate::state::{Progress, Record, Verb};
-use crate::value::Map;
 
 const LAG_POLL: Duration = Duration::from_millis(200);
 

@@ -21,9 +21,9 @@ pub use offer::{BuiltIn, Offer, Shared, offer};
 pub use sub_items::{Item, SubItems};
 
 use super::{Call, ErrorCode, ProviderError};
-use crate::schema::Rules;
-use crate::state::{Record, Verb};
-use crate::value::{Map, Unrevealable, Value};
+use crate::model::schema::Rules;
+use crate::model::state::{Record, Verb};
+use crate::model::value::{Map, Unrevealable, Value};
 
 pub type Result<T, E = ProviderError> = std::result::Result<T, E>;
 

@@ -8,10 +8,10 @@ use futures_util::future::BoxFuture;
 use tokio::sync::OnceCell;
 
 use super::{Controller, Kind, Result};
+use crate::model::schema::Schema;
+use crate::model::state::Record;
+use crate::model::value::Map;
 use crate::provider::{Call, ErrorCode, Outcome, Provider, ProviderError, Subject};
-use crate::schema::Schema;
-use crate::state::Record;
-use crate::value::Map;
 
 pub trait BuiltIn: Kind {
     fn schema(&self) -> &'static str;

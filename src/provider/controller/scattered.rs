@@ -3,9 +3,9 @@
 use async_trait::async_trait;
 
 use super::{Job, Result, model};
+use crate::model::state::Record;
+use crate::model::value::{Map, Value};
 use crate::provider::random;
-use crate::state::Record;
-use crate::value::{Map, Value};
 
 #[async_trait]
 pub trait Scattered<S: Sync>: Sync {

@@ -3,8 +3,8 @@
 use async_trait::async_trait;
 
 use super::{Job, Result};
-use crate::state::{Record, Verb};
-use crate::value::{Unrevealable, Value};
+use crate::model::state::{Record, Verb};
+use crate::model::value::{Unrevealable, Value};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Item {

@@ -4,8 +4,8 @@ use std::sync::Mutex;
 
 use super::*;
 use crate::ledger::Committed;
+use crate::model::state::Site;
 use crate::provider::{Outcome, Subject};
-use crate::state::Site;
 use std::sync::Arc;
 
 type Log = Arc<Mutex<Vec<String>>>;
@@ -122,7 +122,7 @@ async fn asked(verb: &str, additive: bool) -> String {
     let record = group("east", "a=2 c=1");
     let intent =
         serde_json::json!({"token": uuid::Uuid::nil(), "verb": verb, "record": record, "additive": additive});
-    let intent = Committed::for_test(crate::value::from_stored(&intent.to_string()).unwrap());
+    let intent = Committed::for_test(crate::model::value::from_stored(&intent.to_string()).unwrap());
     let (site, previous) = (Site::default(), group("east", "a=1 b=1"));
     let call = Call {
         site: &site,

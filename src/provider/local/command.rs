@@ -7,13 +7,14 @@ use async_trait::async_trait;
 use tokio::process::Command as Process;
 use uuid::Uuid;
 
-use super::machine::{self, Machine};
+use super::machine;
+use super::machine::Machine;
+use crate::model::schema::{Complaint, Rules, Schema, Surroundings};
+use crate::model::state::{Record, Site, Verb};
+use crate::model::value::{Map, Unrevealable, Value};
 use crate::provider::controller::{Offer, Result, already_exists, model, required};
-use crate::provider::process::{self, Ran, Trouble};
-use crate::provider::{Call, ErrorCode, Outcome, Provider, ProviderError, Subject};
-use crate::schema::{Complaint, Rules, Schema, Surroundings};
-use crate::state::{Record, Site, Verb};
-use crate::value::{Map, Unrevealable, Value};
+use crate::provider::process::{Ran, Trouble};
+use crate::provider::{Call, ErrorCode, Outcome, Provider, ProviderError, Subject, process};
 
 const TIME_LIMIT: Duration = Duration::from_mins(120);
 const LONGEST_OUTPUT: usize = 16 << 10;
@@ -131,7 +132,7 @@ impl Commands<'_> {
             Ok(text) if text.len() <= LONGEST_OUTPUT && !text.contains('\0') => {
                 text.trim_end_matches(['\n', '\r']).to_owned()
             }
-            _ => format!("sha256:{}", crate::seal::sha256(&ran.stdout)),
+            _ => format!("sha256:{}", crate::model::seal::sha256(&ran.stdout)),
         };
         // A command can derive anything from a secret that it is given.
         let knows_secret = !text.is_empty() && self.record.properties.values().any(Value::has_secret);

@@ -9,9 +9,9 @@ use rustix::fs::{Mode, OFlags};
 use tempfile::{Builder, NamedTempFile};
 use uuid::Uuid;
 
+use crate::model::state::Record;
 use crate::provider::controller::{Result, already_exists, optional, required};
 use crate::provider::{ErrorCode, ProviderError};
-use crate::state::Record;
 
 const NAMES_SHOWN: usize = 5;
 

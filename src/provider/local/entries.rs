@@ -8,15 +8,15 @@ use std::path::Path;
 use async_trait::async_trait;
 
 use super::disk::Place;
-use super::machine::{self, Machine, tidy};
+use super::machine::{Machine, tidy};
 use super::source::sha256_of;
-use super::{ContentsSlot, blocking};
-use crate::lookup::Lookup;
+use super::{ContentsSlot, blocking, machine};
+use crate::model::lookup::Lookup;
+use crate::model::schema::{Complaint, Links, Rules, Surroundings, respelt, spelling};
+use crate::model::state::Record;
+use crate::model::value::{Map, Value};
 use crate::provider::controller::{BuiltIn, Job, Kind, Result, already_exists, model, optional, required};
 use crate::provider::{ErrorCode, ProviderError};
-use crate::schema::{Complaint, Links, Rules, Surroundings, respelt, spelling};
-use crate::state::Record;
-use crate::value::{Map, Value};
 
 /// Changed content that is longer than this is reported by its size and hash.
 const LONGEST_REPORTED: u64 = 16 << 10;

@@ -4,11 +4,11 @@ use std::env;
 use std::path::{Component, Path, PathBuf};
 use std::sync::LazyLock;
 
-use crate::lookup::Lookup;
+use crate::model::lookup::Lookup;
+use crate::model::schema::{Complaint, Surroundings, respelt};
+use crate::model::state::Record;
+use crate::model::value::{Map, Value};
 use crate::provider::controller::model;
-use crate::schema::{Complaint, Surroundings, respelt};
-use crate::state::Record;
-use crate::value::{Map, Value};
 
 /// A container or a laptop, whose name changes, can be given a steady one.
 static HOST: LazyLock<String> = LazyLock::new(|| {

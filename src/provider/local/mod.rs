@@ -15,7 +15,7 @@ pub use source::{hash_source, read_source};
 
 use super::controller::{Offer, Result, Shared, offer};
 use super::{ErrorCode, ProviderError};
-use crate::state::Site;
+use crate::model::state::Site;
 use entries::Entry;
 
 /// Where the contents of `Source` files are kept.

@@ -13,12 +13,12 @@ use serde_json::Value as Json;
 use tokio::time::Instant;
 
 use super::aws::Aws;
-use super::process::{self, Trouble};
-use super::{Call, ErrorCode, Outcome, Provider, ProviderError, Subject};
-use crate::schema::Schema;
-use crate::state::Site;
-use crate::template::SourceFile;
-use crate::value::{Map, Scrubber, Value};
+use super::process::Trouble;
+use super::{Call, ErrorCode, Outcome, Provider, ProviderError, Subject, process};
+use crate::model::schema::Schema;
+use crate::model::state::Site;
+use crate::model::template::SourceFile;
+use crate::model::value::{Map, Scrubber, Value};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 /// A shorter key is a placeholder, and may turn up in an answer by chance.

@@ -6,14 +6,14 @@ use serde::Deserialize;
 use serde_json::{Value as Json, json};
 use uuid::Uuid;
 
+use crate::model::schema::{insert_dotted, overlay};
+use crate::model::state::{Progress, Record, Site, Verb};
+use crate::model::value::{Map, Unrevealable, Value, revealed_map};
 use crate::provider::{Call, ErrorCode, Outcome, ProviderError, Subject};
-use crate::schema::{insert_dotted, overlay};
-use crate::state::{Progress, Record, Site, Verb};
-use crate::value::{Map, Unrevealable, Value, revealed_map};
 
 fn with_identifier(mut properties: Map, object: &Record) -> Map {
     for (name, value) in &object.identifier {
-        if crate::value::at_dotted(&properties, name).is_none() {
+        if crate::model::value::at_dotted(&properties, name).is_none() {
             insert_dotted(&mut properties, name, value.clone());
         }
     }

@@ -6,11 +6,11 @@ use async_trait::async_trait;
 
 use super::servers::{Servers, Within};
 use super::{bind_to_server, check_names, elements, identifier, link, literal, model_with, name_of};
+use crate::model::schema::{Complaint, Links, Rules, Surroundings, respelt};
+use crate::model::state::Record;
+use crate::model::value::{Map, Value};
 use crate::provider::controller::{BuiltIn, Item, Job, Kind, Result, SubItems, model, optional};
 use crate::provider::{ErrorCode, ProviderError};
-use crate::schema::{Complaint, Links, Rules, Surroundings, respelt};
-use crate::state::Record;
-use crate::value::{Map, Value};
 
 const PRIVILEGES: [&str; 3] = ["CONNECT", "CREATE", "TEMPORARY"];
 const EVERYONE: &str = "PUBLIC";

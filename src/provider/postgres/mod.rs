@@ -6,9 +6,9 @@ mod role;
 mod servers;
 
 use super::controller::{Offer, Result, Shared, model, offer, optional, required};
-use crate::schema::{Complaint, spelling};
-use crate::state::Record;
-use crate::value::{Map, Value};
+use crate::model::schema::{Complaint, spelling};
+use crate::model::state::Record;
+use crate::model::value::{Map, Value};
 use servers::{Address, Servers};
 
 /// Postgres cuts a longer name short, and would then mean another object.

@@ -7,10 +7,10 @@ use super::servers::Within::Server;
 use super::{
     bind_to_server, check_names, elements, identifier, link, literal, model_with, name_of, password,
 };
+use crate::model::schema::{Complaint, Links, Rules, Surroundings};
+use crate::model::state::Record;
+use crate::model::value::{Map, Value};
 use crate::provider::controller::{BuiltIn, Item, Job, Kind, Result, SubItems, model, optional};
-use crate::schema::{Complaint, Links, Rules, Surroundings};
-use crate::state::Record;
-use crate::value::{Map, Value};
 
 /// The settings whose value is a list of names, each of which Postgres quotes by itself.
 const NAME_LISTS: &[&str] =

@@ -10,9 +10,9 @@ use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Row};
 use tokio::sync::Semaphore;
 
 use super::name_of;
+use crate::model::state::Record;
 use crate::provider::controller::{Result, required};
 use crate::provider::{ErrorCode, ProviderError};
-use crate::state::Record;
 
 const CONNECTIONS: usize = 4;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);

@@ -8,11 +8,11 @@ use super::lookups::new_version;
 use super::object::{Object, Shelf, damaged};
 use super::random::seed_from;
 use super::store::Entries;
+use crate::model::schema::{Identity, Schema, insert_dotted, overlay};
+use crate::model::seal::Keyring;
+use crate::model::state::Verb;
+use crate::model::value::{Map, Value, at_dotted, from_stored, to_stored};
 use crate::provider::{Call, ErrorCode, ProviderError};
-use crate::schema::{Identity, Schema, insert_dotted, overlay};
-use crate::seal::Keyring;
-use crate::state::Verb;
-use crate::value::{Map, Value, at_dotted, from_stored, to_stored};
 
 pub(super) struct Change {
     token: Uuid,

@@ -7,9 +7,9 @@ use std::sync::LazyLock;
 use uuid::Uuid;
 
 use super::{names, random};
-use crate::schema::{Schema, Shape, insert_dotted};
-use crate::state::Site;
-use crate::value::{Map, Value, at_dotted};
+use crate::model::schema::{Schema, Shape, insert_dotted};
+use crate::model::state::Site;
+use crate::model::value::{Map, Value, at_dotted};
 
 pub(super) const LIST_LENGTH: usize = 6;
 /// Schemas may be recursive.
@@ -129,7 +129,7 @@ impl<'a> Inventor<'a> {
             self.text(name, Some(shape), index)
         } else if shape.is_number() {
             let formatted = self.text(name, Some(shape), index);
-            let digits = formatted.scalar().filter(|text| crate::value::is_json_number(text));
+            let digits = formatted.scalar().filter(|text| crate::model::value::is_json_number(text));
             match digits {
                 _ if self.identifies(name) => Value::Number(random::text(self.seed, name, random::DIGITS, 9)),
                 Some(digits) if formatted.has_secret() => Value::Number(digits.to_owned()).concealed(),

@@ -6,11 +6,11 @@ use uuid::Uuid;
 use super::invent::LIST_LENGTH;
 use super::object::{Object, Shelf};
 use super::{Sandbox, random};
-use crate::lookup::Lookup;
+use crate::model::lookup::Lookup;
+use crate::model::schema::Schema;
+use crate::model::state::Site;
+use crate::model::value::{Map, Value};
 use crate::provider::ProviderError;
-use crate::schema::Schema;
-use crate::state::Site;
-use crate::value::{Map, Value};
 
 const PARAMETER: &str = "AWS::SSM::Parameter";
 const SECRET: &str = "AWS::SecretsManager::Secret";

@@ -14,9 +14,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::{Call, ErrorCode, Outcome, Provider, ProviderError, Subject, names, random};
-use crate::schema::insert_dotted;
-use crate::seal::Keyring;
-use crate::value::{Map, Value, at_dotted};
+use crate::model::schema::insert_dotted;
+use crate::model::seal::Keyring;
+use crate::model::value::{Map, Value, at_dotted};
 use change::Change;
 use invent::Inventor;
 use object::{Object, Shelf};

@@ -3,11 +3,11 @@
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use crate::model::schema::{Schema, insert_dotted, overlay};
+use crate::model::seal::{Keyring, sha256};
+use crate::model::state::Site;
+use crate::model::value::{Map, Value, at_dotted, from_stored, revealed_map, stored_map, to_stored};
 use crate::provider::{ErrorCode, ProviderError};
-use crate::schema::{Schema, insert_dotted, overlay};
-use crate::seal::{Keyring, sha256};
-use crate::state::Site;
-use crate::value::{Map, Value, at_dotted, from_stored, revealed_map, stored_map, to_stored};
 
 /// As many as SSM keeps.
 const KEPT_VERSIONS: usize = 100;

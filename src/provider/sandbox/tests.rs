@@ -8,9 +8,9 @@ use uuid::Uuid;
 
 use super::*;
 use crate::ledger::Committed;
-use crate::lookup::Lookup;
-use crate::schema::tests::{CATALOG, aws, map};
-use crate::state::{Intent, ObjectId, Record, Site, Verb};
+use crate::model::lookup::Lookup;
+use crate::model::schema::tests::{CATALOG, aws, map};
+use crate::model::state::{Intent, ObjectId, Record, Site, Verb};
 
 struct Rig {
     sandbox: Sandbox,
@@ -60,7 +60,7 @@ impl Rig {
         match self.sandbox.write(call).await {
             Outcome::Done(_) if verb == Verb::Delete => Ok(record),
             Outcome::Done(attributes) => {
-                let crate::schema::Identity { physical_id, reference, identifier } =
+                let crate::model::schema::Identity { physical_id, reference, identifier } =
                     schema.identify(&attributes).unwrap();
                 Ok(Record { physical_id, reference, identifier, attributes, ..record })
             }

@@ -13,13 +13,13 @@ use super::policy::{as_written, same_policy};
 use super::sns::topic;
 use super::values::{document, invalid, texts};
 use super::{Account, ServiceApi, sqs};
+use crate::model::schema::Rules;
+use crate::model::state::Record;
+use crate::model::value::{Map, Value};
 use crate::provider::aws::errors::{AwsError, IfFound};
 use crate::provider::aws::pace::despite_new_role;
-use crate::provider::controller::scattered::{self, Scattered};
-use crate::provider::controller::{Job, Kind, Result, model};
-use crate::schema::Rules;
-use crate::state::Record;
-use crate::value::{Map, Value};
+use crate::provider::controller::scattered::Scattered;
+use crate::provider::controller::{Job, Kind, Result, model, scattered};
 
 const DOCUMENT: &str = "PolicyDocument";
 

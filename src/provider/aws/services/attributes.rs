@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use super::policy::as_written;
 use super::values::{document, from_document, invalid, known, parsed};
+use crate::model::state::Record;
+use crate::model::value::{Map, Value};
 use crate::provider::controller::{Job, Result};
-use crate::state::Record;
-use crate::value::{Map, Value};
 
 pub type Texts = HashMap<String, String>;
 

@@ -6,12 +6,12 @@ use serde_json::json;
 
 use super::values::{known, model_of};
 use super::{Account, LAG, ServiceApi, Types};
+use crate::model::schema::Rules;
+use crate::model::state::Record;
+use crate::model::value::{Map, Value, at_dotted};
 use crate::provider::aws::errors::IfFound;
 use crate::provider::aws::query::{EC2, Element, Query};
 use crate::provider::controller::{Job, Kind, Result, optional, required};
-use crate::schema::Rules;
-use crate::state::Record;
-use crate::value::{Map, Value, at_dotted};
 
 pub const TYPES: Types = &[("AWS::EC2::NetworkAclEntry", &AclEntry)];
 

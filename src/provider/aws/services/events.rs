@@ -15,13 +15,13 @@ use super::values::{
     document, from_document, known, label, model_of, other_key, other_key_in, parsed, part, text, texts,
 };
 use super::{Account, LAG, ServiceApi, Types, tags};
+use crate::model::schema::Rules;
+use crate::model::state::Record;
+use crate::model::value::{Map, Value};
 use crate::provider::aws::errors::{About, AwsError, IfFound};
 use crate::provider::aws::pace::despite_new_role;
 use crate::provider::controller::{Item, Job, Kind, Result, SubItems, already_exists, optional, required};
 use crate::provider::{ErrorCode, ProviderError};
-use crate::schema::Rules;
-use crate::state::Record;
-use crate::value::{Map, Value};
 
 pub const TYPES: Types = &[("AWS::Events::Rule", &Rule)];
 

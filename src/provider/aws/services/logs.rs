@@ -8,11 +8,11 @@ use serde_json::json;
 
 use super::values::{invalid, key_as_written, known, label, model_of, named, parsed, text};
 use super::{Account, LAG, ServiceApi, Types, tags};
+use crate::model::schema::Rules;
+use crate::model::state::Record;
+use crate::model::value::{Map, Value};
 use crate::provider::aws::errors::{About, IfFound};
 use crate::provider::controller::{Job, Kind, Result, model};
-use crate::schema::Rules;
-use crate::state::Record;
-use crate::value::{Map, Value};
 
 pub const TYPES: Types = &[("AWS::Logs::LogGroup", &LogGroup)];
 

@@ -25,9 +25,9 @@ use async_trait::async_trait;
 pub use values::model_of;
 
 use super::account::Account;
+use crate::model::value::Map;
 use crate::provider::controller::{Kind, Result};
 use crate::provider::{Subject, names};
-use crate::value::Map;
 
 /// How long an eventually consistent service may take to show what it has made.
 const LAG: Duration = Duration::from_secs(20);

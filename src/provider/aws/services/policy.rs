@@ -3,7 +3,7 @@
 use serde_json::Value as Json;
 
 use super::values::from_document;
-use crate::value::Value;
+use crate::model::value::Value;
 
 /// One spelling for all that AWS takes to be the same policy.
 fn canonical(json: Json, key: &str) -> Json {

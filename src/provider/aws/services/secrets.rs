@@ -11,11 +11,11 @@ use super::values::{
     invalid, key_as_written, known, label, model_of, named, other_key, other_key_in, parsed, part, text,
 };
 use super::{Account, LAG, ServiceApi, Types, tags};
+use crate::model::schema::Rules;
+use crate::model::state::Record;
+use crate::model::value::{Map, Value};
 use crate::provider::aws::errors::{About, IfFound};
 use crate::provider::controller::{Job, Kind, Result, optional, required};
-use crate::schema::Rules;
-use crate::state::Record;
-use crate::value::{Map, Value};
 
 pub const TYPES: Types = &[("AWS::SecretsManager::Secret", &Secret)];
 

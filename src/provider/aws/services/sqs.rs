@@ -12,11 +12,11 @@ use super::access::Access;
 use super::attributes::{Attributes, Form, Texts, check_fifo_name};
 use super::values::{known, label, model_of, named};
 use super::{Account, ServiceApi, Types, tags};
+use crate::model::schema::Rules;
+use crate::model::state::Record;
+use crate::model::value::Map;
 use crate::provider::aws::errors::{About, AwsError, IfFound};
 use crate::provider::controller::{Job, Kind, Result, already_exists, required};
-use crate::schema::Rules;
-use crate::state::Record;
-use crate::value::Map;
 
 pub const TYPES: Types = &[("AWS::SQS::Queue", &Queue), ("AWS::SQS::QueuePolicy", &Access::Queues)];
 

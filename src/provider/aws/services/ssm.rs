@@ -7,12 +7,12 @@ use serde_json::json;
 
 use super::values::{document, known, label, model_of, named, text};
 use super::{Account, LAG, ServiceApi, Types, tags};
+use crate::model::schema::Rules;
+use crate::model::state::Record;
+use crate::model::value::{Map, Value};
 use crate::provider::aws::errors::{About, IfFound};
 use crate::provider::controller::{Job, Kind, Result};
 use crate::provider::{Subject, names};
-use crate::schema::Rules;
-use crate::state::Record;
-use crate::value::{Map, Value};
 
 pub const TYPES: Types = &[("AWS::SSM::Parameter", &Parameter)];
 

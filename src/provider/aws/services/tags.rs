@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde_json::{Value as Json, json};
 
+use crate::model::value::{Map, Value};
 use crate::provider::controller::Job;
-use crate::value::{Map, Value};
 
 pub type Tags = BTreeMap<String, String>;
 

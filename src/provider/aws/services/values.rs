@@ -2,10 +2,10 @@
 
 use std::str::FromStr;
 
+use crate::model::state::Record;
+use crate::model::value::{Map, Value};
 pub use crate::provider::aws::errors::invalid;
 use crate::provider::controller::{Result, optional};
-use crate::state::Record;
-use crate::value::{Map, Value};
 
 /// What names an object, whether it was imported, generated, learnt from AWS or set by the template.
 pub fn known<'r>(record: &'r Record, name: &str) -> Result<Option<&'r str>> {

@@ -11,14 +11,14 @@ use aws_sdk_dynamodb::types::{
     StreamSpecification, TimeToLiveSpecification, UpdateGlobalSecondaryIndexAction,
 };
 
-use super::shapes::{self, capacity, ceiling, global_index, keys, local_index};
-use super::{BACKUPS, ENCRYPTION, EXPIRY, GLOBAL, LOCAL, NAME, PROTECTED, STREAM, queued, read};
+use super::shapes::{capacity, ceiling, global_index, keys, local_index};
+use super::{BACKUPS, ENCRYPTION, EXPIRY, GLOBAL, LOCAL, NAME, PROTECTED, STREAM, queued, read, shapes};
+use crate::model::value::Map;
 use crate::provider::aws::errors::About;
 use crate::provider::aws::services::values::{invalid, named, parsed, part, parts, text};
 use crate::provider::aws::services::{Account, tags};
 use crate::provider::controller::{Job, Result, required};
 use crate::provider::{ErrorCode, ProviderError};
-use crate::value::Map;
 
 /// How long a new table may take to be ready for backups.
 const BACKUPS_LIMIT: Duration = Duration::from_mins(20);

@@ -10,12 +10,12 @@ use async_trait::async_trait;
 
 use super::values::{known, label, named, other_key, other_key_below, parsed, parts, text};
 use super::{Account, LAG, ServiceApi, Types, tags};
+use crate::model::schema::Rules;
+use crate::model::state::Record;
+use crate::model::value::{Map, Value};
 use crate::provider::ErrorCode;
 use crate::provider::aws::errors::{About, AwsError};
 use crate::provider::controller::{Job, Kind, Result, model};
-use crate::schema::Rules;
-use crate::state::Record;
-use crate::value::{Map, Value};
 
 pub const TYPES: Types = &[("AWS::DynamoDB::Table", &Table)];
 

@@ -10,12 +10,12 @@ use serde_json::{Value as Json, json};
 use super::{
     BACKUPS, CAPACITY, CEILING, DEFINITIONS, ENCRYPTION, EXPIRY, GLOBAL, LOCAL, NAME, PROTECTED, STREAM,
 };
+use crate::model::value::{Map, Value, at_dotted};
 use crate::provider::aws::errors::{About, IfFound};
 use crate::provider::aws::services::values::{key_as_written, model_of};
 use crate::provider::aws::services::{Account, tags};
 use crate::provider::controller::Result;
 use crate::provider::{ErrorCode, ProviderError};
-use crate::value::{Map, Value, at_dotted};
 
 pub async fn describe(account: &Account, name: &str) -> Result<Option<TableDescription>> {
     let found = account.dynamodb().describe_table().table_name(name).send().await;

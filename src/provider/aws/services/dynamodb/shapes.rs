@@ -6,10 +6,10 @@ use aws_sdk_dynamodb::types::{
 };
 
 use super::{CAPACITY, CEILING, DEFINITIONS, ENCRYPTION, STREAM};
+use crate::model::value::Map;
 use crate::provider::aws::services::tags;
 use crate::provider::aws::services::values::{parsed, part, parts, text, texts};
 use crate::provider::controller::{Result, required};
-use crate::value::Map;
 
 /// Of a table or an index, as are `capacity` and `ceiling`.
 pub fn keys(owner: &Map) -> Result<Vec<KeySchemaElement>> {

@@ -9,14 +9,14 @@ use async_trait::async_trait;
 use aws_sdk_iam::types::AccessKeyMetadata;
 use serde_json::json;
 
+use crate::model::schema::Rules;
+use crate::model::state::Record;
+use crate::model::value::Map;
 use crate::provider::aws::errors::{About, IfFound};
 use crate::provider::aws::services::values::{known, label, model_of, named, texts};
 use crate::provider::aws::services::{Account, LAG, ServiceApi};
 use crate::provider::controller::{Job, Kind, Result, required};
 use crate::provider::{ErrorCode, ProviderError, Subject};
-use crate::schema::Rules;
-use crate::state::Record;
-use crate::value::Map;
 
 const EARLIER: &str = "EarlierKeys";
 

@@ -8,14 +8,14 @@ use serde_json::json;
 
 use super::holder::Holder;
 use super::links::{Links, Policies};
+use crate::model::schema::Rules;
+use crate::model::state::Record;
+use crate::model::value::Map;
 use crate::provider::aws::errors::{About, IfFound};
 use crate::provider::aws::services::values::{known, label, model_of, named, text, texts};
 use crate::provider::aws::services::{Account, LAG, ServiceApi};
 use crate::provider::controller::scattered::Scattered;
 use crate::provider::controller::{Job, Kind, Result, SubItems, required, scattered};
-use crate::schema::Rules;
-use crate::state::Record;
-use crate::value::Map;
 
 /// No page if there is no such group.
 async fn pages(account: &Account, name: &str) -> Result<Vec<GetGroupOutput>> {

@@ -5,15 +5,15 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::holder::Holder;
+use crate::model::schema::Rules;
+use crate::model::state::Record;
+use crate::model::value::{Map, Value};
 use crate::provider::aws::services::policy::{as_written, same_policy};
 use crate::provider::aws::services::values::{document, label, texts};
 use crate::provider::aws::services::{Account, LAG, ServiceApi};
-use crate::provider::controller::scattered::{self, Scattered};
-use crate::provider::controller::{Job, Kind, Result, model, required};
+use crate::provider::controller::scattered::Scattered;
+use crate::provider::controller::{Job, Kind, Result, model, required, scattered};
 use crate::provider::{ErrorCode, ProviderError};
-use crate::schema::Rules;
-use crate::state::Record;
-use crate::value::{Map, Value};
 
 const DOCUMENT: &str = "PolicyDocument";
 

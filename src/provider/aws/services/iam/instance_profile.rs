@@ -6,13 +6,13 @@ use async_trait::async_trait;
 use serde_json::json;
 
 use super::links::Links;
+use crate::model::schema::Rules;
+use crate::model::state::Record;
+use crate::model::value::Map;
 use crate::provider::aws::errors::{About, IfFound};
 use crate::provider::aws::services::values::{known, label, model_of, named, text};
 use crate::provider::aws::services::{Account, LAG, ServiceApi};
 use crate::provider::controller::{Job, Kind, Result, SubItems};
-use crate::schema::Rules;
-use crate::state::Record;
-use crate::value::Map;
 
 const NAME: &str = "InstanceProfileName";
 

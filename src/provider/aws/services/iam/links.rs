@@ -5,13 +5,13 @@ use aws_sdk_iam::types::PolicyUsageType;
 
 use super::holder::Holder;
 use super::{group, managed_policy};
+use crate::model::state::Record;
+use crate::model::value::Value;
 use crate::provider::aws::account::Account;
 use crate::provider::aws::errors::{About, IfFound};
 use crate::provider::aws::services::policy::same_policy;
 use crate::provider::aws::services::values::{document, from_document, named};
 use crate::provider::controller::{Item, Result, SubItems, model};
-use crate::state::Record;
-use crate::value::Value;
 
 /// The inline policies of a role, a user or a group.
 pub struct Policies(pub Holder);

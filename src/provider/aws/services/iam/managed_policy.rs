@@ -8,14 +8,14 @@ use serde_json::json;
 use super::decoded;
 use super::holder::Holder;
 use super::links::Links;
+use crate::model::schema::Rules;
+use crate::model::state::Record;
+use crate::model::value::Map;
 use crate::provider::aws::errors::{About, IfFound};
 use crate::provider::aws::services::policy::as_written;
 use crate::provider::aws::services::values::{document, known, label, model_of, named, text};
 use crate::provider::aws::services::{Account, LAG, ServiceApi};
 use crate::provider::controller::{Job, Kind, Result, SubItems, optional};
-use crate::schema::Rules;
-use crate::state::Record;
-use crate::value::Map;
 
 const DOCUMENT: &str = "PolicyDocument";
 const NAME: &str = "ManagedPolicyName";

@@ -8,15 +8,15 @@ use serde_json::json;
 use super::holder::Holder;
 use super::links::{Links, Policies};
 use super::{decoded, tag_list, tags_found};
+use crate::model::schema::Rules;
+use crate::model::state::Record;
+use crate::model::value::Map;
 use crate::provider::aws::errors::{About, IfFound};
 use crate::provider::aws::pace::despite_new_role;
 use crate::provider::aws::services::policy::as_written;
 use crate::provider::aws::services::values::{document, known, label, model_of, named, parsed, text};
 use crate::provider::aws::services::{Account, LAG, ServiceApi, tags};
 use crate::provider::controller::{Job, Kind, Result, SubItems};
-use crate::schema::Rules;
-use crate::state::Record;
-use crate::value::Map;
 
 const TRUST: &str = "AssumeRolePolicyDocument";
 

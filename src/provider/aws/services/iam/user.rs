@@ -9,15 +9,15 @@ use super::holder::Holder;
 use super::links::{Links, Policies};
 use super::role::boundary;
 use super::{tag_list, tags_found};
+use crate::model::schema::Rules;
+use crate::model::state::Record;
+use crate::model::value::Map;
 use crate::provider::aws::errors::{About, IfFound};
 use crate::provider::aws::services::values::{
     known, label, model_of, named, other_key, other_key_in, parsed, part, text,
 };
 use crate::provider::aws::services::{Account, LAG, ServiceApi, tags};
 use crate::provider::controller::{Job, Kind, Result, SubItems};
-use crate::schema::Rules;
-use crate::state::Record;
-use crate::value::Map;
 
 const LOGIN: &str = "LoginProfile";
 const MUST_RESET: &str = "PasswordResetRequired";

@@ -8,14 +8,14 @@ use aws_sdk_lambda::types::AliasRoutingConfiguration;
 use serde_json::json;
 
 use super::{Address, CONFLICT, provisioned};
+use crate::model::schema::Rules;
+use crate::model::state::Record;
+use crate::model::value::Map;
 use crate::provider::ErrorCode;
 use crate::provider::aws::errors::{About, IfFound};
 use crate::provider::aws::services::values::{known, label, model_of, parsed, part, parts, text};
 use crate::provider::aws::services::{Account, LAG, ServiceApi};
 use crate::provider::controller::{Job, Kind, Result, required};
-use crate::schema::Rules;
-use crate::state::Record;
-use crate::value::Map;
 
 #[derive(Debug)]
 pub struct Alias;

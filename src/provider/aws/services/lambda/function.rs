@@ -8,8 +8,11 @@ use aws_sdk_lambda::primitives::Blob;
 use aws_sdk_lambda::types::{Architecture, FunctionCode};
 use serde_json::json;
 
-use super::settings::{self, configured};
-use super::{Address, CONFLICT, inline, retag};
+use super::settings::configured;
+use super::{Address, CONFLICT, inline, retag, settings};
+use crate::model::schema::Rules;
+use crate::model::state::{Record, Verb};
+use crate::model::value::Map;
 use crate::provider::ErrorCode;
 use crate::provider::aws::errors::{About, IfFound};
 use crate::provider::aws::pace::despite_new_role;
@@ -18,9 +21,6 @@ use crate::provider::aws::services::values::{
 };
 use crate::provider::aws::services::{Account, LAG, ServiceApi, tags};
 use crate::provider::controller::{Job, Kind, Result, optional, required};
-use crate::schema::Rules;
-use crate::state::{Record, Verb};
-use crate::value::Map;
 
 const RESERVED: &str = "ReservedConcurrentExecutions";
 const CODE: &[&str] = &["ZipFile", "S3Bucket", "S3Key", "S3ObjectVersion", "ImageUri", "SourceKMSKeyArn"];

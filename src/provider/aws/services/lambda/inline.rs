@@ -6,9 +6,9 @@ use zip::result::ZipResult;
 use zip::write::SimpleFileOptions;
 use zip::{DateTime, ZipWriter};
 
+use crate::model::value::Map;
 use crate::provider::controller::{Result, required};
 use crate::provider::{ErrorCode, ProviderError};
-use crate::value::Map;
 
 const PYTHON_RESPONSE: &str = include_str!("cfnresponse.py");
 const NODE_RESPONSE: &str = include_str!("cfn-response.js");

@@ -14,6 +14,9 @@ use aws_sdk_lambda::types::{
 use serde_json::json;
 
 use super::{Address, CONFLICT, retag};
+use crate::model::schema::Rules;
+use crate::model::state::{Record, Verb};
+use crate::model::value::Map;
 use crate::provider::ErrorCode;
 use crate::provider::aws::errors::{About, IfFound};
 use crate::provider::aws::pace::despite_new_role;
@@ -22,9 +25,6 @@ use crate::provider::aws::services::values::{
 };
 use crate::provider::aws::services::{Account, LAG, ServiceApi, tags};
 use crate::provider::controller::{Job, Kind, Result, optional, required};
-use crate::schema::Rules;
-use crate::state::{Record, Verb};
-use crate::value::Map;
 
 const SOURCE: &str = "EventSourceArn";
 const ARN: &str = "EventSourceMappingArn";

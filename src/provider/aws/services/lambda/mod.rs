@@ -12,10 +12,10 @@ mod version;
 use aws_sdk_lambda::types::{FunctionConfiguration, LastUpdateStatus, State};
 
 use super::{Account, Types, tags};
+use crate::model::value::Map;
 use crate::provider::aws::errors::About;
 use crate::provider::controller::{Job, Result, required};
 use crate::provider::{ErrorCode, ProviderError};
-use crate::value::Map;
 
 pub const TYPES: Types = &[
     ("AWS::Lambda::Alias", &alias::Alias),

@@ -6,15 +6,15 @@ use async_trait::async_trait;
 use serde_json::{Value as Json, json};
 
 use super::Address;
+use crate::model::schema::Rules;
+use crate::model::state::Record;
+use crate::model::value::{Map, Value};
 use crate::provider::aws::errors::{About, IfFound};
 use crate::provider::aws::pace::despite_new_role;
 use crate::provider::aws::services::values::{known, label, model_of, named, parsed, text};
 use crate::provider::aws::services::{Account, LAG, ServiceApi};
 use crate::provider::controller::{Job, Kind, Result, model, optional};
 use crate::provider::{Subject, names};
-use crate::schema::Rules;
-use crate::state::Record;
-use crate::value::{Map, Value};
 
 #[derive(Debug)]
 pub struct Permission;

@@ -4,13 +4,13 @@ use aws_sdk_lambda::operation::get_provisioned_concurrency_config::GetProvisione
 use aws_sdk_lambda::types::ProvisionedConcurrencyStatusEnum as Status;
 use serde_json::{Value as Json, json};
 
+use crate::model::state::Record;
+use crate::model::value::Map;
 use crate::provider::aws::account::Account;
 use crate::provider::aws::errors::{About, IfFound};
 use crate::provider::aws::services::values::{parsed, part};
 use crate::provider::controller::{Job, Result};
 use crate::provider::{ErrorCode, ProviderError};
-use crate::state::Record;
-use crate::value::Map;
 
 pub const PROPERTY: &str = "ProvisionedConcurrencyConfig";
 const COUNT: &str = "ProvisionedConcurrentExecutions";

@@ -6,9 +6,9 @@ use aws_sdk_lambda::types::{
 };
 use serde_json::json;
 
+use crate::model::value::{Map, Value, at_dotted};
 use crate::provider::aws::services::values::{model_of, parsed, part, parts, text, texts};
 use crate::provider::controller::{Job, Result};
-use crate::value::{Map, Value, at_dotted};
 
 /// What `UpdateFunctionConfiguration` changes.
 pub const NAMES: &[&str] = &[

@@ -9,14 +9,14 @@ use aws_sdk_lambda::types::FunctionConfiguration;
 use serde_json::json;
 
 use super::{Address, provisioned};
+use crate::model::schema::Rules;
+use crate::model::state::Record;
+use crate::model::value::Map;
 use crate::provider::aws::errors::{About, IfFound};
 use crate::provider::aws::services::values::{known, label, model_of, named, parsed, text};
 use crate::provider::aws::services::{Account, LAG, ServiceApi};
 use crate::provider::controller::{Job, Kind, Result};
 use crate::provider::{ErrorCode, ProviderError, Subject};
-use crate::schema::Rules;
-use crate::state::Record;
-use crate::value::Map;
 
 const ARN: &str = "FunctionArn";
 const EARLIER: &str = "EarlierVersion";

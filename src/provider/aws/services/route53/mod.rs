@@ -9,12 +9,12 @@ use aws_sdk_route53::types::{Change, ChangeAction, ChangeBatch, ChangeStatus, Re
 
 use super::values::{invalid, other_key, other_key_in, parts, text};
 use super::{Account, LAG, ServiceApi, Types};
+use crate::model::schema::Rules;
+use crate::model::state::Record;
+use crate::model::value::{Map, Value};
 use crate::provider::aws::errors::{About, IfFound};
 use crate::provider::controller::{Job, Kind, Result, already_exists, optional, scattered};
 use crate::provider::{ErrorCode, ProviderError};
-use crate::schema::Rules;
-use crate::state::Record;
-use crate::value::{Map, Value};
 use sets::{has_same_content, is_same_place, plain};
 
 pub const TYPES: Types =

@@ -3,9 +3,9 @@
 use aws_sdk_route53::types::{AliasTarget, GeoLocation, ResourceRecord, ResourceRecordSet};
 use serde_json::json;
 
+use crate::model::value::Map;
 use crate::provider::aws::services::values::{model_of, parsed, part, text, texts};
 use crate::provider::controller::{Result, optional, required};
-use crate::value::Map;
 
 /// What a set's model takes from the template, as it only says which set is meant.
 const NAMING: [&str; 5] = ["Name", "Type", "SetIdentifier", "HostedZoneId", "HostedZoneName"];

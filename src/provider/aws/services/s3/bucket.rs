@@ -11,6 +11,9 @@ use super::{
     CORS, ENCRYPTION, LIFECYCLE, LOGGING, NOTIFICATIONS, OWNERSHIP, PUBLIC_ACCESS, SETTINGS, VERSIONING,
     WEBSITE, read, write,
 };
+use crate::model::schema::Rules;
+use crate::model::state::Record;
+use crate::model::value::{Map, Value};
 use crate::provider::ErrorCode;
 use crate::provider::aws::errors::{About, IfFound};
 use crate::provider::aws::services::values::{
@@ -18,9 +21,6 @@ use crate::provider::aws::services::values::{
 };
 use crate::provider::aws::services::{Account, LAG, ServiceApi, tags};
 use crate::provider::controller::{Job, Kind, Result, already_exists, model, optional};
-use crate::schema::Rules;
-use crate::state::Record;
-use crate::value::{Map, Value};
 
 const NAME: &str = "BucketName";
 const ACL: &str = "AccessControl";

@@ -9,11 +9,11 @@ use aws_smithy_types::date_time::{DateTime, Format};
 use serde_json::{Value as Json, json};
 
 use super::write::rules;
+use crate::model::value::Map;
 use crate::provider::aws::errors::{About, IfFound};
 use crate::provider::aws::services::Account;
 use crate::provider::aws::services::values::{invalid, parsed, part, parts, text};
 use crate::provider::controller::{Result, optional, required};
-use crate::value::Map;
 
 const SMALLEST: &str = "TransitionDefaultMinimumObjectSize";
 

@@ -9,11 +9,11 @@ use aws_sdk_s3::types::{
 use serde_json::{Value as Json, json};
 
 use super::write::rules;
+use crate::model::value::Map;
 use crate::provider::aws::errors::{About, IfFound};
 use crate::provider::aws::services::values::{parsed, part};
 use crate::provider::aws::services::{Account, LAG};
 use crate::provider::controller::{Result, required};
-use crate::value::Map;
 
 pub const KEYS: &[&str] = &[
     "Event",

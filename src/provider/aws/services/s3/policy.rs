@@ -5,15 +5,15 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde_json::Value as Json;
 
+use crate::model::schema::Rules;
+use crate::model::state::Record;
+use crate::model::value::{Map, Value};
 use crate::provider::aws::errors::{About, IfFound};
 use crate::provider::aws::pace::despite_new_role;
 use crate::provider::aws::services::policy::{as_written, same_policy};
 use crate::provider::aws::services::values::{document, label, named};
 use crate::provider::aws::services::{Account, LAG, ServiceApi};
 use crate::provider::controller::{Job, Kind, Result, model};
-use crate::schema::Rules;
-use crate::state::Record;
-use crate::value::{Map, Value};
 
 #[derive(Debug)]
 pub struct BucketPolicy;

@@ -4,10 +4,10 @@ use aws_sdk_s3::types::{CorsRule, ServerSideEncryptionRule};
 use serde_json::{Value as Json, json};
 
 use super::{Setting, lifecycle, notifications};
+use crate::model::value::Value;
 use crate::provider::aws::errors::{About, IfFound};
 use crate::provider::aws::services::Account;
 use crate::provider::controller::Result;
-use crate::value::Value;
 
 fn encryption_rule(rule: &ServerSideEncryptionRule) -> Json {
     let blocked =

@@ -8,11 +8,11 @@ use aws_sdk_s3::types::{
 };
 
 use super::{Setting, lifecycle, notifications};
+use crate::model::value::Map;
 use crate::provider::aws::errors::About;
 use crate::provider::aws::services::Account;
 use crate::provider::aws::services::values::{parsed, part, parts, text, texts};
 use crate::provider::controller::{Result, optional, required};
-use crate::value::Map;
 
 /// The keys that are honoured, at any depth.
 pub fn keys(setting: Setting) -> &'static [&'static str] {

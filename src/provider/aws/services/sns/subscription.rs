@@ -8,15 +8,15 @@ use aws_sdk_sns::config::Region;
 use aws_sdk_sns::types::Subscription as Listed;
 use serde_json::json;
 
+use crate::model::schema::Rules;
+use crate::model::state::Record;
+use crate::model::value::Map;
 use crate::provider::aws::errors::{About, IfFound};
 use crate::provider::aws::pace::despite_new_role;
 use crate::provider::aws::services::attributes::{Attributes, Form, Texts};
 use crate::provider::aws::services::values::{invalid, known, model_of, named, text};
 use crate::provider::aws::services::{Account, LAG, ServiceApi};
 use crate::provider::controller::{Job, Kind, Result, optional, required};
-use crate::schema::Rules;
-use crate::state::Record;
-use crate::value::Map;
 
 const SCOPE: &str = "FilterPolicyScope";
 const ATTRIBUTES: Attributes = Attributes(&[

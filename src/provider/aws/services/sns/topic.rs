@@ -8,14 +8,14 @@ use futures_util::future::join;
 use serde_json::json;
 
 use super::subscription::{is_to, subscriptions, unsubscribe};
+use crate::model::schema::Rules;
+use crate::model::state::Record;
+use crate::model::value::{Map, Value};
 use crate::provider::aws::errors::{About, AwsError, IfFound};
 use crate::provider::aws::services::attributes::{Attributes, Form, Texts, check_fifo_name};
 use crate::provider::aws::services::values::{known, label, model_of, named};
 use crate::provider::aws::services::{Account, LAG, ServiceApi, tags};
 use crate::provider::controller::{Item, Job, Kind, Result, SubItems, already_exists, model};
-use crate::schema::Rules;
-use crate::state::Record;
-use crate::value::{Map, Value};
 
 const ATTRIBUTES: Attributes = Attributes(&[
     ("ContentBasedDeduplication", Form::Json, "false"),

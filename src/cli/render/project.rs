@@ -1,0 +1,167 @@
+//! The combined plan of a project, and what became of each of its stacks.
+
+use serde_json::{Value as Json, json};
+
+use super::plan_markdown::{ROOM, escaped};
+use super::{Page, change_set_json, page_text, plan_json, plan_markdown};
+use crate::cli::terminal;
+use crate::cli::terminal::{ALARM, BOLD, paint, plural};
+use crate::model::state::Operation;
+use crate::stacks::{Estate, Fate, Part};
+
+/// With less room than this, a stack's part of a comment would be all headings.
+const LEAST_ROOM: usize = 1500;
+
+pub fn warnings(estate: &Estate) {
+    let mut shown = std::collections::HashSet::new();
+    let reports = estate.parts.iter().filter_map(|part| Some(part.proposal.plan.warnings.as_ref()?.render()));
+    reports.filter(|text| shown.insert(text.clone())).for_each(|text| terminal::note(&text));
+    estate.warnings.iter().for_each(|warning| terminal::warning(warning));
+}
+
+/// The page of each stack that has something to do.
+fn pages(estate: &Estate) -> Vec<(&Part, Page)> {
+    let page = |part: &Part| {
+        let mut page = Page::of_plan(&part.proposal);
+        let say = |words: &str, others| {
+            (!estate.names(others).is_empty())
+                .then(|| format!("{words} {}.", estate.names(others).join(", ")))
+        };
+        let last = part.exports_last().iter().map(String::as_str).collect::<Vec<_>>().join(", ");
+        page.preface.extend(part.is_pruned().then(|| "The project no longer lists it.".to_owned()));
+        page.preface.extend(
+            part.proposal.follows_move.then(|| "A move has outdated its stored template.".to_owned()),
+        );
+        page.preface.extend(say("It needs", &part.needs));
+        page.preface.extend(say("It starts after", &part.after).filter(|_| !part.is_pruned()));
+        page.preface
+            .extend(say(&format!("It keeps {last}, and deletes nothing, until after"), &part.importers));
+        page
+    };
+    estate.parts.iter().filter(|part| part.has_work()).map(|part| (part, page(part))).collect()
+}
+
+pub fn verb(part: &Part) -> &'static str {
+    match part.proposal.operation {
+        _ if !part.has_work() => "leave",
+        Operation::Destroy => "destroy",
+        _ if part.proposal.state.head.inputs.is_none() => "create",
+        _ => "update",
+    }
+}
+
+fn total(estate: &Estate) -> String {
+    let count = |action| estate.parts.iter().filter(|part| verb(part) == action).count();
+    let counts = ["create", "update", "destroy", "leave"].map(|action| (action, count(action)));
+    let counts = counts.into_iter().filter(|(_, count)| *count > 0).map(|(action, count)| match action {
+        "leave" => format!("{count} unchanged"),
+        _ => format!("{count} to {action}"),
+    });
+    if estate.has_work() {
+        format!("Stacks: {}.", counts.collect::<Vec<_>>().join(", "))
+    } else {
+        format!("No changes in {}.", plural(estate.parts.len(), "stack"))
+    }
+}
+
+fn row((part, page): &(&Part, Page)) -> Vec<String> {
+    vec![
+        part.stack().to_owned(),
+        verb(part).to_owned(),
+        page.summary().trim_start_matches("Plan: ").to_owned(),
+    ]
+}
+
+fn alarms(pages: &[(&Part, Page)]) -> Vec<String> {
+    let of_stack = |(part, page): &(&Part, Page)| -> Vec<String> {
+        page.alarms().iter().map(|alarm| format!("{}: {alarm}", part.stack())).collect()
+    };
+    pages.iter().flat_map(of_stack).collect()
+}
+
+/// The overview comes last, beside the question.
+pub fn text(estate: &Estate) -> String {
+    let pages = pages(estate);
+    let mut out: Vec<String> = pages.iter().map(|(_, page)| page_text(page) + "\n").collect();
+    out.push(paint(BOLD, &format!("Project {}", estate.project)));
+    if !pages.is_empty() {
+        out.push(terminal::table(&["STACK", "ACTION", "RESOURCES"], pages.iter().map(row)));
+    }
+    out.extend(alarms(&pages).iter().map(|alarm| paint(ALARM, &format!("! {alarm}"))));
+    out.push(paint(BOLD, &total(estate)));
+    out.join("\n")
+}
+
+/// One comment: the overview, and then as much of each stack as there is room for.
+pub fn markdown(estate: &Estate) -> String {
+    let pages = pages(estate);
+    let title = format!("## Project {}\n\n**{}**", escaped(&estate.project), total(estate));
+    let rows = pages.iter().map(|page| row(page).iter().map(|cell| escaped(cell)).collect()).collect();
+    let mut comment =
+        plan_markdown::overview(title, &alarms(&pages), &["stack", "action", "resources"], rows);
+    for (at, (_, page)) in pages.iter().enumerate() {
+        let (room, left) = (ROOM.saturating_sub(comment.len()), pages.len() - at);
+        let text = plan_markdown::page_within(page, (room / left).max(LEAST_ROOM));
+        if text.len() > room {
+            return format!(
+                "{comment}\n\n**Left out for lack of room: {}.** `--format text` shows all.",
+                plural(left, "stack")
+            );
+        }
+        comment = format!("{comment}\n\n{text}");
+    }
+    comment
+}
+
+pub fn json(estate: &Estate) -> Json {
+    let stack = |part: &Part| {
+        let mut described = plan_json(&part.proposal);
+        described["depends_on"] = json!(estate.names(&part.needs));
+        described["after"] = json!(estate.names(&part.after));
+        described["exports_dropped_last"] = json!(part.exports_last());
+        described["pruned"] = json!(part.is_pruned());
+        described
+    };
+    let stacks: Json = estate.parts.iter().map(stack).collect();
+    json!({"project": estate.project, "has_changes": estate.differs(), "stacks": stacks})
+}
+
+pub fn graph_json(estate: &Estate) -> Json {
+    let stack = |part: &Part| {
+        let site = &part.proposal.plan.site;
+        json!({
+            "stack": site.stack,
+            "target": site.target.name(),
+            "account": site.account,
+            "region": site.region,
+            "action": part.has_work().then(|| verb(part)),
+            "depends_on": estate.names(&part.needs),
+        })
+    };
+    json!({"project": estate.project, "stacks": estate.parts.iter().map(stack).collect::<Json>()})
+}
+
+/// A change set for each stack, by its name in the ledger.
+pub fn change_sets(estate: &Estate, with_values: bool) -> Json {
+    estate.parts.iter().map(|part| (part.stack(), change_set_json(&part.proposal, with_values))).collect()
+}
+
+/// Nothing if no stack had anything to do.
+pub fn fates(fates: &[(String, Fate)]) -> String {
+    if fates.iter().all(|(_, fate)| matches!(fate, Fate::Unchanged)) {
+        return String::new();
+    }
+    let row = |(stack, fate): &(String, Fate)| {
+        let words = match fate {
+            Fate::Ran(it) if it.deployment.is_some() || !fate.is_success() => {
+                it.status.name().replace('_', " ")
+            }
+            Fate::Unchanged | Fate::Ran(_) => "unchanged".to_owned(),
+            Fate::Stopped(_) => "stopped".to_owned(),
+            Fate::Skipped { because_of } => format!("skipped, as it waits for {because_of}"),
+            Fate::NotStarted => "not started".to_owned(),
+        };
+        vec![stack.clone(), words]
+    };
+    format!("\n{}", terminal::table(&["STACK", "RESULT"], fates.iter().map(row)))
+}

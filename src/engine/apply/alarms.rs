@@ -1,0 +1,74 @@
+//! Fails a deployment when one of its CloudWatch alarms fires.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::calls::read_retrying;
+use super::run::{FailureKind, Run};
+use super::schedule::{AfterFailure, Tally};
+use crate::engine::Result;
+use crate::engine::session::Session;
+use crate::model::plan::Plan;
+use crate::model::state::{Record, Target};
+use crate::provider::{ErrorCode, ProviderError};
+
+const POLL: Duration = Duration::from_secs(5);
+const HEED: Duration = Duration::from_millis(200);
+
+impl Run<'_> {
+    /// The forward steps, and then the time for which the alarms are watched.
+    pub async fn run_under_alarms(&self, plan: &Plan, stop: impl Fn() -> bool) -> Result<Tally> {
+        let alarms = &plan.options.alarms;
+        if alarms.is_empty() || self.session.site.target == Target::Sandbox {
+            return self.run_plan(plan, AfterFailure::Stop, stop).await;
+        }
+        let fired = AtomicBool::new(false);
+        let halt = || stop() || fired.load(Ordering::Relaxed);
+        let work = async {
+            let mut tally = self.run_plan(plan, AfterFailure::Stop, halt).await?;
+            let end = Instant::now() + Duration::from_mins(plan.options.monitor_minutes.into());
+            while !tally.failed && !tally.stopped && Instant::now() < end {
+                sleep(HEED).await;
+                tally.stopped = halt();
+            }
+            Result::<Tally>::Ok(tally)
+        };
+        let watch = async {
+            loop {
+                sleep(POLL).await;
+                if let Err(error) = self.check_alarms(alarms).await {
+                    return error;
+                }
+            }
+        };
+        tokio::pin!(work);
+        let (tally, error) = tokio::select! {
+            biased;
+            tally = &mut work => match tally? {
+                tally if tally.failed || tally.stopped => return Ok(tally),
+                tally => (tally, self.check_alarms(alarms).await.err()),
+            },
+            error = watch => {
+                fired.store(true, Ordering::Relaxed);
+                (work.await?, Some(error))
+            }
+        };
+        let Some(error) = error else { return Ok(tally) };
+        let about = Record {
+            address: "Alarms".into(),
+            resource_type: "Stackledger::Alarms".into(),
+            ..Record::default()
+        };
+        self.fail(&about, None, &error, FailureKind::Final)?;
+        Ok(Tally { failed: true, stopped: false })
+    }
+
+    /// An alarm that cannot be read counts as firing: the user asked not to go on unwatched.
+    async fn check_alarms(&self, alarms: &[String]) -> Result<(), ProviderError> {
+        let Session { engine, site, context, .. } = self.session;
+        let firing = read_retrying(&engine.ambient, || context.registry.aws().firing(site, alarms)).await?;
+        firing.map_or(Ok(()), |why| Err(ProviderError::new(ErrorCode::Other("Alarm".into()), why)))
+    }
+}

@@ -1,0 +1,157 @@
+//! Carries one intent through its provider: polling, retries with backoff, and asking again.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::run::Run;
+use crate::ambient::Ambient;
+use crate::ledger::{Committed, Result};
+use crate::model::schema::overlay;
+use crate::model::state::{Event, Intent, Progress, Progressed, Record, Verb};
+use crate::model::value::{Map, Value};
+use crate::provider::{Call, ErrorCode, Outcome, ProviderError, Served};
+
+const RETRIES: u32 = 10;
+const FIRST_BACKOFF: Duration = Duration::from_millis(100);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
+/// How many answers may be no answer at all before the call is left in doubt.
+const SILENCES: u32 = 3;
+const STEP_LIMIT: Duration = Duration::from_mins(120);
+
+pub enum Answer {
+    Done(Map),
+    Failed(ProviderError),
+    Unknown(ProviderError),
+}
+
+fn backoff(ambient: &Ambient, attempt: u32) -> Duration {
+    ambient.jitter(FIRST_BACKOFF.saturating_mul(1 << attempt.min(16)).min(LONGEST_BACKOFF))
+}
+
+/// Repeats a call that has no effect for as long as its error may pass.
+pub async fn read_retrying<T, F: Future<Output = Result<T, ProviderError>>>(
+    ambient: &Ambient,
+    read: impl Fn() -> F,
+) -> Result<T, ProviderError> {
+    for attempt in 0..RETRIES {
+        match read().await {
+            Err(error) if error.code.is_retryable() => sleep(backoff(ambient, attempt)).await,
+            settled => return settled,
+        }
+    }
+    read().await
+}
+
+impl Run<'_> {
+    /// `may_have_acted` says that the call may have been made before, by a process that died.
+    pub async fn call(
+        &self,
+        served: &Served,
+        intent: &Committed<Intent>,
+        mut may_have_acted: bool,
+    ) -> Result<Answer> {
+        let (session, began) = (self.session, Instant::now());
+        let previous = self
+            .tracked(intent.record.object)
+            .map(|tracked| tracked.record)
+            .filter(|_| intent.verb == Verb::Update);
+        let requests: Vec<&Record> =
+            [intent.record.as_ref()].into_iter().chain(previous.as_deref()).collect();
+        let mut progress =
+            session.journal.with_state(|state| Some(state.intents.get(&intent.token)?.progress.clone()?.1));
+        let (mut retries, mut silences) = (0, 0);
+        loop {
+            // A process that has lost its lease or its ledger makes no further call.
+            session.journal.confirm_lease().await?;
+            let call = Call {
+                site: &session.site,
+                schema: &served.schema,
+                intent,
+                previous: previous.as_deref(),
+                progress: progress.as_ref(),
+                elapsed: began.elapsed(),
+            };
+            tracing::debug!(verb = intent.verb.name(), token = %intent.token, "calling the provider");
+            let outcome = if may_have_acted {
+                served.provider.settle(call).await
+            } else {
+                served.provider.write(call).await
+            };
+            let so_far = |model: Map| {
+                let mut model = session.context.concealed(served, &requests, model);
+                let Some(progress) = &progress else {
+                    model.retain(|_, value| *value != Value::Null);
+                    return model;
+                };
+                let mut known = progress.model.clone();
+                overlay(&mut known, &model);
+                known
+            };
+            match outcome {
+                Outcome::Done(model) => return Ok(Answer::Done(so_far(model))),
+                Outcome::Pending(_, delay) if began.elapsed() + delay > STEP_LIMIT => {
+                    let why = format!("it did not finish within {} minutes", STEP_LIMIT.as_secs() / 60);
+                    return Ok(Answer::Unknown(ProviderError::new(ErrorCode::Other("Timeout".into()), why)));
+                }
+                Outcome::Pending(Progress { context, model }, delay) => {
+                    let next = Progress { context, model: so_far(model) };
+                    if progress.as_ref() != Some(&next) {
+                        self.record_progress(intent, &next).await?;
+                    }
+                    (progress, retries) = (Some(next), 0);
+                    // A provider that asks for no delay is not called in a tight loop for long.
+                    let least = (began.elapsed() / 10).min(Duration::from_secs(1));
+                    sleep(if delay.is_zero() { least } else { delay }).await;
+                }
+                Outcome::Failed(error)
+                    if error.code == ErrorCode::NotFound && intent.verb == Verb::Delete =>
+                {
+                    return Ok(Answer::Done(Map::new()));
+                }
+                Outcome::Failed(error) if error.code.is_retryable() && retries < RETRIES => {
+                    tracing::info!(code = %error.code, retries, "retrying");
+                    sleep(backoff(&session.engine.ambient, retries)).await;
+                    retries += 1;
+                }
+                // Such an error says nothing of what an earlier call did.
+                Outcome::Failed(error)
+                    if (may_have_acted || progress.is_some()) && error.code.is_inconclusive() =>
+                {
+                    return Ok(Answer::Unknown(error));
+                }
+                Outcome::Failed(mut error) => {
+                    // An identifier that we supplied may name somebody else's object, unless the provider
+                    // had already begun on it.
+                    let is_ours =
+                        progress.is_some() || served.schema.identify(&intent.record.properties).is_err();
+                    let model = so_far(error.left_behind.take().unwrap_or_default());
+                    error.left_behind = Some(model).filter(|model| {
+                        is_ours && !model.is_empty() && error.code != ErrorCode::AlreadyExists
+                    });
+                    return Ok(Answer::Failed(error));
+                }
+                Outcome::Unknown(error) if silences + 1 >= SILENCES => return Ok(Answer::Unknown(error)),
+                Outcome::Unknown(_) => {
+                    sleep(backoff(&session.engine.ambient, silences)).await;
+                    (may_have_acted, silences) = (true, silences + 1);
+                }
+            }
+        }
+    }
+
+    /// It is committed before the next call, which may destroy the only other trace of it.
+    /// With no key to seal it, progress stays in memory: recovery then starts from the token alone.
+    async fn record_progress(&self, intent: &Intent, progress: &Progress) -> Result<()> {
+        match progress.values().try_for_each(|value| self.session.context.keys.seal(value)) {
+            Ok(()) => {
+                self.record(Event::Progress(Progressed { token: intent.token, progress: progress.clone() }))?;
+                self.session.journal.flush().await
+            }
+            Err(error) => {
+                tracing::info!(%error, "progress is not recorded");
+                Ok(())
+            }
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! Runs a plan's steps through the providers, and records each.
+
+pub mod alarms;
+pub mod calls;
+pub mod phases;
+pub mod run;
+pub mod schedule;
+pub mod settle;
+pub mod step;

@@ -1,0 +1,310 @@
+//! A deployment's phases: forward, and then either clean-up or undo.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+
+use super::run::{FailureKind, Run};
+use super::schedule;
+use super::schedule::{AfterFailure, Ending, Tally};
+use crate::engine::ops::deploy::blocked_by_doubt;
+use crate::engine::planning::request::Brief;
+use crate::engine::{CANCELLED, Error, Result};
+use crate::model::desired::{Answers, Question};
+use crate::model::diff::{Action, Occasion, ResourceChange, Snapshot};
+use crate::model::plan::cleanup;
+use crate::model::plan::{Aim, Goal, Plan, Step, record_lookups};
+use crate::model::state::{
+    Cause, Doomed, Event, Finished, ObjectId, Objects, OnFailure, Operation, Outputs, PlanOptions, Record,
+    Standing, Status, identity_key,
+};
+use crate::provider::{ErrorCode, ProviderError};
+
+/// An import is recorded before the steps, so it needs one only to finish its record.
+fn is_idle(change: &ResourceChange) -> bool {
+    change.action == Action::Keep
+        || (change.action == Action::Import
+            && change.record_changes.is_empty()
+            && change.properties.is_empty())
+}
+
+impl Run<'_> {
+    pub fn finish(&self, status: Status, error: Option<String>) -> Result<()> {
+        Ok(self.record(Event::DeploymentFinished(Finished { status, error }))?)
+    }
+
+    fn suspend(&self) -> Result<()> {
+        let cause = self.notes().pause.clone().unwrap_or_else(|| "interrupted by a signal".into());
+        Ok(self.record(Event::DeploymentSuspended(Cause { cause }))?)
+    }
+
+    fn cancelled(&self) -> Option<String> {
+        self.session.journal.cancelled_by().map(|actor| format!("{CANCELLED} {actor}"))
+    }
+
+    /// Runs a plan to the deployment's end. `start` is what an undo goes back to.
+    pub async fn forward(&self, plan: Plan, start: Objects, on_failure: OnFailure) -> Result<()> {
+        self.follow(&plan.options);
+        let stop = || self.interrupted() || self.cancelled().is_some();
+        let mut tally = self.run_under_alarms(&plan, stop).await?;
+        let mut outputs = None;
+        if let (Aim::Template(_), false) = (&plan.aim, tally.failed || tally.stopped) {
+            outputs = self.outputs(&plan).await?;
+            tally.failed = outputs.is_none();
+        }
+        if let Some(cause) = self.cancelled() {
+            return self.start_undo(cause, start).await;
+        }
+        if tally.stopped || (tally.failed && self.interrupted()) {
+            return self.suspend();
+        }
+        if tally.failed {
+            return self.after_failure(start, on_failure).await;
+        }
+
+        if let Some((mut inputs, outputs)) = plan.inputs.clone().zip(outputs) {
+            let late =
+                self.notes().answers.clone().into_iter().filter_map(|(question, answer)| match question {
+                    Question::Lookup(lookup) if !lookup.is_secure() => {
+                        Some((lookup, answer.ok().filter(|value| !value.has_unknown())?))
+                    }
+                    _ => None,
+                });
+            record_lookups(&mut inputs, late.collect());
+            self.record(Event::InputsSet(Some(Arc::new(inputs))))?;
+            self.publish(outputs)?;
+        }
+        let doomed = self.doomed(&plan);
+        let blocked = self.session.journal.with_state(|state| blocked_by_doubt(&plan, state));
+        if !doomed.is_empty() || !plan.options.exports_last.is_empty() {
+            self.record(Event::CleanupStarted(Doomed { objects: doomed.iter().copied().collect() }))?;
+        }
+        self.clean_up(&doomed, plan.inputs.is_none(), blocked).await
+    }
+
+    pub async fn after_failure(&self, start: Objects, on_failure: OnFailure) -> Result<()> {
+        match on_failure {
+            OnFailure::Stop => self.finish(Status::Failed, None),
+            OnFailure::Rollback => self.start_undo("a step failed".into(), start).await,
+        }
+    }
+
+    pub async fn run_plan(
+        &self,
+        plan: &Plan,
+        after_failure: AfterFailure,
+        stop: impl Fn() -> bool,
+    ) -> Result<Tally> {
+        let changes = &plan.changes;
+        // Nothing is awaited between a deployment's first event and its renames, so they commit together.
+        changes.moves.iter().try_for_each(|moved| self.record(Event::Moved(moved.clone())))?;
+        {
+            let mut notes = self.notes();
+            let displaced = changes.resources.iter().filter_map(|change| change.displaced());
+            notes.leaving = changes
+                .removals
+                .iter()
+                .map(|removal| &removal.record)
+                .chain(displaced)
+                .map(|record| record.object)
+                .collect();
+            // Attributes may change as their objects do, and what was not found may be about to be made.
+            notes.answers = plan.answers.clone();
+            notes
+                .answers
+                .retain(|question, answer| matches!(question, Question::Lookup(_)) && answer.is_ok());
+            notes.secrets.extend(
+                plan.inputs
+                    .iter()
+                    .flat_map(|inputs| inputs.values())
+                    .filter(|value| value.has_secret())
+                    .cloned(),
+            );
+        }
+        let early = plan.forward.node_weights().filter_map(|step| match step {
+            Step::Release(object, _) => Some(*object),
+            Step::Converge(_) => None,
+        });
+        self.note_shared(&early.collect()).await?;
+        // A step's future is large, and would be copied each time that it is wrapped.
+        let start = |step| match step {
+            Step::Converge(position) if is_idle(&changes.resources[position]) => None,
+            Step::Converge(position) => Some(Box::pin(self.converge(plan, position)).left_future()),
+            Step::Release(object, policy) => Some(Box::pin(self.release(object, policy)).right_future()),
+        };
+        Ok(schedule::run(&plan.forward, self.limits(), after_failure, stop, start).await?)
+    }
+
+    /// None if they cannot be evaluated, which is recorded as a failure.
+    async fn outputs(&self, plan: &Plan) -> Result<Option<Outputs>> {
+        let Aim::Template(blueprint) = &plan.aim else { return Ok(None) };
+        let earlier = self.session.journal.with_state(|state| state.head.outputs.clone());
+        let outputs = self.evaluate(false, |scope| {
+            blueprint.outputs(
+                scope,
+                &|address| scope.objects.at(address).is_none_or(|record| record.is_mute()),
+                &earlier,
+            )
+        });
+        let outputs = match outputs.await {
+            Ok(outputs) => self
+                .vet_outputs(plan, outputs)
+                .await?
+                .map_err(|why| ProviderError::new(ErrorCode::InvalidRequest, why)),
+            failed => failed,
+        };
+        match outputs {
+            Ok(outputs) => Ok(Some(outputs)),
+            Err(error) => {
+                let about = Record {
+                    address: "Outputs".into(),
+                    resource_type: "Stackledger::Outputs".into(),
+                    ..Record::default()
+                };
+                Ok(self.fail(&about, None, &error, FailureKind::Final).map(|_| None)?)
+            }
+        }
+    }
+
+    /// What the plan drops, and what its steps did displace: a planned replacement may have turned out none.
+    fn doomed(&self, plan: &Plan) -> BTreeSet<ObjectId> {
+        let dropped: BTreeSet<ObjectId> =
+            plan.changes.removals.iter().map(|removal| removal.record.object).collect();
+        let is_wanted =
+            |object: ObjectId| matches!(&plan.aim, Aim::Records(snapshot) if snapshot.get(object).is_some());
+        let mut doomed = self.notes().leaving.clone();
+        doomed.retain(|object| {
+            let standing = self.tracked(*object).map(|tracked| tracked.standing);
+            standing.is_some_and(|standing| standing != Standing::Live || dropped.contains(object))
+                && !is_wanted(*object)
+        });
+        doomed
+    }
+
+    /// Notes which of these objects another stack holds too, so that none of those is deleted.
+    async fn note_shared(&self, objects: &BTreeSet<ObjectId>) -> Result<()> {
+        let keyed = objects
+            .iter()
+            .filter_map(|object| Some((identity_key(&self.tracked(*object)?.record)?, *object)));
+        let keyed: BTreeMap<String, ObjectId> = keyed.collect();
+        if keyed.is_empty() {
+            return Ok(());
+        }
+        // The commit and the query share a connection, so it is no slower to let the commit go first.
+        self.session.journal.flush().await?;
+        let owners = self
+            .session
+            .ledger
+            .other_owners(&self.session.site, &keyed.keys().cloned().collect::<Vec<_>>())
+            .await?;
+        self.notes().shared.extend(owners.keys().filter_map(|key| keyed.get(key)));
+        Ok(())
+    }
+
+    /// Returns, with the tally, whether anything had to be held back.
+    async fn release_all(
+        &self,
+        doomed: &BTreeSet<ObjectId>,
+        stop: impl Fn() -> bool,
+    ) -> Result<(Tally, bool)> {
+        let occasion = {
+            let notes = self.notes();
+            Occasion::of(notes.undoing, notes.going_back)
+        };
+        self.note_shared(doomed).await?;
+        let planned = self.session.journal.with_state(|state| cleanup(state, doomed, occasion));
+        let start = |step| match step {
+            Step::Release(object, policy) => Some(self.release(object, policy)),
+            Step::Converge(_) => None,
+        };
+        let tally = schedule::run(&planned.dag, self.limits(), AfterFailure::GoOn, stop, start).await?;
+        Ok((tally, !planned.held_back.is_empty()))
+    }
+
+    /// Ends a deployment whose forward phase is over. `blocked` says why it has not reached its goal.
+    pub async fn clean_up(
+        &self,
+        doomed: &BTreeSet<ObjectId>,
+        destroying: bool,
+        blocked: Option<String>,
+    ) -> Result<()> {
+        if !destroying && let Some(obstacle) = self.drop_last_exports().await? {
+            return if self.interrupted() {
+                self.suspend()
+            } else {
+                self.finish(Status::CleanupFailed, Some(obstacle))
+            };
+        }
+        let (tally, held_back) =
+            self.release_all(doomed, || self.interrupted() || self.cancelled().is_some()).await?;
+        if (tally.stopped || self.notes().pause.is_some()) && self.cancelled().is_none() {
+            return self.suspend();
+        }
+        if tally.failed || tally.stopped {
+            return self.finish(Status::CleanupFailed, self.cancelled());
+        }
+        if destroying
+            && self.session.journal.with_state(|state| state.objects.len() == 0 && state.intents.is_empty())
+        {
+            self.record(Event::OutputsSet(Outputs::new()))?;
+            self.record(Event::InputsSet(None))?;
+            self.cut_ties()?;
+        } else if !held_back && blocked.is_none() {
+            self.release_imports()?;
+        }
+        self.finish(if blocked.is_some() { Status::Failed } else { Status::Succeeded }, blocked)
+    }
+
+    async fn start_undo(&self, cause: String, start: Objects) -> Result<()> {
+        self.record(Event::UndoStarted(Cause { cause }))?;
+        self.undo(start).await
+    }
+
+    /// Goes back to the records held at the deployment's start, as far as it can.
+    #[tracing::instrument(skip_all)]
+    pub async fn undo(&self, start: Objects) -> Result<()> {
+        self.notes().undoing = true;
+        let (session, state) = (self.session, self.session.state());
+        let goal = Goal::Records(Arc::new(Snapshot::to_undo_to(start)));
+        let brief = Brief {
+            operation: Operation::Rollback,
+            goal,
+            answers: Answers::new(),
+            options: PlanOptions::default(),
+            restores: None,
+        };
+        let plan = match session.engine.plan_brief(brief, &state, &session.context).await {
+            Ok(plan) => plan,
+            Err(Error::Ledger(error)) => return Err(error.into()),
+            Err(refusal) => {
+                let about = Record {
+                    address: "Undo".into(),
+                    resource_type: "Stackledger::Undo".into(),
+                    ..Record::default()
+                };
+                let error = ProviderError::new(ErrorCode::InvalidRequest, refusal.to_string());
+                let _: Ending = self.fail(&about, None, &error, FailureKind::Final)?;
+                return self.finish(Status::Failed, None);
+            }
+        };
+        let mut tally = self.run_plan(&plan, AfterFailure::GoOn, || self.interrupted()).await?;
+        let mut held_back = !plan.held_back.is_empty();
+        // Until every old object serves again, the new ones may be all that does.
+        if !tally.failed && !tally.stopped {
+            let released = self.release_all(&self.doomed(&plan), || self.interrupted()).await?;
+            (tally, held_back) = (released.0, held_back || released.1);
+        }
+        if tally.stopped || self.notes().pause.is_some() {
+            return self.suspend();
+        }
+        let in_doubt = session
+            .journal
+            .with_state(|state| state.intents.values().any(|open| open.deployment == Some(self.number)));
+        if tally.failed || held_back || in_doubt {
+            return self.finish(Status::Failed, None);
+        }
+        self.restore_ties()?;
+        self.finish(Status::RolledBack, None)
+    }
+}

@@ -1,0 +1,191 @@
+//! What the steps of one deployment share.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use foldhash::HashMap;
+
+use super::schedule::Ending;
+use crate::engine::Conduct;
+use crate::engine::planning::proposal::LOOKUP_ROUNDS;
+use crate::engine::session::Session;
+use crate::ledger::Result;
+use crate::model::desired::{Answers, Settled, World};
+use crate::model::state::{Event, Failure, Intent, ObjectId, PlanOptions, Record, Tracked, identity_key};
+use crate::model::template::{Diagnostic, Severity};
+use crate::model::value::{Scrubber, Value};
+use crate::provider::{ErrorCode, ProviderError};
+
+pub struct Run<'s> {
+    pub session: &'s Session<'s>,
+    pub number: i64,
+    pub concurrency: usize,
+    notes: Mutex<Notes>,
+}
+
+#[derive(Default)]
+pub struct Notes {
+    /// The objects that clean-up will let go of, or that a step still to come will displace.
+    pub leaving: BTreeSet<ObjectId>,
+    /// Recovery has no plan at hand, so any object may be taken over.
+    pub recovering: bool,
+    pub undoing: bool,
+    /// Updates keep what the template does not name.
+    pub additive: bool,
+    pub going_back: bool,
+    /// Why the deployment has to be left for `resume`, though no signal came.
+    pub pause: Option<String>,
+    /// The doomed objects that another stack holds too.
+    pub shared: BTreeSet<ObjectId>,
+    /// The exports that the first commit made this deployment's to change.
+    pub secured: BTreeSet<String>,
+    pub answers: Answers,
+    /// The stack's secret inputs, which an error may echo though its request holds only what they became.
+    pub secrets: Vec<Value>,
+    /// Which object has which physical id. Made on the first create.
+    holders: Option<HashMap<String, ObjectId>>,
+}
+
+pub fn holder_key(record: &Record) -> Option<String> {
+    identity_key(&Record {
+        resource_type: record.resource_type.clone(),
+        physical_id: record.physical_id.clone().exposed(),
+        ..Record::default()
+    })
+}
+
+impl<'s> Run<'s> {
+    pub fn new(session: &'s Session<'s>, number: i64, conduct: &Conduct) -> Self {
+        Self { session, number, concurrency: conduct.concurrency, notes: Mutex::default() }
+    }
+
+    pub fn notes(&self) -> MutexGuard<'_, Notes> {
+        self.notes.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// How many steps may run at once in this stack, and the turns that it shares with a project's others.
+    pub fn limits(&self) -> (usize, Option<&tokio::sync::Semaphore>) {
+        (self.concurrency, self.session.engine.member.as_ref().and_then(|member| member.turns()))
+    }
+
+    pub fn follow(&self, options: &PlanOptions) {
+        let mut notes = self.notes();
+        (notes.additive, notes.going_back) = (options.additive, options.going_back);
+    }
+
+    pub fn record(&self, event: Event) -> Result<()> {
+        self.session.journal.record(Some(self.number), event)
+    }
+
+    pub fn interrupted(&self) -> bool {
+        self.session.engine.interrupt.load(Ordering::Relaxed) || self.notes().pause.is_some()
+    }
+
+    pub fn tracked(&self, object: ObjectId) -> Option<Tracked> {
+        self.session.journal.with_state(|state| state.objects.get(object).cloned())
+    }
+
+    pub fn live_at(&self, address: &str) -> Option<Arc<Record>> {
+        self.session.journal.with_state(|state| state.objects.at(address).cloned())
+    }
+
+    /// The other tracked object that has this record's physical id, if there is one.
+    pub fn holder_of(&self, record: &Record) -> Option<Tracked> {
+        let key = holder_key(record)?;
+        let all = || {
+            self.session.journal.with_state(|state| {
+                state
+                    .objects
+                    .all()
+                    .filter_map(|tracked| Some((holder_key(&tracked.record)?, tracked.record.object)))
+                    .collect()
+            })
+        };
+        let holder = *self.notes().holders.get_or_insert_with(all).get(&key)?;
+        self.tracked(holder).filter(|other| holder != record.object && holder_key(&other.record) == Some(key))
+    }
+
+    pub fn note_holder(&self, record: &Record) {
+        if let Some((holders, key)) = self.notes().holders.as_mut().zip(holder_key(record)) {
+            holders.insert(key, record.object);
+        }
+    }
+
+    /// Records a step's failure, with every secret that its message could echo masked.
+    pub fn fail(
+        &self,
+        about: &Record,
+        intent: Option<&Intent>,
+        error: &ProviderError,
+        kind: FailureKind,
+    ) -> Result<Ending> {
+        let previous = self.tracked(about.object);
+        let message = {
+            let notes = self.notes();
+            let answers = notes.answers.values().flatten();
+            let held = previous.iter().flat_map(|tracked| tracked.record.values());
+            Scrubber::of(about.values().chain(held).chain(&notes.secrets).chain(answers)).text(&error.message)
+        };
+        // Nothing could be undone without credentials, and with new ones the deployment can go on.
+        let is_pause = error.code == ErrorCode::ExpiredCredentials;
+        if is_pause && self.notes().pause.replace(message.clone()).is_none() {
+            tracing::warn!("{}: {message}", about.address);
+        }
+        tracing::debug!(address = about.address, code = %error.code, message, "step failed");
+        self.record(Event::StepFailed(Failure {
+            address: about.address.clone(),
+            resource_type: about.resource_type.clone(),
+            object: Some(about.object).filter(|object| *object != ObjectId::default()),
+            token: intent.map(|intent| intent.token),
+            code: error.code.to_string().chars().filter(char::is_ascii_alphanumeric).take(64).collect(),
+            message,
+            in_doubt: kind == FailureKind::InDoubt,
+            tolerated: is_pause || kind == FailureKind::Tolerated,
+        }))?;
+        Ok(Ending::Failed)
+    }
+
+    /// Evaluates against the objects as they are now, answering what the evaluation asks on the way.
+    /// With `afresh`, dynamic references are looked up again rather than taken from the plan.
+    pub async fn evaluate<T>(
+        &self,
+        afresh: bool,
+        evaluate: impl Fn(&Settled<'_>) -> (T, Vec<Diagnostic>),
+    ) -> Result<T, ProviderError> {
+        let Session { engine, site, journal, context, .. } = self.session;
+        let invalid = |message: String| ProviderError::new(ErrorCode::InvalidRequest, message);
+        let mut own = afresh.then(|| {
+            let mut kept = self.notes().answers.clone();
+            kept.retain(|question, _| !question.is_dynamic_reference());
+            kept
+        });
+        for _ in 0..LOOKUP_ROUNDS {
+            let (value, faults, questions) = {
+                let notes = self.notes();
+                let world = World::new(Some(site), own.as_ref().unwrap_or(&notes.answers));
+                let (value, faults) =
+                    journal.with_state(|state| evaluate(&Settled { world: &world, objects: &state.objects }));
+                (value, faults, world.take_open_questions())
+            };
+            if questions.is_empty() {
+                let errors = faults.into_iter().filter(|fault| matches!(fault.severity, Severity::Error));
+                let errors: Vec<String> = errors.map(|fault| fault.message).collect();
+                return if errors.is_empty() { Ok(value) } else { Err(invalid(errors.join("; "))) };
+            }
+            let record = |object| self.tracked(object).map(|tracked| tracked.record);
+            let mut answers = engine.answer_all(questions, site, &record, context).await;
+            self.hold_late_imports(&mut answers).await;
+            own.iter_mut().for_each(|own| own.extend(answers.clone()));
+            self.notes().answers.extend(answers);
+        }
+        Err(invalid(format!("lookups that depend on lookups pass the limit of {LOOKUP_ROUNDS} levels")))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum FailureKind {
+    Final,
+    InDoubt,
+    Tolerated,
+}

@@ -1,0 +1,329 @@
+//! One step: brings a resource to what its goal wants, or lets go of an object.
+
+use std::sync::Arc;
+
+use super::calls::{Answer, read_retrying};
+use super::run::{FailureKind, Run};
+use super::schedule::Ending;
+use super::settle::with_model;
+use crate::ledger::Result;
+use crate::model::desired::METADATA;
+use crate::model::diff::{Action, ResourceChange, can_become, keep_unnamed, property_changes};
+use crate::model::plan::{Aim, Plan};
+use crate::model::state::{
+    Displaced, Event, Gone, Intent, ObjectId, Placed, Policy, Reason, Record, Standing, Verb,
+};
+use crate::model::value::{Map, Unrevealable, Value};
+use crate::provider::{ErrorCode, ProviderError, Served, Subject};
+
+impl Run<'_> {
+    fn served(&self, resource_type: &str) -> Result<Served, ProviderError> {
+        self.session.context.registry.served(self.session.site.target, resource_type)
+    }
+
+    /// The record that the goal wants, now that every value it reads is known.
+    async fn desired(&self, plan: &Plan, position: usize, served: &Served) -> Result<Record, ProviderError> {
+        let change = &plan.changes.resources[position];
+        let lost = || ProviderError::new(ErrorCode::InternalFailure, "the plan has no such resource");
+        match &plan.aim {
+            Aim::Records(snapshot) => {
+                let wanted = snapshot.wanted(position).ok_or_else(lost)?;
+                Ok(self.session.journal.with_state(|state| snapshot.resolve(&wanted.record, &state.objects)))
+            }
+            Aim::Template(blueprint) => {
+                let resource =
+                    (change.address.as_str(), blueprint.resource(&change.address).ok_or_else(lost)?);
+                let record = self.evaluate(change.late_lookups, |scope| {
+                    let mut resolved =
+                        blueprint.resolve(resource, Some(&served.schema), change.live.as_deref(), scope);
+                    resolved.link(scope.objects);
+                    (resolved.record, resolved.faults)
+                });
+                let planned = change.desired.as_deref().ok_or_else(lost)?;
+                let mut record =
+                    Record { provider: planned.provider.clone(), adopted: planned.adopted, ..record.await? };
+                if let Some(live) = change.live.as_ref().filter(|_| plan.options.additive) {
+                    keep_unnamed(&mut record, live);
+                }
+                Ok(record)
+            }
+        }
+    }
+
+    #[tracing::instrument(name = "step", skip_all, fields(address = plan.changes.resources[position].address))]
+    pub async fn converge(&self, plan: &Plan, position: usize) -> Result<Ending> {
+        let change = &plan.changes.resources[position];
+        let prepared = async {
+            let served = self.served(&change.resource_type)?;
+            let desired = self.desired(plan, position, &served).await?;
+            self.seal(desired.values())?;
+            match desired
+                .properties
+                .values()
+                .find_map(|value| value.missing_key())
+                .filter(|_| change.may_call())
+            {
+                Some(key) => Err(Unrevealable::Sealed(key).into()),
+                None => Ok((served, desired)),
+            }
+        };
+        let (served, desired) = match prepared.await {
+            Ok(prepared) => prepared,
+            Err(error) => {
+                return self.fail(
+                    change.desired.as_deref().unwrap_or(&Record::default()),
+                    None,
+                    &error,
+                    FailureKind::Final,
+                );
+            }
+        };
+
+        // A replacement whose create-only values turn out the same is none.
+        let unreplaced =
+            || self.live_at(&change.address).filter(|live| can_become(&served.schema, live, &desired));
+        let subject = change
+            .subject
+            .as_ref()
+            .and_then(|subject| self.tracked(subject.object))
+            .map(|tracked| tracked.record);
+        let Some(mut current) = subject.or_else(unreplaced) else {
+            return self.create(&served, change, desired).await;
+        };
+        if change.action == Action::Restore {
+            current = self.restore(change, &current)?;
+        }
+        // What was deposed at the start steps down before it takes its old record back: another object
+        // may serve that record's address by now.
+        if let Aim::Records(snapshot) = &plan.aim
+            && let Some((wanted, now)) = snapshot.wanted(position).zip(self.tracked(current.object))
+            && wanted.standing != now.standing
+        {
+            let (record, standing, reason) = (now.record, wanted.standing, Some(Reason::Undone));
+            self.record(Event::Modified(Placed { record, standing, reason, ..Placed::default() }))?;
+        }
+        self.update(&served, change, &current, desired).await
+    }
+
+    fn restore(&self, change: &ResourceChange, deposed: &Record) -> Result<Arc<Record>> {
+        let record = Arc::new(Record { address: change.address.clone(), ..deposed.clone() });
+        let displaced = self.live_at(&change.address).filter(|live| live.object != deposed.object);
+        let displaces = displaced.map(|live| Displaced { object: live.object, policy: change.disposal });
+        self.record(Event::Modified(Placed {
+            record: record.clone(),
+            displaces,
+            reason: Some(Reason::Restored),
+            ..Placed::default()
+        }))?;
+        self.notes().leaving.extend(displaces.map(|displaced| displaced.object));
+        Ok(record)
+    }
+
+    async fn update(
+        &self,
+        served: &Served,
+        change: &ResourceChange,
+        current: &Record,
+        desired: Record,
+    ) -> Result<Ending> {
+        let mut next = Record {
+            object: current.object,
+            lineage: current.lineage,
+            physical_id: current.physical_id.clone(),
+            reference: current.reference.clone(),
+            identifier: current.identifier.clone(),
+            attributes: current.attributes.clone(),
+            imported: current.imported,
+            overwritten: current.overwritten.clone(),
+            unsure: false,
+            ..desired.clone()
+        };
+        // An unchanged secret keeps its sealed form, or a new key would make it look changed in the audit.
+        for (name, value) in &mut next.properties {
+            if let Some(same) =
+                current.properties.get(name).filter(|held| held.has_secret() && *held == value)
+            {
+                value.clone_from(same);
+            }
+        }
+        let mut changes = property_changes(&served.schema, current, &next, &next);
+        changes.retain(|property| property.name != METADATA);
+        if !change.may_call() || (changes.is_empty() && !current.unsure) {
+            if !changes.is_empty() {
+                // The plan listed no call, so this difference is left for the next plan to show.
+                next.properties.clone_from(&current.properties);
+            }
+            next.unsure = current.unsure;
+            let is_same = Record { schema_digest: current.schema_digest.clone(), ..next.clone() } == *current;
+            return if is_same {
+                Ok(Ending::Done)
+            } else {
+                self.modified(next, None, Some(Reason::RecordOnly))
+            };
+        }
+        let may_replace = change.may_replace || change.action == Action::Replace;
+        if let Some(property) = changes.iter().find(|property| property.forces_replacement) {
+            if may_replace {
+                return self.create(served, change, desired).await;
+            }
+            let why = format!(
+                "{} turned out to need a replacement, which the plan did not list; plan again",
+                property.name
+            );
+            return self.fail(
+                &next,
+                None,
+                &ProviderError::new(ErrorCode::NotUpdatable, why),
+                FailureKind::Final,
+            );
+        }
+        let (additive, undoing) = {
+            let notes = self.notes();
+            (notes.additive, notes.undoing)
+        };
+        next.overwritten = match self.overwritten(served, &next, current).await {
+            Ok(found) => found,
+            Err(error) => return self.fail(&next, None, &error, FailureKind::Final),
+        };
+        let mut generated = if additive { next.attributes.clone() } else { Map::new() };
+        generated.retain(|name, _| served.schema.is_writable(name) && !next.properties.contains_key(name));
+        let intent = Intent {
+            generated,
+            additive: additive && !undoing,
+            undoing,
+            ..self.intent(Verb::Update, Arc::new(next))
+        };
+        let intent = self.session.journal.commit_intent(self.number, intent).await?;
+        match self.call(served, &intent, false).await? {
+            Answer::Failed(error) if error.code == ErrorCode::NotUpdatable && may_replace => {
+                self.fail(&intent.record, Some(&intent), &error, FailureKind::Tolerated)?;
+                self.create(served, change, desired).await
+            }
+            answer => self.conclude(served, &intent, answer).await,
+        }
+    }
+
+    async fn overwritten(
+        &self,
+        served: &Served,
+        next: &Record,
+        current: &Record,
+    ) -> Result<Map, ProviderError> {
+        if self.notes().undoing {
+            return Ok(Map::new());
+        }
+        let (context, subject) = (
+            &self.session.context,
+            Subject { site: &self.session.site, schema: &served.schema, record: next },
+        );
+        let found =
+            read_retrying(&self.session.engine.ambient, || served.provider.overwritten(subject, current))
+                .await?;
+        let found = context.concealed(served, &[next, current], found);
+        self.seal(found.values()).map(|()| found)
+    }
+
+    /// A missing key fails the step here, where it would fail the whole append later.
+    fn seal<'v>(&self, mut values: impl Iterator<Item = &'v Value>) -> Result<(), ProviderError> {
+        let sealed = values.try_for_each(|value| self.session.context.keys.seal(value));
+        sealed.map_err(|error| ProviderError::new(ErrorCode::Unavailable, error.to_string()))
+    }
+
+    async fn create(&self, served: &Served, change: &ResourceChange, desired: Record) -> Result<Ending> {
+        if let Some(old) = self.live_at(&change.address).filter(|_| change.deletes_first)
+            && self.release(old.object, change.disposal).await? == Ending::Failed
+        {
+            return Ok(Ending::Failed);
+        }
+        let object = ObjectId(self.session.engine.ambient.uuid());
+        let inherited = Some(desired.lineage).filter(|lineage| *lineage != ObjectId::default());
+        let lineage = inherited.or(change.live.as_ref().map(|live| live.lineage)).unwrap_or(object);
+        // A record from an undo's snapshot still describes the object that was lost.
+        let blank = Record::default();
+        let (physical_id, reference, identifier, attributes) =
+            (blank.physical_id, None, blank.identifier, blank.attributes);
+        let record = Record {
+            object,
+            lineage,
+            physical_id,
+            reference,
+            identifier,
+            attributes,
+            unsure: false,
+            adopted: false,
+            imported: false,
+            overwritten: Map::new(),
+            ..desired
+        };
+
+        let generated = match self.prepare(served, &record).await {
+            Ok(generated) => generated,
+            Err(error) => return self.fail(&record, None, &error, FailureKind::Final),
+        };
+        let displaces = self
+            .live_at(&change.address)
+            .map(|live| Displaced { object: live.object, policy: change.disposal });
+        self.perform(served, Intent { generated, displaces, ..self.intent(Verb::Create, Arc::new(record)) })
+            .await
+    }
+
+    /// A create may overwrite an attachment that this deployment is letting go of, and no other.
+    async fn prepare(&self, served: &Served, record: &Record) -> Result<Map, ProviderError> {
+        let subject = Subject { site: &self.session.site, schema: &served.schema, record };
+        let prepared = read_retrying(&self.session.engine.ambient, || served.provider.prepare(subject)).await;
+        prepared.or_else(|mut error| {
+            let in_the_way = error.left_behind.take();
+            let in_the_way = in_the_way
+                .and_then(|model| with_model(&served.schema, record.clone(), &Map::new(), model).ok());
+            match in_the_way.and_then(|found| self.holder_of(&found)) {
+                Some(holder) if self.notes().leaving.contains(&holder.record.object) => Ok(Map::new()),
+                _ => Err(error),
+            }
+        })
+    }
+
+    #[tracing::instrument(name = "step", skip_all, fields(address))]
+    pub async fn release(&self, object: ObjectId, policy: Policy) -> Result<Ending> {
+        let Some(tracked) = self.tracked(object) else { return Ok(Ending::Done) };
+        let record = tracked.record;
+        tracing::Span::current().record("address", &record.address);
+        let is_held_here = || self.holder_of(&record).is_some_and(|other| other.standing == Standing::Live);
+        let is_shared = self.notes().shared.contains(&object);
+        if policy.retains() || is_shared || is_held_here() {
+            let reason = if policy.retains() { Reason::Retained } else { Reason::Obsolete };
+            return self
+                .record(Event::Discarded(Gone::of(&record, None, Some(reason))))
+                .map(|()| Ending::Done);
+        }
+        match self.served(&record.resource_type) {
+            Ok(served) => {
+                self.perform(
+                    &served,
+                    Intent { snapshot: policy == Policy::Snapshot, ..self.intent(Verb::Delete, record) },
+                )
+                .await
+            }
+            Err(error) => self.fail(&record, None, &error, FailureKind::Final),
+        }
+    }
+
+    fn intent(&self, verb: Verb, record: Arc<Record>) -> Intent {
+        let token = self.session.engine.ambient.uuid();
+        Intent {
+            token,
+            verb,
+            record,
+            generated: Map::new(),
+            displaces: None,
+            snapshot: false,
+            additive: false,
+            undoing: false,
+        }
+    }
+
+    async fn perform(&self, served: &Served, intent: Intent) -> Result<Ending> {
+        let intent = self.session.journal.commit_intent(self.number, intent).await?;
+        let answer = self.call(served, &intent, false).await?;
+        self.conclude(served, &intent, answer).await
+    }
+}

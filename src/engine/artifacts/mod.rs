@@ -1,0 +1,5 @@
+//! The files that a deployment keeps: templates and file contents in the ledger, code in S3.
+
+pub mod assets;
+pub mod contents;
+pub mod templates;

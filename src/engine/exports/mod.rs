@@ -1,0 +1,4 @@
+//! What stacks read from each other, and what keeps an export from changing under its importers.
+
+pub mod reading;
+pub mod reservation;

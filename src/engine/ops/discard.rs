@@ -1,0 +1,108 @@
+//! Stops tracking an object, or a call in doubt, without touching the world.
+
+use std::sync::Arc;
+
+use uuid::Uuid;
+
+use crate::engine::apply::run::Run;
+use crate::engine::session::Session;
+use crate::engine::{Approval, Conclusion, Conduct, Engine, Error, Result, Reviewer};
+use crate::model::state::{
+    Event, Gone, NESTED_STACK, Operation, PlanOptions, Reason, Record, Standing, Started, State, Status, Verb,
+};
+
+/// What `id` names, as a logical or a physical id, each with its open intent. Where a logical id has
+/// several objects the least established go first: a create in doubt, then deposed objects, then the live one.
+/// A nested stack goes with all that is in it.
+fn named(state: &State, id: &str) -> Vec<(Arc<Record>, Option<Uuid>)> {
+    let is_named = |record: &Record| record.address == id || record.physical_id.scalar() == Some(id);
+    let nested = state.objects.live().find(|it| it.resource_type == NESTED_STACK && is_named(it));
+    let inside = nested.map(|stack| format!("{}/", stack.address));
+    let matches = |record: &Record| {
+        is_named(record) || inside.as_ref().is_some_and(|inside| record.address.starts_with(inside))
+    };
+    let creates = state
+        .intents
+        .values()
+        .map(|open| &open.intent)
+        .filter(|intent| intent.verb == Verb::Create && matches(&intent.record));
+    let tracked = |live: bool| {
+        let found = state
+            .objects
+            .all()
+            .filter(|tracked| matches(&tracked.record) && (tracked.standing == Standing::Live) == live);
+        let token = |record: &Record| {
+            state
+                .intents
+                .values()
+                .find(|open| open.intent.record.object == record.object)
+                .map(|open| open.intent.token)
+        };
+        found.map(|tracked| (tracked.record.clone(), token(&tracked.record))).collect()
+    };
+    let classes: [Vec<_>; 3] = [
+        creates.map(|intent| (intent.record.clone(), Some(intent.token))).collect(),
+        tracked(false),
+        tracked(true),
+    ];
+    if nested.is_some() {
+        return classes.concat();
+    }
+    classes.into_iter().find(|class| !class.is_empty()).unwrap_or_default()
+}
+
+impl Engine {
+    pub async fn discard(
+        &self,
+        stack: &str,
+        id: &str,
+        conduct: &Conduct,
+        reviewer: &dyn Reviewer,
+    ) -> Result<Conclusion> {
+        let session = self.lease_existing(stack, conduct.wait).await?;
+        let outcome = session.discard(id, conduct, reviewer).await;
+        session.close(outcome).await
+    }
+}
+
+impl Session<'_> {
+    async fn discard(&self, id: &str, conduct: &Conduct, reviewer: &dyn Reviewer) -> Result<Conclusion> {
+        self.refuse_if_frozen()?;
+        let stack = &self.site.stack;
+        let meant = self.journal.with_state(|state| named(state, id));
+        if meant.is_empty() {
+            return Err(Error::refused(format!("stack {stack} tracks no resource {id}")));
+        }
+        self.recover(conduct, reviewer).await?;
+        // Recovery may have settled what was meant. Nothing else is ever discarded in its place.
+        let targets: Vec<_> = self.journal.with_state(|state| {
+            let still_there = meant.iter().filter_map(|(record, token)| {
+                let token = token.filter(|token| state.intents.contains_key(token));
+                let tracked = state.objects.get(record.object).map(|tracked| tracked.record.clone());
+                Some((tracked.or(token.map(|_| record.clone()))?, token))
+            });
+            still_there.collect()
+        });
+        if targets.is_empty() {
+            return Ok(self.conclusion(false));
+        }
+        let records: Vec<_> = targets.iter().map(|(record, _)| record.clone()).collect();
+        reviewer.review(Approval::Discard { stack, records: &records }).await?;
+        let number = self.begin(Started {
+            operation: Operation::Discard,
+            provenance: conduct.provenance.clone(),
+            restores: None,
+            inputs: self.journal.with_state(|state| state.head.inputs.clone()),
+            options: PlanOptions::default(),
+            on_failure: conduct.on_failure,
+            steps: [("discard".to_owned(), records.iter().map(|record| record.address.clone()).collect())]
+                .into(),
+        })?;
+        let run = Run::new(self, number, conduct);
+        for (record, token) in targets {
+            run.record(Event::Discarded(Gone::of(&record, token, Some(Reason::Forgotten))))?;
+        }
+        run.finish(Status::Succeeded, None)?;
+        Ok(self.conclusion(true))
+    }
+}

@@ -1,0 +1,56 @@
+//! What is recorded about a stack outside any deployment: its protection, and who has seen its secrets.
+
+use std::time::Duration;
+
+use crate::engine::session::Session;
+use crate::engine::{Engine, Result};
+use crate::model::seal::SealError;
+use crate::model::state::{Event, Outputs, Protection, ProtectionSet, Revealed};
+
+impl Engine {
+    /// Returns the protection that the stack now has, and whether that is news.
+    pub async fn set_protection(
+        &self,
+        stack: &str,
+        wait: Duration,
+        message: Option<String>,
+        change: impl FnOnce(&mut Protection),
+    ) -> Result<(Protection, bool)> {
+        let session = self.lease_existing(stack, wait).await?;
+        let before = session.journal.with_state(|state| state.head.protection);
+        let mut protection = before;
+        change(&mut protection);
+        let mut recorded = Ok(());
+        if protection != before {
+            recorded =
+                session.journal.record(None, Event::ProtectionSet(ProtectionSet { protection, message }));
+        }
+        session.close(recorded.map(|()| (protection, protection != before)).map_err(Into::into)).await
+    }
+
+    /// The outputs, or the one named, in the clear. The reveal is durable before they are returned.
+    pub async fn reveal(&self, stack: &str, name: Option<&str>, wait: Duration) -> Result<Outputs> {
+        let session = self.lease_existing(stack, wait).await?;
+        let outcome = session.reveal(name);
+        session.close(outcome).await
+    }
+}
+
+impl Session<'_> {
+    fn reveal(&self, only: Option<&str>) -> Result<Outputs> {
+        let mut outputs = self.journal.with_state(|state| state.head.outputs.clone());
+        outputs.retain(|name, _| only.is_none_or(|only| only == name));
+        let mut secret = Vec::new();
+        for (name, output) in outputs.iter_mut().filter(|(_, output)| output.value.has_secret()) {
+            if let Some(key) = output.value.missing_key() {
+                return Err(SealError::MissingKey(key).into());
+            }
+            output.value = output.value.clone().exposed();
+            secret.push(name.clone());
+        }
+        if !secret.is_empty() {
+            self.journal.record(None, Event::SecretRevealed(Revealed { outputs: secret }))?;
+        }
+        Ok(outputs)
+    }
+}

@@ -1,0 +1,310 @@
+//! Takes over objects that exist already: those that `import` names, and those that `--additive` finds.
+//!
+//! An object can only be described once those that it reads are known. So the template is planned, the
+//! creates that wait for nothing undecided are looked for, and it is planned again with what was found.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use futures_util::{StreamExt, stream};
+use uuid::Uuid;
+
+use super::proposal::READS_AT_ONCE;
+use super::request::Brief;
+use super::takeover::whole_id;
+use crate::engine::apply::calls::read_retrying;
+use crate::engine::ops::drift::found_record;
+use crate::engine::{Context, Engine, Error, Result};
+use crate::model::desired::Blueprint;
+use crate::model::diff::{Action, Adoption, ResourceChange, as_found, can_become};
+use crate::model::plan::Plan;
+use crate::model::schema::{Schema, insert_dotted};
+use crate::model::seal::sha256;
+use crate::model::state::{Displaced, Intent, ObjectId, PlanOptions, Record, State, Verb, identity_key};
+use crate::model::value::{Map, Scrubber, Value};
+use crate::provider::{ProviderError, Served, Subject};
+
+/// The same for the same state, so that a saved plan is the same plan when it is made again.
+fn object_id(state: &State, address: &str) -> ObjectId {
+    let digest = sha256(format!("{}/{}/{address}", state.head.site.stack_id, state.seq));
+    let bytes = Uuid::parse_str(&digest[..32]).unwrap_or_default().into_bytes();
+    ObjectId(uuid::Builder::from_random_bytes(bytes).into_uuid())
+}
+
+/// A physical id to import.
+#[derive(Clone, Copy)]
+struct Named<'a> {
+    id: &'a String,
+    by_cloudformation: bool,
+    /// The template reads one of its attributes.
+    is_read: bool,
+}
+
+fn identified(schema: &Schema, record: Record, named: Named<'_>) -> Result<Record, String> {
+    let names = schema.identifier_names();
+    let whole = named.by_cloudformation.then(|| whole_id(schema, &record.properties, named.id)).flatten();
+    let parts = whole.unwrap_or_else(|| named.id.splitn(names.len(), '|').map(Some).collect());
+    let mut identifier = Map::new();
+    for (name, part) in names.iter().zip(parts).filter_map(|(name, part)| Some((name, part?))) {
+        insert_dotted(&mut identifier, name, Value::text(part));
+    }
+    let (coerced, _) = schema.conform(identifier.clone());
+    identifier.iter_mut().for_each(|(name, part)| {
+        if let Some(number @ Value::Number(_)) = coerced.get(name) {
+            part.clone_from(number);
+        }
+    });
+    let identity = schema
+        .identify(&identifier)
+        .map_err(|_| format!("a physical id of {} is {}", record.resource_type, names.join("|")))?;
+    Ok(Record {
+        physical_id: identity.physical_id,
+        reference: identity.reference,
+        identifier: identity.identifier,
+        ..record
+    })
+}
+
+impl Engine {
+    /// Lays the adopted objects over `state`, and returns them with the plan that is left.
+    pub async fn adopt(
+        &self,
+        brief: Brief,
+        state: &mut State,
+        context: &Context,
+    ) -> Result<(Vec<Adoption>, Plan)> {
+        let (mut named, additive) = (brief.options.imports.clone(), brief.options.additive);
+        let in_doubt = take_creates_in_doubt(state, &named);
+        already_tracked(state, &mut named, &in_doubt)?;
+        // A plan that adopts nothing yet shows each resource as a create, with the record that it wants.
+        let mut probe = Brief {
+            options: PlanOptions { imports: BTreeMap::new(), ..brief.options.clone() },
+            ..brief.clone()
+        };
+        let (mut adoptions, mut decided) = (Vec::new(), BTreeSet::new());
+        loop {
+            let plan = self.plan_brief(probe.clone(), state, context).await?;
+            probe.answers.clone_from(&plan.answers);
+            probe.goal = plan.supplied(probe.goal);
+            let resources = &plan.changes.resources;
+            let is_open = |change: &ResourceChange| {
+                let is_meant =
+                    named.contains_key(&change.address) || (additive && change.action == Action::Create);
+                is_meant && change.hold.is_none() && !decided.contains(&change.address)
+            };
+            let ready = resources.iter().filter(|change| {
+                is_open(change) && !change.needs.iter().any(|need| is_open(&resources[*need]))
+            });
+            let read = plan
+                .blueprint()
+                .filter(|_| brief.options.from_cloudformation)
+                .map(Blueprint::read_by_attribute)
+                .unwrap_or_default();
+            let looks = ready.map(|change| async {
+                let address = &change.address;
+                let id = named.get(address).map(|id| Named {
+                    id,
+                    by_cloudformation: brief.options.from_cloudformation,
+                    is_read: read.contains(address),
+                });
+                let found = self.find(change, id, in_doubt.get(address), state, context).await;
+                (change.address.clone(), found)
+            });
+            let found: BTreeMap<_, _> =
+                stream::iter(looks.collect::<Vec<_>>()).buffer_unordered(READS_AT_ONCE).collect().await;
+            if found.is_empty() {
+                break;
+            }
+            let refusal = |(address, found): (&String, &Result<_, String>)| {
+                let why = found.as_ref().err()?;
+                Some(match brief.options.from_cloudformation {
+                    true => format!(
+                        "cannot import {address}: {why}; `--resource {address}=PHYSICAL` gives another id"
+                    ),
+                    false => format!("cannot import {address}: {why}"),
+                })
+            };
+            let refusals: Vec<String> = found.iter().filter_map(refusal).collect();
+            if !refusals.is_empty() {
+                return Err(Error::Refused(refusals));
+            }
+            for (address, adoption) in found {
+                let adoption = adoption.unwrap_or_default();
+                adoption.iter().for_each(|adoption| adoption.lay_over(&mut state.objects));
+                adoptions.extend(adoption);
+                decided.insert(address);
+            }
+        }
+        if let Some(address) = named.keys().find(|address| !decided.contains(*address)) {
+            return Err(Error::refused(format!(
+                "cannot import {address}: the template has no such resource, or it is excluded or in doubt"
+            )));
+        }
+        self.refuse_second_owners(&adoptions, state).await?;
+        Ok((
+            adoptions,
+            self.plan_brief(Brief { answers: probe.answers, goal: probe.goal, ..brief }, state, context)
+                .await?,
+        ))
+    }
+
+    async fn find(
+        &self,
+        change: &ResourceChange,
+        named: Option<Named<'_>>,
+        in_doubt: Option<&Intent>,
+        state: &State,
+        context: &Context,
+    ) -> Result<Option<Adoption>, String> {
+        let site = &state.head.site;
+        let physical_id = named.map(|named| named.id);
+        let served =
+            context.registry.served(site.target, &change.resource_type).map_err(|error| error.message)?;
+        let (Served { schema, provider, .. }, object) = (&served, object_id(state, &change.address));
+        let desired =
+            change.desired.as_deref().or(change.live.as_deref()).ok_or("it is not in the template")?;
+        let lineage = change.live.as_ref().map_or(object, |live| live.lineage);
+        let mut record = Record {
+            object,
+            lineage,
+            imported: true,
+            adopted: physical_id.is_none() && !change.has_own_policy,
+            ..desired.clone()
+        };
+        // What reads a resource that is yet to be made is taken as it is found.
+        let unknown: Vec<String> = record
+            .properties
+            .iter()
+            .filter(|(_, value)| value.has_unknown())
+            .map(|(name, _)| name.clone())
+            .collect();
+        record.properties.retain(|name, _| !unknown.contains(name));
+        if record.metadata.has_unknown() {
+            record.metadata = Value::Null;
+        }
+        let is_vouched_for = named.is_some_and(|named| named.by_cloudformation);
+        if let Some(named) = named {
+            record = identified(schema, record, named)?;
+        }
+        // Only an update makes a custom resource tell its attributes again.
+        record.unsure = schema.is_custom_resource() && named.is_some_and(|named| named.is_read);
+
+        let masked = |error: ProviderError| Scrubber::of(record.values()).text(&error.to_string());
+        let subject = Subject { site, schema, record: &record };
+        let model = match physical_id {
+            _ if !served.readable && (in_doubt.is_some() || is_vouched_for) => Some(Map::new()),
+            Some(_) if !served.readable => {
+                return Err(format!("{} cannot be read", change.resource_type));
+            }
+            None if !served.readable => None,
+            Some(id) => Some(
+                self.read(&served, site, &record, context)
+                    .await
+                    .map_err(masked)?
+                    .ok_or(format!("there is no {} {id}", change.resource_type))?,
+            ),
+            None => {
+                let found = read_retrying(&self.ambient, || provider.find(subject)).await.map_err(masked)?;
+                found.map(|model| context.concealed(&served, &[&record], model))
+            }
+        };
+        let Some(model) = model else { return Ok(None) };
+        let wanted = record.properties.clone();
+        if !model.is_empty() {
+            let differences;
+            let trusted = is_vouched_for.then(|| schema.trust_fixed(&wanted, model.clone()));
+            (record.properties, differences) = as_found(schema, &wanted, trusted.as_ref().unwrap_or(&model));
+            let next =
+                if can_become(schema, &record, &Record { properties: wanted.clone(), ..record.clone() }) {
+                    "changes it"
+                } else {
+                    "replaces the object"
+                };
+            for difference in differences.iter().filter(|_| physical_id.is_some()) {
+                let path = difference.path.escape_debug();
+                tracing::warn!("{}{path} differs from the template; the next deploy {next}", change.address);
+            }
+        }
+        record
+            .properties
+            .extend(unknown.into_iter().filter_map(|name| Some((name.clone(), model.get(&name)?.clone()))));
+        if physical_id.is_none() {
+            // No read shows a password, so an additive deployment sets it rather than trust that it is set.
+            for name in
+                schema.secret_paths().iter().filter_map(|path| path.first().filter(|_| path.len() == 1))
+            {
+                let mut without = record.properties.clone();
+                let is_unseen = without
+                    .remove(name)
+                    .is_some_and(|value| value.scalar().is_some() && schema.visible(name, &value).is_none());
+                if is_unseen && schema.has_required(&without) {
+                    record.properties = without;
+                }
+            }
+        }
+        let displaces = change
+            .live
+            .as_ref()
+            .map(|live| Displaced { object: live.object, policy: desired.replace_policy });
+        let record = Arc::new(found_record(schema, &record, model, &wanted)?);
+        Ok(Some(Adoption { record, token: in_doubt.map(|intent| intent.token), displaces }))
+    }
+
+    /// An object has one owner in a ledger.
+    async fn refuse_second_owners(&self, adoptions: &[Adoption], state: &State) -> Result<()> {
+        let mut holders: BTreeMap<String, Vec<&Record>> = BTreeMap::new();
+        for record in state.objects.all().map(|tracked| tracked.record.as_ref()) {
+            holders
+                .entry(crate::engine::apply::run::holder_key(record).unwrap_or_default())
+                .or_default()
+                .push(record);
+        }
+        let keys: Vec<String> =
+            adoptions.iter().filter_map(|adoption| identity_key(&adoption.record)).collect();
+        let elsewhere = match self.ledger().await? {
+            Some(ledger) => ledger.other_owners(&state.head.site, &keys).await?,
+            None => BTreeMap::new(),
+        };
+        let refusal = |Adoption { record, .. }: &Adoption| {
+            let here = holders
+                .get(&crate::engine::apply::run::holder_key(record)?)?
+                .iter()
+                .find(|other| other.object != record.object);
+            let owner = here.map(|other| &other.address).or_else(|| elsewhere.get(&identity_key(record)?))?;
+            Some(format!("cannot import {}: {owner} already manages {}", record.address, record.physical_id))
+        };
+        let refusals: Vec<String> = adoptions.iter().filter_map(refusal).collect();
+        if refusals.is_empty() { Ok(()) } else { Err(Error::Refused(refusals)) }
+    }
+}
+
+/// An import says what became of these, so they no longer hold their resources back.
+fn take_creates_in_doubt(state: &mut State, named: &BTreeMap<String, String>) -> BTreeMap<String, Intent> {
+    let taken = state.intents.extract_if(.., |_, open| {
+        open.intent.verb == Verb::Create && named.contains_key(&open.intent.record.address)
+    });
+    taken.map(|(_, open)| (open.intent.record.address.clone(), open.intent)).collect()
+}
+
+/// Passes over an import that has been made already, and refuses one into an address that is taken.
+fn already_tracked(
+    state: &State,
+    named: &mut BTreeMap<String, String>,
+    in_doubt: &BTreeMap<String, Intent>,
+) -> Result<()> {
+    named.retain(|address, id| {
+        state.objects.at(address).is_none_or(|live| live.physical_id.scalar() != Some(id))
+            || in_doubt.contains_key(address)
+    });
+    match named
+        .keys()
+        .filter(|address| !in_doubt.contains_key(*address))
+        .find_map(|address| state.objects.at(address))
+    {
+        Some(live) => Err(Error::refused(format!(
+            "cannot import {}: it already tracks {}; `stackledger discard` lets go of that",
+            live.address, live.physical_id
+        ))),
+        None => Ok(()),
+    }
+}

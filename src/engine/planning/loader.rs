@@ -1,0 +1,110 @@
+//! Supplies the templates that a plan asks for: nested stacks' own, and the results of transforms.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::ambient::Ambient;
+use crate::engine::apply::calls::read_retrying;
+use crate::engine::{Error, Result};
+use crate::model::desired::{Answers, Child, Wanted, World};
+use crate::model::plan::{Goal, TemplateGoal};
+use crate::model::state::{Site, Target};
+use crate::model::template::{Diagnostic, Document, INCLUDE, Report, SourceFile, beside, read_bounded};
+use crate::model::value::{Map, Value};
+use crate::provider::Registry;
+use crate::source::package;
+use crate::source::package::{Manifest, Snippets};
+
+const OFFLINE_REGION: &str = "us-east-1";
+
+/// None offline.
+#[derive(Clone, Copy)]
+pub struct Supplier<'a>(pub Option<(&'a Site, &'a Registry, &'a Ambient)>);
+
+impl Supplier<'_> {
+    pub async fn supply(self, wanted: Vec<Wanted>, goal: &mut Goal) -> Result<()> {
+        let Goal::Template(TemplateGoal { document: root, children, .. }) = goal else { return Ok(()) };
+        let (manifest, place) = (Manifest::of(&root.file.name), self.0.map(|(site, ..)| site.clone()));
+        let published =
+            manifest.and_then(|it| it.files(&place.unwrap_or_default())).map_err(Error::refused)?;
+        for wanted in wanted {
+            match wanted {
+                Wanted::Child { address, location, parent } => {
+                    // The CDK names a child by where it will upload it.
+                    let local = published.iter().find(|file| location.ends_with(&format!("/{}", file.key)));
+                    let document = match local {
+                        Some(file) => self.fetch("", &file.path).await?,
+                        None => self.fetch(&parent.file.name, &location).await?,
+                    };
+                    children.insert(address, Child { location: Some(location), document, stack_id: None });
+                }
+                Wanted::Expansion { address, document, parameters } => {
+                    let expanded = self.expand(&document, &parameters).await?;
+                    match children.get_mut(&address) {
+                        Some(child) => child.document = Ok(Some(expanded)),
+                        None => *root = expanded,
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The outer error is a fault in the file, the inner why there is none.
+    async fn fetch(self, from: &str, location: &str) -> Result<Result<Option<Arc<Document>>, String>> {
+        let is_remote = location.contains("://");
+        let read = match self.0 {
+            None if is_remote || location.contains("${") => return Ok(Ok(None)),
+            Some((site, ..)) if is_remote && site.target == Target::Sandbox => Err(format!(
+                "the sandbox does not reach S3 for {location}; rehearse with a relative path in its place"
+            )),
+            Some((site, registry, ambient)) if is_remote => {
+                let bytes = read_retrying(ambient, || registry.aws().download(site, location)).await;
+                bytes
+                    .map(|bytes| (location.to_owned(), bytes))
+                    .map_err(|error| format!("cannot read {location}: {}", error.message))
+            }
+            _ => beside(from, location)
+                .and_then(|path| read_bounded(Path::new(&path)).map(|bytes| (path, bytes))),
+        };
+        match read {
+            Ok((name, bytes)) => Ok(Ok(Some(Arc::new(Document::parse(SourceFile::decode(&name, &bytes)?)?)))),
+            Err(why) => Ok(Err(why)),
+        }
+    }
+
+    async fn expand(self, document: &Document, parameters: &Map) -> Result<Arc<Document>> {
+        let (name, site) = (&document.file.name, self.0.map(|(site, ..)| site));
+        let faults = |why: String| {
+            Error::Faults(Report::new(document.file.clone(), why.lines().map(Diagnostic::general).collect()))
+        };
+        let mut template = package::as_json(document)?;
+        let locations =
+            package::locations(&template, parameters, &World::new(site, &Answers::new())).map_err(faults)?;
+        let mut snippets = Snippets::new();
+        for (written, location) in locations {
+            let snippet = match &location {
+                Value::Text(location) => self.fetch(name, location).await?.map_err(faults)?,
+                _ => None,
+            };
+            let lacking = || match site {
+                Some(_) => {
+                    format!("the Location of an {INCLUDE} must follow from the parameters: {location}")
+                }
+                None => {
+                    format!("{INCLUDE} of {location} cannot be read offline; `plan` checks such a template")
+                }
+            };
+            let snippet = snippet.ok_or_else(|| faults(lacking()))?;
+            let content = package::as_json(&snippet)?;
+            if content.is_null() {
+                return Err(faults(format!("the {INCLUDE} snippet {} is empty", snippet.file.name)));
+            }
+            snippets.insert(written, content);
+        }
+        package::splice(&mut template, &snippets).map_err(faults)?;
+        let region = site.map_or(OFFLINE_REGION, |site| &site.region);
+        let template = package::translate(template, name, parameters, region).await.map_err(faults)?;
+        Ok(package::from_json(&template, document)?)
+    }
+}

@@ -1,0 +1,112 @@
+//! Answers the questions of the planner and of a step.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, PoisonError};
+
+use futures_util::{StreamExt, stream};
+
+use super::proposal::READS_AT_ONCE;
+use crate::engine::apply::calls::read_retrying;
+use crate::engine::{Context, Engine};
+use crate::model::desired::{Answers, Question};
+use crate::model::lookup::Lookup;
+use crate::model::state::{ObjectId, Record, Site};
+use crate::model::value::{Map, Scrubber, Value};
+use crate::provider::Subject;
+
+impl Engine {
+    pub async fn answer_all(
+        &self,
+        questions: BTreeSet<Question>,
+        site: &Site,
+        record: &(dyn Fn(ObjectId) -> Option<Arc<Record>> + Sync),
+        context: &Context,
+    ) -> Answers {
+        let answers = questions.into_iter().map(|question| async move {
+            let answer = match &question {
+                Question::Lookup(lookup) => self.look_up(lookup, site, context).await,
+                Question::Attribute { object, name, as_list } => match record(*object) {
+                    Some(record) => self.attribute(&record, name, *as_list, site, context).await,
+                    None => Err("the resource no longer exists".to_owned()),
+                },
+            };
+            answer.iter().for_each(|value| context.keys.open(value));
+            (question, answer)
+        });
+        stream::iter(answers.collect::<Vec<_>>()).buffer_unordered(READS_AT_ONCE).collect().await
+    }
+
+    async fn attribute(
+        &self,
+        record: &Record,
+        name: &str,
+        as_list: bool,
+        site: &Site,
+        context: &Context,
+    ) -> Result<Value, String> {
+        let scrubber = Scrubber::of(record.values());
+        let failed = |error| scrubber.text(&format!("cannot read {}.{name}: {error}", record.address));
+        let served = context.registry.served(site.target, &record.resource_type).map_err(failed)?;
+        let subject = Subject { site, schema: &served.schema, record };
+        let found = read_retrying(&self.ambient, || served.provider.attribute(subject, name, as_list))
+            .await
+            .map_err(failed)?;
+        let found = found
+            .ok_or_else(|| format!("the provider of {} reports no attribute `{name}`", record.address))?;
+        let mut concealed =
+            served.schema.conceal_model(Map::from_iter([(name.to_owned(), scrubber.value(found))]));
+        Ok(concealed.remove(name).unwrap_or_default())
+    }
+
+    async fn look_up(&self, lookup: &Lookup, site: &Site, context: &Context) -> Result<Value, String> {
+        let ask_provider = async || {
+            let found = read_retrying(&self.ambient, || context.registry.look_up(site, lookup.plain()));
+            found.await.map_err(|error| error.message)
+        };
+        let found = match lookup {
+            Lookup::Export { .. } | Lookup::StackOutput { .. } => {
+                match self.other_stacks_output(lookup, site).await {
+                    // A team can leave CloudFormation one stack at a time.
+                    Ok(None) if site.is_on_aws() => {
+                        let found = ask_provider().await;
+                        if let (Lookup::Export { name }, Ok(Some(_))) = (lookup, &found) {
+                            let mut foreign =
+                                self.foreign_exports.lock().unwrap_or_else(PoisonError::into_inner);
+                            foreign.insert((site.place(), name.clone()));
+                        }
+                        found
+                    }
+                    // The plan is made again once the stack is bound.
+                    Ok(None) if self.imports_from_aws(lookup, site).await => {
+                        context.registry.aws();
+                        Ok(None)
+                    }
+                    found => found.map_err(|error| error.to_string()),
+                }
+            }
+            Lookup::Machine { template } => crate::provider::describe_machine(template).map(Some),
+            Lookup::Asset { path, zip } => {
+                crate::engine::artifacts::assets::place(path, *zip, site).await.map(Some)
+            }
+            Lookup::CdkAssets { template } => {
+                crate::engine::artifacts::assets::of_cdk_template(template, site).map(Some)
+            }
+            Lookup::FileHash { path } => crate::engine::artifacts::contents::hash(path).await.map(Some),
+            _ => ask_provider().await,
+        };
+        let found = match &self.member {
+            Some(member) => member.foresee(lookup, site, found),
+            None => found,
+        };
+        let found = found.map_err(|why| match lookup {
+            // A provider's reason would repeat the name.
+            Lookup::Concealed(_) => {
+                format!("cannot look up {lookup}; the reason is withheld, as its name is sensitive")
+            }
+            Lookup::Asset { path, .. } => format!("cannot package {path}: {why}"),
+            _ => format!("cannot look up {lookup}: {why}"),
+        })?;
+        let Some(found) = found else { return Err(self.not_found(lookup, site).await) };
+        Ok(if lookup.is_secure() { found.concealed() } else { found })
+    }
+}

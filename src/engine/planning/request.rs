@@ -1,0 +1,185 @@
+//! From what the user asks for to what the planner is given.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::takeover::Takeover;
+use crate::engine::artifacts::templates;
+use crate::engine::{Context, Engine, Error, Result, SavedPlan};
+use crate::ledger::Ledger;
+use crate::model::desired::{Answers, Question};
+use crate::model::plan::{Goal, TemplateGoal};
+use crate::model::state::{Inputs, Operation, PlanOptions, Site, State, Target};
+use crate::model::template::Document;
+use crate::model::value::Value;
+use crate::provider::SANDBOX_ACCOUNT;
+use crate::source::project::check_name;
+
+#[derive(Clone)]
+pub struct Request {
+    pub stack: String,
+    /// None keeps the stack's own, and makes a new stack live.
+    pub target: Option<Target>,
+    pub wish: Wish,
+    /// A value of None keeps the one given before.
+    pub parameters: BTreeMap<String, Option<String>>,
+    pub options: PlanOptions,
+    pub takeover: Option<Arc<Takeover>>,
+}
+
+#[derive(Clone)]
+pub enum Wish {
+    /// With no `tags` the stack keeps those that it has.
+    Deploy {
+        document: Arc<Document>,
+        tags: Option<BTreeMap<String, String>>,
+    },
+    /// With no point, to the last good deployment before the newest.
+    Rollback(Option<Point>),
+    Destroy,
+    Saved(Arc<SavedPlan>),
+}
+
+/// A point in a stack's history.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Point {
+    Deployment(i64),
+    /// As the ledger writes times.
+    Time(String),
+}
+
+/// All that planning starts from, besides the state.
+#[derive(Clone)]
+pub struct Brief {
+    pub operation: Operation,
+    pub goal: Goal,
+    /// Values looked up earlier that still hold.
+    pub answers: Answers,
+    pub options: PlanOptions,
+    pub restores: Option<i64>,
+}
+
+impl Brief {
+    /// To plan again from recorded inputs, which are None after a destroy. Secure lookups were not
+    /// recorded, so they are made afresh.
+    pub async fn from_inputs(
+        operation: Operation,
+        inputs: Option<&Inputs>,
+        options: PlanOptions,
+        ledger: &Ledger,
+        context: &Context,
+    ) -> Result<Self> {
+        let mut brief = Self {
+            operation,
+            goal: Goal::Records(Arc::default()),
+            answers: Answers::new(),
+            options,
+            restores: None,
+        };
+        if let Some(inputs) = inputs {
+            inputs.values().for_each(|value| context.keys.open(value));
+            brief.goal = Goal::Template(templates::load(inputs, ledger, &context.keys).await?);
+            brief.answers = inputs
+                .lookups
+                .iter()
+                .map(|(lookup, answer)| (Question::Lookup(lookup.clone()), Ok(answer.clone())))
+                .collect();
+        }
+        Ok(brief)
+    }
+}
+
+impl Engine {
+    /// The state that a request starts from: the stack's own, or a new stack's.
+    pub async fn starting_state(&self, request: &Request, found: Option<State>) -> Result<State> {
+        let stack = &request.stack;
+        let found = match &request.wish {
+            Wish::Saved(saved) => Some(saved.starting_state(found)?),
+            _ => found,
+        };
+        let Some(state) = found else {
+            if !matches!(request.wish, Wish::Deploy { .. }) {
+                return Err(self.unknown_stack(stack).await);
+            }
+            check_name(stack).map_err(Error::refused)?;
+            let target = request.target.unwrap_or_default();
+            return Ok(State::unborn(Site {
+                stack_id: request
+                    .takeover
+                    .as_ref()
+                    .and_then(|it| it.stack_id)
+                    .or(self.member.as_ref().map(|member| member.stack_id))
+                    .unwrap_or_else(|| self.ambient.uuid()),
+                stack: stack.clone(),
+                target,
+                account: (target == Target::Sandbox)
+                    .then(|| self.config.account.as_deref().unwrap_or(SANDBOX_ACCOUNT).to_owned()),
+                region: self.config.region.clone().unwrap_or_else(|| self.config.default_region.clone()),
+                ..Site::default()
+            }));
+        };
+        let site = &state.head.site;
+        let elsewhere = |what: &str, own: &str, asked: &str| {
+            let other = format!("other:{}", site.short_name());
+            Error::refused(format!(
+                "stack {stack} is bound to the {what} {own}, not {asked}; deploy there under another name, such as {other}"
+            ))
+        };
+        if let Some(asked) = request.target.filter(|asked| *asked != site.target) {
+            return Err(elsewhere("target", site.target.name(), asked.name()));
+        }
+        if let Some((own, asked)) = site.account.as_ref().zip(self.config.account.as_ref())
+            && own != asked
+            && site.is_on_aws()
+        {
+            return Err(elsewhere("account", own, asked));
+        }
+        match self.config.region.as_ref().filter(|asked| **asked != site.region) {
+            Some(asked) => Err(elsewhere("region", &site.region, asked)),
+            None => Ok(state),
+        }
+    }
+
+    pub async fn brief(&self, request: &Request, state: &State, context: &Context) -> Result<Brief> {
+        let (options, current) = (request.options.clone(), state.head.inputs.as_deref());
+        let plain =
+            |operation, goal| Brief { operation, goal, answers: Answers::new(), options, restores: None };
+        let mut brief = match &request.wish {
+            Wish::Destroy => plain(Operation::Destroy, Goal::Records(Arc::default())),
+            Wish::Saved(saved) => saved.brief(context)?,
+            Wish::Rollback(to) => self.rollback_brief(to.as_ref(), &request.options, state, context).await?,
+            Wish::Deploy { document, tags } => {
+                let tags =
+                    tags.clone().or_else(|| current.map(|inputs| inputs.tags.clone())).unwrap_or_default();
+                let remembered = current.map(Inputs::given).unwrap_or_default();
+                plain(
+                    if request.options.imports.is_empty() { Operation::Deploy } else { Operation::Import },
+                    Goal::Template(TemplateGoal {
+                        children: request
+                            .takeover
+                            .as_ref()
+                            .map(|takeover| takeover.children.clone())
+                            .unwrap_or_default(),
+                        ..TemplateGoal::new(document.clone(), remembered, tags)
+                    }),
+                )
+            }
+        };
+        if let Goal::Template(goal) = &mut brief.goal {
+            for (name, value) in &request.parameters {
+                let previous = || {
+                    current
+                        .and_then(|inputs| inputs.parameters.get(name))
+                        .map(|argument| argument.value.clone())
+                };
+                let value = value.as_ref().map(Value::text).or_else(previous).ok_or_else(|| {
+                    Error::refused(format!(
+                        "parameter {name} has UsePreviousValue, but the stack has no value for it"
+                    ))
+                })?;
+                goal.given.insert(name.clone(), value);
+            }
+        }
+        Ok(brief)
+    }
+}

@@ -1,0 +1,184 @@
+//! Going back is going forward: finds the deployment to return to, and plans from what it recorded.
+
+use std::collections::HashMap;
+
+use super::request::Brief;
+use crate::engine::{Context, Engine, Error, Point, Result};
+use crate::ledger::{DeploymentRow, Ledger, LedgerError};
+use crate::model::desired::Question;
+use crate::model::diff::{MoveKind, PastMove};
+use crate::model::state::{Cell, Event, Operation, PlanOptions, State, cells};
+
+/// A deployment whose template was applied in full, or a destroy. A drift record changes no template, and a
+/// `discard` after a failed first deployment has none: going back to it would delete everything.
+const GOOD: &str = "d.status IN ('succeeded', 'cleanup_failed') AND d.operation <> 'drift' \
+                    AND (d.inputs_seq IS NOT NULL OR d.operation = 'destroy')";
+
+struct History<'a> {
+    ledger: &'a Ledger,
+    stack_id: String,
+}
+
+impl History<'_> {
+    async fn last(&self, condition: &str, parameter: Option<Cell>) -> Result<Option<DeploymentRow>> {
+        let rest = format!("WHERE d.stack_id = $1 AND {condition} ORDER BY d.number DESC LIMIT 1");
+        let parameters = cells![&self.stack_id].into_iter().chain(parameter).collect();
+        Ok(self.ledger.deployments(&rest, parameters).await?.pop())
+    }
+
+    async fn last_good_before(&self, number: i64) -> Result<Option<DeploymentRow>> {
+        self.last(&format!("{GOOD} AND d.number < $2"), Some(number.into())).await
+    }
+
+    async fn last_good_by(&self, time: &str) -> Result<Option<DeploymentRow>> {
+        let rest = format!(
+            "WHERE d.stack_id = $1 AND {GOOD} AND d.finished_at <= $2 ORDER BY d.finished_at DESC, d.number DESC LIMIT 1"
+        );
+        Ok(self.ledger.deployments(&rest, cells![&self.stack_id, time]).await?.pop())
+    }
+
+    /// A good rollback stands for the deployment that it went back to, and that one may do so in turn.
+    async fn release_of(&self, mut deployment: DeploymentRow) -> Result<i64> {
+        while let Some(earlier) =
+            deployment.restores.filter(|earlier| is_good(&deployment) && *earlier < deployment.number)
+        {
+            let Some(earlier) = self.ledger.deployment(&self.stack_id, earlier).await? else { break };
+            deployment = earlier;
+        }
+        Ok(deployment.number)
+    }
+
+    /// Whether the deployment that set these inputs was let pass properties that the schemas lack.
+    async fn allowed_unknown_properties(&self, inputs_seq: i64) -> Result<bool> {
+        let select = "SELECT started_seq FROM deployments WHERE stack_id = $1 \
+                      AND number = (SELECT deployment FROM events WHERE stack_id = $1 AND seq = $2)";
+        let rows = self.ledger.fetch(select, cells![&self.stack_id, inputs_seq]).await?;
+        let Some(row) = rows.first() else { return Ok(false) };
+        let start = self.ledger.event_at(&self.stack_id, row.get("started_seq")?).await?;
+        Ok(matches!(start, Event::DeploymentStarted(started) if started.options.allow_unknown_properties))
+    }
+
+    async fn target(&self, stack: &str, to: Option<&Point>) -> Result<DeploymentRow> {
+        let found = match to {
+            Some(Point::Deployment(number)) => {
+                let asked = self.ledger.deployment(&self.stack_id, *number).await?;
+                let asked = asked
+                    .ok_or_else(|| Error::refused(format!("stack {stack} has no deployment {number}")))?;
+                if is_good(&asked) {
+                    return Ok(asked);
+                }
+                let instead = self
+                    .last_good_before(*number)
+                    .await?
+                    .map(|good| format!("; the last good one before it is {}", good.number));
+                let (status, instead) = (&asked.status, instead.unwrap_or_default());
+                return Err(Error::refused(format!(
+                    "deployment {number} of {stack} left no template applied in full ({status}){instead}"
+                )));
+            }
+            Some(Point::Time(time)) => {
+                return self.last_good_by(time).await?.ok_or_else(|| {
+                    Error::refused(format!("stack {stack} had no good deployment by {time}"))
+                });
+            }
+            // A rollback that was itself undone went nowhere, so asking again means the same target.
+            None => match self
+                .last(
+                    "d.operation <> 'drift' AND NOT (d.operation = 'rollback' AND d.status = 'rolled_back')",
+                    None,
+                )
+                .await?
+            {
+                Some(unfinished) if unfinished.restores.is_some() && !is_good(&unfinished) => {
+                    self.ledger.deployment(&self.stack_id, unfinished.restores.unwrap_or_default()).await?
+                }
+                Some(newest) => self.last_good_before(self.release_of(newest).await?).await?,
+                None => None,
+            },
+        };
+        found.ok_or_else(|| {
+            Error::refused(format!("stack {stack} has no earlier good deployment to go back to"))
+        })
+    }
+}
+
+fn is_good(deployment: &DeploymentRow) -> bool {
+    ["succeeded", "cleanup_failed"].contains(&deployment.status.as_str())
+        && (deployment.inputs_seq.is_some() || is_destroy(deployment))
+}
+
+fn is_destroy(deployment: &DeploymentRow) -> bool {
+    deployment.operation == Operation::Destroy.name()
+}
+
+impl Engine {
+    pub async fn rollback_brief(
+        &self,
+        to: Option<&Point>,
+        options: &PlanOptions,
+        state: &State,
+        context: &Context,
+    ) -> Result<Brief> {
+        let stack = &state.head.site.stack;
+        let (ledger, stack_id) = self.find_stack(stack).await?;
+        let history = History { ledger, stack_id };
+        let target = history.target(stack, to).await?;
+        // A destroy that could not delete everything still has the inputs from before it.
+        let inputs_seq = target.inputs_seq.filter(|_| !is_destroy(&target));
+        let inputs = match inputs_seq {
+            None => None,
+            Some(seq) => match ledger.event_at(&history.stack_id, seq).await? {
+                Event::InputsSet(inputs) => inputs,
+                _ => {
+                    return Err(
+                        LedgerError::Damaged(format!("deployment {} has no inputs", target.number)).into()
+                    );
+                }
+            },
+        };
+
+        let mut options = PlanOptions { going_back: true, ..options.clone() };
+        if let Some(seq) = inputs_seq {
+            options.allow_unknown_properties |= history.allowed_unknown_properties(seq).await?;
+        }
+        // A move or a discard keeps the template from before it, so what counts is when that was set.
+        let since = inputs_seq.or(target.finished_seq).unwrap_or_default();
+        let moves =
+            if state.has_moves() { ledger.moves_after(&history.stack_id, since).await? } else { Vec::new() };
+        if let Some(moved) = moves.iter().rfind(|moved| matches!(moved.kind, MoveKind::In | MoveKind::Out)) {
+            let PastMove { from, to, deployment, .. } = moved;
+            let route = if moved.kind == MoveKind::In {
+                format!("{from} to {stack}/{to}")
+            } else {
+                format!("{stack}/{from} to {to}")
+            };
+            return Err(Error::refused(format!(
+                "cannot roll {stack} back to deployment {}: its template is from before deployment {deployment}, \
+                 which moved {route}; deploy a template instead",
+                target.number
+            )));
+        }
+        let earlier: HashMap<_, _> = moves.iter().rev().map(|moved| (moved.lineage, &moved.from)).collect();
+        for record in state.objects.live() {
+            if let Some(address) = earlier.get(&record.lineage) {
+                options.moves.entry(record.address.clone()).or_insert_with(|| address.to_string());
+            }
+        }
+        let mut brief =
+            Brief::from_inputs(Operation::Rollback, inputs.as_deref(), options, ledger, context).await?;
+        // What another stack gave then may name an object that it has deleted since.
+        for (lookup, then) in inputs.iter().flat_map(|it| &it.lookups).filter(|(it, _)| it.reads_a_stack()) {
+            brief.answers.remove(&Question::Lookup(lookup.clone()));
+            if let Ok(Some(now)) = self.other_stacks_output(lookup, &state.head.site).await {
+                context.keys.open(&now);
+                if now != *then {
+                    let number = target.number;
+                    tracing::warn!(
+                        "{lookup} was {then} in deployment {number}; the rollback uses what it is now, {now}"
+                    );
+                }
+            }
+        }
+        Ok(Brief { restores: Some(target.number), ..brief })
+    }
+}

@@ -1,0 +1,186 @@
+//! Turns a stack of the CloudFormation service, with those nested in it, into an import.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::account::Purpose;
+use crate::engine::apply::calls::read_retrying;
+use crate::engine::{Context, Engine, Error, Request, Result, Wish};
+use crate::model::desired::{Child, Children};
+use crate::model::schema::Schema;
+use crate::model::state::{NESTED_STACK, PlanOptions, Site, Target};
+use crate::model::template::{Document, SourceFile};
+use crate::model::value::{MASK, Map, Value, at_dotted};
+use crate::provider::ForeignStack;
+
+const AT_REST: [&str; 5] = [
+    "CREATE_COMPLETE",
+    "UPDATE_COMPLETE",
+    "UPDATE_ROLLBACK_COMPLETE",
+    "IMPORT_COMPLETE",
+    "IMPORT_ROLLBACK_COMPLETE",
+];
+
+/// What a template does not say of the stack that is taken over.
+#[derive(Default)]
+pub struct Takeover {
+    /// The id in its ARN, which a new stack keeps, so that `AWS::StackId` does not change.
+    pub stack_id: Option<uuid::Uuid>,
+    pub children: Children,
+}
+
+fn document_of(stack: &ForeignStack) -> Result<Arc<Document>> {
+    let name = format!("cloudformation://{}", stack.name);
+    Ok(Arc::new(Document::parse(SourceFile::decode(&name, stack.template.as_bytes())?)?))
+}
+
+impl Engine {
+    /// The request that imports the CloudFormation stack `name` as `stack`. The `options` may name physical
+    /// ids, which outrank those that CloudFormation reports.
+    pub async fn takeover(
+        &self,
+        (stack, target): (&str, Option<Target>),
+        name: &str,
+        given: BTreeMap<String, Option<String>>,
+        mut options: PlanOptions,
+    ) -> Result<Request> {
+        let found = match self.ledger().await? {
+            Some(ledger) => ledger.load(stack).await?,
+            None => None,
+        };
+        let unborn = || Site { stack: stack.to_owned(), ..Site::default() };
+        let (mut site, context) =
+            (found.map_or_else(unborn, |(state, _)| state.head.site), self.context().await?);
+        if target.unwrap_or(site.target) == Target::Sandbox {
+            return Err(Error::refused(
+                "a CloudFormation stack is on AWS, so it cannot be imported into the sandbox",
+            ));
+        }
+        self.bind(Purpose::Apply, &mut site, &context).await?;
+        let root = self.read_foreign(&site, name, &context).await?;
+        if let Some(parent) = &root.parent {
+            return Err(Error::refused(format!(
+                "{name} is nested in {parent}; import that one, and it follows"
+            )));
+        }
+        if root.name != site.short_name() {
+            tracing::warn!(
+                "AWS::StackName changes from {} to {}, and with it whatever is made of it; \
+                 importing under the same name avoids that",
+                root.name,
+                site.short_name()
+            );
+        }
+        for setting in &root.left_behind {
+            tracing::warn!("the import does not carry over the stack's {setting}");
+        }
+        let document = document_of(&root)?;
+        let parameters = parameters(&root, &document, given)?;
+        let tags = Some(root.tags.clone());
+        let stack_id =
+            root.id.rsplit('/').next().and_then(|id| id.parse().ok()).filter(|_| root.name == stack);
+
+        let mut children = Children::new();
+        let mut waiting = vec![(String::new(), root)];
+        while let Some((prefix, foreign)) = waiting.pop() {
+            for resource in foreign.resources.into_iter().filter(|resource| !resource.is_gone) {
+                let address = format!("{prefix}{}", resource.logical_id);
+                if resource.resource_type == NESTED_STACK {
+                    let child = self.read_foreign(&site, &resource.physical_id, &context).await?;
+                    let (document, stack_id) =
+                        (Ok(Some(document_of(&child)?)), Some(resource.physical_id.clone()));
+                    children.insert(address.clone(), Child { location: None, document, stack_id });
+                    waiting.push((format!("{address}/"), child));
+                }
+                options.imports.entry(address).or_insert(resource.physical_id);
+            }
+        }
+        (options.from_cloudformation, options.skip_signals) = (true, true);
+        let wish = Wish::Deploy { document, tags };
+        Ok(Request {
+            wish,
+            parameters,
+            options,
+            takeover: Some(Arc::new(Takeover { stack_id, children })),
+            stack: stack.to_owned(),
+            target: Some(Target::Live),
+        })
+    }
+
+    async fn read_foreign(&self, site: &Site, name: &str, context: &Context) -> Result<ForeignStack> {
+        let read =
+            read_retrying(&self.ambient, || context.registry.aws().cloudformation_stack(site, name)).await;
+        let stack = read.map_err(|error| Error::refused(error.message))?;
+        if !AT_REST.contains(&stack.status.as_str()) {
+            let ForeignStack { name, status, .. } = stack;
+            return Err(Error::refused(format!(
+                "the CloudFormation stack {name} is {status}, so its template may not describe its resources; \
+                 bring it to a complete state first"
+            )));
+        }
+        Ok(stack)
+    }
+}
+
+/// A value that equals its default is left to follow the default, as it would in a deployment.
+fn parameters(
+    stack: &ForeignStack,
+    document: &Document,
+    mut given: BTreeMap<String, Option<String>>,
+) -> Result<BTreeMap<String, Option<String>>> {
+    let mut hidden = Vec::new();
+    for (name, value) in &stack.parameters {
+        let default = document.root.get("Parameters").and_then(|all| all.get(name)?.get("Default")?.scalar());
+        match given.get(name) {
+            Some(Some(_)) => {}
+            _ if value == MASK => hidden.push(format!(
+                "CloudFormation does not tell the NoEcho parameter {name}; pass `-p {name}=VALUE`"
+            )),
+            _ if default == Some(value) => _ = given.remove(name),
+            _ => _ = given.insert(name.clone(), Some(value.clone())),
+        }
+    }
+    if hidden.is_empty() { Ok(given) } else { Err(Error::Refused(hidden)) }
+}
+
+/// A part of an identifier that follows from a property of another name.
+fn implied_part<'p>(kind: &str, name: &str, properties: &'p Map) -> Option<&'p str> {
+    let text = |name: &str| properties.get(name)?.scalar();
+    match (kind, name) {
+        ("AWS::ApplicationAutoScaling::ScalingPolicy", "ScalableDimension") => {
+            text("ScalingTargetId")?.rsplit('|').nth(1)
+        }
+        ("AWS::EC2::Route", "CidrBlock") => {
+            ["DestinationCidrBlock", "DestinationIpv6CidrBlock", "DestinationPrefixListId"]
+                .into_iter()
+                .find_map(text)
+        }
+        ("AWS::EC2::VPCGatewayAttachment", "AttachmentType") => {
+            Some(text("VpnGatewayId").map_or("IGW", |_| "VGW"))
+        }
+        ("AWS::ECS::Service", "Cluster") => Some("default"),
+        _ => None,
+    }
+}
+
+/// The parts of an identifier, where what CloudFormation `reported` is not all of it: it gives a stage's name
+/// without its API, and for an older route or bucket policy a name that it made up.
+pub fn whole_id<'p>(schema: &Schema, properties: &'p Map, reported: &'p str) -> Option<Vec<Option<&'p str>>> {
+    let names = schema.identifier_names();
+    let given = |name: &str| {
+        at_dotted(properties, name)
+            .and_then(Value::scalar)
+            .or_else(|| implied_part(schema.type_name(), name, properties))
+    };
+    let missing: Vec<&str> = names.iter().map(String::as_str).filter(|name| given(name).is_none()).collect();
+    let is_whole = names.len() == 1 || reported.split('|').count() == names.len();
+    if is_whole && !(schema.is_attachment() && missing.is_empty()) {
+        return None;
+    }
+    let reported_part = match (&schema.reference_names()[..], &missing[..]) {
+        ([name], _) if names.iter().any(|own| own == name) => Some(*name),
+        (_, [name]) => Some(*name),
+        _ => None,
+    };
+    Some(names.iter().map(|name| given(name).or((reported_part == Some(name)).then_some(reported))).collect())
+}

@@ -1,0 +1,198 @@
+//! The reports. Each is one query over the views, with the same text on both databases.
+
+use super::literal;
+use crate::model::state::Target;
+
+pub struct Report {
+    pub name: &'static str,
+    pub about: &'static str,
+    /// How many of the last columns describe a row's whole stack, and so repeat.
+    pub stack_columns: usize,
+    /// `{where ALIAS.COLUMN}` stands for the selection, with that column as the time.
+    query: &'static str,
+}
+
+/// What a report covers.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    /// A pattern with `*` and `?`.
+    pub stack: Option<String>,
+    pub since: Option<String>,
+    pub until: Option<String>,
+    /// None for both.
+    pub target: Option<Target>,
+}
+
+const DEPLOYMENTS: &str = "\
+SELECT started_at, stack, number, operation, status, actor, message, git_commit, approver, ticket,
+       duration_ms, added, modified, removed, time_to_restore_ms,
+       round(count(*) OVER whole * 1.0
+             / (1 + (max(started_ms) OVER whole - min(started_ms) OVER whole) / 86400000), 2)
+         AS deployments_per_day,
+       round(avg(failed) OVER whole, 2) AS failure_rate,
+       round(avg(time_to_restore_ms) OVER whole) AS mean_time_to_restore_ms
+FROM (
+  SELECT d.*,
+         CASE WHEN d.status = 'succeeded' THEN 0
+              WHEN d.status IN ('failed', 'rolled_back', 'cleanup_failed') THEN 1 END AS failed,
+         CASE WHEN d.status IN ('failed', 'rolled_back', 'cleanup_failed') THEN (
+           SELECT n.started_ms + n.duration_ms - d.started_ms FROM audit_deployments n
+           WHERE n.stack_id = d.stack_id AND n.number > d.number AND n.status = 'succeeded'
+             AND n.operation IN ('deploy', 'rollback')
+           ORDER BY n.number LIMIT 1) END AS time_to_restore_ms
+  FROM audit_deployments d
+  WHERE d.operation <> 'drift' AND {where d.started_at}
+) picked
+WINDOW whole AS (PARTITION BY stack_id)
+ORDER BY started_at, stack, number";
+
+const CHANGES: &str = "\
+SELECT c.recorded_at, c.stack, c.deployment, c.kind, c.logical_id, c.resource_type, c.physical_id,
+       c.reason, c.moved_from, c.moved_to, c.actor, d.git_commit, d.ticket
+FROM audit_changes c
+LEFT JOIN audit_deployments d ON d.stack_id = c.stack_id AND d.number = c.deployment
+WHERE {where c.recorded_at}
+ORDER BY c.recorded_at, c.stack, c.seq";
+
+const ACCESS: &str = r#"SELECT c.recorded_at, c.stack, c.deployment, c.kind, c.logical_id, c.resource_type,
+       p.path, p."before", p."after", c.actor
+FROM audit_changes c
+LEFT JOIN audit_property_changes p ON p.stack_id = c.stack_id AND p.seq = c.seq
+WHERE (c.resource_type LIKE 'AWS::IAM::%' OR c.resource_type LIKE 'AWS::SSO::%'
+       OR c.resource_type LIKE '%SecurityGroup%' OR c.resource_type LIKE '%::NetworkAclEntry'
+       OR c.resource_type LIKE '%Permission' OR c.resource_type LIKE '%ResourcePolicy'
+       OR c.resource_type LIKE '%BucketPolicy' OR p.path LIKE '%/Statement/%'
+       OR p.path LIKE '%SecurityGroup%')
+  AND {where c.recorded_at}
+ORDER BY c.recorded_at, c.stack, c.seq, p.path"#;
+
+const DELETIONS: &str = "\
+SELECT c.recorded_at, c.stack, c.deployment, d.operation, c.logical_id, c.resource_type, c.physical_id,
+       c.reason, c.actor, d.approver, d.ticket
+FROM audit_changes c
+LEFT JOIN audit_deployments d ON d.stack_id = c.stack_id AND d.number = c.deployment
+WHERE c.kind = 'removed' AND {where c.recorded_at}
+ORDER BY c.recorded_at, c.stack, c.seq";
+
+const FAILURES: &str = "\
+SELECT f.recorded_at, f.stack, f.deployment, f.logical_id, f.resource_type, f.error_code, f.message,
+       f.in_doubt, f.actor
+FROM audit_failures f
+WHERE {where f.recorded_at}
+ORDER BY f.recorded_at, f.stack, f.seq";
+
+const DRIFT: &str = "\
+SELECT r.recorded_at, r.stack, r.deployment, r.logical_id, r.resource_type, r.status, r.path,
+       r.expected, r.actual, r.actor
+FROM audit_drift r
+WHERE {where r.recorded_at}
+ORDER BY r.recorded_at, r.stack, r.seq, r.path";
+
+const INVENTORY: &str = "\
+SELECT v.stack, v.logical_id, v.resource_type, v.physical_id, v.account, v.region, v.deposed,
+       v.valid_from AS changed_at
+FROM resource_versions v
+WHERE {current} AND {where v.valid_from}
+ORDER BY v.stack, v.logical_id, v.deposed, v.valid_from";
+
+const EXCEPTIONS: &str = "\
+SELECT d.started_at AS recorded_at, d.stack, d.number AS deployment, 'override' AS kind,
+       d.overrides AS detail, d.actor, d.message
+FROM audit_deployments d
+WHERE d.overrides IS NOT NULL AND {where d.started_at}
+UNION ALL
+SELECT c.recorded_at, c.stack, c.deployment, 'discard',
+       c.logical_id || coalesce(' (' || c.reason || ')', ''), c.actor, d.message
+FROM audit_changes c
+LEFT JOIN audit_deployments d ON d.stack_id = c.stack_id AND d.number = c.deployment
+WHERE c.kind = 'discarded' AND {where c.recorded_at}
+UNION ALL
+SELECT a.recorded_at, a.stack, NULL, a.kind, a.detail, a.actor, a.message
+FROM audit_actions a
+WHERE a.kind IN ('reveal', 'unprotect', 'unfreeze') AND {where a.recorded_at}
+ORDER BY 1, 2, 4, 5";
+
+const TIMELINE: &str = "\
+SELECT d.stack, d.number, d.operation, d.status, d.actor, d.message, d.started_at, d.started_ms
+FROM audit_deployments d
+WHERE {where d.started_at}
+ORDER BY d.started_at DESC";
+
+const fn report(name: &'static str, about: &'static str, query: &'static str) -> Report {
+    Report { name, about, stack_columns: 0, query }
+}
+
+impl Report {
+    pub const ALL: &[Self] = &[
+        Self {
+            stack_columns: 3,
+            ..report(
+                "deployments",
+                "Each deployment, with frequency, failure rate and time to restore",
+                DEPLOYMENTS,
+            )
+        },
+        report("changes", "Each object that was added, modified, removed, moved or discarded", CHANGES),
+        report("access", "Changes to IAM, resource policies and security groups, value by value", ACCESS),
+        report("deletions", "Each object that was deleted", DELETIONS),
+        report("failures", "Each step that failed", FAILURES),
+        report("drift", "Differences that were seen between the ledger and the world", DRIFT),
+        report("inventory", "The objects that are tracked now, or were at the end of the period", INVENTORY),
+        report(
+            "exceptions",
+            "Overridden guards, discards, revealed secrets and lifted protection",
+            EXCEPTIONS,
+        ),
+    ];
+
+    pub fn sql(&self, selection: &Selection) -> String {
+        selection.fill(self.query)
+    }
+}
+
+/// The newest deployments of a selection.
+pub fn timeline_sql(selection: &Selection, limit: usize) -> String {
+    format!("{} LIMIT {limit}", selection.fill(TIMELINE))
+}
+
+impl Selection {
+    /// In one pass, so that a user's text is never taken for a placeholder.
+    fn fill(&self, query: &str) -> String {
+        let mut pieces = query.split(['{', '}']);
+        let mut sql = pieces.next().unwrap_or_default().to_owned();
+        while let Some(placeholder) = pieces.next() {
+            sql += &match (placeholder.strip_prefix("where "), &self.until) {
+                (Some(time), _) => self.condition(time),
+                (None, None) => "v.valid_to IS NULL".to_owned(),
+                (None, Some(until)) => format!("(v.valid_to IS NULL OR v.valid_to >= {})", literal(until)),
+            };
+            sql += pieces.next().unwrap_or_default();
+        }
+        sql
+    }
+
+    fn condition(&self, time: &str) -> String {
+        let (alias, _) = time.split_once('.').unwrap_or_default();
+        // SQLite's LIKE ignores case, so Postgres is made to as well.
+        let like =
+            |glob: &String| format!("lower({alias}.stack) LIKE {} ESCAPE '!'", literal(&like_pattern(glob)));
+        let conditions = [
+            self.target.map(|target| format!("{alias}.target = {}", literal(target.name()))),
+            self.stack.as_ref().map(like),
+            self.since.as_ref().map(|since| format!("{time} >= {}", literal(since))),
+            self.until.as_ref().map(|until| format!("{time} < {}", literal(until))),
+        ];
+        let conditions: Vec<String> = conditions.into_iter().flatten().collect();
+        if conditions.is_empty() { "TRUE".to_owned() } else { conditions.join(" AND ") }
+    }
+}
+
+fn like_pattern(glob: &str) -> String {
+    let translate = |c: char| match c {
+        '*' => "%".to_owned(),
+        '?' => "_".to_owned(),
+        '%' | '_' | '!' => format!("!{c}"),
+        _ => c.to_ascii_lowercase().to_string(),
+    };
+    glob.chars().map(translate).collect()
+}

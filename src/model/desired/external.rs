@@ -1,0 +1,158 @@
+//! What the evaluator may read from outside a template, and the questions that are still open.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::model::eval::{Pseudo, Scope, Source, Stop};
+use crate::model::lookup::Lookup;
+use crate::model::state::{ObjectId, Objects, Record, Site};
+use crate::model::value::Value;
+
+/// Something that only I/O can answer.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Question {
+    Lookup(Lookup),
+    /// An attribute that an object's record does not hold.
+    Attribute {
+        object: ObjectId,
+        name: String,
+        as_list: bool,
+    },
+}
+
+impl Question {
+    pub fn is_dynamic_reference(&self) -> bool {
+        matches!(self, Self::Lookup(lookup) if lookup.is_dynamic_reference())
+    }
+}
+
+/// A value, or why there is none.
+pub type Answers = BTreeMap<Question, Result<Value, String>>;
+
+/// The pure side of looking things up: an open question reads as unknown and is noted, so that the
+/// engine can answer it and evaluate again.
+pub struct World<'a> {
+    /// None offline, where the account, the region and every lookup are unknown.
+    site: Option<&'a Site>,
+    answers: &'a Answers,
+    open: RefCell<BTreeSet<Question>>,
+    used: RefCell<BTreeMap<Lookup, Value>>,
+    misses: std::cell::Cell<usize>,
+}
+
+impl<'a> World<'a> {
+    pub fn new(site: Option<&'a Site>, answers: &'a Answers) -> Self {
+        Self { site, answers, open: RefCell::default(), used: RefCell::default(), misses: 0.into() }
+    }
+
+    pub fn is_offline(&self) -> bool {
+        self.site.is_none()
+    }
+
+    pub fn site(&self) -> Option<&Site> {
+        self.site
+    }
+
+    /// Goes up with each read of an open question.
+    pub fn misses(&self) -> usize {
+        self.misses.get()
+    }
+
+    pub fn take_open_questions(&self) -> BTreeSet<Question> {
+        self.open.take()
+    }
+
+    /// The answers that were read and may be recorded.
+    pub fn used_lookups(&self) -> Vec<(Lookup, Value)> {
+        self.used.borrow().clone().into_iter().filter(|(_, answer)| !answer.has_unknown()).collect()
+    }
+
+    /// What was read from other stacks, known or not.
+    pub fn imported(&self) -> Vec<(Lookup, Value)> {
+        self.used.borrow().clone().into_iter().filter(|(lookup, _)| lookup.reads_a_stack()).collect()
+    }
+
+    pub fn has_no_answer(&self, lookup: &Lookup) -> bool {
+        matches!(self.answers.get(&Question::Lookup(lookup.clone())), Some(Err(_)))
+    }
+
+    pub fn answer(&self, lookup: &Lookup) -> Option<&Value> {
+        self.answers.get(&Question::Lookup(lookup.clone()))?.as_ref().ok()
+    }
+
+    fn ask(&self, question: Question) -> Result<Value, Stop> {
+        match self.answers.get(&question) {
+            Some(answer) => answer.clone().map_err(|message| Stop { message, help: None }),
+            None => {
+                self.misses.set(self.misses.get() + 1);
+                self.open.borrow_mut().insert(question);
+                Ok(Value::Unknown("${?}".into()))
+            }
+        }
+    }
+
+    pub fn attribute(&self, record: &Record, name: &str, as_list: bool) -> Result<Value, Stop> {
+        if let Value::Unknown(spelt) = &record.physical_id {
+            return Ok(Value::Unknown(format!("{}.{name}}}", spelt.trim_end_matches('}'))));
+        }
+        match record.attribute(name) {
+            Some(value) => Ok(value.clone()),
+            None => self.ask(Question::Attribute { object: record.object, name: name.to_owned(), as_list }),
+        }
+    }
+
+    fn pseudo(&self, pseudo: Pseudo) -> Value {
+        let Some(site) = self.site else { return Value::Unknown(format!("${{{pseudo}}}")) };
+        match pseudo {
+            Pseudo::AccountId => Value::text(site.account_id()),
+            Pseudo::NotificationArns => Value::List(Vec::new()),
+            Pseudo::Partition => Value::text(site.partition()),
+            Pseudo::Region => Value::text(&site.region),
+            Pseudo::StackId => Value::Text(site.stack_arn()),
+            Pseudo::StackName => Value::text(site.short_name()),
+            Pseudo::UrlSuffix => Value::text(site.url_suffix()),
+        }
+    }
+}
+
+/// Everything but resources, which read as unknown.
+impl Scope for World<'_> {
+    fn read(&self, source: &Source) -> Result<Value, Stop> {
+        match source {
+            Source::Pseudo(pseudo) => Ok(self.pseudo(*pseudo)),
+            Source::Lookup(lookup) if self.is_offline() => Ok(Value::Unknown(format!("${{{lookup}}}"))),
+            Source::Lookup(lookup) => {
+                let answer = self.ask(Question::Lookup(lookup.clone()))?;
+                if !lookup.is_secure() {
+                    self.used.borrow_mut().insert(lookup.clone(), answer.clone());
+                }
+                Ok(answer)
+            }
+            Source::Parameter(name) | Source::Resource(name) => Ok(Value::Unknown(format!("${{{name}}}"))),
+            Source::Attribute { resource, name, .. } => Ok(Value::Unknown(format!("${{{resource}.{name}}}"))),
+        }
+    }
+}
+
+/// The scope at apply time: every resource that is read is already in place.
+pub struct Settled<'a> {
+    pub world: &'a World<'a>,
+    pub objects: &'a Objects,
+}
+
+impl Scope for Settled<'_> {
+    fn read(&self, source: &Source) -> Result<Value, Stop> {
+        let at = |address: &str| {
+            self.objects
+                .at(address)
+                .ok_or_else(|| Stop { message: format!("{address} does not exist"), help: None })
+        };
+        match source {
+            Source::Resource(address) => Ok(at(address)?.reference().clone()),
+            Source::Attribute { resource, name, as_list } => {
+                self.world.attribute(at(resource)?, name, *as_list)
+            }
+            other => self.world.read(other),
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! The order that types imply among a template's resources, with no Ref or DependsOn.
+
+use std::collections::{BTreeMap, HashMap};
+
+use petgraph::algo::kosaraju_scc;
+use petgraph::graph::{DiGraph, NodeIndex};
+
+use super::Blueprint;
+use crate::model::eval::{Scope, Source, Stop};
+use crate::model::schema::Catalog;
+use crate::model::template::Diagnostic;
+use crate::model::value::{Map, Value};
+
+/// The addresses that each address comes after.
+pub type Implied = HashMap<String, Vec<String>>;
+
+/// Reads a Ref or GetAtt that gives a property back as that property, before its object exists.
+struct Names<'a> {
+    outer: &'a dyn Scope,
+    /// Each resource's properties, with the name of the one that Ref gives.
+    known: BTreeMap<&'a str, (Map, String)>,
+}
+
+impl Scope for Names<'_> {
+    fn read(&self, source: &Source) -> Result<Value, Stop> {
+        let known = match source {
+            Source::Resource(address) => {
+                self.known.get(address.as_str()).and_then(|(properties, name)| properties.get(name))
+            }
+            Source::Attribute { resource, name, .. } => {
+                self.known.get(resource.as_str()).and_then(|(properties, _)| properties.get(name))
+            }
+            _ => None,
+        };
+        known.filter(|value| !value.has_unknown()).cloned().map_or_else(|| self.outer.read(source), Ok)
+    }
+}
+
+pub fn find(blueprint: &Blueprint, catalog: &Catalog, scope: &dyn Scope) -> (Implied, Vec<Diagnostic>) {
+    let active = || blueprint.resources();
+    let ruled = |kind: &str| catalog.registered(kind).filter(|schema| schema.rules().is_some());
+    if !active().any(|(_, resource)| ruled(&resource.resource_type).is_some()) {
+        return Default::default();
+    }
+
+    let mut graph = DiGraph::<&str, ()>::new();
+    let nodes: HashMap<&str, NodeIndex> =
+        active().map(|(address, _)| (address, graph.add_node(address))).collect();
+    for (address, resource) in active() {
+        for need in blueprint.resolve((address, resource), None, None, scope).needs.keys() {
+            graph.add_edge(nodes[address], nodes[need.as_str()], ());
+        }
+    }
+
+    let mut names = Names { outer: scope, known: BTreeMap::new() };
+    let (mut owners, mut offered) = (HashMap::new(), HashMap::<String, Vec<NodeIndex>>::new());
+    let (mut wants, mut faults) = (Vec::new(), Vec::new());
+    // Each resource comes after those that it reads.
+    for node in kosaraju_scc(&graph).into_iter().flatten() {
+        let address = graph[node];
+        let Some(resource) = blueprint.resource(address) else { continue };
+        let Some(schema) = ruled(&resource.resource_type) else { continue };
+        let properties = blueprint.resolve((address, resource), Some(schema), None, &names).record.properties;
+        let links = schema.rules().map(|rules| rules.links(&properties)).unwrap_or_default();
+        if let Some(other) = links.is.clone().and_then(|name| owners.insert(name, address)) {
+            let [first, second] = if other < address { [other, address] } else { [address, other] };
+            let message = format!("{first} and {second} describe the same object");
+            faults.push(blueprint.at_resource(
+                address,
+                Diagnostic::error(resource.span, message).with_help("keep one of them"),
+            ));
+        }
+        links.is.into_iter().chain(links.offers).for_each(|name| offered.entry(name).or_default().push(node));
+        wants.push((node, links.needs));
+        names.known.insert(address, (properties, schema.reference_names().concat()));
+    }
+
+    let mut edges = Vec::new();
+    for (node, needs) in &wants {
+        edges.extend(needs.iter().filter_map(|need| offered.get(need)).flatten().map(|to| (*node, *to)));
+    }
+    edges.iter().for_each(|(from, to)| _ = graph.add_edge(*from, *to, ()));
+    // What a template says outranks what its types imply, so an implied edge never closes a cycle.
+    let circles = kosaraju_scc(&graph).into_iter().enumerate();
+    let circle_of: HashMap<NodeIndex, usize> =
+        circles.flat_map(|(circle, members)| members.into_iter().map(move |node| (node, circle))).collect();
+    let mut implied = Implied::new();
+    for (from, to) in edges.into_iter().filter(|(from, to)| circle_of[from] != circle_of[to]) {
+        implied.entry(graph[from].to_owned()).or_default().push(graph[to].to_owned());
+    }
+    (implied, faults)
+}

@@ -1,0 +1,394 @@
+//! Expands a template's nested stacks: one frame for each template, bound to what its parent passes it.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use super::nested_scope::{Crossing, as_text};
+use super::{Blueprint, World};
+use crate::model::eval::{Arguments, Bound, Read, Scope, Source, Stop, bind};
+use crate::model::state::{NESTED_STACK, NestedStack, Objects};
+use crate::model::template::{Diagnostic, Document, Expr, ExprKind, Resource, Span, did_you_mean};
+use crate::model::value::{Map, Value};
+
+const MOST_FRAMES: usize = 10_000;
+const DEEPEST: usize = 100;
+const IDLE: [&str; 2] = ["NotificationARNs", "TimeoutInMinutes"];
+
+/// The templates of nested stacks, by address.
+pub type Children = BTreeMap<String, Child>;
+
+#[derive(Clone)]
+pub struct Child {
+    /// The TemplateURL that it answers. None answers any.
+    pub location: Option<String>,
+    /// None offline, for one that is not on this machine. An error says why it cannot be had.
+    pub document: Result<Option<Arc<Document>>, String>,
+    /// The ARN that it has in CloudFormation, from which it is being taken over.
+    pub stack_id: Option<String>,
+}
+
+/// A template that only I/O can supply. The root's address is empty.
+#[derive(Clone)]
+pub enum Wanted {
+    Child {
+        address: String,
+        location: String,
+        parent: Arc<Document>,
+    },
+    /// A template with its transforms carried out, for these parameters.
+    Expansion {
+        address: String,
+        document: Arc<Document>,
+        parameters: Map,
+    },
+}
+
+/// One template in its place.
+pub struct Frame {
+    /// That of its stack resource; empty for the root.
+    pub address: String,
+    pub document: Arc<Document>,
+    pub bound: Bound,
+    /// Where the template's own text holds a secret.
+    pub hidden: Vec<Span>,
+    pub tags: BTreeMap<String, String>,
+    pub nest: Option<Nest>,
+}
+
+/// What only a child has.
+pub struct Nest {
+    pub location: String,
+    pub parent: usize,
+    pub stack: NestedStack,
+    /// Its resources' addresses, in the template's order.
+    pub addresses: Vec<String>,
+    /// What its stack resource and those around that need. As in CloudFormation, all inside waits for it.
+    pub needs: BTreeSet<String>,
+    /// What was read for each parameter whose value is fixed.
+    pub sources: HashMap<String, Vec<Source>>,
+}
+
+impl Frame {
+    pub fn address_of(&self, logical_id: &str) -> String {
+        if self.address.is_empty() { logical_id.to_owned() } else { format!("{}/{logical_id}", self.address) }
+    }
+
+    pub fn as_child(&self) -> Option<Child> {
+        let Nest { location, stack, .. } = self.nest.as_ref()?;
+        Some(Child {
+            location: Some(location.clone()),
+            document: Ok(Some(self.document.clone())),
+            stack_id: stack.0.clone(),
+        })
+    }
+
+    pub fn holds_secret(&self) -> bool {
+        !self.hidden.is_empty()
+    }
+
+    /// The template as anyone who can read the ledger may see it.
+    pub fn readable_text(&self) -> String {
+        if self.holds_secret() {
+            self.document.masked_copy(&self.hidden)
+        } else {
+            self.document.file.text.clone()
+        }
+    }
+
+    /// The active resources, by address.
+    pub fn resources(&self) -> impl Iterator<Item = (&str, &Resource)> {
+        let all = self.bound.template.resources.iter().enumerate();
+        all.filter(|(_, (_, resource))| self.bound.is_active(resource.condition.as_deref())).map(
+            |(at, (id, resource))| {
+                (self.nest.as_ref().map_or(id, |nest| &nest.addresses[at]).as_str(), resource)
+            },
+        )
+    }
+}
+
+pub fn property<'r>(resource: &'r Resource, name: &str) -> Option<&'r Expr> {
+    resource.properties.iter().find(|entry| entry.key == name).map(|entry| &entry.value)
+}
+
+/// What a stack resource gives for one parameter, if that can be told without evaluating the others.
+pub fn passed_alone<'r>(resource: &'r Resource, name: &str) -> Option<&'r Expr> {
+    let ExprKind::Map(entries) = &property(resource, "Parameters")?.kind else { return None };
+    entries.iter().find(|entry| entry.key == name).map(|entry| &entry.value)
+}
+
+/// What frames are built from.
+#[derive(Clone, Copy)]
+pub struct Ground<'a> {
+    pub world: &'a World<'a>,
+    pub children: &'a Children,
+    pub objects: &'a Objects,
+    /// The renames that the plan makes first, old address to new.
+    pub moves: &'a BTreeMap<String, String>,
+}
+
+/// A resource reads as its object does now. A child's conditions are settled on that, and held to it later.
+impl Scope for Ground<'_> {
+    fn read(&self, source: &Source) -> Result<Value, Stop> {
+        match source {
+            Source::Resource(address) if let Some(record) = self.object_for(address) => {
+                Ok(record.reference().clone())
+            }
+            Source::Attribute { resource, name, .. }
+                if let Some(value) = self.object_for(resource).and_then(|record| record.attribute(name)) =>
+            {
+                Ok(value.clone())
+            }
+            other => self.world.read(other),
+        }
+    }
+}
+
+impl Ground<'_> {
+    fn object_for(&self, address: &str) -> Option<&crate::model::state::Record> {
+        let from = self.moves.iter().find(|(_, to)| *to == address).map(|(from, _)| from.as_str());
+        from.and_then(|from| self.objects.at(from)).or_else(|| self.objects.at(address)).map(Arc::as_ref)
+    }
+
+    /// A child keeps its name and id for life, through renames too.
+    fn identity(&self, address: &str, child: &Child) -> NestedStack {
+        let held = self.object_for(address).filter(|record| record.resource_type == NESTED_STACK);
+        let known = held.and_then(|record| record.physical_id.scalar()).or(child.stack_id.as_deref());
+        let (None, Some(site)) = (known, self.world.site()) else {
+            return NestedStack(known.map(str::to_owned));
+        };
+        let is_free = |id: &String| self.objects.all().all(|it| it.record.physical_id.scalar() != Some(id));
+        NestedStack((0..).map(|attempt| site.nested_arn(address, attempt)).find(is_free))
+    }
+}
+
+pub struct Nesting<'a> {
+    pub blueprint: Blueprint,
+    pub ground: Ground<'a>,
+    /// The parameters to treat as NoEcho, by their frame's address.
+    pub sensitive: &'a HashMap<String, BTreeSet<String>>,
+    pub faults: Vec<Diagnostic>,
+    pub wanted: Vec<Wanted>,
+}
+
+fn is_late(read: &Read) -> bool {
+    match &read.source {
+        Source::Resource(_) | Source::Attribute { .. } => true,
+        Source::Lookup(lookup) => lookup.is_dynamic_reference(),
+        Source::Parameter(_) | Source::Pseudo(_) => false,
+    }
+}
+
+pub fn resource_read(read: &Read) -> Option<&String> {
+    match &read.source {
+        Source::Resource(resource) | Source::Attribute { resource, .. } => Some(resource),
+        _ => None,
+    }
+}
+
+pub fn normal(name: &str) -> PathBuf {
+    Path::new(name).components().fold(PathBuf::new(), |mut path, part| {
+        match part {
+            Component::CurDir => {}
+            Component::ParentDir if path.file_name().is_some() => _ = path.pop(),
+            other => path.push(other),
+        }
+        path
+    })
+}
+
+impl Nesting<'_> {
+    /// Adds a frame, and then those of its children.
+    pub fn add(&mut self, mut frame: Frame, mut arguments: Arguments) {
+        arguments.sensitive.extend(self.sensitive.get(&frame.address).into_iter().flatten().cloned());
+        let at = self.blueprint.frames.len();
+        let own = frame.nest.as_ref().map(|nest| &nest.stack);
+        let (bound, faults) =
+            bind(&frame.document, &arguments, &Own { stack: own, outer: self.ground.world });
+        frame.bound = bound;
+        let addresses = frame
+            .nest
+            .is_some()
+            .then(|| frame.bound.template.resources.keys().map(|id| frame.address_of(id)));
+        if let Some((addresses, nest)) = addresses.map(Iterator::collect).zip(frame.nest.as_mut()) {
+            nest.addresses = addresses;
+        }
+        self.blueprint.positions.insert(frame.address.clone(), at);
+        self.blueprint.frames.push(frame);
+        self.faults.extend(faults.into_iter().map(|fault| self.blueprint.in_file_of(at, fault)));
+
+        let stacks = self.blueprint.frames[at].resources().filter(|(_, it)| it.resource_type == NESTED_STACK);
+        let mut waiting: Vec<(String, Resource)> =
+            stacks.map(|(address, it)| (address.to_owned(), it.clone())).collect();
+        // One whose parameters come from another's outputs follows it. A cycle is reported later.
+        while !waiting.is_empty() {
+            let is_ready = |(_, resource): &(String, Resource)| {
+                let needs = self.needs(at, resource);
+                !waiting.iter().any(|(other, _)| needs.contains(other))
+            };
+            let (address, resource) = waiting.remove(waiting.iter().position(is_ready).unwrap_or_default());
+            if let Err(fault) = self.nest(at, address, &resource) {
+                self.faults.push(self.blueprint.in_file_of(at, fault));
+            }
+        }
+        if at > 0 {
+            let exports = self.blueprint.export_names(at, self.ground.world);
+            self.blueprint.exports.extend(exports.into_iter().map(|(name, output)| (name, (at, output))));
+        }
+    }
+
+    fn needs(&self, at: usize, resource: &Resource) -> BTreeSet<String> {
+        let (frame, crossing) = (&self.blueprint.frames[at], Crossing::new(&self.blueprint, &self.ground));
+        let reads: Vec<Read> =
+            resource.properties.iter().flat_map(|it| crossing.evaluate(at, &it.value).reads).collect();
+        (reads.iter().filter_map(resource_read).cloned())
+            .chain(resource.depends_on.iter().map(|(id, _)| frame.address_of(id)))
+            .chain(frame.nest.iter().flat_map(|nest| nest.needs.clone()))
+            .collect()
+    }
+
+    /// The child's template, unless it has yet to be fetched or cannot be had offline.
+    fn child(&mut self, at: usize, address: &str, url: &Expr) -> Result<Option<(String, Child)>, Diagnostic> {
+        let fault = |why: &str| Diagnostic::error(url.span, format!("{address}: {why}"));
+        let evaluated = Crossing::new(&self.blueprint, self.ground.world).evaluate(at, url);
+        let is_late = evaluated.reads.iter().any(|read| resource_read(read).is_some());
+        let location = match evaluated.value {
+            Some(Value::Text(location)) => location,
+            Some(Value::Unknown(spelt)) if self.ground.world.is_offline() => spelt,
+            Some(Value::Unknown(_)) if is_late => {
+                let help =
+                    "the plan needs the child's template, so give a path or a URL that parameters decide";
+                return Err(fault("TemplateURL cannot depend on a resource").with_help(help));
+            }
+            Some(Value::Secret(_)) => return Err(fault("TemplateURL cannot hold a secret")),
+            // The resource's own evaluation reports these.
+            _ => return Ok(None),
+        };
+        let answers = |child: &&Child| child.location.as_ref().is_none_or(|own| *own == location);
+        let Some(child) = self.ground.children.get(address).filter(answers) else {
+            let parent = self.blueprint.frames[at].document.clone();
+            self.wanted.push(Wanted::Child { address: address.to_owned(), location, parent });
+            return Ok(None);
+        };
+        let Some(document) = child.document.as_ref().map_err(|why| fault(why))? else { return Ok(None) };
+        let frames = &self.blueprint.frames;
+        let around =
+            std::iter::successors(Some(&frames[at]), |frame| Some(&frames[frame.nest.as_ref()?.parent]));
+        let mut names: Vec<&str> = around.map(|frame| frame.document.file.name.as_str()).collect();
+        if let Some(again) = names.iter().position(|name| normal(name) == normal(&document.file.name)) {
+            names.truncate(again + 1);
+            let path: Vec<&str> = names.iter().rev().chain(names.last()).copied().collect();
+            return Err(fault(&format!("a template cannot nest itself: {}", path.join(" -> "))));
+        }
+        if names.len() > DEEPEST || frames.len() > MOST_FRAMES {
+            return Err(fault(&format!(
+                "nested stacks pass the limit of {DEEPEST} levels or {MOST_FRAMES} in all"
+            )));
+        }
+        Ok(Some((location, child.clone())))
+    }
+
+    fn nest(&mut self, at: usize, address: String, resource: &Resource) -> Result<(), Diagnostic> {
+        let Some(url) = property(resource, "TemplateURL") else { return Ok(()) };
+        let Some((location, child)) = self.child(at, &address, url)? else { return Ok(()) };
+        let Ok(Some(document)) = child.document.clone() else { return Ok(()) };
+        let (arguments, sources) = self.arguments(at, &address, resource, &document);
+        if document.has_transforms() {
+            let mut parameters = arguments.given;
+            parameters.retain(|name, _| !arguments.late.contains(name));
+            self.wanted.push(Wanted::Expansion { address, document, parameters });
+            return Ok(());
+        }
+        for entry in resource.properties.iter().filter(|entry| IDLE.contains(&entry.key.as_str())) {
+            let why = format!("{address}: {} has no effect, as no CloudFormation stack is made", entry.key);
+            self.faults.push(self.blueprint.in_file_of(at, Diagnostic::warning(entry.key_span, why)));
+        }
+        let mut tags = self.blueprint.frames[at].tags.clone();
+        if let Some(expr) = property(resource, "Tags") {
+            let own = Crossing::new(&self.blueprint, self.ground.world).evaluate(at, expr);
+            if own.reads.iter().any(is_late) || own.value.as_ref().is_some_and(Value::has_secret) {
+                let why = format!("{address}: a nested stack's Tags cannot depend on a resource or a secret");
+                return Err(Diagnostic::error(expr.span, why));
+            }
+            let pair = |tag: &Value| Some((tag.get("Key")?.to_string(), tag.get("Value")?.to_string()));
+            tags.extend(own.value.iter().filter_map(Value::as_list).flatten().filter_map(pair));
+        }
+        let (stack, needs) = (self.ground.identity(&address, &child), self.needs(at, resource));
+        let nest = Some(Nest { location, parent: at, stack, addresses: Vec::new(), needs, sources });
+        self.add(
+            Frame { address, document, bound: Bound::default(), hidden: Vec::new(), tags, nest },
+            arguments,
+        );
+        Ok(())
+    }
+
+    /// What the parent passes, with what it read for each fixed value.
+    fn arguments(
+        &mut self,
+        at: usize,
+        address: &str,
+        resource: &Resource,
+        child: &Document,
+    ) -> (Arguments, HashMap<String, Vec<Source>>) {
+        let crossing = Crossing::new(&self.blueprint, &self.ground);
+        let expr = property(resource, "Parameters");
+        let all = expr.map(|expr| crossing.evaluate(at, expr));
+        let whole = all.as_ref().and_then(|all| all.value.clone()).unwrap_or_default();
+        let declared = child.root.get("Parameters").and_then(|it| it.as_map()).unwrap_or_default();
+        let mut arguments = Arguments { lenient: self.ground.world.is_offline(), ..Arguments::default() };
+        let (mut sources, mut faults) = (HashMap::new(), Vec::new());
+        for pair in declared {
+            let name = pair.key.to_string();
+            let Some(value) = whole.get(&name).filter(|value| **value != Value::Null) else {
+                let is_needed = pair.value.get("Default").is_none();
+                if is_needed && !matches!(whole, Value::Unknown(_)) {
+                    let why =
+                        format!("{address} gives no value for the parameter `{name}` of {}", child.file.name);
+                    faults.push(Diagnostic::error(resource.span, why));
+                }
+                if is_needed || matches!(whole, Value::Unknown(_)) {
+                    arguments.given.insert(name.clone(), Value::Unknown(format!("${{{address}/{name}}}")));
+                }
+                continue;
+            };
+            let alone = passed_alone(resource, &name).map(|expr| crossing.evaluate(at, expr));
+            let reads = alone.as_ref().or(all.as_ref()).map_or(&[][..], |evaluated| &evaluated.reads);
+            if reads.iter().any(is_late) {
+                arguments.late.insert(name.clone());
+            } else {
+                sources.insert(name.clone(), reads.iter().map(|read| read.source.clone()).collect());
+            }
+            arguments.given.insert(name, as_text(value.clone()));
+        }
+        for name in whole.as_map().into_iter().flat_map(Map::keys) {
+            if let Some(expr) = expr.filter(|_| declared.iter().all(|pair| *pair.key != **name)) {
+                let why = format!("{address}: {} has no parameter `{name}`", child.file.name);
+                let help = did_you_mean(name, declared.iter().map(|pair| &pair.key));
+                faults.push(
+                    Diagnostic::error(expr.locate(std::slice::from_ref(name)).0, why)
+                        .with_optional_help(help),
+                );
+            }
+        }
+        self.faults.extend(faults.into_iter().map(|fault| self.blueprint.in_file_of(at, fault)));
+        (arguments, sources)
+    }
+}
+
+/// A scope in which a child has its own name and id.
+pub struct Own<'a> {
+    pub stack: Option<&'a NestedStack>,
+    pub outer: &'a dyn Scope,
+}
+
+impl Scope for Own<'_> {
+    fn read(&self, source: &Source) -> Result<Value, Stop> {
+        use crate::model::eval::Pseudo::{StackId, StackName};
+        let own = match (source, self.stack) {
+            (Source::Pseudo(StackId), Some(stack)) => stack.0.as_deref(),
+            (Source::Pseudo(StackName), Some(stack)) => stack.name(),
+            _ => None,
+        };
+        own.map_or_else(|| self.outer.read(source), |text| Ok(Value::text(text)))
+    }
+}

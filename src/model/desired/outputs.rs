@@ -1,0 +1,97 @@
+//! A blueprint's outputs and exports.
+
+use std::collections::BTreeSet;
+
+use super::nested_scope::{Crossing, as_text};
+use super::nesting::resource_read;
+use super::{Answers, Blueprint, World};
+use crate::model::eval::{Scope, Source};
+use crate::model::state::{Output, Outputs};
+use crate::model::template;
+use crate::model::template::{Diagnostic, Expr};
+use crate::model::value::Value;
+
+impl Blueprint {
+    fn active_outputs(&self, frame: usize) -> impl Iterator<Item = (&String, &template::Output)> {
+        let bound = &self.frames[frame].bound;
+        bound.template.outputs.iter().filter(|(_, output)| bound.is_active(output.condition.as_deref()))
+    }
+
+    /// Evaluates the root's outputs, and as `Child/Name` those that a nested stack exports. One that reads
+    /// a resource for which `absent` holds is left as it was in `earlier`.
+    pub fn outputs(
+        &self,
+        scope: &dyn Scope,
+        absent: &dyn Fn(&str) -> bool,
+        earlier: &Outputs,
+    ) -> (Outputs, Vec<Diagnostic>) {
+        let (mut outputs, mut faults, crossing) = (Outputs::new(), Vec::new(), Crossing::new(self, scope));
+        for (at, frame) in self.frames.iter().enumerate() {
+            for (name, output) in self.active_outputs(at) {
+                let (name, mut evaluated) = (frame.address_of(name), crossing.evaluate(at, &output.value));
+                let mut read = evaluated
+                    .reads
+                    .iter()
+                    .filter_map(resource_read)
+                    .chain((at > 0).then_some(&frame.address));
+                if read.any(|address| absent(address)) {
+                    outputs.extend(earlier.get(&name).map(|kept| (name, kept.clone())));
+                    continue;
+                }
+                let export = output.export_name.as_ref().map(|expr| export_name(&crossing, at, expr));
+                let export_name =
+                    export.transpose().map_err(|fault| evaluated.faults.push(fault)).ok().flatten().flatten();
+                faults.extend(evaluated.faults.into_iter().map(|fault| self.in_file_of(at, fault)));
+                let value = evaluated.value.filter(|_| at == 0 || export_name.is_some());
+                outputs.extend(
+                    value.map(|value| (name, Output { value: as_text(value), export_name, leaving: false })),
+                );
+            }
+        }
+        (outputs, faults)
+    }
+
+    /// The resources of which a resource or an output reads an attribute.
+    pub fn read_by_attribute(&self) -> BTreeSet<String> {
+        let answers = Answers::new();
+        let world = World::new(None, &answers);
+        let (crossing, mut read) = (Crossing::new(self, &world), BTreeSet::new());
+        for (at, frame) in self.frames.iter().enumerate() {
+            let properties =
+                frame.resources().flat_map(|(_, resource)| &resource.properties).map(|it| &it.value);
+            for expr in properties.chain(self.active_outputs(at).map(|(_, output)| &output.value)) {
+                read.extend(crossing.evaluate(at, expr).reads.into_iter().filter_map(
+                    |read| match read.source {
+                        Source::Attribute { resource, .. } => Some(resource),
+                        _ => None,
+                    },
+                ));
+            }
+        }
+        read
+    }
+
+    /// What a frame exports, each with its output's name.
+    pub fn export_names(&self, frame: usize, scope: &dyn Scope) -> Vec<(String, String)> {
+        let crossing = Crossing::new(self, scope);
+        let named = self.active_outputs(frame).filter_map(|(name, output)| {
+            Some((export_name(&crossing, frame, output.export_name.as_ref()?).ok()??, name.clone()))
+        });
+        named.collect()
+    }
+}
+
+fn export_name(crossing: &Crossing<'_>, frame: usize, expr: &Expr) -> Result<Option<String>, Diagnostic> {
+    let evaluated = crossing.evaluate(frame, expr);
+    if let Some(fault) = evaluated.faults.into_iter().next() {
+        return Err(fault);
+    }
+    match evaluated.value {
+        None => Ok(None),
+        Some(Value::Text(name) | Value::Number(name) | Value::Unknown(name)) if !name.is_empty() => {
+            Ok(Some(name))
+        }
+        Some(Value::Secret(_)) => Err(Diagnostic::error(expr.span, "an export's name cannot hold a secret")),
+        Some(_) => Err(Diagnostic::error(expr.span, "an export's name must be a string that is not empty")),
+    }
+}

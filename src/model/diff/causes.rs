@@ -1,0 +1,108 @@
+//! Why each property changes, from what the evaluator read for it.
+
+use std::collections::BTreeSet;
+
+use super::properties::{differs, value_of};
+use super::scope::{Foresight, fate};
+use super::{Cause, Comparison, Fate, Likelihood, PropertyChange};
+use crate::model::desired::Resolved;
+use crate::model::eval::{Read, Scope, Source};
+use crate::model::schema::{Recreation, Schema};
+use crate::model::state::{Origin, Record};
+
+impl Comparison<'_> {
+    /// Gives each changed property its causes, and lists those that only CloudFormation would.
+    pub fn explain(
+        &self,
+        properties: &mut Vec<PropertyChange>,
+        schema: &Schema,
+        before: &Record,
+        resolved: &Resolved,
+        past: Option<&Record>,
+        scope: &Foresight<'_>,
+    ) {
+        for (name, reads) in resolved.reads.iter().filter(|_| past.is_some()) {
+            if !properties.iter().any(|property| property.name == *name)
+                && !resource_causes(reads, scope).is_empty()
+            {
+                let value = value_of(before, name).cloned();
+                properties.push(PropertyChange {
+                    name: name.clone(),
+                    before: value.clone(),
+                    after: value,
+                    likelihood: Likelihood::Unchanged,
+                    recreation: Recreation::Never,
+                    forces_replacement: false,
+                    causes: Vec::new(),
+                });
+            }
+        }
+        for property in properties {
+            let reads = resolved.reads.get(&property.name).map_or(&[][..], Vec::as_slice);
+            let mut causes = resource_causes(reads, scope);
+            // It would change even if no resource did.
+            let of_its_own = property.likelihood != Likelihood::Unchanged
+                && past.is_none_or(|past| differs(schema, &property.name, before, past));
+            if of_its_own || causes.is_empty() {
+                let inputs: Vec<Cause> =
+                    reads.iter().filter_map(|read| self.input_cause(read, before, &property.name)).collect();
+                let reads_new =
+                    causes.iter().any(|cause| matches!(cause, Cause::Resource { fate: Fate::Created, .. }));
+                causes.extend((inputs.is_empty() && !reads_new).then_some(Cause::Direct));
+                causes.extend(inputs);
+            }
+            property.causes = causes.into_iter().collect();
+        }
+    }
+
+    fn input_cause(&self, read: &Read, before: &Record, property: &str) -> Option<Cause> {
+        let earlier = self.head.inputs.as_deref();
+        match &read.source {
+            Source::Parameter(name) => {
+                let bound = &self.blueprint.root().bound;
+                let was =
+                    earlier.and_then(|inputs| inputs.parameters.get(name)).map(|argument| &argument.value);
+                let was_read = before
+                    .origins
+                    .get(property)
+                    .is_some_and(|origins| origins.contains(&Origin::Parameter(name.clone())));
+                if bound.template.parameters.get(name)?.is_ssm() {
+                    return Some(Cause::Lookup(format!("the SSM value of parameter {name}")));
+                }
+                (!was_read || was != Some(&bound.parameters.get(name)?.argument))
+                    .then(|| Cause::Parameter(name.clone()))
+            }
+            Source::Lookup(lookup) => {
+                let was = earlier.and_then(|inputs| inputs.lookups.iter().find(|(asked, _)| asked == lookup));
+                (was.map(|(_, answer)| answer) != self.world.answer(lookup))
+                    .then(|| Cause::Lookup(lookup.to_string()))
+            }
+            _ => None,
+        }
+    }
+}
+
+fn resource_causes(reads: &[Read], scope: &Foresight<'_>) -> BTreeSet<Cause> {
+    let cause = |read: &Read| {
+        let (address, attribute) = match &read.source {
+            Source::Resource(address) => (address, None),
+            Source::Attribute { resource, name, .. } => (resource, Some(name.clone())),
+            _ => return None,
+        };
+        let source = scope.change_of(address)?;
+        let fate = fate(source)?;
+        let renamed = || {
+            let identifies = |name: &String| {
+                source.subject.as_ref().is_some_and(|subject| subject.identifier.contains_key(name))
+            };
+            source.changed_properties().any(|property| identifies(&property.name))
+        };
+        (attribute.is_some() || fate != Fate::Updated || renamed()).then(|| Cause::Resource {
+            address: address.clone(),
+            attribute,
+            fate,
+            stays: fate == Fate::Updated && scope.read(&read.source).is_ok_and(|value| !value.has_unknown()),
+        })
+    };
+    reads.iter().filter_map(cause).collect()
+}

@@ -1,0 +1,352 @@
+//! Holds a template against a stack's records, each resource after those that it needs.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use foldhash::HashSet;
+
+use super::properties::can_become;
+use super::removals::{is_stateful, unwanted};
+use super::scope::{Foresight, Outlook, fate};
+use super::{
+    Action, Changes, Hold, Likelihood, PropertyChange, RecordChange, ResourceChange, property_changes,
+    record_changes, sections,
+};
+use crate::model::desired::METADATA;
+use crate::model::desired::{Blueprint, Resolved, World};
+use crate::model::eval::Source;
+use crate::model::schema::{Catalog, Recreation, Schema};
+use crate::model::state::{Head, ObjectId, Objects, Policy, Record, Standing, Tracked};
+use crate::model::template::{Diagnostic, Resource, Span};
+
+/// Each is reported with its path, and one wrong edge can close thousands.
+const MOST_CYCLES: usize = 20;
+
+/// Names the provider that serves a type, or says why none does and what to do.
+pub type Providers<'a> = &'a dyn Fn(Need<'_>) -> Result<String, (String, String)>;
+
+/// What a provider is asked to serve.
+#[derive(Clone, Copy)]
+pub struct Need<'a> {
+    pub schema: &'a Schema,
+    /// None for an object that is only to be deleted, or for the type as such.
+    pub wanted: Option<&'a Record>,
+    pub live: Option<&'a Record>,
+}
+
+pub struct Comparison<'a> {
+    pub blueprint: &'a Blueprint,
+    pub catalog: &'a Catalog,
+    pub providers: Providers<'a>,
+    pub world: &'a World<'a>,
+    pub head: &'a Head,
+    /// With the renames already applied.
+    pub objects: &'a Objects,
+    pub holds: &'a HashMap<String, Hold>,
+    /// No property is dropped.
+    pub additive: bool,
+}
+
+/// The resources decided so far.
+#[derive(Default)]
+struct Walk<'a> {
+    decided: Vec<ResourceChange>,
+    positions: foldhash::HashMap<&'a str, usize>,
+    deposed: HashMap<String, Vec<&'a Tracked>>,
+    faults: Vec<Diagnostic>,
+    cycles: usize,
+}
+
+impl<'a> Comparison<'a> {
+    pub fn run(&self) -> (Changes, Vec<Diagnostic>) {
+        let mut walk = Walk::default();
+        let addresses: foldhash::HashMap<ObjectId, &String> =
+            self.objects.live().map(|live| (live.lineage, &live.address)).collect();
+        for tracked in self.objects.all().filter(|tracked| matches!(tracked.standing, Standing::Deposed(_))) {
+            let address = addresses.get(&tracked.record.lineage).copied().unwrap_or(&tracked.record.address);
+            walk.deposed.entry(address.clone()).or_default().push(tracked);
+        }
+        for (address, _) in self.blueprint.resources() {
+            self.visit(address, &mut walk);
+        }
+
+        let scope = self.foresight(&walk, Outlook::Honest, false);
+        let absent = |address: &str| {
+            scope.change_of(address).is_some_and(|change| change.hold.is_some() && change.live.is_none())
+        };
+        let (outputs, output_faults) = self.blueprint.outputs(&scope, &absent, &self.head.outputs);
+        let changes = Changes {
+            moves: Vec::new(),
+            observed: Default::default(),
+            removals: unwanted(
+                self.objects,
+                &walk.decided,
+                self.catalog,
+                super::Occasion::of(false, self.blueprint.settings.safer_policies),
+            ),
+            sections: sections(self.head, Some(&self.blueprint.inputs()), &outputs),
+            resources: walk.decided,
+            outputs,
+        };
+        (changes, [walk.faults, output_faults].concat())
+    }
+
+    fn foresight<'w>(&'w self, walk: &'w Walk<'a>, outlook: Outlook, late_lookups: bool) -> Foresight<'w> {
+        let Self { world, blueprint, catalog, .. } = *self;
+        Foresight {
+            world,
+            blueprint,
+            catalog,
+            decided: &walk.decided,
+            positions: &walk.positions,
+            outlook,
+            late_lookups,
+        }
+    }
+
+    /// Decides a resource and, first, all that it needs. Only evaluating it tells what that is, so one
+    /// that needs something undecided is evaluated again afterwards. Iterative, for chains of any length.
+    fn visit(&self, first: &'a str, walk: &mut Walk<'a>) {
+        let mut path: Vec<(&'a str, Vec<(&'a str, Span)>)> = Vec::new();
+        let mut on_path: HashSet<&str> = HashSet::default();
+        let mut next = Some(first);
+        loop {
+            if let Some(address) = next.take().filter(|address| !walk.positions.contains_key(address))
+                && let Some(resource) = self.blueprint.resource(address)
+            {
+                let waiting = self.try_decide(address, resource, walk, false);
+                if !waiting.is_empty() {
+                    let named = waiting
+                        .into_iter()
+                        .filter_map(|(name, span)| Some((self.blueprint.entry(&name)?.0, span)));
+                    path.push((address, named.rev().collect()));
+                    on_path.insert(address);
+                }
+            }
+            let Some((address, waiting)) = path.last_mut() else { return };
+            let address = *address;
+            match waiting.pop() {
+                Some((need, _)) if on_path.contains(need) && walk.cycles == MOST_CYCLES => {}
+                Some((need, span)) if on_path.contains(need) => {
+                    walk.cycles += 1;
+                    let cycle = path.iter().map(|(name, _)| *name).skip_while(|name| *name != need);
+                    walk.faults.push(
+                        self.blueprint.at_resource(address, cycle_fault(cycle.chain([need]).collect(), span)),
+                    );
+                }
+                Some((need, _)) => next = Some(need),
+                None => {
+                    path.pop();
+                    on_path.remove(address);
+                    if let Some(resource) = self.blueprint.resource(address) {
+                        self.try_decide(address, resource, walk, true);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Returns the undecided resources that it needs, unless it was decided. `regardless` decides it even
+    /// so, which happens only on a cycle.
+    fn try_decide(
+        &self,
+        address: &'a str,
+        resource: &Resource,
+        walk: &mut Walk<'a>,
+        regardless: bool,
+    ) -> Vec<(String, Span)> {
+        let schema = self.catalog.get(&resource.resource_type);
+        let live = self.objects.at(address);
+        let resolve = |walk: &Walk<'a>, outlook, late| {
+            let scope = self.foresight(walk, outlook, late);
+            let mut resolved =
+                self.blueprint.resolve((address, resource), schema.as_deref(), live.map(Arc::as_ref), &scope);
+            if let Some(live) = live.filter(|live| live.resource_type == resource.resource_type) {
+                resolved.record.adopted = live.adopted && resource.deletion_policy.is_none();
+                if self.additive {
+                    super::keep_unnamed(&mut resolved.record, live);
+                }
+            }
+            resolved
+        };
+        let misses = self.world.misses();
+        let mut resolved = resolve(walk, Outlook::Honest, false);
+        if !regardless && resolved.needs.keys().any(|need| !walk.positions.contains_key(need.as_str())) {
+            return resolved.needs.into_iter().collect();
+        }
+        let mut change = ResourceChange::new(address, &resource.resource_type, live);
+        change.needs =
+            resolved.needs.keys().filter_map(|need| walk.positions.get(need.as_str()).copied()).collect();
+        change.has_own_policy = resource.deletion_policy.is_some();
+        change.late_lookups =
+            self.must_look_up_late(&resolved, change.needs.iter().map(|need| &walk.decided[*need]));
+        if change.late_lookups {
+            resolved = resolve(walk, Outlook::Honest, true);
+        }
+        let mut faults = std::mem::take(&mut resolved.faults);
+        if self.is_for_real() && schema.as_deref().is_some_and(Schema::is_bundled) {
+            let ignored = crate::model::desired::delete_settings::check(resource, &resolved.record);
+            faults.extend(ignored.map(|fault| self.blueprint.at_resource(address, fault)));
+        }
+        let inherited = change.needs.iter().find_map(|need| walk.decided[*need].hold);
+        let around = address
+            .match_indices('/')
+            .find_map(|(at, _)| self.holds.get(&address[..at]).filter(|hold| **hold == Hold::Excluded));
+        change.hold = self.holds.get(address).or(around).copied().or(inherited);
+        match self.serve(resource, schema.as_deref(), &resolved.record) {
+            Err(fault) => faults.push(self.blueprint.at_resource(address, fault)),
+            // With a question still open this pass is thrown away. Leaving the resource unchanged lets
+            // those after it ask theirs in the same pass.
+            Ok(_) if change.hold.is_some() || self.world.misses() != misses => {}
+            Ok((schema, provider)) => {
+                resolved.record.provider = provider;
+                let late = change.late_lookups;
+                self.decide(&mut change, schema, resolved, walk, &|outlook| {
+                    resolve(walk, outlook, late).record
+                });
+            }
+        }
+        walk.faults.extend(faults);
+        walk.positions.insert(address, walk.decided.len());
+        walk.decided.push(change);
+        Vec::new()
+    }
+
+    fn must_look_up_late<'c>(
+        &self,
+        resolved: &Resolved,
+        needs: impl Iterator<Item = &'c ResourceChange>,
+    ) -> bool {
+        let mut references = resolved
+            .reads
+            .values()
+            .flatten()
+            .filter_map(|read| match &read.source {
+                Source::Lookup(lookup) if lookup.is_dynamic_reference() => Some(lookup),
+                _ => None,
+            })
+            .peekable();
+        if self.world.is_offline() || references.peek().is_none() {
+            return false;
+        }
+        let not_there_yet = references.any(|lookup| self.world.has_no_answer(lookup));
+        let is_source =
+            |kind: &str| kind == "AWS::SSM::Parameter" || kind.starts_with("AWS::SecretsManager::");
+        needs.filter(|need| need.may_call()).any(|need| not_there_yet || is_source(&need.resource_type))
+    }
+
+    fn is_for_real(&self) -> bool {
+        !self.blueprint.settings.rehearsal && !self.world.is_offline()
+    }
+
+    fn serve<'s>(
+        &self,
+        resource: &Resource,
+        schema: Option<&'s Schema>,
+        wanted: &Record,
+    ) -> Result<(&'s Schema, String), Diagnostic> {
+        let kind = &resource.resource_type;
+        let schema = schema.ok_or_else(|| {
+            let help = self.catalog.suggest(kind).map_or_else(
+                || {
+                    "`stackledger types` lists the known types; a plugin's folder is given with --providers"
+                        .to_owned()
+                },
+                |suggestion| format!("did you mean `{suggestion}`?"),
+            );
+            Diagnostic::error(resource.type_span, format!("unknown resource type `{kind}`")).with_help(help)
+        })?;
+        let live =
+            self.objects.at(&wanted.address).map(Arc::as_ref).filter(|live| live.resource_type == *kind);
+        let provider = (self.providers)(Need { schema, wanted: Some(wanted), live })
+            .map_err(|(why, help)| Diagnostic::error(resource.type_span, why).with_help(help))?;
+        if self.is_for_real() {
+            crate::model::desired::signals::check(resource, wanted, self.blueprint.settings.skip_signals)?;
+        }
+        Ok((schema, provider))
+    }
+
+    fn decide(
+        &self,
+        change: &mut ResourceChange,
+        schema: &Schema,
+        mut resolved: Resolved,
+        walk: &Walk<'a>,
+        resolve_again: &dyn Fn(Outlook) -> Record,
+    ) {
+        let needs = || change.needs.iter().map(|need| &walk.decided[*need]);
+        let unsettled = change.late_lookups || needs().any(|need| fate(need).is_some());
+        let repointed = needs().any(ResourceChange::may_change_object);
+        let deposed = walk.deposed.get(&change.address).map_or(&[][..], Vec::as_slice);
+        let has_past = change.live.is_some() || !deposed.is_empty();
+        let hoped = (unsettled && has_past).then(|| resolve_again(Outlook::Hopeful));
+        resolved.link(self.objects);
+        let (desired, hoped) = (&resolved.record, hoped.as_ref().unwrap_or(&resolved.record));
+
+        let fitting = deposed.iter().filter(|tracked| can_become(schema, &tracked.record, hoped));
+        let restorable = || {
+            fitting
+                .min_by_key(|tracked| tracked.record.lineage != tracked.record.object)
+                .map(|tracked| tracked.record.clone())
+        };
+        let kept = change.live.clone().filter(|live| can_become(schema, live, hoped));
+        change.subject = kept.clone().or_else(restorable);
+
+        if let Some(before) = change.subject.as_ref().or(change.live.as_ref()) {
+            let mut properties = property_changes(schema, before, desired, hoped);
+            let past = unsettled.then(|| resolve_again(Outlook::Past));
+            let scope = self.foresight(walk, Outlook::Honest, false);
+            self.explain(&mut properties, schema, before, &resolved, past.as_ref(), &scope);
+            change.record_changes = record_changes(before, desired);
+            // A link to an object that has left the stack orders nothing any more.
+            let held = before.dependencies.iter().filter(|object| self.objects.get(**object).is_some());
+            if held.eq(&desired.dependencies) {
+                change.record_changes.retain(|it| *it != RecordChange::Dependencies);
+            }
+            change.properties = properties;
+        }
+        if change.subject.is_some() {
+            if repointed && !change.record_changes.contains(&RecordChange::Dependencies) {
+                change.record_changes.push(RecordChange::Dependencies);
+            }
+            let may_replace =
+                change.changed_properties().any(|property| property.recreation != Recreation::Never);
+            change.may_replace = may_replace;
+        }
+        change.action = match (&change.subject, &kept) {
+            (None, _) if change.live.is_none() => Action::Create,
+            (None, _) => Action::Replace,
+            (Some(_), None) => Action::Restore,
+            (Some(_), Some(_)) => in_place_action(change),
+        };
+        if change.action != Action::Keep {
+            change.disposal = if desired.adopted { Policy::Retain } else { desired.replace_policy };
+            change.deletes_first = schema.deletes_first() && change.action != Action::Restore;
+            change.stateful = change.live.as_ref().is_some_and(|live| is_stateful(self.catalog, live));
+            change.fixed_name =
+                change.subject.is_none().then(|| schema.fixed_name(&hoped.properties)).flatten();
+            change.desired = Some(Box::new(resolved.record));
+        }
+    }
+}
+
+fn cycle_fault(cycle: Vec<&str>, span: Span) -> Diagnostic {
+    Diagnostic::error(
+        span,
+        format!("these resources depend on each other in a cycle: {}", cycle.join(" -> ")),
+    )
+    .with_help("remove one Ref, GetAtt, Sub or DependsOn on this path, or move it to a resource of its own")
+}
+
+/// What it takes to bring an object that stays at its address up to date.
+pub fn in_place_action(change: &ResourceChange) -> Action {
+    let metadata =
+        |property: &PropertyChange| property.name == METADATA && property.likelihood != Likelihood::Unchanged;
+    if change.changed_properties().next().is_some() || change.record_changes.contains(&RecordChange::Unsure) {
+        Action::Update
+    } else if !change.record_changes.is_empty() || change.properties.iter().any(metadata) {
+        Action::Record
+    } else {
+        Action::Keep
+    }
+}

@@ -1,0 +1,170 @@
+//! The ledger against the world: what a read shows of an object, and the events that take it in.
+
+use std::sync::Arc;
+
+use super::{Action, Cause, Changes};
+use crate::model::schema::Schema;
+use crate::model::state::{
+    Difference, Displaced, DriftSeen, Event, Gone, Objects, Placed, Reason, Record, Standing, Tracked,
+};
+use crate::model::value::{Map, Value, leaves};
+
+/// An object that is not as its record says.
+#[derive(Clone, Debug)]
+pub struct Drift {
+    pub recorded: Arc<Record>,
+    /// The record as the object is now. None if it has vanished.
+    pub found: Option<Arc<Record>>,
+    pub differences: Vec<Difference>,
+}
+
+/// An object that exists already, and is tracked from now on.
+#[derive(Clone, Debug)]
+pub struct Adoption {
+    pub record: Arc<Record>,
+    /// The create in doubt that this settles, and the object that that was to replace.
+    pub token: Option<uuid::Uuid>,
+    pub displaces: Option<Displaced>,
+}
+
+/// What was read of the world before planning. It is recorded before the first step, and an undo goes
+/// back to it.
+#[derive(Clone, Debug, Default)]
+pub struct Observed {
+    pub drift: Vec<Drift>,
+    pub adoptions: Vec<Adoption>,
+}
+
+/// Recorded properties with what a model says of each that differs, and those differences leaf by leaf.
+pub fn as_found(schema: &Schema, recorded: &Map, model: &Map) -> (Map, Vec<Difference>) {
+    let (mut properties, mut expected, mut actual) = (recorded.clone(), Map::new(), Map::new());
+    for (name, set) in recorded.iter().filter(|(_, set)| set.missing_key().is_none()) {
+        let Some(seen) = schema.departure(name, set, model.get(name)) else { continue };
+        // Whatever has taken a secret's place is likely to be one too.
+        let seen = if set.has_secret() { seen.concealed() } else { seen };
+        expected.extend(schema.visible(name, set).map(|set| (name.clone(), set)));
+        properties.remove(name);
+        if seen != Value::Null {
+            properties.insert(name.clone(), seen.clone());
+            actual.insert(name.clone(), seen);
+        }
+    }
+    let (expected, mut actual) = (leaves(&expected), leaves(&actual));
+    let mut differences = Vec::new();
+    for (path, expected) in expected.into_iter().filter(|(_, expected)| **expected != Value::Null) {
+        let actual = actual.remove(&path).cloned().unwrap_or_default();
+        if actual != *expected && (actual.scalar().is_none() || actual.scalar() != expected.scalar()) {
+            differences.push(Difference { path, expected: expected.clone(), actual });
+        }
+    }
+    differences.extend(actual.into_iter().map(|(path, actual)| Difference {
+        path,
+        expected: Value::Null,
+        actual: actual.clone(),
+    }));
+    differences.sort_by(|a, b| a.path.cmp(&b.path));
+    (properties, differences)
+}
+
+impl Drift {
+    pub fn seen(&self) -> Event {
+        let about = Gone::of(&self.recorded, None, None);
+        Event::DriftSeen(DriftSeen {
+            about,
+            vanished: self.found.is_none(),
+            differences: self.differences.clone(),
+        })
+    }
+
+    /// Makes the ledger agree with the world.
+    fn accepted(&self) -> Event {
+        match &self.found {
+            Some(found) => Event::Modified(Placed {
+                record: found.clone(),
+                reason: Some(Reason::Drift),
+                ..Placed::default()
+            }),
+            None => Event::Discarded(Gone::of(&self.recorded, None, Some(Reason::Vanished))),
+        }
+    }
+}
+
+fn live(record: &Arc<Record>) -> Tracked {
+    Tracked {
+        record: record.clone(),
+        standing: Standing::Live,
+        record_seq: 0,
+        since_seq: 0,
+        since: Default::default(),
+    }
+}
+
+impl Adoption {
+    pub fn lay_over(&self, objects: &mut Objects) {
+        if let Some((old, displaced)) =
+            self.displaces.and_then(|displaced| Some((objects.remove(displaced.object)?, displaced)))
+        {
+            objects.insert(Tracked { standing: Standing::Deposed(displaced.policy), ..old });
+        }
+        objects.insert(live(&self.record));
+    }
+}
+
+impl Observed {
+    pub fn is_empty(&self) -> bool {
+        self.drift.is_empty() && self.adoptions.is_empty()
+    }
+
+    /// Changes the objects as accepting the drift will.
+    pub fn lay_drift_over(&self, objects: &mut Objects) {
+        for drift in &self.drift {
+            match &drift.found {
+                Some(found) => objects.insert(live(found)),
+                None => _ = objects.remove(drift.recorded.object),
+            }
+        }
+    }
+
+    pub fn events(&self) -> Vec<Event> {
+        let adopted = self.adoptions.iter().map(|Adoption { record, token, displaces }| {
+            let placed = Placed {
+                record: record.clone(),
+                token: *token,
+                displaces: *displaces,
+                reason: Some(Reason::Imported),
+                ..Placed::default()
+            };
+            Event::Added(placed)
+        });
+        self.drift.iter().flat_map(|drift| [drift.seen(), drift.accepted()]).chain(adopted).collect()
+    }
+}
+
+impl Changes {
+    /// Says in a plan that was made against the observed world which of its changes are due to that.
+    pub fn note_observed(&mut self, observed: Observed) {
+        let drifted: std::collections::HashMap<_, _> =
+            observed.drift.iter().map(|drift| (drift.recorded.object, &drift.recorded)).collect();
+        let adopted: std::collections::HashSet<_> =
+            observed.adoptions.iter().map(|adoption| adoption.record.object).collect();
+        for change in &mut self.resources {
+            let Some(live) = &change.live else { continue };
+            change.imported = adopted.contains(&live.object);
+            if change.imported && matches!(change.action, Action::Keep | Action::Record) {
+                change.action = Action::Import;
+                change.desired.get_or_insert_with(|| Box::new(Record::clone(live)));
+            }
+            let Some(recorded) = drifted.get(&live.object) else { continue };
+            for property in &mut change.properties {
+                let was = recorded.properties.get(&property.name);
+                if was != live.properties.get(&property.name) {
+                    if was == property.after.as_ref() {
+                        property.causes.clear();
+                    }
+                    property.causes.push(Cause::Drift);
+                }
+            }
+        }
+        self.observed = observed;
+    }
+}

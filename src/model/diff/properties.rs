@@ -1,0 +1,98 @@
+//! Compares two records of one type, property by property.
+
+use std::collections::BTreeSet;
+
+use super::{Likelihood, PropertyChange, RecordChange};
+use crate::model::desired::METADATA;
+use crate::model::schema::{Recreation, Schema};
+use crate::model::state::Record;
+use crate::model::value::Value;
+
+/// A property's value, or the Metadata.
+pub fn value_of<'a>(record: &'a Record, name: &str) -> Option<&'a Value> {
+    if name == METADATA {
+        Some(&record.metadata).filter(|value| **value != Value::Null)
+    } else {
+        record.properties.get(name)
+    }
+}
+
+pub fn differs(schema: &Schema, name: &str, before: &Record, after: &Record) -> bool {
+    let (old, new) = (value_of(before, name), value_of(after, name));
+    old != new && (name == METADATA || !schema.same(name, old, new))
+}
+
+/// What differs between `before` and `after`, with no causes yet. `hoped` is `after` as it would be if no
+/// update changed any attribute that it reads: what differs there too is certain.
+pub fn property_changes(
+    schema: &Schema,
+    before: &Record,
+    after: &Record,
+    hoped: &Record,
+) -> Vec<PropertyChange> {
+    let names: BTreeSet<&str> =
+        before.properties.keys().chain(after.properties.keys()).map(String::as_str).collect();
+    let changed = names.into_iter().chain([METADATA]).filter(|name| differs(schema, name, before, after));
+    changed
+        .map(|name| {
+            let recreation = |new: &Record| match name {
+                METADATA => Recreation::Never,
+                _ => schema.recreation(name, value_of(before, name), value_of(new, name)),
+            };
+            PropertyChange {
+                name: name.to_owned(),
+                before: value_of(before, name).cloned(),
+                after: value_of(after, name).cloned(),
+                likelihood: if differs(schema, name, before, hoped) {
+                    Likelihood::Certain
+                } else {
+                    Likelihood::Possible
+                },
+                recreation: recreation(after),
+                forces_replacement: recreation(hoped) == Recreation::Always,
+                causes: Vec::new(),
+            }
+        })
+        .collect()
+}
+
+/// Whether an object can be made to match a record without being replaced, as far as is known.
+pub fn can_become(schema: &Schema, object: &Record, hoped: &Record) -> bool {
+    let mut names = object.properties.keys().chain(hoped.properties.keys());
+    object.resource_type == hoped.resource_type
+        && !names.any(|name| {
+            let (old, new) = (object.properties.get(name), hoped.properties.get(name));
+            old != new && schema.recreation(name, old, new) == Recreation::Always
+        })
+}
+
+/// Gives a record the properties of an object that it leaves out, as `--additive` does.
+pub fn keep_unnamed(record: &mut Record, object: &Record) {
+    for (name, value) in &object.properties {
+        record.properties.entry(name.clone()).or_insert_with(|| value.clone());
+    }
+}
+
+/// What differs besides the properties' values.
+pub fn record_changes(before: &Record, after: &Record) -> Vec<RecordChange> {
+    let sensitivity = |(name, new): (&String, &Value)| {
+        before
+            .properties
+            .get(name)
+            .is_some_and(|old| old.has_secret() != new.has_secret() && !new.has_unknown())
+    };
+    [
+        ((before.deletion_policy, before.adopted) != (after.deletion_policy, after.adopted))
+            .then_some(RecordChange::DeletionPolicy(before.on_removal(), after.on_removal())),
+        (before.replace_policy != after.replace_policy)
+            .then_some(RecordChange::ReplacePolicy(before.replace_policy, after.replace_policy)),
+        (before.provider != after.provider)
+            .then(|| RecordChange::Provider(before.provider.clone(), after.provider.clone())),
+        (before.dependencies != after.dependencies).then_some(RecordChange::Dependencies),
+        after.properties.iter().any(sensitivity).then_some(RecordChange::Sensitivity),
+        before.unsure.then_some(RecordChange::Unsure),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
+}

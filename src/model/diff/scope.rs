@@ -1,0 +1,121 @@
+//! The scope at plan time: what each resource will read as, given what is to become of it.
+
+use foldhash::HashMap;
+
+use super::{Action, Fate, ResourceChange};
+use crate::model::desired::{Blueprint, World};
+use crate::model::eval::{Scope, Source, Stop};
+use crate::model::schema::Catalog;
+use crate::model::state::Record;
+use crate::model::value::Value;
+
+/// How to read a resource that is changing.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Outlook {
+    /// Whatever could change is unknown.
+    Honest,
+    /// Updates change no attribute and never turn into replacements.
+    Hopeful,
+    /// As it is before the deployment.
+    Past,
+}
+
+#[derive(Clone, Copy)]
+pub struct Foresight<'a> {
+    pub world: &'a World<'a>,
+    pub blueprint: &'a Blueprint,
+    pub catalog: &'a Catalog,
+    pub decided: &'a [ResourceChange],
+    pub positions: &'a HashMap<&'a str, usize>,
+    pub outlook: Outlook,
+    /// Dynamic references are left for the step to resolve.
+    pub late_lookups: bool,
+}
+
+/// None for a resource that no reader needs to look at again.
+pub fn fate(change: &ResourceChange) -> Option<Fate> {
+    match change.action {
+        Action::Create => Some(Fate::Created),
+        Action::Replace | Action::Restore => Some(Fate::Replaced),
+        _ if change.may_replace => Some(Fate::MayBeReplaced),
+        Action::Update => Some(Fate::Updated),
+        Action::Keep | Action::Record | Action::Import => {
+            (!change.properties.is_empty()).then_some(Fate::Updated)
+        }
+    }
+}
+
+impl Foresight<'_> {
+    pub fn change_of(&self, address: &str) -> Option<&ResourceChange> {
+        self.positions.get(address).and_then(|position| self.decided.get(*position))
+    }
+
+    /// The record that a Ref, or a GetAtt of `attribute`, will read; else a word for why that is not known.
+    fn source_record<'c>(
+        &self,
+        change: &'c ResourceChange,
+        attribute: Option<&str>,
+    ) -> Result<&'c Record, &'static str> {
+        let missing = if change.live.is_some() { "new " } else { "" };
+        let record = if self.outlook == Outlook::Past { &change.live } else { &change.subject };
+        let record = record.as_deref().ok_or(missing)?;
+        if self.outlook != Outlook::Honest || !change.may_call() {
+            return Ok(record);
+        }
+        let schema = self.catalog.get(&change.resource_type).ok_or("updated ")?;
+        let untouched = |name: &str| {
+            let top = name.split('.').next();
+            !change.changed_properties().any(|property| Some(property.name.as_str()) == top)
+        };
+        let holds = match attribute {
+            _ if change.may_replace => false,
+            None => {
+                !change.changed_properties().any(|property| record.identifier.contains_key(&property.name))
+            }
+            Some(name) => {
+                untouched(name) && (schema.is_stable_attribute(name) || record.properties.contains_key(name))
+            }
+        };
+        if holds { Ok(record) } else { Err("updated ") }
+    }
+
+    fn check_attribute(&self, address: &str, name: &str) -> Result<(), Stop> {
+        let schema =
+            self.blueprint.resource(address).and_then(|resource| self.catalog.get(&resource.resource_type));
+        let Some(schema) = schema else { return Ok(()) };
+        schema.check_attribute(name).map_err(|suggestion| Stop {
+            message: format!("{address} ({}) has no attribute `{name}`", schema.type_name()),
+            help: Some(suggestion.map_or_else(
+                || format!("`stackledger types {}` lists its attributes", schema.type_name()),
+                |suggestion| format!("did you mean `{suggestion}`?"),
+            )),
+        })
+    }
+}
+
+impl Scope for Foresight<'_> {
+    fn read(&self, source: &Source) -> Result<Value, Stop> {
+        match source {
+            Source::Resource(address) => {
+                match self.change_of(address).map(|change| self.source_record(change, None)) {
+                    Some(Ok(record)) => Ok(record.reference().clone()),
+                    Some(Err(why)) => Ok(Value::Unknown(format!("${{{why}{address}}}"))),
+                    None => self.world.read(source),
+                }
+            }
+            Source::Attribute { resource, name, as_list } => {
+                self.check_attribute(resource, name)?;
+                match self.change_of(resource).map(|change| self.source_record(change, Some(name))) {
+                    Some(Ok(record)) => self.world.attribute(record, name, *as_list),
+                    Some(Err(why)) => Ok(Value::Unknown(format!("${{{why}{resource}.{name}}}"))),
+                    None => self.world.read(source),
+                }
+            }
+            Source::Lookup(lookup) if self.late_lookups && lookup.is_dynamic_reference() => {
+                let known = self.world.answer(lookup).filter(|_| self.outlook != Outlook::Honest);
+                Ok(known.cloned().unwrap_or_else(|| Value::Unknown(format!("${{{lookup}}}"))))
+            }
+            other => self.world.read(other),
+        }
+    }
+}

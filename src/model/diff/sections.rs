@@ -1,0 +1,43 @@
+//! The changes to parameters, mappings, conditions, stack tags, outputs and exports.
+
+use super::{Section, SectionChange};
+use crate::model::state::{Head, Inputs, Outputs};
+use crate::model::value::{Map, Value};
+
+pub fn sections(head: &Head, inputs: Option<&Inputs>, outputs: &Outputs) -> Vec<SectionChange> {
+    let nothing = Inputs::default();
+    let (old, new) = (head.inputs.as_deref().unwrap_or(&nothing), inputs.unwrap_or(&nothing));
+    let parameters = |inputs: &Inputs| -> Map {
+        inputs.parameters.iter().map(|(name, argument)| (name.clone(), argument.value.clone())).collect()
+    };
+    let tags = |inputs: &Inputs| -> Map {
+        inputs.tags.iter().map(|(key, value)| (key.clone(), Value::text(value))).collect()
+    };
+    let values = |outputs: &Outputs| -> Map {
+        outputs.iter().map(|(name, output)| (name.clone(), output.value.clone())).collect()
+    };
+    let exports = |outputs: &Outputs| -> Map {
+        outputs
+            .values()
+            .filter_map(|output| Some((output.export_name.clone()?, output.value.clone())))
+            .collect()
+    };
+    // A value that equals the default but is now given, or no longer, follows later defaults differently.
+    let pinned = new.parameters.iter().filter(|(name, now)| {
+        old.parameters.get(*name).is_some_and(|was| was.value == now.value && was.given != now.given)
+    });
+    let pinned = pinned.map(|(name, argument)| {
+        let value = Some(argument.value.clone());
+        SectionChange { section: Section::Parameter, name: name.clone(), before: value.clone(), after: value }
+    });
+    [
+        SectionChange::between(Section::Parameter, &parameters(old), &parameters(new)),
+        pinned.collect(),
+        SectionChange::between(Section::Mapping, &old.mappings, &new.mappings),
+        SectionChange::between(Section::Condition, &old.conditions, &new.conditions),
+        SectionChange::between(Section::Tag, &tags(old), &tags(new)),
+        SectionChange::between(Section::Output, &values(&head.outputs), &values(outputs)),
+        SectionChange::between(Section::Export, &exports(&head.outputs), &exports(outputs)),
+    ]
+    .concat()
+}

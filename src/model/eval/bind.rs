@@ -1,0 +1,93 @@
+//! Binds a template to its arguments: reads each section in turn and settles the conditions.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use indexmap::IndexMap;
+
+use super::evaluator::{Evaluated, Evaluator, Late};
+use super::{Arguments, BoundParameter, Scope, conditions, names, parameters};
+use crate::model::template::{Diagnostic, Document, Expr, Reader, Template};
+use crate::model::value::{Map, Value};
+
+#[derive(Clone, Debug, Default)]
+pub struct Bound {
+    pub template: Template,
+    pub parameters: IndexMap<String, BoundParameter>,
+    /// `None` where a condition is not known.
+    pub conditions: BTreeMap<String, Option<bool>>,
+    /// The parameters that depend on a resource.
+    pub late: BTreeSet<String>,
+    /// How each unknown condition is spelt.
+    pub(super) open_conditions: HashMap<String, String>,
+    /// The mappings as values, for lookups by key.
+    pub(super) tables: Map,
+}
+
+/// Reports every fault, and returns as much of the template as could be read.
+pub fn bind(document: &Document, arguments: &Arguments, scope: &dyn Scope) -> (Bound, Vec<Diagnostic>) {
+    let mut reader = Reader::new(document, arguments.lenient);
+    let sections = reader.sections(&document.root);
+    let mut bound = Bound { late: arguments.late.clone(), ..Bound::default() };
+    bound.template.description = sections.description;
+
+    bound.template.parameters = reader.parameters(sections.parameters);
+    bound.parameters = parameters::bind_all(&bound.template.parameters, arguments, scope, &mut reader.faults);
+    bound.template.mappings = reader.mappings(sections.mappings);
+    let table = |(name, mapping): (&String, _)| (name.clone(), Evaluator::new(&bound, scope).value(mapping));
+    bound.tables = bound.template.mappings.iter().map(table).collect();
+
+    let read = reader.conditions(sections.conditions, &bound.constants(scope));
+    bound.template.conditions = read;
+    bound.template.incomplete = reader.incomplete;
+    let late = if arguments.lenient || bound.late.is_empty() { Late::Unknown } else { Late::Expected };
+    conditions::settle(&mut bound, late, scope, &mut reader.faults);
+
+    let rules = reader.rules(sections.rules, &bound.constants(scope));
+    let (resources, unreadable) = reader.resources(sections.resources, &bound.constants(scope));
+    let outputs = reader.outputs(sections.outputs, &bound.constants(scope));
+    let incomplete = reader.incomplete;
+    bound.template = Template { rules, resources, unreadable, outputs, incomplete, ..bound.template };
+
+    let mut faults = reader.faults;
+    names::check_template(&bound, &mut faults);
+    conditions::check_rules(&bound, scope, &mut faults);
+    (bound, faults)
+}
+
+impl Bound {
+    pub fn evaluate(&self, expr: &Expr, scope: &dyn Scope) -> Evaluated {
+        let mut evaluator = Evaluator::new(self, scope);
+        evaluator.late = Late::Asked;
+        let value = evaluator.resolved(expr);
+        evaluator.finish(value)
+    }
+
+    /// A reference to `owner` itself, or to an unknown `AWS::…` name, is stable text and no read.
+    /// Dynamic references stay as they are written.
+    pub fn evaluate_metadata(&self, owner: &str, expr: &Expr, scope: &dyn Scope) -> Evaluated {
+        let mut evaluator = Evaluator::new(self, scope);
+        (evaluator.metadata_owner, evaluator.late) = (Some(owner), Late::Asked);
+        let value = evaluator.optional(expr);
+        evaluator.finish(value)
+    }
+
+    /// An unknown condition counts as active.
+    pub fn is_active(&self, condition: Option<&str>) -> bool {
+        condition.and_then(|name| self.condition(name)).unwrap_or(true)
+    }
+
+    pub(super) fn condition(&self, name: &str) -> Option<bool> {
+        self.conditions.get(name).copied().flatten()
+    }
+
+    /// The evaluator for what decides the template's structure, such as a loop's collection.
+    fn constants<'a>(&'a self, scope: &'a dyn Scope) -> impl Fn(&Expr, &mut Vec<Diagnostic>) -> Value + 'a {
+        move |expr, faults| {
+            names::check_constant(self, expr, faults);
+            let mut evaluator = Evaluator::new(self, scope);
+            let value = evaluator.value(expr);
+            faults.append(&mut evaluator.faults);
+            value
+        }
+    }
+}

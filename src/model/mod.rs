@@ -1,0 +1,13 @@
+//! Templates, state and plans as pure data and functions. Nothing here reads a file, a clock or a database.
+
+pub mod desired;
+pub mod diff;
+pub mod eval;
+pub mod lookup;
+pub mod plan;
+pub mod review;
+pub mod schema;
+pub mod seal;
+pub mod state;
+pub mod template;
+pub mod value;

@@ -1,0 +1,8 @@
+//! The passes that turn changes into an action DAG.
+
+pub mod cleanup;
+pub mod delete_first;
+pub mod forward;
+pub mod guards;
+pub mod names;
+pub mod restrictions;

@@ -1,0 +1,100 @@
+//! A fixed name cannot be reused while the object that has it still exists.
+
+use std::collections::HashMap;
+
+use super::delete_first::Obstacle;
+use crate::model::diff::Changes;
+use crate::model::schema::Catalog;
+use crate::model::state::{PlanOptions, Policy, Record, Standing};
+use crate::model::value::{Map, Value};
+
+fn key(resource_type: &str, name: &Map) -> String {
+    format!("{resource_type} {}", Value::Map(name.clone()).exposed())
+}
+
+fn described(name: &Map) -> String {
+    name.iter().map(|(property, value)| format!("{property} `{value}`")).collect::<Vec<_>>().join(", ")
+}
+
+/// Finds each new object whose name belongs to one that is on its way out. An attachment is taken over.
+/// Anything else must be deleted first, which needs the user's word unless the schema asks for it.
+pub fn free_fixed_names(
+    changes: &mut Changes,
+    catalog: &Catalog,
+    options: &PlanOptions,
+    undoing: bool,
+    refusals: &mut Vec<String>,
+) -> Vec<Obstacle> {
+    let mut wanted: HashMap<String, usize> = HashMap::new();
+    for (position, change) in changes.resources.iter().enumerate() {
+        let Some(name) = &change.fixed_name else { continue };
+        let is_attachment =
+            || catalog.get(&change.resource_type).is_some_and(|schema| schema.is_attachment());
+        if let Some(other) =
+            wanted.insert(key(&change.resource_type, name), position).filter(|_| is_attachment())
+        {
+            let other = &changes.resources[other].address;
+            refusals.push(format!(
+                "{other} and {} would overwrite each other: both set {}",
+                change.address,
+                described(name)
+            ));
+        }
+    }
+    if wanted.is_empty() {
+        return Vec::new();
+    }
+
+    let dropped = changes
+        .removals
+        .iter()
+        .enumerate()
+        .map(|(at, removal)| (&removal.record, removal.standing, removal.policy, Some(at)));
+    let replaced = changes
+        .resources
+        .iter()
+        .filter_map(|change| Some((change.displaced()?, Standing::Live, change.disposal, None)));
+    let (mut obstacles, mut taken_over) = (Vec::new(), Vec::new());
+    for (old, standing, policy, removal) in dropped.chain(replaced) {
+        let Some(schema) = catalog.get(&old.resource_type) else { continue };
+        // A name that was generated is among the attributes, and a template may come to spell it out.
+        let mut model = old.attributes.clone();
+        model.retain(|name, _| schema.is_writable(name));
+        model.extend(old.properties.clone());
+        let Some(name) = schema.fixed_name(&model) else { continue };
+        let Some(&position) = wanted.get(&key(&old.resource_type, &name)) else { continue };
+        let new = &changes.resources[position].address;
+        let agreed = options.delete_first.contains(new) || options.delete_first.contains(&old.address);
+        if schema.is_attachment() {
+            taken_over.extend(removal.map(|at| (at, new.clone())));
+        } else if !policy.retains()
+            && (agreed || undoing || standing == Standing::Tainted || schema.deletes_first())
+        {
+            obstacles.push(Obstacle { object: old.object, blocks: position });
+        } else {
+            refusals.push(refusal(old, standing, policy, new, &described(&name)));
+        }
+    }
+    for (at, new) in taken_over {
+        changes.removals[at].taken_over_by = Some(new);
+    }
+    obstacles
+}
+
+fn refusal(old: &Record, standing: Standing, policy: Policy, new: &str, name: &str) -> String {
+    let renamed = standing == Standing::Live && old.address != new;
+    let clash = if old.address == new {
+        format!(
+            "{new} must be replaced, and the new object cannot reuse the fixed name of the old one ({name})"
+        )
+    } else {
+        format!("{new} cannot be created with the fixed name that {} still has ({name})", old.address)
+    };
+    let mut ways = vec!["give it another name".to_owned()];
+    ways.extend(renamed.then(|| format!("pass --move {}={new} if it is the same resource", old.address)));
+    ways.push(match policy.retains() {
+        true => format!("stop retaining the old object and pass --delete-before-replace {new}"),
+        false => format!("pass --delete-before-replace {new} to delete the old object first"),
+    });
+    format!("{clash}; {}", ways.join(", or "))
+}

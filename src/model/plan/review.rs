@@ -1,0 +1,63 @@
+//! A plan as a reviewer sees it, and the renames that it may hide.
+
+use std::collections::BTreeMap;
+
+use super::{Aim, Goal, Plan, Planner, Unplanned};
+use crate::model::desired::{Blueprint, World};
+use crate::model::review::{Effect, Entry, Review, renames};
+use crate::model::state::{PlanOptions, State};
+
+impl Plan {
+    pub fn blueprint(&self) -> Option<&Blueprint> {
+        match &self.aim {
+            Aim::Template(blueprint) => Some(blueprint),
+            Aim::Records(_) => None,
+        }
+    }
+
+    /// Old address to new. Only an offline plan has no stack.
+    fn renames(&self) -> BTreeMap<String, String> {
+        let world = World::new(Some(&self.site).filter(|site| !site.stack.is_empty()), &self.answers);
+        let found =
+            self.blueprint().map(|blueprint| renames(&self.changes, blueprint, &self.schemas, &world));
+        let mut found = found.unwrap_or_default();
+        found.retain(|from, _| !self.options.exclude.contains(from));
+        found
+    }
+
+    /// `state` is the one that the plan was made from.
+    pub fn review(&self, state: &State) -> Review {
+        let mut review = Review::of(&self.changes, &self.schemas, self.blueprint());
+        review.renames = self.renames().into_iter().collect();
+        for entry in review.entries.iter_mut().filter(|_| self.options.going_back) {
+            entry.starts_empty = matches!(entry.effect, Effect::Create | Effect::Replace)
+                && entry.resource_type != crate::model::state::NESTED_STACK
+                && self.schemas.get(&entry.resource_type).is_some_and(|schema| schema.is_stateful());
+        }
+        review.entries.extend(self.held_back.iter().map(|(address, hold)| {
+            let record = state.objects.at(address).or_else(|| {
+                state.objects.all().map(|tracked| &tracked.record).find(|record| record.address == *address)
+            });
+            let kind = record.map_or("", |record| &record.resource_type);
+            Entry {
+                hold: Some(*hold),
+                remark: Some(if self.options.additive {
+                    "--additive removes nothing"
+                } else {
+                    "its removal is put off"
+                }),
+                ..Entry::new(address, kind, Effect::Hold)
+            }
+        }));
+        review
+    }
+}
+
+impl Planner<'_> {
+    /// Plans again, with the renames found in a draft as if each had been given with `--move`.
+    pub(super) fn accepting_renames(&self, draft: &Plan, goal: &Goal) -> Result<Plan, Unplanned> {
+        let mut options = PlanOptions { accept_moves: false, ..self.options.clone() };
+        options.moves.extend(draft.renames());
+        Planner { options: &options, ..*self }.plan(goal)
+    }
+}

@@ -1,0 +1,19 @@
+//! Changes as people and policies read them: reasons, security tables, renames and change sets.
+
+mod change_set;
+mod entries;
+mod history;
+mod merger;
+mod offline;
+mod reasons;
+mod renames;
+mod security;
+
+pub use change_set::change_set;
+pub use entries::{Drifted, Effect, Entry, Impact, PropertyReview, Review, Schemas, schemas_of};
+pub use history::between_states;
+pub use merger::RealChangeSet;
+pub use offline::{as_if_deployed, review_open_conditions};
+pub use reasons::{Chain, Reason};
+pub use renames::renames;
+pub use security::{AccessChange, AccessKind};

@@ -1,0 +1,185 @@
+//! What `Fn::GetAtt` may read, and what shape it has.
+
+use super::node::{Node, NodeId, Types};
+use super::paths::covers;
+use super::{Provenance, Schema, closest_member};
+use crate::model::value::Value;
+
+/// Types that have any attribute `Outputs.NAME`.
+const WITH_OUTPUTS: &[&str] =
+    &["AWS::CloudFormation::Stack", "AWS::ServiceCatalog::CloudFormationProvisionedProduct"];
+
+/// Attributes that CloudFormation has and the schemas leave out.
+const UNLISTED: &[(&str, &str)] = &[
+    ("AWS::ElastiCache::ReplicationGroup", "ReadEndPoint.Addresses.List"),
+    ("AWS::ElastiCache::ReplicationGroup", "ReadEndPoint.Ports.List"),
+];
+
+/// Fixed for an object's life, though their names do not say so.
+const ALSO_STABLE: &[(&str, &str)] = &[
+    ("AWS::ApiGateway::RestApi", "RootResourceId"),
+    ("AWS::CloudFront::Distribution", "DomainName"),
+    ("AWS::EC2::VPC", "DefaultNetworkAcl"),
+    ("AWS::EC2::VPC", "DefaultSecurityGroup"),
+    ("AWS::ElasticLoadBalancingV2::LoadBalancer", "DNSName"),
+    ("AWS::S3::Bucket", "DomainName"),
+    ("AWS::S3::Bucket", "RegionalDomainName"),
+];
+
+/// Each update makes a revision with an ARN of its own.
+const REVISED: &str = "AWS::Batch::JobDefinition";
+
+/// What the schema says of one property or attribute.
+#[derive(Clone, Copy)]
+pub struct Shape<'a> {
+    schema: &'a Schema,
+    id: NodeId,
+}
+
+impl<'a> Shape<'a> {
+    fn node(self) -> &'a Node {
+        &self.schema.nodes[self.id]
+    }
+
+    /// Whether it takes a string, perhaps among other things.
+    pub fn is_text(self) -> bool {
+        self.node().possible.has(Types::STRING) || self.node().possible.is_any()
+    }
+
+    pub fn is_number(self) -> bool {
+        self.node().possible.has(Types::NUMERIC)
+    }
+
+    pub fn is_bool(self) -> bool {
+        self.node().possible.has(Types::BOOLEAN)
+    }
+
+    /// The shape of its elements, if it is a list.
+    pub fn items(self) -> Option<Self> {
+        let id = self.schema.nodes.list(self.id).items;
+        self.node().possible.has(Types::ARRAY).then_some(Self { id, ..self })
+    }
+
+    pub fn fields(self) -> impl Iterator<Item = (&'a str, Self)> {
+        self.node().properties.iter().map(move |(name, id)| (name.as_str(), Self { id: *id, ..self }))
+    }
+
+    pub fn default_value(self) -> Option<&'a Value> {
+        self.node().default.as_ref()
+    }
+
+    pub fn first_allowed(self) -> Option<&'a str> {
+        self.node().constraints.first_allowed()
+    }
+
+    pub fn max_length(self) -> Option<usize> {
+        self.node().constraints.max_length()
+    }
+
+    /// Whether the text passes its pattern.
+    pub fn admits(self, text: &str) -> bool {
+        self.node().constraints.pattern().is_none_or(|pattern| pattern.admits(text))
+    }
+
+    /// In a few words, such as `list of string`.
+    pub fn spelt(self) -> String {
+        let types = self.node().possible;
+        match self.items() {
+            _ if types.is_any() => "any".to_owned(),
+            Some(items) if types == Types::ARRAY && items.items().is_none() => {
+                format!("list of {}", items.spelt())
+            }
+            _ if self.node().is_json() => "json".to_owned(),
+            _ => {
+                let names = Types::NAMED.iter().filter(|(one, ..)| types.has(*one));
+                names.map(|(_, name, _)| name.replace("array", "list")).collect::<Vec<_>>().join(" or ")
+            }
+        }
+    }
+}
+
+impl Schema {
+    /// The shape of a dotted property or attribute.
+    pub fn shape(&self, name: &str) -> Option<Shape<'_>> {
+        let descend = || name.split('.').try_fold(self.root, |id, step| self.nodes.named(id, step));
+        self.nodes.named(self.root, name).or_else(descend).map(|id| Shape { schema: self, id })
+    }
+
+    /// The top-level properties that only the provider sets.
+    pub fn read_only_names(&self) -> impl Iterator<Item = &str> {
+        self.root().properties.keys().map(String::as_str).filter(|name| !self.is_writable(name))
+    }
+
+    /// Whether `Fn::GetAtt` may read this name; if not, perhaps what was meant.
+    pub fn check_attribute(&self, name: &str) -> Result<(), Option<String>> {
+        let is_output = name.strip_prefix("Outputs.").is_some_and(|output| !output.is_empty());
+        if (self.is_custom_resource() && !name.is_empty())
+            || self.shape(name).is_some()
+            || (is_output && WITH_OUTPUTS.contains(&self.type_name()))
+            || self.attribute_names().iter().any(|known| known == name)
+        {
+            return Ok(());
+        }
+        let attributes = self.attribute_names();
+        let attributes: Vec<_> = attributes.iter().map(String::as_str).collect();
+        let properties: Vec<_> = self.root().properties.keys().map(String::as_str).collect();
+        Err(closest_member(name, &attributes)
+            .or_else(|| closest_member(name, &properties))
+            .map(str::to_owned))
+    }
+
+    /// The read-only and the documented attributes, in order.
+    pub(super) fn attribute_names(&self) -> Vec<String> {
+        let read_only = self.read_only.iter().filter(|path| path.iter().all(|step| step != "*"));
+        let unlisted = UNLISTED.iter().filter(|(owner, _)| *owner == self.type_name);
+        let mut names: Vec<_> = read_only.map(|path| path.join(".")).collect();
+        names.extend(self.documented_attributes.iter().cloned());
+        names.extend(unlisted.map(|(_, name)| (*name).to_owned()));
+        names.sort_unstable();
+        names.dedup();
+        names
+    }
+
+    /// Whether an update in place leaves this attribute as it is.
+    pub fn is_stable_attribute(&self, name: &str) -> bool {
+        if self.is_custom_resource() {
+            return false;
+        }
+        if covers(&self.create_only, name) {
+            return true;
+        }
+        let is_identifier = self.identifier.iter().any(|part| part == name);
+        match self.provenance {
+            Provenance::Bundled if self.is_writable(name) => is_identifier && !self.is_updatable(),
+            Provenance::Bundled => is_identifier || self.is_own_label(name),
+            _ => is_identifier,
+        }
+    }
+
+    fn is_own_label(&self, name: &str) -> bool {
+        let renamable =
+            || self.name_property().is_some_and(|it| self.worst_recreation(it) == super::Recreation::Never);
+        let arn_holds_name = || self.arn_template().is_none_or(|arn| arn.contains("Name"));
+        self.is_own(name, "Id")
+            || ALSO_STABLE.contains(&(self.type_name(), name))
+            || ((self.is_own(name, "Name") || self.is_own(name, "Url")) && !renamable())
+            || (self.is_own(name, "Arn") && self.type_name != REVISED && !(renamable() && arn_holds_name()))
+    }
+
+    /// Whether a name is the object's own `Id`, `Arn` and so on, as `GroupId` is of a `SecurityGroup`.
+    pub fn is_own(&self, name: &str, suffix: &str) -> bool {
+        let ends_with = |text: &str, end: &str| {
+            let start = text.len().checked_sub(end.len());
+            start.and_then(|start| text.get(start..)).is_some_and(|tail| tail.eq_ignore_ascii_case(end))
+        };
+        ends_with(name, suffix) && ends_with(self.noun(), &name[..name.len() - suffix.len()])
+    }
+
+    /// Whether templates may set this dotted property.
+    pub fn is_writable(&self, name: &str) -> bool {
+        // A few schemas call a property both read-only and create-only; CloudFormation takes it.
+        let is_reserved =
+            covers(&self.read_only, name) && !(self.is_bundled() && covers(&self.create_only, name));
+        !is_reserved && (self.is_custom_resource() || self.shape(name).is_some())
+    }
+}

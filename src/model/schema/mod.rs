@@ -1,0 +1,203 @@
+//! Resource schemas: validation, coercion, comparison, and what forces a replacement.
+
+mod attributes;
+mod catalog;
+mod compare;
+mod conform;
+mod constraints;
+mod describe;
+mod identity;
+mod node;
+mod number;
+mod observed;
+mod parse;
+mod paths;
+mod rules;
+mod secrets;
+mod tags;
+#[cfg(test)]
+pub(crate) mod tests;
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, OnceLock};
+
+use serde::{Deserialize, Serialize};
+
+pub use attributes::Shape;
+pub use catalog::Catalog;
+pub use compare::Recreation;
+pub use conform::{Violation, ViolationKind};
+pub use describe::PropertyDescription;
+pub use identity::Identity;
+pub use paths::{insert_dotted, overlay};
+pub use rules::{Complaint, Links, Rules, Surroundings, respelt, spelling};
+
+use super::value::{Map, Value};
+use node::{Node, NodeId, Nodes};
+use paths::Path;
+
+/// A resource type's schema, compiled once.
+#[derive(Debug)]
+pub struct Schema {
+    type_name: String,
+    digest: String,
+    provenance: Provenance,
+    nodes: Nodes,
+    root: NodeId,
+    /// Dotted names, as are those of `reference`.
+    identifier: Vec<String>,
+    /// Empty where `Ref` gives the primary identifier.
+    reference: Vec<String>,
+    read_only: Vec<Path>,
+    write_only: Vec<Path>,
+    create_only: Vec<Path>,
+    conditionally_create_only: Vec<Path>,
+    secrets: Vec<Path>,
+    /// Attributes that AWS documents, which the schema itself may lack.
+    documented_attributes: Vec<String>,
+    /// `None` if the schema says nothing of handlers.
+    handlers: Option<BTreeSet<String>>,
+
+    deletes_first: bool,
+    stateful: bool,
+    tag_property: Option<String>,
+    arn_template: Option<String>,
+    scrutiny: Scrutiny,
+    /// The properties that make a built-in type's name unique, where they are not its identifier.
+    fixed_name: Vec<String>,
+    name_property: OnceLock<Option<String>>,
+    rules: Option<Arc<dyn Rules>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Provenance {
+    Bundled,
+    CustomResource,
+    Plugin,
+}
+
+/// What a security review has to look at in a type.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+pub struct Scrutiny {
+    pub resource: Option<ScrutinyKind>,
+    pub properties: Vec<(String, ScrutinyKind)>,
+}
+
+/// The kinds of the CDK's service specification, under its own names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ScrutinyKind {
+    IdentityPolicyResource,
+    ResourcePolicyResource,
+    LambdaPermission,
+    IngressRuleResource,
+    EgressRuleResource,
+    SsoAssignmentResource,
+    #[serde(rename = "SsoInstanceACAConfigResource")]
+    SsoInstanceACAConfigResource,
+    SsoPermissionSet,
+    InlineIdentityPolicies,
+    InlineResourcePolicy,
+    ManagedPolicies,
+    IngressRules,
+    EgressRules,
+}
+
+/// The types that CloudFormation lets have a `Snapshot` policy.
+const SNAPSHOT_TYPES: &[&str] = &[
+    "AWS::DocDB::DBCluster",
+    "AWS::EC2::Volume",
+    "AWS::ElastiCache::CacheCluster",
+    "AWS::ElastiCache::ReplicationGroup",
+    "AWS::Neptune::DBCluster",
+    "AWS::RDS::DBCluster",
+    "AWS::RDS::DBInstance",
+    "AWS::Redshift::Cluster",
+];
+
+impl Schema {
+    pub fn type_name(&self) -> &str {
+        &self.type_name
+    }
+
+    /// The last part of the type's name: `Queue` for `AWS::SQS::Queue`.
+    pub fn noun(&self) -> &str {
+        self.type_name.rsplit("::").next().unwrap_or_default()
+    }
+
+    /// Sixteen hex digits that change with the schema.
+    pub fn digest(&self) -> &str {
+        &self.digest
+    }
+
+    /// Whether the schema is built in, as that of custom resources is too.
+    pub fn is_bundled(&self) -> bool {
+        self.provenance != Provenance::Plugin
+    }
+
+    pub fn is_custom_resource(&self) -> bool {
+        self.provenance == Provenance::CustomResource
+    }
+
+    pub fn deletes_first(&self) -> bool {
+        self.deletes_first
+    }
+
+    /// Whether deleting an object loses data.
+    pub fn is_stateful(&self) -> bool {
+        self.stateful || self.supports_snapshot()
+    }
+
+    pub fn supports_snapshot(&self) -> bool {
+        SNAPSHOT_TYPES.contains(&self.type_name())
+    }
+
+    /// Whether the DeletionPolicy is `Snapshot` when the template gives none.
+    pub fn snapshots_by_default(&self, properties: &Map) -> bool {
+        match self.type_name() {
+            "AWS::RDS::DBCluster" => true,
+            "AWS::RDS::DBInstance" => present(properties.get("DBClusterIdentifier")).is_none(),
+            _ => false,
+        }
+    }
+
+    pub fn is_readable(&self) -> bool {
+        self.handlers.as_ref().map_or(!self.is_bundled(), |handlers| handlers.contains("read"))
+    }
+
+    pub fn scrutiny(&self) -> &Scrutiny {
+        &self.scrutiny
+    }
+
+    /// The form of the type's ARNs, with `${Placeholders}`.
+    pub fn arn_template(&self) -> Option<&str> {
+        self.arn_template.as_deref()
+    }
+
+    fn root(&self) -> &Node {
+        &self.nodes[self.root]
+    }
+}
+
+/// Null equals absent.
+fn present(value: Option<&Value>) -> Option<&Value> {
+    value.filter(|value| !matches!(value, Value::Null))
+}
+
+/// The candidate that a misspelt name most likely means.
+fn closest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let wanted = name.to_lowercase();
+    let tolerance = (wanted.len() / 3).clamp(1, 4);
+    let near = candidates.into_iter().filter(|candidate| candidate.len().abs_diff(wanted.len()) <= tolerance);
+    near.map(|candidate| (strsim::osa_distance(&wanted, &candidate.to_lowercase()), candidate))
+        .filter(|(distance, _)| *distance <= tolerance)
+        .min()
+        .map(|(_, candidate)| candidate)
+}
+
+/// As `closest`, or else the shortest candidate that contains the name: `QueueUrl` for `Url`.
+fn closest_member<'a>(name: &str, candidates: &[&'a str]) -> Option<&'a str> {
+    let wanted = name.to_lowercase();
+    let containing = candidates.iter().filter(|it| wanted.len() > 1 && it.to_lowercase().contains(&wanted));
+    closest(name, candidates.iter().copied()).or_else(|| containing.min_by_key(|it| it.len()).copied())
+}

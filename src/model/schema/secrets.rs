@@ -1,0 +1,31 @@
+//! The properties that are secret, and those that a read never returns.
+
+use super::Schema;
+use super::paths::edit;
+use crate::model::value::{Map, Value};
+
+impl Schema {
+    /// The paths of secret properties and attributes. `*` stands for every element.
+    pub fn secret_paths(&self) -> &[Vec<String>] {
+        &self.secrets
+    }
+
+    /// Whether a provider may answer with a secret that the template did not give.
+    pub fn has_secret_attributes(&self) -> bool {
+        self.secrets.iter().any(|secret| self.read_only.iter().any(|path| secret.starts_with(path)))
+    }
+
+    pub fn conceal_model(&self, mut model: Map) -> Map {
+        for path in &self.secrets {
+            edit(&mut model, path, &mut |value| *value = std::mem::take(value).concealed());
+        }
+        model
+    }
+
+    pub fn without_write_only(&self, mut properties: Map) -> Map {
+        for path in &self.write_only {
+            edit(&mut properties, path, &mut |value| *value = Value::Null);
+        }
+        properties
+    }
+}

@@ -1,0 +1,313 @@
+//! The one transition function. Appending, replaying and rebuilding all go through it.
+
+use smol_str::format_smolstr;
+use uuid::Uuid;
+
+use super::{
+    Deployment, Envelope, Event, Failure, Gone, IfUnknown, Intent, OpenIntent, Passage, Phase, Placed,
+    RowChange, Standing, Started, State, Status, Tracked, Verb, links, projection,
+};
+use crate::model::value::Map;
+
+/// Why an event cannot follow a state.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Invalid(pub String);
+
+impl From<serde_json::Error> for Invalid {
+    fn from(error: serde_json::Error) -> Self {
+        Self(error.to_string())
+    }
+}
+
+fn require(holds: bool, otherwise: &str) -> Result<(), Invalid> {
+    if holds { Ok(()) } else { Err(Invalid(otherwise.to_owned())) }
+}
+
+type Rows = Vec<RowChange>;
+
+impl State {
+    /// Vets an event, folds it in, and returns the changes to the projections. After an error the
+    /// state must not be used again.
+    pub fn apply(&mut self, at: &Envelope) -> Result<Rows, Invalid> {
+        require(at.seq == self.seq + 1, "it does not follow the event before it")?;
+        require(
+            matches!(at.event, Event::StackCreated(_)) != self.exists(),
+            "a stack is created once, first",
+        )?;
+        let mut rows = Rows::new();
+        let mut head_changed = self.note_kind(&at.event);
+        match &at.event {
+            Event::Moved(placed @ Placed { passage: Some(Passage::To(_)), record, .. }) => {
+                let left = self.objects.remove(record.object);
+                let left = left.ok_or_else(|| Invalid("its object is not tracked".into()))?;
+                rows.extend([projection::version(&left, Some(at))?, projection::placement(at, placed)]);
+            }
+            Event::Added(placed) | Event::Modified(placed) | Event::Moved(placed) => {
+                self.place(at, placed, &mut rows)?
+            }
+            Event::Removed(gone) | Event::Discarded(gone) => {
+                head_changed |= self.release(at, gone, &mut rows)?
+            }
+            Event::Intent(intent) => self.open_intent(at, intent, &mut rows)?,
+            Event::DriftSeen(seen) => projection::drift(at, seen, &mut rows),
+            Event::Progress(progressed) => {
+                let open = self.intent_mut(progressed.token)?;
+                open.progress = Some((at.seq, progressed.progress.clone()));
+                rows.push(projection::intent(open));
+            }
+            Event::StepFailed(failure) => head_changed |= self.fail_step(at, failure, &mut rows)?,
+            _ => {
+                self.frame(at, &mut rows)?;
+                head_changed = true;
+            }
+        }
+        self.seq = at.seq;
+        let object_count = self.open_deployment().is_none().then(|| self.objects.len());
+        if head_changed || object_count != self.head.object_count {
+            self.head.object_count = object_count;
+            rows.push(projection::stack(&self.head)?);
+            let current = self.head.deployment.as_ref().filter(|newest| at.deployment == Some(newest.number));
+            rows.extend(current.map(|deployment| projection::deployment(deployment, self.head.inputs_seq)));
+        }
+        Ok(rows)
+    }
+
+    /// Returns whether the kind is new to this stack.
+    fn note_kind(&mut self, event: &Event) -> bool {
+        let (kind, version, if_unknown) = event.label();
+        let name = format_smolstr!("{kind}/{version}");
+        let is_new = self.head.kinds.get(name.as_str()) != Some(&if_unknown);
+        if is_new {
+            self.head.kinds.insert(name.into(), if_unknown);
+        }
+        is_new
+    }
+
+    /// Folds in an event that changes only the head.
+    fn frame(&mut self, at: &Envelope, rows: &mut Rows) -> Result<(), Invalid> {
+        match &at.event {
+            Event::StackCreated(site) => self.head.site = site.clone(),
+            Event::StackBound(site) => {
+                let own = &self.head.site;
+                let is_same =
+                    (own.stack_id, &own.stack, own.target) == (site.stack_id, &site.stack, site.target);
+                let stays =
+                    own.account.is_none() || (&own.account, &own.region) == (&site.account, &site.region);
+                require(is_same && stays, "a stack is bound to one place")?;
+                self.head.site = site.clone();
+            }
+            Event::DeploymentStarted(started) => self.start(at, started)?,
+            Event::UndoStarted(undo) => {
+                self.leave_forward(at, Phase::Undo)?.error.get_or_insert_with(|| undo.cause.clone());
+            }
+            Event::CleanupStarted(_) => drop(self.leave_forward(at, Phase::Cleanup)?),
+            Event::DeploymentSuspended(_) => self.running(at)?.status = Status::Interrupted,
+            Event::DeploymentResumed(_) => self.running(at)?.status = Status::Running,
+            Event::DeploymentFinished(finished) => {
+                require(finished.status != Status::Running, "a deployment cannot end as running")?;
+                let deployment = self.running(at)?;
+                deployment.status = finished.status;
+                deployment.error = deployment.error.take().or_else(|| finished.error.clone());
+                deployment.finished_seq = Some(at.seq);
+                deployment.finished_at = Some(at.recorded_at.to_string());
+            }
+            Event::InputsSet(inputs) => {
+                self.head.inputs.clone_from(inputs);
+                self.head.inputs_seq = inputs.is_some().then_some(at.seq);
+            }
+            Event::OutputsSet(outputs) => {
+                projection::outputs(&self.head.outputs, outputs, rows);
+                self.head.outputs.clone_from(outputs);
+            }
+            Event::ImportsSet(imports) => {
+                imports.project(&self.head.ties.imports, rows);
+                self.head.ties.imports.clone_from(imports);
+            }
+            Event::ExportsClaimed(claims) => {
+                links::project_claims(&self.head.ties.claims, claims, at.seq, rows);
+                self.head.ties.claims.clone_from(claims);
+            }
+            Event::ProjectSet(membership) => self.head.membership.clone_from(membership),
+            Event::WorldRead(_) => self.running(at)?.baseline_seq = at.seq,
+            Event::ProtectionSet(set) => {
+                projection::protection(at, self.head.protection, set, rows);
+                self.head.protection = set.protection;
+            }
+            Event::SecretRevealed(revealed) => rows.push(projection::reveal(at, revealed)),
+            Event::Foreign(foreign) if foreign.if_unknown == IfUnknown::Refuse => {
+                let (kind, version) = (&foreign.kind, foreign.version);
+                return Err(Invalid(format!(
+                    "a later stackledger wrote it ({kind}, version {version}); upgrade"
+                )));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn start(&mut self, at: &Envelope, started: &Started) -> Result<(), Invalid> {
+        require(self.open_deployment().is_none(), "the deployment before it has not finished")?;
+        let number = self.next_deployment();
+        require(at.deployment == Some(number), "its deployment number is not the next one")?;
+        self.head.deployment = Some(Deployment {
+            number,
+            operation: started.operation,
+            status: Status::Running,
+            phase: Phase::Forward,
+            phase_seq: at.seq,
+            actor: at.actor.to_string(),
+            provenance: started.provenance.clone(),
+            restores: started.restores,
+            started_seq: at.seq,
+            baseline_seq: at.seq,
+            ties_at_start: self.head.ties.clone(),
+            started_at: at.recorded_at.to_string(),
+            finished_seq: None,
+            finished_at: None,
+            error: None,
+        });
+        Ok(())
+    }
+
+    fn running(&mut self, at: &Envelope) -> Result<&mut Deployment, Invalid> {
+        let newest = self.head.deployment.as_mut();
+        let open =
+            newest.filter(|newest| newest.finished_seq.is_none() && at.deployment == Some(newest.number));
+        open.ok_or_else(|| Invalid("its deployment is not open".into()))
+    }
+
+    fn leave_forward(&mut self, at: &Envelope, phase: Phase) -> Result<&mut Deployment, Invalid> {
+        let deployment = self.running(at)?;
+        require(deployment.phase == Phase::Forward, "undo and clean-up follow only the forward phase")?;
+        (deployment.phase, deployment.phase_seq) = (phase, at.seq);
+        Ok(deployment)
+    }
+
+    fn open_intent(&mut self, at: &Envelope, intent: &Intent, rows: &mut Rows) -> Result<(), Invalid> {
+        self.running(at)?;
+        let object = intent.record.object;
+        let tracked = self.objects.get(object).is_some();
+        require(
+            tracked != (intent.verb == Verb::Create),
+            "only a tracked object is changed, and never created",
+        )?;
+        let repeated = self.intents.contains_key(&intent.token);
+        require(!repeated, "its token is in use")?;
+        let open = OpenIntent {
+            intent: intent.clone(),
+            seq: at.seq,
+            deployment: at.deployment,
+            progress: None,
+            doubt: None,
+        };
+        rows.push(projection::intent(&open));
+        self.intents.insert(intent.token, open);
+        Ok(())
+    }
+
+    fn intent_mut(&mut self, token: Uuid) -> Result<&mut OpenIntent, Invalid> {
+        self.intents.get_mut(&token).ok_or_else(|| Invalid("it answers no open intent".into()))
+    }
+
+    fn close_intent(&mut self, token: Option<Uuid>, rows: &mut Rows) -> Result<(), Invalid> {
+        if let Some(token) = token {
+            rows.push(projection::intent_closed(self.intent_mut(token)?));
+            self.intents.remove(&token);
+        }
+        Ok(())
+    }
+
+    /// Returns whether this is the deployment's first failure.
+    fn fail_step(&mut self, at: &Envelope, failure: &Failure, rows: &mut Rows) -> Result<bool, Invalid> {
+        match failure.token {
+            Some(token) if failure.in_doubt => {
+                let open = self.intent_mut(token)?;
+                open.doubt = Some(failure.message.replace('\0', "\u{fffd}"));
+                rows.push(projection::intent(open));
+            }
+            token => self.close_intent(token, rows)?,
+        }
+        rows.push(projection::failure(at, failure));
+        let first =
+            self.running(at).ok().filter(|deployment| deployment.error.is_none() && !failure.tolerated);
+        Ok(first.map(|deployment| deployment.error = Some(failure.summary())).is_some())
+    }
+
+    fn track(&mut self, tracked: Tracked, rows: &mut Rows) -> Result<(), Invalid> {
+        rows.push(projection::version(&tracked, None)?);
+        self.objects.insert(tracked);
+        Ok(())
+    }
+
+    fn place(&mut self, at: &Envelope, placed: &Placed, rows: &mut Rows) -> Result<(), Invalid> {
+        let record = &placed.record;
+        self.close_intent(placed.token, rows)?;
+        let earlier = self.objects.remove(record.object);
+        let arrives = placed.passage.is_some();
+        require(
+            earlier.is_none() == (arrives || matches!(at.event, Event::Added(_))),
+            "an object is added once, before it changes",
+        )?;
+        let mut before = None;
+        if let Some(earlier) = earlier {
+            rows.push(projection::version(&earlier, Some(at))?);
+            before = Some(earlier.record);
+        }
+        if let Some(displaced) = placed.displaces {
+            let old = self.objects.at(&record.address).and_then(|old| self.objects.get(old.object)).cloned();
+            let old = old.filter(|old| old.record.object == displaced.object);
+            let old = old.ok_or_else(|| Invalid("what it displaces is not at its address".into()))?;
+            rows.push(projection::version(&old, Some(at))?);
+            if !matches!(at.event, Event::Moved(_)) {
+                before = Some(old.record.clone());
+            }
+            let standing = Standing::Deposed(displaced.policy);
+            self.track(Tracked { standing, since_seq: at.seq, since: at.recorded_at.clone(), ..old }, rows)?;
+        }
+        let live = placed.standing == Standing::Live;
+        require(!live || self.objects.at(&record.address).is_none(), "another object is at its address")?;
+
+        rows.push(projection::placement(at, placed));
+        if live && !arrives {
+            let nothing = Map::new();
+            let before = before.as_ref().map_or(&nothing, |before| &before.properties);
+            projection::property_changes(at.seq, before, &record.properties, rows);
+        }
+        let since = at.recorded_at.clone();
+        self.track(
+            Tracked {
+                record: record.clone(),
+                standing: placed.standing,
+                record_seq: at.seq,
+                since_seq: at.seq,
+                since,
+            },
+            rows,
+        )
+    }
+
+    /// Returns whether the head changed.
+    fn release(&mut self, at: &Envelope, gone: &Gone, rows: &mut Rows) -> Result<bool, Invalid> {
+        rows.push(projection::change(at, gone, Default::default()));
+        if let Some(kind) = &gone.unknown_kind {
+            self.head.kinds.remove(kind);
+            return Ok(true);
+        }
+        self.close_intent(gone.token, rows)?;
+        match self.objects.remove(gone.object) {
+            Some(tracked) => {
+                rows.push(projection::version(&tracked, Some(at))?);
+                if tracked.standing == Standing::Live {
+                    projection::property_changes(at.seq, &tracked.record.properties, &Map::new(), rows);
+                }
+            }
+            // Discarding a create that is in doubt forgets an object that was never tracked.
+            None => require(
+                gone.token.is_some() && matches!(at.event, Event::Discarded(_)),
+                "its object is not tracked",
+            )?,
+        }
+        Ok(false)
+    }
+}

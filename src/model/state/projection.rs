@@ -1,0 +1,238 @@
+//! How each part of a state looks as projection rows.
+
+use chrono::DateTime;
+
+use super::{
+    Cell, Counterpart, Deployment, DriftSeen, Envelope, Failure, Gone, Head, OpenIntent, Outputs, Passage,
+    Placed, Protection, ProtectionSet, Record, Revealed, Row, RowChange, Standing, Table, Tracked, cells,
+};
+use crate::model::seal::sha256;
+use crate::model::value::{Map, Masked, Value, leaves};
+
+const LONGEST_KEY: usize = 300;
+
+fn put(table: Table, key: Row, values: Row) -> RowChange {
+    RowChange { table, key, values: Some(values) }
+}
+
+pub fn stack(head: &Head) -> serde_json::Result<RowChange> {
+    let (site, guard) = (&head.site, head.protection);
+    let values = cells![
+        &site.stack,
+        site.environment(),
+        site.target.name(),
+        &site.account,
+        &site.region,
+        guard.protected,
+        guard.frozen,
+        head.membership.as_ref().map(|it| it.project.clone()),
+        serde_json::to_string(head)?,
+    ];
+    Ok(put(Table::Stacks, Vec::new(), values))
+}
+
+pub fn deployment(deployment: &Deployment, inputs_seq: Option<i64>) -> RowChange {
+    let about = &deployment.provenance;
+    let time = |text: &str| DateTime::parse_from_rfc3339(text).ok();
+    let span = deployment.finished_at.as_deref().and_then(time).zip(time(&deployment.started_at));
+    let values = cells![
+        deployment.operation.name(),
+        deployment.status.name(),
+        &deployment.actor,
+        &about.message,
+        &about.approver,
+        &about.ticket,
+        &about.git_commit,
+        about.git_dirty.map(i64::from),
+        &about.pull_request,
+        &about.run_url,
+        &about.aws_caller,
+        &about.plan_digest,
+        Some(about.overrides.join(" ")).filter(|flags| !flags.is_empty()),
+        deployment.restores,
+        &deployment.error,
+        deployment.started_seq,
+        deployment.finished_seq,
+        inputs_seq,
+        &deployment.started_at,
+        &deployment.finished_at,
+        span.map(|(end, start)| (end - start).num_milliseconds()),
+        time(&deployment.started_at).map(|start| start.timestamp_millis()),
+    ];
+    put(Table::Deployments, cells![deployment.number], values)
+}
+
+fn shown(value: &Value) -> Cell {
+    (*value != Value::Null).then(|| value.shown()).as_deref().into()
+}
+
+pub fn placement(at: &Envelope, placed: &Placed) -> RowChange {
+    let far = |other: &Counterpart| Some(format!("{}/{}", other.stack, other.address));
+    let route = match &placed.passage {
+        None => [placed.moved_from.clone(), None, None],
+        Some(Passage::From(other)) => [far(other), None, Some(other.stack.clone())],
+        Some(Passage::To(other)) => [None, far(other), Some(other.stack.clone())],
+    };
+    change(at, &Gone::of(&placed.record, None, placed.reason), route)
+}
+
+/// `about` describes the object whichever of the five kinds the event is.
+pub fn change(
+    at: &Envelope,
+    about: &Gone,
+    [moved_from, moved_to, other_stack]: [Option<String>; 3],
+) -> RowChange {
+    let values = cells![
+        at.deployment,
+        at.event.label().0,
+        about.object.0,
+        about.lineage.0,
+        &about.address,
+        &about.resource_type,
+        shown(&about.physical_id),
+        about.reason.map(|reason| reason.name().to_owned()),
+        moved_from,
+        moved_to,
+        other_stack,
+        &at.actor,
+        &at.recorded_at,
+    ];
+    put(Table::Changes, cells![at.seq], values)
+}
+
+/// Secrets are told apart by their digests alone, so that a replay with no key gives the same rows.
+fn stored_alike(old: &Value, new: &Value) -> bool {
+    match (old, new) {
+        (Value::Secret(old), Value::Secret(new)) => old.sealed() == new.sealed(),
+        (Value::Secret(_), _) | (_, Value::Secret(_)) => false,
+        _ => old.shown() == new.shown(),
+    }
+}
+
+pub fn property_changes(seq: i64, before: &Map, after: &Map, rows: &mut Vec<RowChange>) {
+    let (before, after) = (leaves(before), leaves(after));
+    let mut paths: Vec<&String> = before.keys().chain(after.keys()).collect();
+    paths.sort();
+    paths.dedup();
+    let pairs = paths.into_iter().map(|path| (path, before.get(path), after.get(path)));
+    let changed =
+        pairs.filter(|(_, old, new)| !old.zip(*new).is_some_and(|(old, new)| stored_alike(old, new)));
+    rows.extend((0_i64..).zip(changed).map(|(ordinal, (path, old, new))| {
+        let values = cells![path, old.map(|it| it.shown()).as_deref(), new.map(|it| it.shown()).as_deref()];
+        put(Table::PropertyChanges, cells![seq, ordinal], values)
+    }));
+}
+
+pub fn failure(at: &Envelope, failure: &Failure) -> RowChange {
+    let values = cells![
+        at.deployment,
+        failure.object.map(|object| object.0.to_string()),
+        &failure.address,
+        &failure.resource_type,
+        &failure.code,
+        &failure.message,
+        failure.in_doubt,
+        &at.actor,
+        &at.recorded_at,
+    ];
+    put(Table::Failures, cells![at.seq], values)
+}
+
+/// One row for each difference, or one for an object that has vanished.
+pub fn drift(at: &Envelope, seen: &DriftSeen, rows: &mut Vec<RowChange>) {
+    let (about, status) = (&seen.about, if seen.vanished { "vanished" } else { "modified" });
+    let differences =
+        seen.differences.iter().map(|it| [Cell::from(&it.path), shown(&it.expected), shown(&it.actual)]);
+    for (ordinal, [path, expected, actual]) in
+        (0_i64..).zip(differences.chain(seen.vanished.then_some([const { Cell::Text(None) }; 3])))
+    {
+        let values = cells![
+            at.deployment,
+            about.object.0,
+            &about.address,
+            &about.resource_type,
+            shown(&about.physical_id),
+            status,
+            path,
+            expected,
+            actual,
+            &at.actor,
+            &at.recorded_at
+        ];
+        rows.push(put(Table::Drift, cells![at.seq, ordinal], values));
+    }
+}
+
+/// A key that two records share if they name the same object. A custom resource has none: its
+/// id is whatever its code answers, and often the same for all.
+pub fn identity_key(record: &Record) -> Option<String> {
+    let kind = &record.resource_type;
+    if kind.starts_with("Custom::") || kind == "AWS::CloudFormation::CustomResource" {
+        return None;
+    }
+    // Two paths that lead to one place name one object.
+    let real_path = record.attributes.get("RealPath").filter(|_| kind.starts_with("Local::FS::"));
+    let id = match real_path.unwrap_or(&record.physical_id) {
+        Value::Secret(secret) => &secret.sealed()?.digest,
+        plain => plain.scalar()?,
+    };
+    // A path names one object on each host.
+    let host = record.properties.get("Host").filter(|_| kind.starts_with("Local::FS::"));
+    let host = host.map(|host| format!("|{host}")).unwrap_or_default();
+    // Names that are made together then lie together in the index. Postgres limits a key's size.
+    let key = [kind, "|", id, &host].concat();
+    Some(if key.len() > LONGEST_KEY || key.contains('\0') { sha256(key) } else { key })
+}
+
+/// The version's row; closed at an event if it has ended.
+pub fn version(tracked: &Tracked, ended: Option<&Envelope>) -> serde_json::Result<RowChange> {
+    let record = &tracked.record;
+    let values = cells![
+        ended.map(|at| at.seq),
+        tracked.record_seq,
+        &record.address,
+        &record.resource_type,
+        shown(&record.physical_id),
+        identity_key(record),
+        serde_json::to_string(&Masked(&record.properties))?,
+        serde_json::to_string(&Masked(&record.attributes))?,
+        tracked.standing != Standing::Live,
+        serde_json::to_string(&tracked.standing)?,
+        &tracked.since,
+        ended.map(|at| &at.recorded_at),
+    ];
+    Ok(put(Table::Versions, cells![tracked.since_seq, record.object.0], values))
+}
+
+fn action(at: &Envelope, kind: &str, detail: Option<String>, message: &Option<String>) -> RowChange {
+    put(Table::Actions, cells![at.seq, kind], cells![detail, message, &at.actor, &at.recorded_at])
+}
+
+pub fn reveal(at: &Envelope, revealed: &Revealed) -> RowChange {
+    action(at, "reveal", Some(revealed.outputs.join(", ")), &None)
+}
+
+pub fn protection(at: &Envelope, before: Protection, set: &ProtectionSet, rows: &mut Vec<RowChange>) {
+    let guards = [
+        (before.protected, set.protection.protected, "protect", "unprotect"),
+        (before.frozen, set.protection.frozen, "freeze", "unfreeze"),
+    ];
+    let switched = guards.into_iter().filter(|(was, is, ..)| was != is);
+    rows.extend(switched.map(|(_, is, on, off)| action(at, if is { on } else { off }, None, &set.message)));
+}
+
+pub fn intent(open: &OpenIntent) -> RowChange {
+    put(Table::Intents, cells![open.seq], cells![open.progress.as_ref().map(|(seq, _)| *seq), &open.doubt])
+}
+
+pub fn intent_closed(open: &OpenIntent) -> RowChange {
+    RowChange { table: Table::Intents, key: cells![open.seq], values: None }
+}
+
+pub fn outputs(before: &Outputs, after: &Outputs, rows: &mut Vec<RowChange>) {
+    let dropped = before.keys().filter(|name| !after.contains_key(*name));
+    rows.extend(dropped.map(|name| RowChange { table: Table::Outputs, key: cells![name], values: None }));
+    rows.extend(after.iter().map(|(name, output)| {
+        put(Table::Outputs, cells![name], cells![output.value.to_string(), &output.export_name])
+    }));
+}

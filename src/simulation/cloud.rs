@@ -1,0 +1,207 @@
+//! The simulated world: a strict provider with latency and faults, all drawn from a seed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Mutex, MutexGuard};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+use serde_json::json;
+use uuid::Uuid;
+
+use crate::model::state::{ObjectId, Progress, Verb};
+use crate::model::value::{Map, Value};
+use crate::provider::{Call, ErrorCode, Outcome, Provider, ProviderError, Subject};
+
+/// The cloud chooses its id, and refuses to delete one that is in use.
+pub const THING: &str = "Sim::Cloud::Thing";
+/// Its name is its id, and others refer to it loosely.
+pub const NAMED: &str = "Sim::Cloud::Named";
+/// A name that somebody else has.
+pub const TAKEN_NAME: &str = "taken";
+
+pub fn schema(type_name: &str) -> String {
+    let text = json!({"type": "string"});
+    let (identifier, read_only) =
+        if type_name == NAMED { ("Name", vec![]) } else { ("Id", vec!["/properties/Id"]) };
+    json!({
+        "typeName": type_name,
+        "properties": {identifier: text, "Zone": text, "Value": text, "Uses": {"type": "array", "items": text}},
+        "primaryIdentifier": [format!("/properties/{identifier}")],
+        "readOnlyProperties": read_only,
+        "createOnlyProperties": ["/properties/Zone", "/properties/Name"],
+    })
+    .to_string()
+}
+
+pub struct Cloud(Mutex<World>);
+
+pub struct World {
+    chance: StdRng,
+    /// The share of calls that go wrong.
+    pub fault_rate: f64,
+    pub objects: BTreeMap<String, Map>,
+    /// The objects that are not the stack's: never were, or were retained.
+    pub foreign: BTreeSet<String>,
+    answers: BTreeMap<Uuid, Result<Map, ProviderError>>,
+    created: BTreeSet<ObjectId>,
+    pub broken_rules: Vec<String>,
+    /// Calls refused because something was missing or still in use.
+    pub out_of_order: usize,
+    pub trace: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Fault {
+    Refuse,
+    /// Fails after its effect.
+    BreakHalfway,
+    Throttle,
+    Poll,
+    SilenceBefore,
+    SilenceAfter,
+}
+
+impl Cloud {
+    pub fn new(seed: u64) -> Self {
+        Self(Mutex::new(World {
+            chance: StdRng::seed_from_u64(seed),
+            fault_rate: 0.0,
+            objects: [(TAKEN_NAME.to_owned(), Map::new())].into(),
+            foreign: [TAKEN_NAME.to_owned()].into(),
+            answers: BTreeMap::new(),
+            created: BTreeSet::new(),
+            broken_rules: Vec::new(),
+            out_of_order: 0,
+            trace: Vec::new(),
+        }))
+    }
+
+    pub fn world(&self) -> MutexGuard<'_, World> {
+        self.0.lock().unwrap()
+    }
+
+    async fn travel(&self) {
+        let delay = self.world().chance.random_range(1..50);
+        tokio::time::sleep(Duration::from_millis(delay)).await;
+    }
+}
+
+fn uses(properties: &Map) -> impl Iterator<Item = &str> {
+    properties.get("Uses").and_then(Value::as_list).into_iter().flatten().filter_map(Value::scalar)
+}
+
+impl World {
+    /// A retained object is somebody else's from now on, and they cut it loose.
+    pub fn hand_over(&mut self, id: &str) {
+        self.foreign.insert(id.to_owned());
+        self.objects.get_mut(id).map(|object| object.remove("Uses"));
+    }
+
+    fn refuse_order(&mut self, why: &str) -> Result<Map, ProviderError> {
+        self.out_of_order += 1;
+        Err(ProviderError::new(ErrorCode::InvalidRequest, why))
+    }
+
+    fn act(&mut self, call: Call<'_>) -> Result<Map, ProviderError> {
+        let (verb, record) = (call.intent.verb, &call.intent.record);
+        let sent: Map =
+            record.properties.iter().map(|(name, value)| (name.clone(), value.clone().exposed())).collect();
+        let id = match verb {
+            Verb::Create => {
+                sent.get("Name").map_or_else(|| format!("<{}>", self.answers.len()), Value::to_string)
+            }
+            _ => record.physical_id.to_string(),
+        };
+        match (verb, self.objects.contains_key(&id)) {
+            (Verb::Create, true) => return Err(ProviderError::new(ErrorCode::AlreadyExists, id)),
+            (Verb::Update | Verb::Delete, false) => return Err(ProviderError::new(ErrorCode::NotFound, id)),
+            _ if self.foreign.contains(&id) => {
+                self.broken_rules.push(format!("{verb:?} of {id}, which is not ours"))
+            }
+            _ => {}
+        }
+        if verb == Verb::Delete {
+            if self.objects.values().any(|other| uses(other).any(|used| used == id)) {
+                return self.refuse_order("it is in use");
+            }
+            self.objects.remove(&id);
+            return Ok(Map::new());
+        }
+        if uses(&sent).any(|used| !self.objects.contains_key(used)) {
+            return self.refuse_order("it uses what does not exist");
+        }
+        if verb == Verb::Create && !self.created.insert(record.object) {
+            self.broken_rules.push(format!("{} was created twice", record.address));
+        }
+        if self
+            .objects
+            .insert(id.clone(), sent.clone())
+            .is_some_and(|old| old.get("Zone") != sent.get("Zone"))
+        {
+            self.broken_rules.push(format!("an update moved {id} to another zone"));
+        }
+        Ok(sent
+            .into_iter()
+            .chain((record.resource_type == THING).then(|| ("Id".to_owned(), Value::Text(id))))
+            .collect())
+    }
+
+    fn answer(&mut self, call: Call<'_>) -> Outcome {
+        use Fault::*;
+        let faults =
+            [Refuse, Refuse, BreakHalfway, Throttle, Poll, SilenceBefore, SilenceAfter, SilenceAfter];
+        let fault = self
+            .chance
+            .random_bool(self.fault_rate)
+            .then(|| faults[self.chance.random_range(0..faults.len())]);
+        let (intent, error) = (call.intent, |code| ProviderError::new(code, "injected"));
+        self.trace.push(format!(
+            "    call {:?} {} {} {fault:?}",
+            intent.verb, intent.record.address, intent.record.physical_id
+        ));
+        match fault {
+            Some(Throttle) => return Outcome::Failed(error(ErrorCode::Throttling)),
+            Some(SilenceBefore) => return Outcome::Unknown(error(ErrorCode::InternalFailure)),
+            Some(Poll) => {
+                let context = Value::text("context").concealed();
+                return Outcome::Pending(Progress { context, model: Map::new() }, Duration::from_secs(5));
+            }
+            _ => {}
+        }
+        if !self.answers.contains_key(&intent.token) {
+            // A provider can only report a leftover whose id it chose itself.
+            let can_break = intent.verb == Verb::Update
+                || (intent.verb == Verb::Create && intent.record.resource_type == THING);
+            let answer = match fault {
+                Some(Refuse) => Err(error(ErrorCode::InvalidRequest)),
+                Some(BreakHalfway) if can_break => self.act(call).and_then(|model| {
+                    Err(ProviderError { left_behind: Some(model), ..error(ErrorCode::InternalFailure) })
+                }),
+                _ => self.act(call),
+            };
+            self.answers.insert(intent.token, answer);
+        }
+        match self.answers[&intent.token].clone() {
+            _ if fault == Some(SilenceAfter) => Outcome::Unknown(error(ErrorCode::InternalFailure)),
+            Ok(model) => Outcome::Done(model),
+            Err(error) => Outcome::Failed(error),
+        }
+    }
+}
+
+#[async_trait]
+impl Provider for Cloud {
+    async fn write(&self, call: Call<'_>) -> Outcome {
+        self.travel().await;
+        let outcome = self.world().answer(call);
+        self.travel().await;
+        outcome
+    }
+
+    async fn read(&self, subject: Subject<'_>) -> Result<Option<Map>, ProviderError> {
+        self.travel().await;
+        Ok(self.world().objects.get(&subject.record.physical_id.to_string()).cloned())
+    }
+}

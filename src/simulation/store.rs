@@ -1,0 +1,113 @@
+//! A store that fails, or takes its process down, at a chosen event.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use async_trait::async_trait;
+use futures_executor::block_on;
+use tokio::sync::Notify;
+use tokio::task::coop::unconstrained;
+
+use super::cloud::Cloud;
+use crate::ledger::{Batch, Begun, LeasedStore, LedgerError, Result, Store};
+use crate::model::state::{Event, Reason};
+
+/// What happens to the commit that holds the chosen event. A commit is atomic, so these are all the
+/// ways in which a log can end there.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mishap {
+    DiesBeforeCommit,
+    DiesAfterCommit,
+    AppendFails,
+    /// The append reports a failure, and is there nonetheless.
+    AppendLandsUnheard,
+    /// No real store may do this: from the next intent on it acknowledges what it drops, and then dies.
+    DropsAnIntent,
+}
+
+#[derive(Default)]
+pub struct Sabotage {
+    /// Counted over all the events of a run.
+    pub cut: Option<(usize, Mishap)>,
+    pub events: AtomicUsize,
+    pub struck: AtomicUsize,
+    pub process_died: Notify,
+}
+
+pub struct Unreliable {
+    pub real: Box<dyn Store>,
+    pub sabotage: Arc<Sabotage>,
+    pub cloud: Arc<Cloud>,
+    pub dropped: AtomicUsize,
+}
+
+impl Unreliable {
+    /// Blocks, so that no simulated time passes and no other task runs while SQLite's thread works.
+    fn write(&self, batch: &Batch, begun: Option<Begun>) -> Result<Option<String>> {
+        let written = block_on(unconstrained(self.real.commit(batch, begun)))?;
+        let mut world = self.cloud.world();
+        for row in &batch.events {
+            let ids = [&row.logical_id, &row.physical_id].map(|id| id.as_deref().unwrap_or_default());
+            world.trace.push(format!("  {} {} {} {}", row.seq, row.kind, ids.join(" "), &row.hash[..6]));
+            if let Event::Discarded(gone) = row.envelope()?.event
+                && gone.reason == Some(Reason::Retained)
+            {
+                world.hand_over(&gone.physical_id.to_string());
+            }
+        }
+        Ok(written)
+    }
+
+    async fn die(&self) -> Result<Option<String>> {
+        self.sabotage.process_died.notify_one();
+        std::future::pending().await
+    }
+}
+
+#[async_trait]
+impl Store for Unreliable {
+    async fn begin(&self, batch: &mut Batch) -> Result<Option<Begun>> {
+        if self.dropped.load(Relaxed) > 0 {
+            return Ok(None);
+        }
+        block_on(unconstrained(self.real.begin(batch)))
+    }
+
+    async fn commit(&self, batch: &Batch, begun: Option<Begun>) -> Result<Option<String>> {
+        if self.dropped.load(Relaxed) > 0 {
+            return self.die().await;
+        }
+        let seen = self.sabotage.events.fetch_add(batch.events.len(), Relaxed) + batch.events.len();
+        let due = self.sabotage.cut.filter(|(at, mishap)| {
+            let applies =
+                *mishap != Mishap::DropsAnIntent || batch.events.iter().any(|row| row.kind == "intent");
+            *at < seen && applies && self.sabotage.struck.fetch_add(1, Relaxed) == 0
+        });
+        let Some((_, mishap)) = due else { return self.write(batch, begun) };
+        if matches!(mishap, Mishap::DiesAfterCommit | Mishap::AppendLandsUnheard) {
+            self.write(batch, begun)?;
+        }
+        self.cloud.world().trace.push(format!("  {mishap:?}"));
+        match mishap {
+            Mishap::DiesBeforeCommit | Mishap::DiesAfterCommit => self.die().await,
+            Mishap::AppendFails | Mishap::AppendLandsUnheard => Err(LedgerError::Database("injected".into())),
+            Mishap::DropsAnIntent => {
+                self.dropped.store(1, Relaxed);
+                Ok(None)
+            }
+        }
+    }
+
+    /// With a timer running, the paused clock would jump ahead during each real read.
+    fn heartbeat(&self) -> Option<std::time::Duration> {
+        None
+    }
+
+    fn leased(&self) -> &LeasedStore {
+        self.real.leased()
+    }
+
+    async fn release(&self) -> Result<()> {
+        block_on(unconstrained(self.real.release()))
+    }
+}

@@ -1,0 +1,4 @@
+//! Reads users' files: templates, local code, project files and cloud assemblies.
+
+pub mod package;
+pub mod project;

@@ -1,0 +1,124 @@
+//! A file or a folder as it is uploaded: named by its content, and zipped reproducibly.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use sha2::{Digest, Sha256};
+use tempfile::NamedTempFile;
+use walkdir::WalkDir;
+use zip::write::SimpleFileOptions;
+use zip::{DateTime, ZipWriter};
+
+/// One holds the ledger and its key, and both change with every deployment.
+const LEFT_OUT: [&str; 2] = [".stackledger", ".git"];
+const ARCHIVES: [&str; 2] = ["zip", "jar"];
+
+struct Member {
+    name: String,
+    path: PathBuf,
+    /// Only whether it is executable is kept of a file's mode, which otherwise follows the user's umask.
+    mode: u32,
+}
+
+pub struct Asset {
+    members: Vec<Member>,
+    is_zipped: bool,
+}
+
+fn about(path: &Path) -> impl Fn(io::Error) -> String {
+    move |error| format!("cannot read {}: {error}", path.display())
+}
+
+impl Asset {
+    /// A folder is always zipped. With `zip`, so is a file that is no archive already.
+    pub fn at(path: &Path, zip: bool) -> Result<Self, String> {
+        let is_folder = path.metadata().map_err(about(path))?.is_dir();
+        let root = if is_folder { path } else { path.parent().unwrap_or(path) };
+        let walk = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
+        let mut members = Vec::new();
+        for entry in
+            walk.filter_entry(|it| it.depth() == 0 || LEFT_OUT.iter().all(|name| it.file_name() != *name))
+        {
+            let entry = entry.map_err(|error| error.to_string())?;
+            if entry.file_type().is_file() {
+                let is_executable =
+                    entry.path().metadata().map_err(about(entry.path()))?.permissions().mode() & 0o100 != 0;
+                let name = entry.path().strip_prefix(root).ok().and_then(Path::to_str).map(str::to_owned);
+                let name =
+                    name.ok_or_else(|| format!("the name of {} is not UTF-8", entry.path().display()))?;
+                members.push(Member {
+                    name,
+                    path: entry.into_path(),
+                    mode: if is_executable { 0o755 } else { 0o644 },
+                });
+            }
+        }
+        if members.is_empty() {
+            return Err(format!("{} holds no file to package", path.display()));
+        }
+        let is_archive =
+            path.extension().is_some_and(|own| ARCHIVES.iter().any(|kind| own.eq_ignore_ascii_case(kind)));
+        Ok(Self { members, is_zipped: is_folder || (zip && !is_archive) })
+    }
+
+    /// What its key in S3 ends with.
+    pub fn ending(&self) -> String {
+        let own = self.members.first().and_then(|only| only.path.extension()?.to_str());
+        if self.is_zipped { ".zip".into() } else { own.map(|own| format!(".{own}")).unwrap_or_default() }
+    }
+
+    /// Of the names, modes and contents, so that it needs no compression and survives a new compressor.
+    pub fn digest(&self) -> Result<String, String> {
+        let digests: Result<Vec<_>, _> =
+            self.members.iter().map(|member| copy(member, &mut io::sink())).collect();
+        Ok(self.combined(digests?))
+    }
+
+    fn combined(&self, mut digests: Vec<String>) -> String {
+        if !self.is_zipped {
+            return digests.pop().unwrap_or_default();
+        }
+        let listed = self.members.iter().zip(digests);
+        crate::model::seal::sha256(
+            listed.map(|(it, digest)| format!("{digest} {:o} {}\0", it.mode, it.name)).collect::<String>(),
+        )
+    }
+
+    /// What is uploaded, with the digest of what went into it.
+    pub fn build(&self) -> Result<(NamedTempFile, String), String> {
+        let failed = |error: &dyn std::fmt::Display| format!("cannot write a temporary file: {error}");
+        let mut file = NamedTempFile::new().map_err(|error| failed(&error))?;
+        let mut digests = Vec::new();
+        if self.is_zipped {
+            let mut archive = ZipWriter::new(file.as_file_mut());
+            for member in &self.members {
+                let options = SimpleFileOptions::default().last_modified_time(DateTime::default());
+                archive
+                    .start_file(&member.name, options.unix_permissions(member.mode))
+                    .map_err(|error| failed(&error))?;
+                digests.push(copy(member, &mut archive)?);
+            }
+            archive.finish().map_err(|error| failed(&error))?;
+        } else {
+            digests = self.members.iter().map(|only| copy(only, &mut file)).collect::<Result<_, _>>()?;
+        }
+        Ok((file, self.combined(digests)))
+    }
+}
+
+/// Returns the SHA-256 of what was copied.
+fn copy(member: &Member, into: &mut impl Write) -> Result<String, String> {
+    struct Hashing(File, Sha256);
+    impl Read for Hashing {
+        fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+            self.0.read(buffer).inspect(|read| self.1.update(&buffer[..*read]))
+        }
+    }
+    let mut reader =
+        BufReader::new(Hashing(File::open(&member.path).map_err(about(&member.path))?, Sha256::new()));
+    io::copy(&mut reader, into)
+        .map_err(|error| format!("cannot package {}: {error}", member.path.display()))?;
+    Ok(const_hex::encode(reader.into_inner().1.finalize()))
+}

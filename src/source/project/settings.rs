@@ -1,0 +1,78 @@
+//! What a project may say of a stack, of an environment or of all its stacks.
+
+use std::collections::BTreeMap;
+
+use crate::model::state::Target;
+use crate::model::template::Span;
+
+#[derive(Clone, Default)]
+pub struct Settings {
+    pub target: Option<Target>,
+    pub account: Option<String>,
+    pub region: Option<String>,
+    pub profile: Option<String>,
+    pub role_arn: Option<String>,
+    pub parameters: BTreeMap<String, Given>,
+    pub tags: BTreeMap<String, String>,
+}
+
+/// A parameter's value.
+#[derive(Clone, Default)]
+pub struct Given {
+    /// None keeps the previous one.
+    pub value: Option<String>,
+    pub span: Option<Span>,
+    /// It is for every stack whose template declares it.
+    pub is_shared: bool,
+}
+
+impl Settings {
+    /// These, with whatever `narrower` says in their place.
+    pub fn under(&self, narrower: &Self) -> Self {
+        let (wide, narrow) = (self.clone(), narrower.clone());
+        Self {
+            target: narrow.target.or(wide.target),
+            account: narrow.account.or(wide.account),
+            region: narrow.region.or(wide.region),
+            profile: narrow.profile.or(wide.profile),
+            role_arn: narrow.role_arn.or(wide.role_arn),
+            parameters: wide.parameters.into_iter().chain(narrow.parameters).collect(),
+            tags: wide.tags.into_iter().chain(narrow.tags).collect(),
+        }
+    }
+}
+
+pub fn region(name: &str) -> Result<String, String> {
+    let name = name.trim().to_lowercase();
+    if !name.is_empty() && name.len() <= 64 && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
+        Ok(name)
+    } else {
+        Err(format!("`{name}` is not a region; one looks like eu-west-1"))
+    }
+}
+
+/// The AWS console shows an id in groups of four.
+pub fn account(id: &str) -> Result<String, String> {
+    let digits = id.trim().replace('-', "");
+    if digits.len() == 12 && digits.bytes().all(|digit| digit.is_ascii_digit()) {
+        Ok(digits)
+    } else {
+        Err(format!("`{id}` is not an account's id, which has 12 digits"))
+    }
+}
+
+pub fn check_name(stack: &str) -> Result<(), String> {
+    const LONGEST: usize = 128;
+    let well_formed = |part: &str| {
+        part.len() <= LONGEST
+            && part.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+    };
+    if stack.splitn(2, ':').all(well_formed) {
+        return Ok(());
+    }
+    Err(format!(
+        "`{stack}` is not a stack name: use NAME or ENV:NAME, each of up to {LONGEST} letters, digits, `-`, `_` and `.`, \
+         starting with a letter or digit"
+    ))
+}

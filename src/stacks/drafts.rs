@@ -1,0 +1,155 @@
+//! Plans each stack of a project with the values that the plans before it foresee.
+//!
+//! Only planning a stack tells what it imports and exports. So each is first planned as things stand, and
+//! then again, in order, wherever another plan changes a value that it read.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Mutex;
+
+use futures_util::{StreamExt, stream};
+
+use super::forecast::Prospect;
+use super::order::in_order;
+use super::{Assignment, none_of};
+use crate::engine::member::{Foresight, Task};
+use crate::engine::planning::account::Purpose;
+use crate::engine::{Engine, Error, Proposal, Result};
+use crate::model::lookup::Lookup;
+use crate::model::state::Imports;
+use crate::model::template::{Diagnostic, Span};
+use crate::source::project::Project;
+
+const PLANS_AT_ONCE: usize = 8;
+/// A further round is needed only where the name of an import or an export is itself imported.
+const ROUNDS: usize = 50;
+
+pub struct Draft {
+    pub task: Assignment,
+    pub outcome: Result<Proposal>,
+    pub sight: Foresight,
+    /// What the stack imports already.
+    pub held: Imports,
+}
+
+/// Why a stack waits for another.
+pub enum Need {
+    Listed(Option<Span>),
+    Reads(Lookup),
+}
+
+/// A plan with the positions of the stacks whose outputs it needs.
+pub type Planned = (Assignment, Proposal, BTreeSet<usize>);
+
+impl Draft {
+    pub fn stack(&self) -> &str {
+        &self.task.request.stack
+    }
+}
+
+impl Engine {
+    async fn draft(
+        &self,
+        purpose: Purpose,
+        task: &Assignment,
+        sight: Foresight,
+    ) -> (Result<Proposal>, Foresight) {
+        let engine = self.for_stack(task, Task::Plan(Mutex::new(sight)));
+        let outcome = Box::pin(engine.plan_for(purpose, &task.request)).await;
+        let sight = engine.member.as_ref().and_then(|member| Some(std::mem::take(&mut *member.foresight()?)));
+        (outcome, sight.unwrap_or_default())
+    }
+
+    pub(super) async fn draft_all(
+        &self,
+        purpose: Purpose,
+        tasks: Vec<Assignment>,
+        project: &Project,
+    ) -> Result<Vec<Planned>> {
+        let first = |task| async move {
+            let (outcome, sight) = self.draft(purpose, &task, Foresight::default()).await;
+            let held = outcome.as_ref().map(|it| it.state.head.ties.imports.clone()).unwrap_or_default();
+            Draft { task, outcome, sight, held }
+        };
+        let mut drafts: Vec<Draft> = stream::iter(tasks).map(first).buffered(PLANS_AT_ONCE).collect().await;
+        // An import is missing only once every plan is whole and none of them has it.
+        let mut is_final = false;
+        for _ in 0..ROUNDS {
+            let prospect = Prospect::of(&drafts);
+            let why: Vec<_> = (0..drafts.len()).map(|at| prospect.needs(&drafts, at)).collect();
+            let needs: Vec<BTreeSet<usize>> =
+                why.iter().map(|needs| needs.keys().copied().collect()).collect();
+            let order = match in_order(&needs) {
+                Ok(order) => order,
+                Err(cycle) => return Err(self.explain_cycle(purpose, &cycle, &why, &drafts, project).await),
+            };
+            let mut has_moved = false;
+            for at in order {
+                let (sight, foreseen) = (&drafts[at].sight, prospect.foresee(&drafts, at, is_final));
+                let (asked, needs_aws) = (sight.asked.clone(), prospect.needs_aws(&drafts[at]));
+                let mut next = Foresight { foreseen, asked, needs_aws, ..Foresight::default() };
+                if needs_aws != sight.needs_aws
+                    || sight.asked.keys().any(|lookup| sight.answer(lookup) != next.answer(lookup))
+                {
+                    next.asked.clear();
+                    let draft = &mut drafts[at];
+                    (draft.outcome, draft.sight) = self.draft(purpose, &draft.task, next).await;
+                    has_moved = true;
+                }
+            }
+            let has_failed = drafts.iter().any(|draft| draft.outcome.is_err());
+            let is_blocked =
+                drafts.iter().flat_map(|draft| &draft.outcome).any(|it| !it.plan.blocked().is_empty());
+            if (is_final && has_failed) || (!has_moved && (is_final || has_failed || is_blocked)) {
+                return conclude(drafts, needs);
+            }
+            is_final |= !has_moved;
+        }
+        Err(Error::refused(format!("imports that depend on imports pass the limit of {ROUNDS} levels")))
+    }
+
+    /// Points at the line that makes each stack of a cycle wait for the next.
+    async fn explain_cycle(
+        &self,
+        purpose: Purpose,
+        cycle: &[usize],
+        why: &[BTreeMap<usize, Need>],
+        drafts: &[Draft],
+        project: &Project,
+    ) -> Error {
+        let names: Vec<&str> = cycle.iter().chain(cycle.first()).map(|at| drafts[*at].stack()).collect();
+        let message = format!("these stacks depend on each other in a cycle: {}", names.join(" -> "));
+        let mut errors = Vec::new();
+        for (at, next) in cycle.iter().zip(cycle.iter().cycle().skip(1)) {
+            let draft = &drafts[*at];
+            let error = match &why[*at][next] {
+                Need::Listed(span) => {
+                    project.report(vec![Diagnostic { span: *span, ..Diagnostic::general(&message) }]).into()
+                }
+                Need::Reads(lookup) => {
+                    let mut foreseen = draft.sight.foreseen.clone();
+                    foreseen.insert(lookup.clone(), Err(message.clone()));
+                    let sight =
+                        Foresight { foreseen, needs_aws: draft.sight.needs_aws, ..Foresight::default() };
+                    self.draft(purpose, &draft.task, sight)
+                        .await
+                        .0
+                        .err()
+                        .unwrap_or_else(|| Error::refused(&message))
+                }
+            };
+            errors.push((draft.stack().to_owned(), error));
+        }
+        Error::InStacks(errors)
+    }
+}
+
+fn conclude(drafts: Vec<Draft>, needs: Vec<BTreeSet<usize>>) -> Result<Vec<Planned>> {
+    let (mut planned, mut errors) = (Vec::new(), Vec::new());
+    for (Draft { task, outcome, .. }, needs) in drafts.into_iter().zip(needs) {
+        match outcome {
+            Ok(proposal) => planned.push((task, proposal, needs)),
+            Err(error) => errors.push((task.request.stack, error)),
+        }
+    }
+    none_of(errors).map(|()| planned)
+}

@@ -1,0 +1,177 @@
+//! What one stack will read from the others, going by their plans.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::drafts::{Draft, Need};
+use crate::engine::exports::reading::{OWN_EXPORT, can_read};
+use crate::engine::member::{Foresight, Found, unknown};
+use crate::model::diff::ResourceChange;
+use crate::model::lookup::Lookup;
+use crate::model::state::{Import, Place, Target, exports};
+use crate::model::value::Value;
+
+const PARAMETER: &str = "AWS::SSM::Parameter";
+const SECRET: &str = "AWS::SecretsManager::Secret";
+
+/// Which stack, by its position, has each thing that another may read.
+#[derive(Default)]
+pub struct Prospect {
+    positions: HashMap<String, usize>,
+    /// Each with the output that exports it.
+    exporters: BTreeMap<(Place, String), (usize, String)>,
+    former_exporters: BTreeMap<(Place, String), usize>,
+    /// The parameters and secrets that get a new value, by type and name.
+    writers: BTreeMap<(Place, &'static str, String), usize>,
+}
+
+/// The type and name of a parameter or secret that a step gives a value.
+fn written(change: &ResourceChange) -> Option<(&'static str, String)> {
+    let kind = [PARAMETER, SECRET].into_iter().find(|kind| *kind == change.resource_type)?;
+    let holds_value = |name: &str| ["Value", "SecretString", "GenerateSecretString"].contains(&name);
+    let name =
+        change.desired.as_ref()?.properties.get("Name").or(change.subject.as_ref().map(|it| &it.physical_id));
+    (change.changed_properties().any(|property| holds_value(&property.name)) || change.subject.is_none())
+        .then_some((kind, name?.scalar()?.to_owned()))
+}
+
+/// A planned value as its reader gets it: what is unknown is named by the question.
+fn as_read(lookup: &Lookup, planned: &Value) -> Found {
+    match (planned.has_unknown(), planned.has_secret()) {
+        (false, _) => Ok(Some(planned.clone())),
+        (true, false) => unknown(lookup),
+        (true, true) => unknown(lookup).map(|found| found.map(Value::concealed)),
+    }
+}
+
+impl Prospect {
+    pub fn of(drafts: &[Draft]) -> Self {
+        let mut prospect = Self::default();
+        for (at, draft) in drafts.iter().enumerate() {
+            prospect.positions.insert(draft.stack().to_owned(), at);
+            let Ok(proposal) = &draft.outcome else { continue };
+            let (place, changes) = (proposal.plan.site.place(), &proposal.plan.changes);
+            for (output, name) in
+                changes.outputs.iter().filter_map(|(output, it)| Some((output, it.export_name.clone()?)))
+            {
+                prospect.exporters.insert((place.clone(), name), (at, output.clone()));
+            }
+            let held = exports(&proposal.state.head.outputs).into_keys();
+            prospect.former_exporters.extend(held.map(|name| ((place.clone(), name.clone()), at)));
+            let writes = changes.resources.iter().filter_map(written);
+            prospect.writers.extend(writes.map(|(kind, name)| ((place.clone(), kind, name), at)));
+        }
+        prospect
+    }
+
+    /// The stack of the project that a lookup reads.
+    fn source(&self, draft: &Draft, lookup: &Lookup) -> Option<usize> {
+        let site = &draft.sight.site;
+        let writer = |kind, name: &String| self.writers.get(&(site.place(), kind, name.clone())).copied();
+        match (lookup.plain(), Import::of(lookup, site)) {
+            (_, Some(Import::Export(name))) => self.exporters.get(&(site.place(), name)).map(|(at, _)| *at),
+            (_, Some(Import::Output { stack, .. })) => self.positions.get(&stack).copied(),
+            (Lookup::Ssm { name, version: None, .. }, _) => writer(PARAMETER, name),
+            (Lookup::Secret { id, .. }, _) => writer(SECRET, id),
+            _ => None,
+        }
+    }
+
+    /// Whether a live stack with no account imports what only a stack on AWS will export.
+    pub fn needs_aws(&self, draft: &Draft) -> bool {
+        let is_only_on_aws = |(lookup, now): (&Lookup, &Found)| {
+            let Lookup::Export { name } = lookup else { return false };
+            *now == Ok(None)
+                && self.source(draft, lookup).is_none()
+                && self.exporters.keys().any(|(place, export)| {
+                    export == name && place.target == Target::Live.name() && !place.account.is_empty()
+                })
+        };
+        let Foresight { site, asked, needs_aws, .. } = &draft.sight;
+        *needs_aws || (site.target == Target::Live && !site.is_on_aws() && asked.iter().any(is_only_on_aws))
+    }
+
+    /// The stacks that must be deployed before one.
+    pub fn needs(&self, drafts: &[Draft], at: usize) -> BTreeMap<usize, Need> {
+        let draft = &drafts[at];
+        if draft.task.destroys() {
+            return BTreeMap::new();
+        }
+        // A plan's first rounds also ask for what lies behind a condition that is still open.
+        let is_read = |lookup: &&Lookup| match &draft.outcome {
+            Ok(proposal) if lookup.reads_a_stack() => {
+                proposal.plan.imported.iter().any(|(read, _)| read == *lookup)
+            }
+            _ => true,
+        };
+        let read = draft.sight.asked.keys().filter(is_read).filter_map(|lookup| {
+            Some((self.source(draft, lookup).filter(|source| *source != at)?, Need::Reads(lookup.clone())))
+        });
+        let listed = draft.task.depends_on.iter();
+        let listed =
+            listed.filter_map(|(stack, span)| Some((*self.positions.get(stack)?, Need::Listed(*span))));
+        read.chain(listed).collect()
+    }
+
+    /// The answers that the other plans change. With `is_final`, an import that none of them has is missing.
+    pub fn foresee(&self, drafts: &[Draft], at: usize, is_final: bool) -> BTreeMap<Lookup, Found> {
+        let foreseen = drafts[at].sight.asked.iter().filter_map(|(lookup, now)| {
+            let is_missing = is_final
+                && lookup.reads_a_stack()
+                && self.source(&drafts[at], lookup).is_none_or(|it| it == at);
+            let answer =
+                self.answer(drafts, at, lookup, now, is_final).or_else(|| is_missing.then(|| now.clone()));
+            Some((lookup.clone(), answer?))
+        });
+        foreseen.collect()
+    }
+
+    fn answer(
+        &self,
+        drafts: &[Draft],
+        at: usize,
+        lookup: &Lookup,
+        now: &Found,
+        is_final: bool,
+    ) -> Option<Found> {
+        let (draft, source) = (&drafts[at], self.source(&drafts[at], lookup));
+        let site = &draft.sight.site;
+        let planned = |source: usize| drafts[source].outcome.as_ref().ok().map(|proposal| &proposal.plan);
+        // The plan that this refusal fails has no exports to show for it.
+        let was_own = matches!(draft.sight.foreseen.get(lookup), Some(Err(why)) if why == OWN_EXPORT);
+        match Import::of(lookup, site) {
+            Some(Import::Export(_)) if source == Some(at) || was_own => Some(Err(OWN_EXPORT.into())),
+            Some(Import::Export(name)) => {
+                let key = (site.place(), name.clone());
+                let Some((source, output)) = self.exporters.get(&key) else {
+                    let former = drafts[*self.former_exporters.get(&key)?].stack();
+                    return Some(Err(format!(
+                        "{} imports it, and this plan drops it from {former}",
+                        draft.stack()
+                    )));
+                };
+                let value = &planned(*source)?.changes.outputs.get(output)?.value;
+                // What this stack imports already will stay as it is, or its exporter will fail.
+                let is_pinned = value.has_unknown() && draft.held.holds(&Import::Export(name));
+                (!is_pinned).then(|| as_read(lookup, value))
+            }
+            Some(Import::Output { output, .. }) => {
+                let plan = planned(source.filter(|source| *source != at)?)?;
+                match plan.changes.outputs.get(&output).filter(|_| can_read(lookup, site, &plan.site)) {
+                    Some(output) => Some(as_read(lookup, &output.value)),
+                    None => Some(if is_final { Ok(None) } else { unknown(lookup) }),
+                }
+            }
+            None => {
+                // A parameter or secret with a name that is yet to be made can only be told by `depends_on`.
+                let mut before = draft
+                    .task
+                    .depends_on
+                    .iter()
+                    .filter_map(|(stack, _)| planned(*self.positions.get(stack)?));
+                let may_come = *now == Ok(None)
+                    && before.any(|plan| plan.changes.resources.iter().any(ResourceChange::may_call));
+                (may_come || source.is_some_and(|source| source != at)).then(|| unknown(lookup))
+            }
+        }
+    }
+}

@@ -1,0 +1,214 @@
+//! Orders a project's plans so that they make way for each other, and refuses what no order can mend.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use super::drafts::Planned;
+use super::{Part, none_of};
+use crate::engine::exports::reading::{describe, line_of_export};
+use crate::engine::{Error, Result};
+use crate::ledger::Conflict;
+use crate::model::state::{Import, exports};
+
+/// Each position after those that it waits for, and otherwise as they come. An error holds a cycle, in
+/// which each waits for the next.
+pub fn in_order(waits: &[BTreeSet<usize>]) -> Result<Vec<usize>, Vec<usize>> {
+    let mut waiters = vec![Vec::new(); waits.len()];
+    for (at, others) in waits.iter().enumerate() {
+        others.iter().for_each(|other| waiters[*other].push(at));
+    }
+    let mut left: Vec<usize> = waits.iter().map(BTreeSet::len).collect();
+    let mut ready: BTreeSet<usize> = (0..waits.len()).filter(|at| left[*at] == 0).collect();
+    let mut order = Vec::with_capacity(waits.len());
+    while let Some(at) = ready.pop_first() {
+        order.push(at);
+        for waiter in &waiters[at] {
+            left[*waiter] -= 1;
+            ready.extend((left[*waiter] == 0).then_some(waiter));
+        }
+    }
+    let (mut path, mut seen) = (Vec::new(), HashMap::new());
+    let mut next = left.iter().position(|count| *count > 0);
+    while let Some(at) = next {
+        if let Some(start) = seen.insert(at, path.len()) {
+            return Err(path.split_off(start));
+        }
+        path.push(at);
+        next = waits[at].iter().copied().find(|other| left[*other] > 0);
+    }
+    Ok(order)
+}
+
+struct Board {
+    parts: Vec<Part>,
+    positions: HashMap<String, usize>,
+}
+
+pub fn arrange(planned: Vec<Planned>) -> Result<Vec<Part>> {
+    let part = |(task, proposal, needs)| Part {
+        task,
+        proposal,
+        needs,
+        after: BTreeSet::new(),
+        importers: BTreeSet::new(),
+    };
+    let parts: Vec<Part> = planned.into_iter().map(part).collect();
+    let positions = parts.iter().enumerate().map(|(at, part)| (part.stack().to_owned(), at)).collect();
+    let mut board = Board { parts, positions };
+
+    let mut refusals = board.duplicates();
+    // Behind a call in doubt the plans are not whole. Each stack's own turn checks it again.
+    let is_whole = board.parts.iter().all(|part| part.proposal.plan.blocked().is_empty());
+    for at in 0..board.parts.len() {
+        for conflict in board.parts[at].proposal.bargain.conflicts.clone() {
+            let standing = board.make_way(at, conflict).filter(|_| is_whole);
+            refusals
+                .extend(standing.map(|conflict| (at, describe(&conflict, &board.parts[at].proposal.plan))));
+        }
+    }
+    none_of(
+        refusals
+            .into_iter()
+            .map(|(at, why)| (board.parts[at].stack().to_owned(), Error::refused(why)))
+            .collect(),
+    )?;
+
+    let order = board.order()?;
+    let ranks: HashMap<usize, usize> = order.iter().enumerate().map(|(rank, at)| (*at, rank)).collect();
+    let mut ranked: Vec<(usize, Part)> =
+        board.parts.into_iter().enumerate().map(|(at, part)| (ranks[&at], part)).collect();
+    ranked.sort_by_key(|(rank, _)| *rank);
+    let renumbered = |(_, mut part): (usize, Part)| {
+        for others in [&mut part.needs, &mut part.after, &mut part.importers] {
+            *others = others.iter().map(|at| ranks[at]).collect();
+        }
+        part
+    };
+    Ok(ranked.into_iter().map(renumbered).collect())
+}
+
+impl Part {
+    fn will_export(&self, name: &str) -> bool {
+        self.proposal.plan.changes.outputs.values().any(|output| output.export_name.as_deref() == Some(name))
+    }
+}
+
+impl Board {
+    fn duplicates(&self) -> Vec<(usize, String)> {
+        let (mut exporters, mut refusals) = (BTreeMap::new(), Vec::new());
+        for (at, part) in self.parts.iter().enumerate() {
+            let plan = &part.proposal.plan;
+            for name in exports(&plan.changes.outputs).into_keys() {
+                let Some(other) = exporters.insert((plan.site.place(), name), part) else { continue };
+                let both = format!("stacks {} and {} both export {name}", other.stack(), part.stack());
+                refusals.extend(
+                    [other, part]
+                        .map(|it| (at, format!("{}{both}", line_of_export(&it.proposal.plan, name)))),
+                );
+            }
+        }
+        refusals
+    }
+
+    /// Has a stack wait for those that end a conflict. Returns what is left of it.
+    fn make_way(&mut self, at: usize, conflict: Conflict) -> Option<Conflict> {
+        match conflict {
+            Conflict::InUse { export, mut importers } => {
+                let (import, mut quitting) = (Import::Export(export.clone()), BTreeSet::new());
+                importers.retain(|stack| {
+                    let quits = |other: &&usize| {
+                        !self.parts[**other].proposal.bargain.ties.imports.used.contains(&import)
+                    };
+                    self.positions.get(stack).filter(quits).map(|other| quitting.insert(*other)).is_none()
+                });
+                let part = &mut self.parts[at];
+                let changes = &part.proposal.plan.changes;
+                let deletes_early = changes.removals.iter().any(|removal| removal.early)
+                    || changes.resources.iter().any(|change| {
+                        change.deletes_first && change.live.is_some() && change.may_change_object()
+                    });
+                if part.task.destroys() || part.will_export(&export) || deletes_early {
+                    part.after.extend(quitting);
+                } else {
+                    part.importers.extend(quitting);
+                    part.task.request.options.exports_last.insert(export.clone());
+                }
+                (!importers.is_empty()).then_some(Conflict::InUse { export, importers })
+            }
+            Conflict::Taken { ref export, ref by } | Conflict::Claimed { ref export, ref by } => {
+                let Some(&other) = self.positions.get(by) else { return Some(conflict) };
+                // If both will export it, that is reported as a duplicate.
+                if !self.parts[other].will_export(export) {
+                    self.parts[at].after.insert(other);
+                }
+                None
+            }
+            Conflict::Changed { ref export } => {
+                let is_coming = self.parts[at].needs.iter().any(|need| self.parts[*need].will_export(export));
+                (!is_coming).then_some(conflict)
+            }
+        }
+    }
+
+    /// For each stack that is destroyed, those that should end first though no export says so: the ones
+    /// that depended on it and, if it is pruned, all that are deployed.
+    fn courtesies(&self) -> Vec<BTreeSet<usize>> {
+        let deployed: BTreeSet<usize> =
+            (0..self.parts.len()).filter(|at| !self.parts[*at].task.destroys()).collect();
+        let mut waits: Vec<_> = self
+            .parts
+            .iter()
+            .map(|part| if part.is_pruned() { deployed.clone() } else { BTreeSet::new() })
+            .collect();
+        for (at, part) in self.parts.iter().enumerate() {
+            let head = &part.proposal.state.head;
+            let read = head.ties.imports.all().filter_map(|import| match import {
+                Import::Output { stack, .. } => Some(stack),
+                Import::Export(_) => None,
+            });
+            let listed = head
+                .membership
+                .iter()
+                .flat_map(|it| &it.depends_on)
+                .chain(part.task.depends_on.iter().map(|it| &it.0));
+            for used in read.chain(listed).filter_map(|stack| self.positions.get(stack)) {
+                waits[*used].extend((self.parts[*used].task.destroys() && *used != at).then_some(at));
+            }
+        }
+        waits
+    }
+
+    /// The order in which the stacks start. Each is two nodes here: `2n` runs until its outputs are
+    /// recorded, and `2n + 1` is its end.
+    fn order(&mut self) -> Result<Vec<usize>> {
+        let mut courtesies = self.courtesies();
+        loop {
+            let nodes =
+                self.parts.iter().zip(&courtesies).enumerate().flat_map(|(at, (part, courtesies))| {
+                    let ends = part.after.union(courtesies).map(|other| 2 * other + 1);
+                    let start = part.needs.iter().map(|other| 2 * other).chain(ends).collect();
+                    [start, part.importers.iter().map(|other| 2 * other + 1).chain([2 * at]).collect()]
+                });
+            let cycle = match in_order(&nodes.collect::<Vec<_>>()) {
+                Ok(order) => {
+                    self.parts
+                        .iter_mut()
+                        .zip(courtesies)
+                        .for_each(|(part, courtesies)| part.after.extend(courtesies));
+                    return Ok(order.into_iter().filter(|node| node % 2 == 0).map(|node| node / 2).collect());
+                }
+                Err(cycle) => cycle,
+            };
+            let mut edges = cycle.iter().zip(cycle.iter().cycle().skip(1));
+            if !edges.any(|(node, next)| node % 2 == 0 && courtesies[node / 2].remove(&(next / 2))) {
+                let mut names: Vec<&str> =
+                    cycle.iter().chain(cycle.first()).map(|node| self.parts[node / 2].stack()).collect();
+                names.dedup();
+                return Err(Error::refused(format!(
+                    "these stacks wait for each other in a cycle, as each needs the next to deploy or to give up \
+                     an import or an export: {}; remove the old imports in one deployment, and do the rest in another",
+                    names.join(" -> ")
+                )));
+            }
+        }
+    }
+}
