@@ -9,11 +9,11 @@ use async_trait::async_trait;
 use super::provider::Linked;
 use super::{Deployment, Error, Event, Outcome, Plan, Provider, Request, public};
 use crate::engine;
-use crate::engine::{Approval, Conduct, Config, Engine, KeySource, Reviewer};
+use crate::engine::{ApplyOptions, ApprovalRequest, Config, Engine, KeySource, Reviewer};
 use crate::ledger::audit::{EventFilter, Feed};
 use crate::ledger::{Location, Observer};
 use crate::model::state::{OnFailure, Provenance, Staging, cells};
-use crate::provider::Setup;
+use crate::provider::ProviderConfig;
 
 /// As much as a program's main thread has: a template may nest 100 levels deep.
 const STACK_BYTES: usize = 8 << 20;
@@ -38,7 +38,10 @@ impl Client {
     pub fn new(ledger: &str, actor: impl Into<String>) -> Result<Self, Error> {
         let config = Config {
             ledger: Location::parse(ledger).map_err(|error| public(error.into()))?,
-            providers: Setup { sandbox: ".stackledger/sandbox.db".into(), ..Setup::default() },
+            providers: ProviderConfig {
+                sandbox: ".stackledger/sandbox.db".into(),
+                ..ProviderConfig::default()
+            },
             keys: KeySource::File(".stackledger/key".into()),
             actor: actor.into(),
             region: None,
@@ -87,7 +90,7 @@ impl Client {
         request: &Request,
         approve: impl FnMut(&Plan) -> bool + Send + 'static,
     ) -> Result<Outcome, Error> {
-        let conduct = Conduct {
+        let apply_options = ApplyOptions {
             concurrency: engine::CONCURRENCY,
             wait: Duration::ZERO,
             on_failure: OnFailure::Rollback,
@@ -95,7 +98,7 @@ impl Client {
         };
         self.run(async |engine| {
             let reviewer = Approver(Arc::new(Mutex::new(approve)));
-            Ok(Outcome::of(engine.change(&request.read()?, &conduct, &reviewer).await?))
+            Ok(Outcome::of(engine.change(&request.read()?, &apply_options, &reviewer).await?))
         })
     }
 
@@ -136,8 +139,8 @@ impl Client {
         std::thread::scope(|scope| {
             let thread =
                 std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, on_its_thread);
-            let thread =
-                thread.map_err(|error| public(engine::Error::Failed(format!("cannot start: {error}"))))?;
+            let thread = thread
+                .map_err(|error| public(engine::EngineError::Failed(format!("cannot start: {error}"))))?;
             thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map_err(public)
         })
     }
@@ -149,9 +152,9 @@ struct Approver(Arc<Mutex<Approve>>);
 
 #[async_trait]
 impl Reviewer for Approver {
-    async fn review(&self, approval: Approval<'_>) -> engine::Result<()> {
+    async fn review(&self, approval: ApprovalRequest<'_>) -> engine::Result<()> {
         let plan = match approval {
-            Approval::Plan(proposal) => Plan::of(proposal),
+            ApprovalRequest::Plan(proposal) => Plan::of(proposal),
             _ => Plan::of_recovery(),
         };
         let approve = self.0.clone();
@@ -161,7 +164,7 @@ impl Reviewer for Approver {
         if asked.await.unwrap_or_default() {
             Ok(())
         } else {
-            Err(engine::Error::refused("the plan was not approved"))
+            Err(engine::EngineError::refused("the plan was not approved"))
         }
     }
 }

@@ -29,6 +29,6 @@ impl Error {
     }
 }
 
-fn public(error: engine::Error) -> Error {
+fn public(error: engine::EngineError) -> Error {
     Error { kind: error.kind(), message: error.to_string() }
 }

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use serde_json::Value as Json;
 
 use crate::model::value::Map;
-use crate::provider::{self as inner, ErrorCode, Outcome, Subject, protocol};
+use crate::provider::{self as inner, ErrorCode, Subject, WriteOutcome, protocol};
 
 /// Makes the objects of one resource type real.
 ///
@@ -46,13 +46,13 @@ pub struct Call {
 /// Why a provider's call did not succeed.
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
-pub struct ProviderError(inner::ProviderError);
+pub struct ProviderError(inner::HandlerError);
 
 impl ProviderError {
     /// `code` is one of CloudFormation's handler error codes, such as `AlreadyExists` or `InvalidRequest`.
     /// `Throttling`, `NetworkFailure`, `ResourceConflict` and `ServiceInternalError` are retried.
     pub fn new(code: &str, message: impl Into<String>) -> Self {
-        Self(inner::ProviderError::new(ErrorCode::parse(code), message))
+        Self(inner::HandlerError::new(ErrorCode::parse(code), message))
     }
 }
 
@@ -60,7 +60,7 @@ pub(super) struct Linked(pub Arc<dyn Provider>);
 
 impl Linked {
     /// Answers a request of the plugins' protocol. None is an object that is gone.
-    async fn answer(&self, mut request: Json) -> Result<Option<Map>, Outcome> {
+    async fn answer(&self, mut request: Json) -> Result<Option<Map>, WriteOutcome> {
         let text = |json: &Json| json.as_str().unwrap_or_default().to_owned();
         let call = Call {
             token: text(&request["bearerToken"]),
@@ -76,30 +76,33 @@ impl Linked {
             _ => provider.read(&call),
         });
         let unknown =
-            |why: &str| Outcome::Unknown(inner::ProviderError::new(ErrorCode::InternalFailure, why));
+            |why: &str| WriteOutcome::Unknown(inner::HandlerError::new(ErrorCode::InternalFailure, why));
         match answered.await.map_err(|_| unknown("the provider panicked"))? {
             Ok(None) => Ok(None),
             Ok(Some(Json::Object(model))) => Ok(Some(protocol::model(model))),
             Ok(Some(_)) => Err(unknown("the provider's model is not a JSON object")),
-            Err(ProviderError(error)) => Err(Outcome::Failed(error)),
+            Err(ProviderError(error)) => Err(WriteOutcome::Failed(error)),
         }
     }
 }
 
 #[async_trait]
-impl inner::Provider for Linked {
-    async fn write(&self, call: inner::Call<'_>) -> Outcome {
+impl inner::ResourceProvider for Linked {
+    async fn write(&self, call: inner::WriteCall<'_>) -> WriteOutcome {
         match protocol::write_request(call) {
-            Ok(request) => {
-                self.answer(request).await.map_or_else(|end| end, |it| Outcome::Done(it.unwrap_or_default()))
-            }
-            Err(error) => Outcome::Failed(error.into()),
+            Ok(request) => self
+                .answer(request)
+                .await
+                .map_or_else(|end| end, |it| WriteOutcome::Done(it.unwrap_or_default())),
+            Err(error) => WriteOutcome::Failed(error.into()),
         }
     }
 
-    async fn read(&self, subject: Subject<'_>) -> Result<Option<Map>, inner::ProviderError> {
+    async fn read(&self, subject: Subject<'_>) -> Result<Option<Map>, inner::HandlerError> {
         match self.answer(protocol::read_request(subject, uuid::Uuid::new_v4(), None)?).await {
-            Err(Outcome::Failed(error) | Outcome::Unknown(error)) if error.code != ErrorCode::NotFound => {
+            Err(WriteOutcome::Failed(error) | WriteOutcome::Unknown(error))
+                if error.code != ErrorCode::NotFound =>
+            {
                 Err(error)
             }
             found => Ok(found.ok().flatten()),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::engine::{Conclusion, Proposal};
+use crate::engine::{DeploymentOutcome, Proposal};
 use crate::ledger::{DeploymentRow, EventRow};
 
 /// What a deployment would do.
@@ -61,7 +61,7 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    pub(super) fn of(conclusion: Conclusion) -> Self {
+    pub(super) fn of(conclusion: DeploymentOutcome) -> Self {
         Self {
             deployment: conclusion.deployment.map(|(number, _)| number),
             status: conclusion.status.name().to_owned(),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::engine;
-use crate::engine::{Error, Wish};
+use crate::engine::{EngineError, RequestKind};
 use crate::model::state::{PlanOptions, Target};
 use crate::model::template::{Document, SourceFile, read_bounded};
 
@@ -48,13 +48,13 @@ impl Request {
         Self { message: Some(message.into()), ..self }
     }
 
-    pub(super) fn read(&self) -> engine::Result<engine::Request> {
-        let bytes = read_bounded(&self.template).map_err(Error::refused)?;
+    pub(super) fn read(&self) -> engine::Result<engine::ChangeRequest> {
+        let bytes = read_bounded(&self.template).map_err(EngineError::refused)?;
         let document = Document::parse(SourceFile::decode(&self.template.to_string_lossy(), &bytes)?)?;
-        Ok(engine::Request {
+        Ok(engine::ChangeRequest {
             stack: self.stack.clone(),
             target: self.target,
-            wish: Wish::Deploy { document: Arc::new(document), tags: None },
+            kind: RequestKind::Deploy { document: Arc::new(document), tags: None },
             parameters: self.parameters.clone(),
             options: PlanOptions::default(),
             takeover: None,

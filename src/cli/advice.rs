@@ -1,6 +1,6 @@
 //! Commands to advise. Each keeps the flags that were typed, without which it would do something else.
 
-use crate::engine::Conclusion;
+use crate::engine::DeploymentOutcome;
 use crate::model::state::Operation;
 use crate::model::value::Scrubber;
 
@@ -52,8 +52,8 @@ pub fn command(words: &[&str]) -> String {
 }
 
 /// The command that tries the same thing again. With `as_typed`, that is this process's own.
-pub fn again(conclusion: &Conclusion, as_typed: bool) -> String {
-    let Conclusion { stack, inputs, .. } = conclusion;
+pub fn again(conclusion: &DeploymentOutcome, as_typed: bool) -> String {
+    let DeploymentOutcome { stack, inputs, .. } = conclusion;
     let restores = conclusion.restores.map(|number| number.to_string());
     let is_destroy = matches!(conclusion.deployment, Some((_, Operation::Destroy)));
     // Only the inputs tell which of the typed values are secret.

@@ -7,7 +7,7 @@ use clap::Args;
 use super::files::read_parameters;
 use super::options::pairs;
 use super::terminal;
-use crate::engine::{Error, Result};
+use crate::engine::{EngineError, Result};
 use crate::model::template::{Document, ParameterValues, SourceFile, parse_parameter_file};
 
 const CAPABILITIES: [&str; 3] = ["CAPABILITY_IAM", "CAPABILITY_NAMED_IAM", "CAPABILITY_AUTO_EXPAND"];
@@ -55,7 +55,7 @@ impl AwsSpellings {
         if self.notification_arns.is_empty() {
             return Ok(());
         }
-        Err(Error::refused(
+        Err(EngineError::refused(
             "--notification-arns is not supported: nothing is sent to SNS. With --format json every event is printed",
         ))
     }
@@ -82,7 +82,7 @@ impl AwsSpellings {
 
     pub fn check_emptiness(&self, is_empty: bool) -> Result<()> {
         if is_empty && self.fail_on_empty_changeset {
-            return Err(Error::Failed(
+            return Err(EngineError::Failed(
                 "No changes to deploy, and --fail-on-empty-changeset was given".into(),
             ));
         }

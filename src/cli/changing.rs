@@ -9,10 +9,12 @@ use clap::{Args, ValueEnum};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::options::{FormatFlag, JsonChoice, StagingFlags};
-use super::progress::Progress;
+use super::progress::ProgressView;
 use super::review::Prompt;
 use super::{Exit, render, review};
-use crate::engine::{CONCURRENCY, Conclusion, Conduct, Engine, Request, Result, Wish};
+use crate::engine::{
+    ApplyOptions, CONCURRENCY, ChangeRequest, DeploymentOutcome, Engine, RequestKind, Result,
+};
 use crate::model::state::{OnFailure, PlanOptions, Provenance, Status};
 
 const EXIT_ON_SECOND_SIGNAL: i32 = 130;
@@ -59,9 +61,9 @@ pub struct ChangeFlags<F: JsonChoice = FormatFlag> {
 
 /// A changing command under way.
 pub struct Changing {
-    pub conduct: Conduct,
+    pub apply_options: ApplyOptions,
     pub prompt: Prompt,
-    pub progress: Arc<Progress>,
+    pub progress: Arc<ProgressView>,
     is_repeatable: bool,
 }
 
@@ -99,7 +101,7 @@ impl<F: JsonChoice> ChangeFlags<F> {
         template: Option<&Path>,
     ) -> Changing {
         self.staging.configure(engine);
-        let progress = Arc::new(Progress::new(self.format.wants_json()));
+        let progress = Arc::new(ProgressView::new(self.format.wants_json()));
         let observer = progress.clone();
         engine.observer = Arc::new(move |events| observer.committed(events));
         listen_for_signals(engine.interrupt.clone(), progress.clone());
@@ -115,7 +117,7 @@ impl<F: JsonChoice> ChangeFlags<F> {
             OnFailureName::Stop => OnFailure::Stop,
         };
         Changing {
-            conduct: Conduct {
+            apply_options: ApplyOptions {
                 concurrency: self.concurrency as usize,
                 wait: Duration::from_secs(self.wait.into()),
                 on_failure,
@@ -133,31 +135,31 @@ impl<F: JsonChoice> ChangeFlags<F> {
     }
 
     /// Runs a deploy, a rollback or a destroy.
-    pub async fn apply(&self, engine: &mut Engine, request: &Request) -> Result<Exit> {
+    pub async fn apply(&self, engine: &mut Engine, request: &ChangeRequest) -> Result<Exit> {
         Ok(self.apply_one(engine, request).await?.0)
     }
 
     /// The same, also saying whether there was anything to do.
-    pub async fn apply_one(&self, engine: &mut Engine, request: &Request) -> Result<(Exit, bool)> {
-        let template = match &request.wish {
-            Wish::Deploy { document, .. } => Some(Path::new(&document.file.name)),
+    pub async fn apply_one(&self, engine: &mut Engine, request: &ChangeRequest) -> Result<(Exit, bool)> {
+        let template = match &request.kind {
+            RequestKind::Deploy { document, .. } => Some(Path::new(&document.file.name)),
             _ => None,
         };
         let mut changing = self.begin_from(engine, &request.options, template);
-        if let Wish::Saved(saved) = &request.wish {
-            let provenance = &mut changing.conduct.provenance;
+        if let RequestKind::Saved(saved) = &request.kind {
+            let provenance = &mut changing.apply_options.provenance;
             (provenance.git_commit, provenance.git_dirty) = saved.git.clone();
         }
-        changing.is_repeatable = !matches!(request.wish, Wish::Saved(_));
-        changing.prompt.allow_data_loss |= matches!(request.wish, Wish::Destroy);
-        let conclusion = engine.change(request, &changing.conduct, &changing.prompt).await;
+        changing.is_repeatable = !matches!(request.kind, RequestKind::Saved(_));
+        changing.prompt.allow_data_loss |= matches!(request.kind, RequestKind::Destroy);
+        let conclusion = engine.change(request, &changing.apply_options, &changing.prompt).await;
         let has_run = conclusion.as_ref().is_ok_and(|it| it.deployment.is_some());
         Ok((changing.end(conclusion)?, has_run))
     }
 }
 
 impl Changing {
-    pub fn end(&self, conclusion: Result<Conclusion>) -> Result<Exit> {
+    pub fn end(&self, conclusion: Result<DeploymentOutcome>) -> Result<Exit> {
         self.progress.finish();
         let conclusion = conclusion?;
         render::conclusion(&conclusion, self.prompt.stdout_is_taken, self.is_repeatable);
@@ -165,7 +167,7 @@ impl Changing {
     }
 }
 
-fn listen_for_signals(interrupt: Arc<AtomicBool>, progress: Arc<Progress>) {
+fn listen_for_signals(interrupt: Arc<AtomicBool>, progress: Arc<ProgressView>) {
     for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
         let Ok(mut signals) = signal(kind) else { continue };
         let (interrupt, progress) = (interrupt.clone(), progress.clone());

@@ -4,11 +4,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::terminal;
-use crate::engine::{Error, Result};
+use crate::engine::{EngineError, Result};
 use crate::model::template::{Document, ParameterValues, SourceFile, parse_parameter_file, read_bounded};
 
 pub fn read_text(path: &Path) -> Result<Arc<SourceFile>> {
-    let bytes = read_bounded(path).map_err(Error::refused)?;
+    let bytes = read_bounded(path).map_err(EngineError::refused)?;
     Ok(SourceFile::decode(&path.to_string_lossy(), &bytes)?)
 }
 

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use clap::{ArgAction, Args};
 
-use crate::engine::{Config, Error, KeySource, Result};
+use crate::engine::{Config, EngineError, KeySource, Result};
 use crate::ledger::Location;
 use crate::model::state::Staging;
-use crate::provider::{Access, Setup};
+use crate::provider::{AwsAccess, ProviderConfig};
 
 #[derive(Args)]
 #[command(next_help_heading = "Everywhere")]
@@ -65,13 +65,14 @@ fn duration_in(name: &str, unit: Duration) -> Result<Option<Duration>> {
     let sane = |text| read(text).filter(|duration| *duration <= Duration::from_hours(24));
     variable(&[name])
         .map(|text| {
-            sane(text).ok_or_else(|| Error::refused(format!("{name} must be a number, of at most a day")))
+            sane(text)
+                .ok_or_else(|| EngineError::refused(format!("{name} must be a number, of at most a day")))
         })
         .transpose()
 }
 
 fn region(name: String) -> Result<String> {
-    crate::source::project::region(&name).map_err(Error::refused)
+    crate::source::project::region(&name).map_err(EngineError::refused)
 }
 
 fn endpoint(text: &str) -> Result<String, &'static str> {
@@ -105,13 +106,13 @@ impl Global {
         };
         Ok(Config {
             ledger: Location::parse(&self.ledger)?,
-            providers: Setup {
+            providers: ProviderConfig {
                 sandbox: self.sandbox.clone(),
                 sandbox_latency: duration_in("STACKLEDGER_SANDBOX_LATENCY_MS", Duration::from_millis(1))?
                     .unwrap_or_default(),
                 plugin_folders,
                 plugin_timeout: duration_in("STACKLEDGER_PLUGIN_TIMEOUT", Duration::from_secs(1))?,
-                aws: Access {
+                aws: AwsAccess {
                     profile: self.profile.clone(),
                     endpoint_url: self.endpoint_url.clone(),
                     role_arn: self.role_arn.clone(),

@@ -23,7 +23,7 @@ use clap::Parser;
 use tracing_subscriber::EnvFilter;
 
 use crate::engine;
-use crate::engine::{Engine, Error, ErrorKind, Result};
+use crate::engine::{Engine, EngineError, ErrorKind, Result};
 use commands::Command;
 use global::Global;
 
@@ -50,7 +50,7 @@ enum Exit {
     Busy = 4,
 }
 
-fn exit_for(error: &Error) -> Exit {
+fn exit_for(error: &EngineError) -> Exit {
     match error.kind() {
         ErrorKind::Refused => Exit::Refused,
         ErrorKind::Busy => Exit::Busy,
@@ -58,33 +58,33 @@ fn exit_for(error: &Error) -> Exit {
     }
 }
 
-fn report(error: &Error) {
+fn report(error: &EngineError) {
     match error {
-        Error::Faults(report) => terminal::note(&report.render()),
-        Error::Refused(reasons) => reasons.iter().for_each(|reason| terminal::error(reason)),
-        Error::InStacks(errors) => errors.iter().for_each(|(stack, error)| report_in(stack, error)),
+        EngineError::Faults(report) => terminal::note(&report.render()),
+        EngineError::Refused(reasons) => reasons.iter().for_each(|reason| terminal::error(reason)),
+        EngineError::InStacks(errors) => errors.iter().for_each(|(stack, error)| report_in(stack, error)),
         other => terminal::error(&worded(other)),
     }
 }
 
 /// An error's message, with this command's `--ledger` and the like in what it advises.
-fn worded(error: &Error) -> String {
+fn worded(error: &EngineError) -> String {
     match error {
-        Error::Halted { stack, cause } => engine::halted(cause, &advice::command(&["resume", stack])),
+        EngineError::Halted { stack, cause } => engine::halted(cause, &advice::command(&["resume", stack])),
         other => other.to_string(),
     }
 }
 
-fn report_in(stack: &str, error: &Error) {
+fn report_in(stack: &str, error: &EngineError) {
     match error {
-        Error::Faults(report) => {
+        EngineError::Faults(report) => {
             terminal::note(&format!(
                 "{}\n{}",
                 terminal::paint(terminal::BOLD, &format!("In stack {stack}:")),
                 report.render()
             ));
         }
-        Error::Refused(reasons) => {
+        EngineError::Refused(reasons) => {
             reasons.iter().for_each(|reason| terminal::error(&format!("{stack}: {reason}")))
         }
         other => terminal::error(&format!("{stack}: {}", worded(other))),

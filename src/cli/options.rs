@@ -7,7 +7,7 @@ use clap::{Args, ValueEnum};
 
 use super::files::read_parameters;
 use super::project::Overrides;
-use crate::engine::{Engine, Error, Request, Result, Wish};
+use crate::engine::{ChangeRequest, Engine, EngineError, RequestKind, Result};
 use crate::model::state::{PlanOptions, Staging, Target};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
@@ -60,9 +60,9 @@ pub fn pairs(flag: &str, shape: &str, words: &[String]) -> Result<BTreeMap<Strin
     let mut pairs = BTreeMap::new();
     for word in words {
         let split = word.split_once('=').filter(|(key, _)| !key.trim().is_empty());
-        let (key, value) = split.ok_or_else(|| Error::refused(format!("{flag} takes {shape}")))?;
+        let (key, value) = split.ok_or_else(|| EngineError::refused(format!("{flag} takes {shape}")))?;
         if pairs.insert(key.trim().to_owned(), value.to_owned()).is_some_and(|earlier| earlier != value) {
-            return Err(Error::refused(format!("{flag} gives {key} two different values")));
+            return Err(EngineError::refused(format!("{flag} gives {key} two different values")));
         }
     }
     Ok(pairs)
@@ -107,12 +107,12 @@ impl InputFlags {
         })
     }
 
-    pub fn request(&self, stack: &str, wish: Wish, shape: &ShapeFlags) -> Result<Request> {
+    pub fn request(&self, stack: &str, kind: RequestKind, shape: &ShapeFlags) -> Result<ChangeRequest> {
         let (target, parameters) = (self.target(), self.parameters()?);
-        Ok(Request {
+        Ok(ChangeRequest {
             stack: stack.to_owned(),
             target,
-            wish,
+            kind,
             parameters,
             options: shape.options()?,
             takeover: None,

@@ -11,11 +11,11 @@ use super::render::event_json;
 use super::terminal;
 use super::terminal::{ALARM, CYAN, DIM, GREEN, RED, YELLOW, clean, clean_lines, paint};
 use crate::ledger::EventRow;
-use crate::model::state::{Event, Reason};
+use crate::model::state::{Reason, StackEvent};
 
 const NAMES_SHOWN: usize = 8;
 
-pub struct Progress {
+pub struct ProgressView {
     as_json: bool,
     has_bar: bool,
     live: Mutex<Live>,
@@ -29,20 +29,22 @@ struct Live {
     names_stacks: bool,
 }
 
-fn line(row: &EventRow, event: &Event) -> Option<String> {
+fn line(row: &EventRow, event: &StackEvent) -> Option<String> {
     let (style, word, remark) = match event {
-        Event::Added(placed) => (GREEN, "added", placed.reason),
-        Event::Modified(placed) => (YELLOW, "modified", placed.reason),
-        Event::Moved(placed) => (CYAN, "moved", placed.reason),
-        Event::Removed(gone) => (RED, "removed", gone.reason),
-        Event::Discarded(gone) => (CYAN, "discarded", gone.reason),
-        Event::StepFailed(failure) if !failure.tolerated => {
+        StackEvent::Added(placed) => (GREEN, "added", placed.reason),
+        StackEvent::Modified(placed) => (YELLOW, "modified", placed.reason),
+        StackEvent::Moved(placed) => (CYAN, "moved", placed.reason),
+        StackEvent::Removed(gone) => (RED, "removed", gone.reason),
+        StackEvent::Discarded(gone) => (CYAN, "discarded", gone.reason),
+        StackEvent::StepFailed(failure) if !failure.tolerated => {
             let word = if failure.in_doubt { "in doubt" } else { "failed" };
             let why = clean_lines(&failure.summary()).replace('\n', "\n             ");
             return Some(format!("  {} {why}", paint(ALARM, &format!("{word:<10}"))));
         }
-        Event::UndoStarted(undo) => return Some(paint(YELLOW, &format!("Rolling back: {}", undo.cause))),
-        Event::DeploymentResumed(_) => return Some(format!("Resuming deployment {}", row.deployment?)),
+        StackEvent::UndoStarted(undo) => {
+            return Some(paint(YELLOW, &format!("Rolling back: {}", undo.cause)));
+        }
+        StackEvent::DeploymentResumed(_) => return Some(format!("Resuming deployment {}", row.deployment?)),
         _ => return None,
     };
     let remark =
@@ -61,10 +63,10 @@ impl Live {
         if self.names_stacks { format!("{}{separator}", clean(&row.stack)) } else { String::new() }
     }
 
-    fn follow(&mut self, row: &EventRow, event: &Event) {
+    fn follow(&mut self, row: &EventRow, event: &StackEvent) {
         let address = self.label(row, "/") + row.logical_id.as_deref().unwrap_or_default();
         match event {
-            Event::Intent(_) => {
+            StackEvent::Intent(_) => {
                 self.running.insert(address);
                 if self.bar.is_none() {
                     let style =
@@ -75,12 +77,15 @@ impl Live {
                     self.bar = Some(bar);
                 }
             }
-            Event::Added(_) | Event::Modified(_) | Event::Removed(_) | Event::StepFailed(_) => {
+            StackEvent::Added(_)
+            | StackEvent::Modified(_)
+            | StackEvent::Removed(_)
+            | StackEvent::StepFailed(_) => {
                 if let (true, Some(bar)) = (self.running.remove(&address), &self.bar) {
                     bar.inc(1);
                 }
             }
-            Event::DeploymentFinished(_) | Event::DeploymentSuspended(_) if !self.names_stacks => {
+            StackEvent::DeploymentFinished(_) | StackEvent::DeploymentSuspended(_) if !self.names_stacks => {
                 self.clear()
             }
             _ => {}
@@ -99,12 +104,12 @@ impl Live {
     }
 }
 
-impl Progress {
+impl ProgressView {
     pub fn new(as_json: bool) -> Self {
         Self { as_json, has_bar: io::stderr().is_terminal(), live: Mutex::default() }
     }
 
-    pub fn committed(&self, events: &[(EventRow, Event)]) {
+    pub fn committed(&self, events: &[(EventRow, StackEvent)]) {
         let mut live = self.live.lock().unwrap_or_else(PoisonError::into_inner);
         if self.has_bar {
             events.iter().for_each(|(row, event)| live.follow(row, event));

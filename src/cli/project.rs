@@ -7,10 +7,10 @@ use clap::Args;
 
 use super::changing::ChangeFlags;
 use super::{Exit, exit_for, render, report, terminal};
-use crate::engine::{Engine, Error, Result};
+use crate::engine::{Engine, EngineError, Result};
 use crate::model::state::{PlanOptions, Target};
 use crate::source::project::{Given, Project, Stack, check_name};
-use crate::stacks::{Fate, Undertaking};
+use crate::stacks::{ProjectRequest, StackOutcome};
 
 #[derive(Args)]
 #[command(next_help_heading = "A whole project")]
@@ -56,7 +56,7 @@ fn pass(stacks: &mut [Stack], key: &str, value: Option<String>) -> Result<()> {
     let mut takers = stacks.iter_mut().filter(|stack| is_meant(stack) && stack.declares(name)).peekable();
     if takers.peek().is_none() {
         let which = meant.map(|stack| format!(" named {stack}")).unwrap_or_default();
-        return Err(Error::refused(format!("no stack{which} has a parameter `{name}`")));
+        return Err(EngineError::refused(format!("no stack{which} has a parameter `{name}`")));
     }
     let given = Given { value, ..Given::default() };
     takers.for_each(|stack| _ = stack.settings.parameters.insert(name.to_owned(), given.clone()));
@@ -65,11 +65,14 @@ fn pass(stacks: &mut [Stack], key: &str, value: Option<String>) -> Result<()> {
 
 impl ProjectFlags {
     /// None without `--all`.
-    pub fn undertaking(&self, overrides: impl FnOnce() -> Result<Overrides>) -> Result<Option<Undertaking>> {
+    pub fn project_request(
+        &self,
+        overrides: impl FnOnce() -> Result<Overrides>,
+    ) -> Result<Option<ProjectRequest>> {
         let Some(path) = &self.all else { return Ok(None) };
         let Overrides { destroy, target, parameters, tags, options } = overrides()?;
         if !(options.moves.is_empty() && options.exclude.is_empty() && options.delete_first.is_empty()) {
-            return Err(Error::refused(
+            return Err(EngineError::refused(
                 "--move, --exclude and --delete-before-replace name a resource of one stack, so they do not go with --all",
             ));
         }
@@ -88,33 +91,38 @@ impl ProjectFlags {
             .try_for_each(|(key, value)| pass(&mut project.stacks, &key, value))?;
         for Stack { name, settings, .. } in &mut project.stacks {
             if (target, settings.target) == (Some(Target::Live), Some(Target::Sandbox)) {
-                return Err(Error::refused(format!(
+                return Err(EngineError::refused(format!(
                     "the project puts {name} in the sandbox, and --target says live; choose stacks with --env"
                 )));
             }
             settings.target = target.or(settings.target);
             settings.tags.extend(tags.clone());
         }
-        Ok(Some(Undertaking { project, destroy, prune: self.prune, target, options }))
+        Ok(Some(ProjectRequest { project, destroy, prune: self.prune, target, options }))
     }
 }
 
 impl ChangeFlags {
     /// Deploys or destroys a project. Also says whether any stack had something to do.
-    pub async fn apply_all(&self, engine: &mut Engine, undertaking: &Undertaking) -> Result<(Exit, bool)> {
-        let file = PathBuf::from(&undertaking.project.file.name);
-        let mut changing = self.begin_from(engine, &undertaking.options, Some(&file));
-        changing.prompt.allow_data_loss |= undertaking.destroy;
+    pub async fn apply_all(
+        &self,
+        engine: &mut Engine,
+        project_request: &ProjectRequest,
+    ) -> Result<(Exit, bool)> {
+        let file = PathBuf::from(&project_request.project.file.name);
+        let mut changing = self.begin_from(engine, &project_request.options, Some(&file));
+        changing.prompt.allow_data_loss |= project_request.destroy;
         let (progress, stdout_is_taken) = (&changing.progress, changing.prompt.stdout_is_taken);
         progress.name_stacks();
-        let tell = |stack: &str, fate: &Fate| {
+        let tell = |stack: &str, fate: &StackOutcome| {
             progress.beside(|| match fate {
-                Fate::Ran(conclusion) => render::conclusion_among_others(conclusion, stdout_is_taken),
-                Fate::Stopped(error) => super::report_in(stack, error),
+                StackOutcome::Ran(conclusion) => render::conclusion_among_others(conclusion, stdout_is_taken),
+                StackOutcome::Stopped(error) => super::report_in(stack, error),
                 _ => {}
             });
         };
-        let fates = engine.change_project(undertaking, &changing.conduct, &changing.prompt, &tell).await;
+        let fates =
+            engine.change_project(project_request, &changing.apply_options, &changing.prompt, &tell).await;
         progress.finish();
         let fates = fates?;
         let summary = render::project::fates(&fates);
@@ -124,13 +132,14 @@ impl ChangeFlags {
             terminal::print(&summary)
         }
 
-        let has_run = fates.iter().any(|(_, fate)| matches!(fate, Fate::Ran(it) if it.deployment.is_some()));
+        let has_run =
+            fates.iter().any(|(_, fate)| matches!(fate, StackOutcome::Ran(it) if it.deployment.is_some()));
         let exit = match fates.iter().map(|(_, fate)| fate).find(|fate| !fate.is_success()) {
             None => return Ok((Exit::Done, has_run)),
-            Some(Fate::Stopped(error)) if !has_run => exit_for(error),
+            Some(StackOutcome::Stopped(error)) if !has_run => exit_for(error),
             Some(_) => Exit::Failed,
         };
-        report(&Error::Failed(
+        report(&EngineError::Failed(
             "not every stack reached its goal; the same command, run again, does the rest".into(),
         ));
         Ok((exit, has_run))

@@ -3,7 +3,7 @@
 use tempfile::TempDir;
 
 use super::terminal;
-use crate::engine::{Engine, Error, Result};
+use crate::engine::{Engine, EngineError, Result};
 use crate::ledger::{Ledger, Location};
 
 pub struct Reading {
@@ -19,7 +19,7 @@ impl Reading {
         }
         terminal::warning(&format!("there is no ledger at {}", engine.config.ledger));
         let folder =
-            TempDir::new().map_err(|error| Error::Failed(format!("no temporary folder: {error}")))?;
+            TempDir::new().map_err(|error| EngineError::Failed(format!("no temporary folder: {error}")))?;
         let (ledger, _) = Ledger::create(&Location::Sqlite(folder.path().join("empty.db"))).await?;
         Ok(Self { ledger, _stand_in: Some(folder) })
     }
@@ -27,6 +27,6 @@ impl Reading {
 
 /// The ledger, for a command that makes no sense without one.
 pub async fn existing(engine: &Engine) -> Result<&Ledger> {
-    let missing = || Error::refused(format!("there is no ledger at {}", engine.config.ledger));
+    let missing = || EngineError::refused(format!("there is no ledger at {}", engine.config.ledger));
     engine.ledger().await?.ok_or_else(missing)
 }

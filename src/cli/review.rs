@@ -8,7 +8,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::{render, terminal};
-use crate::engine::{Approval, Error, Result, Reviewer};
+use crate::engine::{ApprovalRequest, EngineError, Result, Reviewer};
 
 static IS_ASKING: AtomicBool = AtomicBool::new(false);
 
@@ -27,31 +27,33 @@ pub struct Prompt {
 
 #[async_trait]
 impl Reviewer for Prompt {
-    async fn review(&self, approval: Approval<'_>) -> Result<()> {
-        let asks = !matches!(approval, Approval::Estate(estate) if !estate.has_work());
+    async fn review(&self, approval: ApprovalRequest<'_>) -> Result<()> {
+        let asks = !matches!(approval, ApprovalRequest::Estate(project_plan) if !project_plan.has_work());
         let (shown, at_risk) = match approval {
-            Approval::Estate(estate) => {
-                render::project::warnings(estate);
-                let at_risk = estate.parts.iter().flat_map(|part| {
+            ApprovalRequest::Estate(project_plan) => {
+                render::project::warnings(project_plan);
+                let at_risk = project_plan.parts.iter().flat_map(|part| {
                     part.proposal
                         .plan
                         .data_at_risk()
                         .into_iter()
                         .map(|address| format!("{}/{address}", part.stack()))
                 });
-                (render::project::text(estate), at_risk.collect::<Vec<_>>().join(", "))
+                (render::project::text(project_plan), at_risk.collect::<Vec<_>>().join(", "))
             }
-            Approval::Recoveries(states) => {
+            ApprovalRequest::Recoveries(states) => {
                 (states.iter().map(|state| render::recovery(state, false) + "\n").collect(), String::new())
             }
-            Approval::Plan(proposal) => {
+            ApprovalRequest::Plan(proposal) => {
                 render::warnings(proposal);
                 (render::plan_text(proposal), proposal.plan.data_at_risk().join(", "))
             }
-            Approval::Drift(survey) => (render::drift_text(survey, false), String::new()),
-            Approval::Recovery { state, resuming } => (render::recovery(state, resuming), String::new()),
-            Approval::Move(plan) => (render::moves(plan), String::new()),
-            Approval::Discard { stack, records } => (render::discards(stack, records), String::new()),
+            ApprovalRequest::Drift(survey) => (render::drift_text(survey, false), String::new()),
+            ApprovalRequest::Recovery { state, resuming } => {
+                (render::recovery(state, resuming), String::new())
+            }
+            ApprovalRequest::Move(plan) => (render::moves(plan), String::new()),
+            ApprovalRequest::Discard { stack, records } => (render::discards(stack, records), String::new()),
         };
         let unseen_on_stdout = self.stdout_is_taken || (asks && !self.yes && !io::stdout().is_terminal());
         if unseen_on_stdout {
@@ -64,7 +66,7 @@ impl Reviewer for Prompt {
             return Ok(());
         }
         if self.yes && !at_risk.is_empty() && !self.allow_data_loss {
-            return Err(Error::refused(format!(
+            return Err(EngineError::refused(format!(
                 "this plan deletes or replaces resources that hold data ({at_risk}); pass --allow-data-loss to go ahead, or retain them"
             )));
         }
@@ -78,13 +80,13 @@ impl Prompt {
         if agreed && !self.interrupt.load(Ordering::Relaxed) {
             Ok(())
         } else {
-            Err(Error::refused("stopped at your request; that was not applied"))
+            Err(EngineError::refused("stopped at your request; that was not applied"))
         }
     }
 
     async fn ask(&self, question: &str) -> Result<bool> {
         if !io::stdin().is_terminal() {
-            return Err(Error::refused("there is no terminal to ask on; pass --yes to go ahead"));
+            return Err(EngineError::refused("there is no terminal to ask on; pass --yes to go ahead"));
         }
         let _ = write!(io::stderr(), "\n{question} [y/N] ");
         // On a thread of its own, so that the lease is renewed while the user thinks.

@@ -10,7 +10,7 @@ use anstyle::{AnsiColor, Style};
 use comfy_table::{Table, presets};
 use serde::Serialize;
 
-use crate::engine::{Error, Result};
+use crate::engine::{EngineError, Result};
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -87,7 +87,7 @@ pub fn stdout_is_closed() -> bool {
 /// A reader that has seen enough is no failure; a full disk is.
 pub fn finish() -> Result<()> {
     match STDOUT_FAILURE.get().filter(|error| error.kind() != io::ErrorKind::BrokenPipe) {
-        Some(error) => Err(Error::Failed(format!("cannot write to standard output: {error}"))),
+        Some(error) => Err(EngineError::Failed(format!("cannot write to standard output: {error}"))),
         None => Ok(()),
     }
 }

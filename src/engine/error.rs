@@ -4,10 +4,10 @@ use crate::ledger::LedgerError;
 use crate::model::seal::SealError;
 use crate::model::template::Report;
 
-pub type Result<T, E = Error> = std::result::Result<T, E>;
+pub type Result<T, E = EngineError> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
+pub enum EngineError {
     /// Faults in a file, with their places. Nothing has changed.
     #[error("{0}")]
     Faults(Report),
@@ -16,7 +16,7 @@ pub enum Error {
     Refused(Vec<String>),
     /// Why some stacks of a project cannot go ahead, so that none has.
     #[error("{}", .0.iter().map(|(stack, error)| format!("{stack}: {error}")).collect::<Vec<_>>().join("\n"))]
-    InStacks(Vec<(String, Error)>),
+    InStacks(Vec<(String, EngineError)>),
     #[error(transparent)]
     Ledger(#[from] LedgerError),
     /// The ledger failed after the work had begun.
@@ -46,7 +46,7 @@ pub enum ErrorKind {
     Failed,
 }
 
-impl Error {
+impl EngineError {
     pub fn kind(&self) -> ErrorKind {
         use LedgerError::{BadAddress, Busy, Copied, Newer, Query, Refused, Seal, UnknownKind};
         match self {
@@ -72,13 +72,13 @@ impl Error {
     }
 }
 
-impl From<Report> for Error {
+impl From<Report> for EngineError {
     fn from(report: Report) -> Self {
         Self::Faults(report)
     }
 }
 
-impl From<SealError> for Error {
+impl From<SealError> for EngineError {
     fn from(error: SealError) -> Self {
         Self::refused(error.to_string())
     }

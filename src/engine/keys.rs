@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::{Engine, Error, Result, make_folder_for};
+use super::{Engine, EngineError, Result, make_folder_for};
 use crate::model::seal::{Key, Keyring, SealError};
 
 #[derive(Clone)]
@@ -27,7 +27,7 @@ impl KeySource {
                 ),
                 Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
                 Err(error) => {
-                    return Err(Error::refused(format!(
+                    return Err(EngineError::refused(format!(
                         "cannot read the key file {}: {error}",
                         path.display()
                     )));
@@ -39,8 +39,8 @@ impl KeySource {
             .filter(|word| !word.is_empty())
             .map(Key::parse);
         match keys.collect::<Result<Vec<_>, _>>() {
-            Ok(keys) if keys.is_empty() => Err(Error::refused(format!("{origin} holds no key"))),
-            read => read.map_err(|error| Error::refused(format!("{origin} is not valid: {error}"))),
+            Ok(keys) if keys.is_empty() => Err(EngineError::refused(format!("{origin} holds no key"))),
+            read => read.map_err(|error| EngineError::refused(format!("{origin} is not valid: {error}"))),
         }
     }
 
@@ -74,7 +74,7 @@ impl KeySource {
             make_folder_for(path)?;
             match write_new(path, &Key::new(rand::random())) {
                 Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
-                    return Err(Error::refused(format!(
+                    return Err(EngineError::refused(format!(
                         "cannot write the key file {}: {error}",
                         path.display()
                     )));
@@ -82,7 +82,7 @@ impl KeySource {
                 _ => tracing::info!(path = %path.display(), "made a key"),
             }
         }
-        self.read()?.into_iter().next().ok_or_else(|| Error::refused("the key file has disappeared"))
+        self.read()?.into_iter().next().ok_or_else(|| EngineError::refused("the key file has disappeared"))
     }
 }
 
@@ -118,7 +118,7 @@ impl Engine {
     pub async fn rotate_key(&self) -> Result<(Key, Vec<String>)> {
         let (source, key) = (&self.config.keys, Key::new(rand::random()));
         let (older, ledger) = (source.read()?, self.ledger().await?);
-        let missing = || Error::refused(format!("there is no ledger at {}", self.config.ledger));
+        let missing = || EngineError::refused(format!("there is no ledger at {}", self.config.ledger));
         let ledger = ledger.ok_or_else(missing)?;
         ledger.require_live().await?;
         let mut absent = ledger.sealing_keys().await?;
@@ -126,7 +126,7 @@ impl Engine {
         if let KeySource::File(path) = source {
             make_folder_for(path)?;
             prepend(path, &key).map_err(|error| {
-                Error::refused(format!("cannot write the key file {}: {error}", path.display()))
+                EngineError::refused(format!("cannot write the key file {}: {error}", path.display()))
             })?;
         }
         ledger.admit_key(key.id()).await?;

@@ -10,41 +10,41 @@ use super::Context;
 use super::session::Session;
 use crate::ledger;
 use crate::model::lookup::Lookup;
-use crate::model::state::{Event, Membership, Site};
+use crate::model::state::{Membership, StackEvent, StackRef};
 use crate::model::value::Value;
 
 /// A value, none, or why the question cannot be answered.
-pub type Found = Result<Option<Value>, String>;
+pub type LookupResult = Result<Option<Value>, String>;
 
-pub struct Member {
+pub struct ProjectMember {
     pub shared: Arc<Context>,
     /// The id that the stack gets if it is new, so that it is deployed under the one it was planned with.
     pub stack_id: Uuid,
     /// None for a stack that is to be destroyed.
     pub membership: Option<Membership>,
-    pub task: Task,
+    pub task: MemberTask,
 }
 
-pub enum Task {
-    Plan(Mutex<Foresight>),
-    Apply(Relay),
+pub enum MemberTask {
+    Plan(Mutex<ImportForecast>),
+    Apply(StackSignals),
     Recover,
 }
 
 /// What a stack asks of others, and what their plans make of the answers.
 #[derive(Default)]
-pub struct Foresight {
-    pub foreseen: BTreeMap<Lookup, Found>,
+pub struct ImportForecast {
+    pub foreseen: BTreeMap<Lookup, LookupResult>,
     /// Each question with its answer as things stand.
-    pub asked: BTreeMap<Lookup, Found>,
-    pub site: Site,
+    pub asked: BTreeMap<Lookup, LookupResult>,
+    pub stack_ref: StackRef,
     /// It imports what another stack will export on AWS.
     pub needs_aws: bool,
 }
 
 /// How far a stack has come.
 #[derive(Clone, Copy, Default)]
-pub struct Stage {
+pub struct StackProgress {
     /// Its new outputs are recorded.
     pub published: bool,
     /// Whether it succeeded, once it has ended.
@@ -52,45 +52,45 @@ pub struct Stage {
 }
 
 /// Passes word between stacks that run side by side.
-pub struct Relay {
-    pub own: watch::Sender<Stage>,
+pub struct StackSignals {
+    pub own: watch::Sender<StackProgress>,
     /// The stacks that stop importing what this one drops.
-    pub importers: Vec<watch::Receiver<Stage>>,
+    pub importers: Vec<watch::Receiver<StackProgress>>,
     /// Its place among the stacks that may run at once.
     pub slot: Mutex<Option<OwnedSemaphorePermit>>,
     pub turns: Arc<Semaphore>,
 }
 
-pub fn unknown(lookup: &Lookup) -> Found {
+pub fn unknown(lookup: &Lookup) -> LookupResult {
     Ok(Some(Value::Unknown(format!("${{{lookup}}}"))))
 }
 
-impl Member {
-    pub fn foresight(&self) -> Option<MutexGuard<'_, Foresight>> {
-        let Task::Plan(foresight) = &self.task else { return None };
+impl ProjectMember {
+    pub fn foresight(&self) -> Option<MutexGuard<'_, ImportForecast>> {
+        let MemberTask::Plan(foresight) = &self.task else { return None };
         Some(foresight.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     pub fn is_planning(&self) -> bool {
-        matches!(self.task, Task::Plan(_))
+        matches!(self.task, MemberTask::Plan(_))
     }
 
     pub fn turns(&self) -> Option<&Semaphore> {
-        if let Task::Apply(relay) = &self.task { Some(&relay.turns) } else { None }
+        if let MemberTask::Apply(relay) = &self.task { Some(&relay.turns) } else { None }
     }
 
     /// The answer as it will be once the stacks before this one are deployed.
-    pub fn foresee(&self, lookup: &Lookup, site: &Site, found: Found) -> Found {
+    pub fn foresee(&self, lookup: &Lookup, stack_ref: &StackRef, found: LookupResult) -> LookupResult {
         let is_foreseeable = lookup.reads_a_stack() || lookup.is_dynamic_reference();
         let Some(mut foresight) = self.foresight().filter(|_| is_foreseeable) else { return found };
-        foresight.site.clone_from(site);
+        foresight.stack_ref.clone_from(stack_ref);
         foresight.asked.insert(lookup.clone(), found);
         foresight.answer(lookup)
     }
 
     /// Lets the stacks that wait for this one's outputs start, and waits for its last importers to end.
     pub async fn let_importers_go_first(&self) {
-        let Task::Apply(relay) = &self.task else { return };
+        let MemberTask::Apply(relay) = &self.task else { return };
         relay.own.send_modify(|stage| stage.published = true);
         relay.slot.lock().unwrap_or_else(PoisonError::into_inner).take();
         for mut importer in relay.importers.clone() {
@@ -99,9 +99,9 @@ impl Member {
     }
 }
 
-impl Foresight {
+impl ImportForecast {
     /// An import that is not there is unknown, until the other plans show that none of them makes it.
-    pub fn answer(&self, lookup: &Lookup) -> Found {
+    pub fn answer(&self, lookup: &Lookup) -> LookupResult {
         match (self.foreseen.get(lookup), self.asked.get(lookup)) {
             (None, Some(Ok(None))) if lookup.reads_a_stack() => unknown(lookup),
             (foreseen, asked) => foreseen.or(asked).cloned().unwrap_or(Ok(None)),
@@ -116,6 +116,6 @@ impl Session<'_> {
         if membership.is_none() || self.journal.with_state(|state| state.head.membership == membership) {
             return Ok(());
         }
-        self.journal.record(deployment, Event::ProjectSet(membership))
+        self.journal.record(deployment, StackEvent::ProjectSet(membership))
     }
 }

@@ -20,23 +20,23 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio::sync::OnceCell;
 
-pub use error::{Error, ErrorKind, Result, halted};
+pub use error::{EngineError, ErrorKind, Result, halted};
 pub use keys::KeySource;
-pub use ops::drift::Survey;
+pub use ops::drift::DriftReport;
 pub use ops::moves::MoveRequest;
 pub use planning::offline::plan_offline;
 pub use planning::proposal::Proposal;
-pub use planning::request::{Point, Request, Wish};
+pub use planning::request::{ChangeRequest, Point, RequestKind};
 pub use planning::saved::SavedPlan;
 
 use crate::ambient::Ambient;
 use crate::ledger::{Ledger, Location, Observer, Store};
-use crate::model::plan::Relocation;
+use crate::model::plan::MovePlan;
 use crate::model::seal::Keyring;
 use crate::model::state::{
-    Inputs, OnFailure, Operation, Outputs, Place, Provenance, Record, Staging, State, Status,
+    Inputs, Namespace, OnFailure, Operation, Outputs, Provenance, Record, Staging, State, Status,
 };
-use crate::provider::{Registry, Setup};
+use crate::provider::{ProviderConfig, Registry};
 
 /// How many calls are under way at once, unless the user says.
 pub const CONCURRENCY: usize = 32;
@@ -49,13 +49,13 @@ pub const CANCELLED: &str = "cancelled by";
 pub fn runtime(helpers: usize) -> Result<tokio::runtime::Runtime> {
     let built =
         tokio::runtime::Builder::new_current_thread().max_blocking_threads(helpers).enable_all().build();
-    built.map_err(|error| Error::Failed(format!("cannot start: {error}")))
+    built.map_err(|error| EngineError::Failed(format!("cannot start: {error}")))
 }
 
 #[derive(Clone)]
 pub struct Config {
     pub ledger: Location,
-    pub providers: Setup,
+    pub providers: ProviderConfig,
     pub keys: KeySource,
     pub actor: String,
     /// A region that the user named for this command. A stack that is bound to another refuses it.
@@ -70,7 +70,7 @@ pub struct Config {
 
 /// How a change is carried out, as opposed to what it is.
 #[derive(Clone, Debug)]
-pub struct Conduct {
+pub struct ApplyOptions {
     pub concurrency: usize,
     /// How long to wait for a busy stack.
     pub wait: Duration,
@@ -79,20 +79,20 @@ pub struct Conduct {
 }
 
 /// What is put to the user before anything changes.
-pub enum Approval<'a> {
+pub enum ApprovalRequest<'a> {
     Plan(&'a Proposal),
     /// The plans of a project's stacks, together.
-    Estate(&'a crate::stacks::Estate),
+    Estate(&'a crate::stacks::ProjectPlan),
     /// Settle and close the unfinished work of these stacks.
     Recoveries(&'a [State]),
     /// Change the records to what was found.
-    Drift(&'a Survey),
+    Drift(&'a DriftReport),
     /// Settle the open calls of this state; then go on with its deployment, or close it.
     Recovery {
         state: &'a State,
         resuming: bool,
     },
-    Move(&'a Relocation),
+    Move(&'a MovePlan),
     /// Stop tracking these, without deleting them.
     Discard {
         stack: &'a str,
@@ -103,12 +103,12 @@ pub enum Approval<'a> {
 #[async_trait]
 pub trait Reviewer: Send + Sync {
     /// An error refuses, and is what the command ends with.
-    async fn review(&self, approval: Approval<'_>) -> Result<()>;
+    async fn review(&self, approval: ApprovalRequest<'_>) -> Result<()>;
 }
 
 /// How a change ended.
 #[derive(Clone, Debug)]
-pub struct Conclusion {
+pub struct DeploymentOutcome {
     pub stack: String,
     /// The deployment's number and operation. None if there was nothing to do.
     pub deployment: Option<(i64, Operation)>,
@@ -141,9 +141,9 @@ pub struct Engine {
     pub store_layer: StoreLayer,
     pub ledger: Arc<OnceCell<Ledger>>,
     /// Set where it works on one stack of a project.
-    pub member: Option<member::Member>,
+    pub member: Option<member::ProjectMember>,
     /// The exports that CloudFormation answered for, which the ledger cannot vouch for.
-    pub foreign_exports: Mutex<BTreeSet<(Place, String)>>,
+    pub foreign_exports: Mutex<BTreeSet<(Namespace, String)>>,
 }
 
 /// The keys and providers of one operation.
@@ -192,7 +192,7 @@ impl Engine {
         let (state, when) = match at {
             None => (ledger.load(stack).await?.map(|(state, _)| state), String::new()),
             Some(Point::Deployment(number)) if ledger.deployment(&id, *number).await?.is_none() => {
-                return Err(Error::refused(format!("stack {stack} has no deployment {number}")));
+                return Err(EngineError::refused(format!("stack {stack} has no deployment {number}")));
             }
             Some(Point::Deployment(number)) => (
                 Some(ledger.replay(&id, |row| row.deployment.is_none_or(|own| own <= *number)).await?),
@@ -204,13 +204,13 @@ impl Engine {
         };
         state
             .filter(State::exists)
-            .ok_or_else(|| Error::refused(format!("stack {stack} did not exist{when}")))
+            .ok_or_else(|| EngineError::refused(format!("stack {stack} did not exist{when}")))
     }
 
-    async fn unknown_stack(&self, stack: &str) -> Error {
+    async fn unknown_stack(&self, stack: &str) -> EngineError {
         let location = &self.config.ledger;
         let Some(ledger) = self.ledger.get() else {
-            return Error::refused(format!(
+            return EngineError::refused(format!(
                 "there is no stack {stack}: there is no ledger at {location} yet"
             ));
         };
@@ -219,9 +219,9 @@ impl Engine {
             .map(|name| (strsim::damerau_levenshtein(&name.to_lowercase(), &stack.to_lowercase()), name));
         match distances.min().filter(|(distance, _)| *distance <= 2) {
             Some((_, near)) => {
-                Error::refused(format!("there is no stack {stack} in {location}; did you mean {near}?"))
+                EngineError::refused(format!("there is no stack {stack} in {location}; did you mean {near}?"))
             }
-            None => Error::refused(format!(
+            None => EngineError::refused(format!(
                 "there is no stack {stack} in {location}; `stackledger list --all` names those there are"
             )),
         }
@@ -244,7 +244,7 @@ impl Engine {
                     None => Default::default(),
                 };
                 let keys = self.config.keys.keyring(known, !self.config.ledger.is_postgres())?;
-                (keys.clone(), Registry::new(&self.config.providers, keys).map_err(Error::refused)?)
+                (keys.clone(), Registry::new(&self.config.providers, keys).map_err(EngineError::refused)?)
             }
         };
         if let Some(ledger) = self.ledger.get() {
@@ -270,5 +270,7 @@ pub fn make_folder_for(file: &Path) -> Result<()> {
     let is_ours = folder.ends_with(".stackledger");
     let made = fs::create_dir_all(folder)
         .and_then(|()| if is_ours && !ignore.exists() { fs::write(ignore, "*\n") } else { Ok(()) });
-    made.map_err(|error| Error::Failed(format!("cannot make the folder for {}: {error}", file.display())))
+    made.map_err(|error| {
+        EngineError::Failed(format!("cannot make the folder for {}: {error}", file.display()))
+    })
 }

@@ -5,17 +5,18 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Conclusion, Context, Engine, Error, Result, make_folder_for};
+use super::{Context, DeploymentOutcome, Engine, EngineError, Result, make_folder_for};
 use crate::ledger::{Author, Journal, LeasedStore, Ledger, LedgerError, Store};
 use crate::model::state::{
-    Event, Gone, Head, IfUnknown, Protection, Reason, Site, Started, State, Status, Target, Verb,
+    Head, IfUnknown, ObjectDropped, Protection, Reason, StackEvent, StackRef, Started, State, Status, Target,
+    Verb,
 };
 
 pub struct Session<'e> {
     pub engine: &'e Engine,
     pub ledger: &'e Ledger,
     pub context: Context,
-    pub site: Site,
+    pub stack_ref: StackRef,
     pub journal: Journal,
 }
 
@@ -67,16 +68,18 @@ impl Engine {
             ambient: self.ambient.clone(),
             observer: self.observer.clone(),
         };
-        let site =
-            Site { staging: self.config.staging.or(&state.head.site.staging), ..state.head.site.clone() };
+        let stack_ref = StackRef {
+            staging: self.config.staging.or(&state.head.stack_ref.staging),
+            ..state.head.stack_ref.clone()
+        };
         let journal = Journal::new((self.store_layer)(Box::new(store)), state, tip, author);
-        Ok(Session { engine: self, ledger, context, site, journal })
+        Ok(Session { engine: self, ledger, context, stack_ref, journal })
     }
 
     /// Takes the lease of a stack that exists.
     pub async fn lease_existing(&self, stack: &str, wait: Duration) -> Result<Session<'_>> {
         let (ledger, _) = self.find_stack(stack).await?;
-        let gone = || Error::refused(format!("there is no stack {stack}"));
+        let gone = || EngineError::refused(format!("there is no stack {stack}"));
         self.lease(ledger, stack, wait, |found| async { found.ok_or_else(gone) }).await
     }
 }
@@ -88,8 +91,10 @@ pub fn check_protection(head: &Head, destroys: bool) -> Result<()> {
         Protection { protected: true, .. } if destroys => ("protected", "protect"),
         _ => return Ok(()),
     };
-    let stack = &head.site.stack;
-    Err(Error::refused(format!("stack {stack} is {is}; `stackledger {command} {stack} --off` lifts that")))
+    let stack = &head.stack_ref.stack;
+    Err(EngineError::refused(format!(
+        "stack {stack} is {is}; `stackledger {command} {stack} --off` lifts that"
+    )))
 }
 
 impl Session<'_> {
@@ -102,11 +107,11 @@ impl Session<'_> {
         let unfinished = self.journal.has_begun();
         let ((), closed) = tokio::join!(biased; self.context.registry.close(), self.journal.close());
         match outcome.and_then(|done| Ok(closed.map(|()| done)?)) {
-            Err(Error::Ledger(LedgerError::Conflicts(conflicts))) => {
-                Err(Error::Refused(conflicts.iter().map(ToString::to_string).collect()))
+            Err(EngineError::Ledger(LedgerError::Conflicts(conflicts))) => {
+                Err(EngineError::Refused(conflicts.iter().map(ToString::to_string).collect()))
             }
-            Err(Error::Ledger(cause)) if unfinished && !matches!(cause, LedgerError::Fenced(_)) => {
-                Err(Error::Halted { stack: self.site.stack, cause })
+            Err(EngineError::Ledger(cause)) if unfinished && !matches!(cause, LedgerError::Fenced(_)) => {
+                Err(EngineError::Halted { stack: self.stack_ref.stack, cause })
             }
             other => other,
         }
@@ -117,7 +122,7 @@ impl Session<'_> {
     }
 
     pub fn prepare_target(&self) -> Result<()> {
-        if self.site.target == Target::Sandbox {
+        if self.stack_ref.target == Target::Sandbox {
             make_folder_for(&self.engine.config.providers.sandbox)
         } else {
             Ok(())
@@ -132,32 +137,32 @@ impl Session<'_> {
             (state.exists(), state.next_deployment(), obsolete)
         });
         if !exists {
-            self.journal.record(Some(number), Event::StackCreated(self.site.clone()))?;
+            self.journal.record(Some(number), StackEvent::StackCreated(self.stack_ref.clone()))?;
         }
-        self.journal.record(Some(number), Event::DeploymentStarted(Box::new(started)))?;
-        if self.journal.with_state(|state| state.head.site != self.site) {
-            self.journal.record(Some(number), Event::StackBound(self.site.clone()))?;
+        self.journal.record(Some(number), StackEvent::DeploymentStarted(Box::new(started)))?;
+        if self.journal.with_state(|state| state.head.stack_ref != self.stack_ref) {
+            self.journal.record(Some(number), StackEvent::StackBound(self.stack_ref.clone()))?;
         }
         for kind in obsolete {
             let (address, resource_type) = (kind.clone(), "Stackledger::UnknownEvent".to_owned());
-            let gone = Gone {
+            let gone = ObjectDropped {
                 address,
                 resource_type,
                 reason: Some(Reason::Obsolete),
                 unknown_kind: Some(kind),
-                ..Gone::default()
+                ..ObjectDropped::default()
             };
-            self.journal.record(Some(number), Event::Discarded(gone))?;
+            self.journal.record(Some(number), StackEvent::Discarded(gone))?;
         }
         Ok(number)
     }
 
     /// How the newest deployment stands or, if none `ran`, that there was nothing to do.
-    pub fn conclusion(&self, ran: bool) -> Conclusion {
+    pub fn conclusion(&self, ran: bool) -> DeploymentOutcome {
         self.journal.with_state(|state| {
             let deployment = state.head.deployment.as_ref().filter(|_| ran);
-            Conclusion {
-                stack: self.site.stack.clone(),
+            DeploymentOutcome {
+                stack: self.stack_ref.stack.clone(),
                 deployment: deployment.map(|deployment| (deployment.number, deployment.operation)),
                 status: deployment.map_or(Status::Succeeded, |deployment| deployment.status),
                 error: deployment.and_then(|deployment| deployment.error.clone()),
@@ -168,7 +173,7 @@ impl Session<'_> {
                 restores: deployment.and_then(|deployment| deployment.restores),
                 has_template: state.head.inputs.is_some(),
                 outputs: state.head.outputs.clone(),
-                in_sandbox: self.site.target == Target::Sandbox,
+                in_sandbox: self.stack_ref.target == Target::Sandbox,
                 inputs: None,
             }
         })

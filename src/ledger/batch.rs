@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::script::Script;
-use super::{EventRow, Result, Terms, Tx};
+use super::{EventRow, ExportPreconditions, Result, Tx};
 use crate::model::state::{Cell, Row, RowChange, Table, cells};
 
 #[derive(Clone, Debug, Default)]
@@ -14,7 +14,7 @@ pub struct Batch {
     /// The id of a key that has sealed something in this batch.
     pub sealing_key: Option<String>,
     /// What must be true of other stacks for it to be appended.
-    pub terms: Option<Terms>,
+    pub preconditions: Option<ExportPreconditions>,
     /// The last word on each row, by table and key. None deletes it.
     pub rows: BTreeMap<Table, BTreeMap<Row, Option<Row>>>,
 }
@@ -31,7 +31,7 @@ impl Batch {
         self.events.extend(later.events);
         self.blobs.extend(later.blobs);
         self.sealing_key = later.sealing_key.or(self.sealing_key.take());
-        self.terms = later.terms.or(self.terms.take());
+        self.preconditions = later.preconditions.or(self.preconditions.take());
         for (table, mut rows) in later.rows {
             self.rows.entry(table).or_default().append(&mut rows);
         }

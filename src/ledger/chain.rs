@@ -5,7 +5,7 @@ use uuid::Uuid;
 
 use super::{LedgerError, Result, SqlRow};
 use crate::model::seal::sha256;
-use crate::model::state::{Envelope, Event, IfUnknown, Row, Site, cells};
+use crate::model::state::{Envelope, IfUnknown, Row, StackEvent, StackRef, cells};
 use crate::model::value::Value;
 
 /// The newest event of a stack. All empty before the first.
@@ -39,14 +39,14 @@ impl EventRow {
         resource_type, physical_id, actor, recorded_at, payload, hash";
 
     /// The row for a sealed event that follows the event with hash `previous`.
-    pub fn new(site: &Site, at: &Envelope, previous: &str) -> serde_json::Result<Self> {
+    pub fn new(stack_ref: &StackRef, at: &Envelope, previous: &str) -> serde_json::Result<Self> {
         let (kind, version, if_unknown) = at.event.label();
         let subject = at.event.subject();
         let physical_id = subject.map(|(.., id)| id).filter(|id| **id != Value::Null);
         let mut row = Self {
-            stack_id: site.stack_id.hyphenated().encode_lower(&mut Uuid::encode_buffer()).into(),
+            stack_id: stack_ref.stack_id.hyphenated().encode_lower(&mut Uuid::encode_buffer()).into(),
             seq: at.seq,
-            stack: site.stack.as_str().into(),
+            stack: stack_ref.stack.as_str().into(),
             deployment: at.deployment,
             kind: kind.into(),
             version,
@@ -138,7 +138,7 @@ impl EventRow {
 
     pub fn envelope(&self) -> Result<Envelope> {
         let event =
-            Event::decode(&self.kind, self.version, IfUnknown::parse(&self.if_unknown), &self.payload);
+            StackEvent::decode(&self.kind, self.version, IfUnknown::parse(&self.if_unknown), &self.payload);
         Ok(Envelope {
             seq: self.seq,
             deployment: self.deployment,

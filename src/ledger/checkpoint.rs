@@ -12,11 +12,11 @@ pub struct Checkpoint {
     #[serde(rename = "stackledger_checkpoint")]
     pub version: u32,
     pub taken_at: String,
-    pub stacks: Vec<Mark>,
+    pub stacks: Vec<StackMark>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Mark {
+pub struct StackMark {
     stack: String,
     stack_id: String,
     seq: i64,
@@ -29,7 +29,7 @@ impl Checkpoint {
     /// Where the ledger has lost or rewritten what this covers. The chains are checked elsewhere.
     pub(super) async fn problems(&self, tx: &mut Tx) -> Result<Vec<Problem>> {
         let mut problems = Vec::new();
-        for Mark { stack, stack_id, seq, hash } in &self.stacks {
+        for StackMark { stack, stack_id, seq, hash } in &self.stacks {
             let (first_bad, message) = match hash_at(tx, stack_id, *seq).await? {
                 Some(found) if found.eq_ignore_ascii_case(hash) => continue,
                 Some(_) => (*seq, "its hash is not the checkpoint's, so the chain was rewritten".into()),
@@ -53,7 +53,7 @@ impl Ledger {
         let mut stacks = Vec::new();
         for (stack_id, stack) in logged_stacks(&mut tx).await? {
             let tip = newest(&mut tx, &stack_id).await?;
-            stacks.extend(tip.map(|(seq, hash)| Mark { stack, stack_id, seq, hash }));
+            stacks.extend(tip.map(|(seq, hash)| StackMark { stack, stack_id, seq, hash }));
         }
         tx.commit().await.map(|()| Checkpoint { version: Checkpoint::VERSION, taken_at, stacks })
     }

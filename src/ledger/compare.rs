@@ -8,14 +8,14 @@ use crate::model::state::{Cell, Row, Table, cells};
 const KEYS_A_QUERY: usize = 256;
 
 #[derive(Default)]
-pub(super) struct Comparison {
+pub(super) struct RowComparison {
     unsettled: BTreeMap<Table, BTreeMap<Row, Row>>,
     compared: BTreeMap<Table, i64>,
     /// The first difference in each table.
     differences: BTreeMap<Table, String>,
 }
 
-impl Comparison {
+impl RowComparison {
     pub async fn page(&mut self, tx: &mut Tx, stack_id: &str, batch: Batch) -> Result<()> {
         for (table, changes) in batch.rows {
             let rows = self.unsettled.entry(table).or_default();

@@ -5,13 +5,13 @@
 
 use std::collections::BTreeMap;
 
-use super::verify::Survey;
-use super::walk::{Walk, blobs_after, hash_at, intact_blob, logged_stacks, newest};
+use super::verify::IntegrityReport;
+use super::walk::{ChainWalk, blobs_after, hash_at, intact_blob, logged_stacks, newest};
 use super::{Ledger, LedgerError, Location, Result, Tx, lease};
 use crate::model::state::cells;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Purpose {
+pub enum CopyPurpose {
     /// The destination takes over from the source.
     Move,
     /// The source stays as it is, and the destination takes no changes.
@@ -21,7 +21,7 @@ pub enum Purpose {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Duty {
+enum LedgerStatus {
     Live,
     Retired { copied_to: String },
     Incomplete,
@@ -29,33 +29,33 @@ enum Duty {
 }
 
 /// The row of the table `ledger`.
-pub(super) struct Identity {
+pub(super) struct LedgerIdentity {
     id: String,
-    duty: Duty,
+    duty: LedgerStatus,
     handover: Option<String>,
 }
 
-impl Identity {
+impl LedgerIdentity {
     pub async fn read(tx: &mut Tx) -> Result<Self> {
         let row = tx.fetch_first("SELECT id, copied_to, dormant, handover FROM ledger", cells![]).await?;
         let row = row.ok_or_else(|| LedgerError::Damaged("the table `ledger` is empty".into()))?;
         let duty = match (row.get("copied_to")?, row.get::<Option<&str>>("dormant")?) {
-            (Some(copied_to), _) => Duty::Retired { copied_to },
-            (None, None) => Duty::Live,
-            (None, Some("backup")) => Duty::Backup,
-            (None, Some(_)) => Duty::Incomplete,
+            (Some(copied_to), _) => LedgerStatus::Retired { copied_to },
+            (None, None) => LedgerStatus::Live,
+            (None, Some("backup")) => LedgerStatus::Backup,
+            (None, Some(_)) => LedgerStatus::Incomplete,
         };
         Ok(Self { id: row.get("id")?, duty, handover: row.get("handover")? })
     }
 
     pub fn require_live(&self) -> Result<()> {
         match &self.duty {
-            Duty::Live => Ok(()),
-            Duty::Retired { copied_to } => Err(LedgerError::Copied(copied_to.clone())),
-            Duty::Incomplete => Err(refused(
+            LedgerStatus::Live => Ok(()),
+            LedgerStatus::Retired { copied_to } => Err(LedgerError::Copied(copied_to.clone())),
+            LedgerStatus::Incomplete => Err(refused(
                 "this ledger is a copy that did not finish; run the same `stackledger copy` again",
             )),
-            Duty::Backup => Err(refused(
+            LedgerStatus::Backup => Err(refused(
                 "this ledger is a backup and takes no changes; if the original is lost, \
                  `stackledger copy --to LEDGER --restore` makes one that does",
             )),
@@ -68,9 +68,9 @@ fn refused(why: impl Into<String>) -> LedgerError {
 }
 
 impl Ledger {
-    async fn identity(&self) -> Result<Identity> {
+    async fn identity(&self) -> Result<LedgerIdentity> {
         let mut tx = self.read().await?;
-        let identity = Identity::read(&mut tx).await?;
+        let identity = LedgerIdentity::read(&mut tx).await?;
         tx.commit().await.map(|()| identity)
     }
 
@@ -79,25 +79,25 @@ impl Ledger {
         self.identity().await?.require_live()
     }
 
-    pub async fn copy(&self, to: &Location, purpose: Purpose) -> Result<Survey> {
+    pub async fn copy(&self, to: &Location, purpose: CopyPurpose) -> Result<IntegrityReport> {
         let source = self.identity().await?;
         match (&source.duty, purpose) {
-            (Duty::Incomplete, _)
-            | (Duty::Backup, Purpose::Move)
-            | (Duty::Retired { .. }, Purpose::Backup) => {
+            (LedgerStatus::Incomplete, _)
+            | (LedgerStatus::Backup, CopyPurpose::Move)
+            | (LedgerStatus::Retired { .. }, CopyPurpose::Backup) => {
                 source.require_live()?;
             }
-            (Duty::Live, Purpose::Restore) => {
+            (LedgerStatus::Live, CopyPurpose::Restore) => {
                 return Err(refused("this ledger is in use; --restore is for a backup of one that is lost"));
             }
-            (Duty::Live, Purpose::Move) => {
+            (LedgerStatus::Live, CopyPurpose::Move) => {
                 let mut tx = self.read().await?;
                 lease::require_idle(&mut tx).await?;
                 tx.commit().await?;
             }
             _ => {}
         }
-        let resuming = matches!((&source.duty, purpose), (Duty::Retired { .. }, Purpose::Move));
+        let resuming = matches!((&source.duty, purpose), (LedgerStatus::Retired { .. }, CopyPurpose::Move));
         let destination = if resuming {
             Self::open(to).await?.ok_or_else(|| source.not_its_heir())?
         } else {
@@ -111,15 +111,15 @@ impl Ledger {
     async fn copy_into(
         &self,
         to: &Self,
-        source: &Identity,
-        purpose: Purpose,
+        source: &LedgerIdentity,
+        purpose: CopyPurpose,
         resuming: bool,
-    ) -> Result<Survey> {
+    ) -> Result<IntegrityReport> {
         let handover = if resuming {
             let heir = to.identity().await?;
             match (heir.duty, heir.handover.filter(|token| source.handover.as_ref() == Some(token))) {
-                (Duty::Incomplete, Some(token)) => token,
-                (Duty::Live, Some(_)) => return self.extent().await,
+                (LedgerStatus::Incomplete, Some(token)) => token,
+                (LedgerStatus::Live, Some(_)) => return self.extent().await,
                 _ => return Err(source.not_its_heir()),
             }
         } else {
@@ -132,11 +132,11 @@ impl Ledger {
             to.make_dormant(&source.id, purpose).await?
         };
         let mut copied = self.send(to).await?;
-        if purpose == Purpose::Move && !resuming {
+        if purpose == CopyPurpose::Move && !resuming {
             self.retire(to, &handover).await?;
             copied = self.send(to).await?;
         }
-        let dormant = (purpose == Purpose::Backup).then(|| "backup".to_owned());
+        let dormant = (purpose == CopyPurpose::Backup).then(|| "backup".to_owned());
         let wake = "UPDATE ledger SET dormant = $1 WHERE handover = $2 AND copied_to IS NULL";
         match to.execute(wake, cells![dormant, handover]).await? {
             0 => Err(LedgerError::Database(format!("another copy has written to {} meanwhile", to.location))),
@@ -145,20 +145,20 @@ impl Ledger {
     }
 
     /// Stops a destination from taking changes. Returns the token by which the source will know it.
-    async fn make_dormant(&self, id: &str, purpose: Purpose) -> Result<String> {
+    async fn make_dormant(&self, id: &str, purpose: CopyPurpose) -> Result<String> {
         let mut tx = self.write().await?;
         lease::revoke_all(&mut tx).await?;
-        let own = Identity::read(&mut tx).await?;
+        let own = LedgerIdentity::read(&mut tx).await?;
         let is_empty = tx.fetch("SELECT 1 FROM events LIMIT 1", cells![]).await?.is_empty();
-        let (is_live, is_ours) = (own.duty == Duty::Live, own.id == id);
+        let (is_live, is_ours) = (own.duty == LedgerStatus::Live, own.id == id);
         let usable = if is_live { is_empty && !is_ours } else { is_ours };
         if !usable {
             let holds = if is_ours { "this ledger, in use" } else { "another ledger" };
             return Err(refused(format!("{} holds {holds}; copy to an empty database", self.location)));
         }
         // An earlier backup stays one while it is brought up to date.
-        let unchanged =
-            own.duty == Duty::Incomplete || (own.duty == Duty::Backup && purpose == Purpose::Backup);
+        let unchanged = own.duty == LedgerStatus::Incomplete
+            || (own.duty == LedgerStatus::Backup && purpose == CopyPurpose::Backup);
         let handover = match own.handover.filter(|_| unchanged) {
             Some(token) => token,
             None => {
@@ -179,21 +179,25 @@ impl Ledger {
     async fn retire(&self, heir: &Self, handover: &str) -> Result<()> {
         let mut tx = self.write().await?;
         lease::revoke_all(&mut tx).await?;
-        Identity::read(&mut tx).await?.require_live()?;
+        LedgerIdentity::read(&mut tx).await?.require_live()?;
         let retire = "UPDATE ledger SET copied_to = $1, handover = $2";
         tx.execute(retire, cells![heir.location.to_string(), handover]).await?;
         tx.commit().await
     }
 
-    async fn extent(&self) -> Result<Survey> {
+    async fn extent(&self) -> Result<IntegrityReport> {
         let count = "SELECT count(DISTINCT stack_id) AS stacks, count(*) AS events FROM events";
         let rows = self.fetch(count, cells![]).await?;
         let number = |column| rows.first().map_or(Ok(0), |row| row.get::<i64>(column));
-        Ok(Survey { stacks: number("stacks")? as usize, events: number("events")?, problems: Vec::new() })
+        Ok(IntegrityReport {
+            stacks: number("stacks")? as usize,
+            events: number("events")?,
+            problems: Vec::new(),
+        })
     }
 
     /// Gives `to` what it lacks of one snapshot of this ledger.
-    async fn send(&self, to: &Self) -> Result<Survey> {
+    async fn send(&self, to: &Self) -> Result<IntegrityReport> {
         let mut from = self.read().await?;
         let stacks = logged_stacks(&mut from).await?;
         let tips = shared_tips(&mut from, to).await?;
@@ -201,7 +205,7 @@ impl Ledger {
             to.admit_key(row.get("id")?).await?;
         }
         send_blobs(&mut from, to).await?;
-        let mut survey = Survey { stacks: stacks.len(), ..Survey::default() };
+        let mut survey = IntegrityReport { stacks: stacks.len(), ..IntegrityReport::default() };
         for (id, stack) in &stacks {
             let (last, _) = newest(&mut from, id).await?.unwrap_or_default();
             let held = tips.get(id).copied().unwrap_or(0);
@@ -214,9 +218,9 @@ impl Ledger {
     }
 }
 
-impl Identity {
+impl LedgerIdentity {
     fn not_its_heir(&self) -> LedgerError {
-        let heir = if let Duty::Retired { copied_to } = &self.duty { copied_to } else { "another" };
+        let heir = if let LedgerStatus::Retired { copied_to } = &self.duty { copied_to } else { "another" };
         refused(format!(
             "this ledger has handed over to {heir}; copy from that one or, if it is lost, pass --restore"
         ))
@@ -257,7 +261,7 @@ async fn send_blobs(from: &mut Tx, to: &Ledger) -> Result<()> {
 
 /// Appends the events after `held`. Each page commits with its projections, so `to` is always whole.
 async fn send_stack(from: &mut Tx, to: &Ledger, id: &str, stack: &str, held: i64) -> Result<()> {
-    let mut walk = Walk::new(id, stack);
+    let mut walk = ChainWalk::new(id, stack);
     while walk.page(from, held).await?.is_some() {}
     while let Some(batch) = walk.page(from, i64::MAX).await? {
         walk.require_folded()?;

@@ -9,13 +9,13 @@ use std::fmt;
 
 use super::read::{SAME_PLACE, head_in, place};
 use super::{Ledger, Result, Tx};
-use crate::model::state::{Head, Site, cells, exports};
+use crate::model::state::{Head, StackRef, cells, exports};
 use crate::model::value::Value;
 
 /// What must be true of the other stacks in a place, by export name.
 #[derive(Clone, Debug, Default)]
-pub struct Terms {
-    pub site: Site,
+pub struct ExportPreconditions {
+    pub stack_ref: StackRef,
     /// No other stack exports or claims these.
     pub free: BTreeSet<String>,
     /// No other stack imports these.
@@ -23,7 +23,7 @@ pub struct Terms {
     /// These are claimed, whoever imports them.
     pub claimed: BTreeSet<String>,
     /// These have this value and nobody claims them. None is an export from outside the ledger.
-    pub steady: BTreeMap<String, Option<Value>>,
+    pub unchanged: BTreeMap<String, Option<Value>>,
 }
 
 #[derive(Clone, Debug)]
@@ -57,7 +57,7 @@ impl fmt::Display for Conflict {
 /// The other stacks in a place that have a row of `table` (as `t`) for a name.
 async fn stacks_with(
     tx: &mut Tx,
-    site: &Site,
+    stack_ref: &StackRef,
     table: &str,
     has_name: &str,
     name: &str,
@@ -66,21 +66,25 @@ async fn stacks_with(
         "SELECT s.stack FROM {table} t CROSS JOIN stacks s \
          WHERE s.stack_id = t.stack_id AND {SAME_PLACE} AND {has_name} = $5 AND s.stack <> $6 ORDER BY s.stack"
     );
-    let rows = tx.fetch(&select, [place(site), cells![name, &site.stack]].concat()).await?;
+    let rows = tx.fetch(&select, [place(stack_ref), cells![name, &stack_ref.stack]].concat()).await?;
     rows.iter().map(|row| row.get("stack")).collect()
 }
 
-async fn exporter(tx: &mut Tx, site: &Site, name: &str) -> Result<Option<Head>> {
+async fn exporter(tx: &mut Tx, stack_ref: &StackRef, name: &str) -> Result<Option<Head>> {
     let select = format!(
         "SELECT s.head FROM outputs o CROSS JOIN stacks s \
          WHERE s.stack_id = o.stack_id AND {SAME_PLACE} AND o.export_name = $5"
     );
-    tx.fetch_first(&select, [place(site), cells![name]].concat()).await?.as_ref().map(head_in).transpose()
+    tx.fetch_first(&select, [place(stack_ref), cells![name]].concat())
+        .await?
+        .as_ref()
+        .map(head_in)
+        .transpose()
 }
 
-impl Terms {
+impl ExportPreconditions {
     pub fn is_empty(&self) -> bool {
-        self.free.is_empty() && self.unused.is_empty() && self.claimed.is_empty() && self.steady.is_empty()
+        self.free.is_empty() && self.unused.is_empty() && self.claimed.is_empty() && self.unchanged.is_empty()
     }
 
     /// In name order, so that two transactions never wait for each other. SQLite has one writer anyway.
@@ -90,10 +94,10 @@ impl Terms {
         }
         let changing = self.free.iter().chain(&self.unused).chain(&self.claimed);
         let locks: BTreeMap<&String, &str> =
-            (self.steady.keys().map(|name| (name, "pg_advisory_xact_lock_shared")))
+            (self.unchanged.keys().map(|name| (name, "pg_advisory_xact_lock_shared")))
                 .chain(changing.map(|name| (name, "pg_advisory_xact_lock")))
                 .collect();
-        let at = self.site.place();
+        let at = self.stack_ref.place();
         for (name, lock) in locks {
             let key =
                 format!("stackledger {} {} {} {} {name}", at.target, at.account, at.region, at.environment);
@@ -104,10 +108,10 @@ impl Terms {
 
     /// A claim ends in the commit that sets the outputs, so claims are read first and none is missed.
     async fn conflicts(&self, tx: &mut Tx) -> Result<Vec<Conflict>> {
-        let (site, mut conflicts) = (&self.site, Vec::new());
+        let (stack_ref, mut conflicts) = (&self.stack_ref, Vec::new());
         for name in &self.free {
-            let claimant = stacks_with(tx, site, "export_claims", "t.name", name).await?.pop();
-            let owner = stacks_with(tx, site, "outputs", "t.export_name", name).await?.pop();
+            let claimant = stacks_with(tx, stack_ref, "export_claims", "t.name", name).await?.pop();
+            let owner = stacks_with(tx, stack_ref, "outputs", "t.export_name", name).await?.pop();
             let export = name.clone();
             conflicts.extend(match owner {
                 Some(by) => Some(Conflict::Taken { export, by }),
@@ -115,15 +119,16 @@ impl Terms {
             });
         }
         for name in &self.unused {
-            let importers = stacks_with(tx, site, "imports", "t.source_stack = '' AND t.name", name).await?;
+            let importers =
+                stacks_with(tx, stack_ref, "imports", "t.source_stack = '' AND t.name", name).await?;
             conflicts
                 .extend((!importers.is_empty()).then(|| Conflict::InUse { export: name.clone(), importers }));
         }
-        for (name, read) in &self.steady {
-            if let Some(by) = stacks_with(tx, site, "export_claims", "t.name", name).await?.pop() {
+        for (name, read) in &self.unchanged {
+            if let Some(by) = stacks_with(tx, stack_ref, "export_claims", "t.name", name).await?.pop() {
                 conflicts.push(Conflict::Claimed { export: name.clone(), by });
             } else if let Some(read) = read {
-                let head = exporter(tx, site, name).await?;
+                let head = exporter(tx, stack_ref, name).await?;
                 let is_same = head.is_some_and(|head| exports(&head.outputs).get(name) == Some(&read));
                 conflicts.extend((!is_same).then(|| Conflict::Changed { export: name.clone() }));
             }
@@ -140,37 +145,37 @@ impl Terms {
 
 impl Ledger {
     /// The stack in the same place that exports a name.
-    pub async fn exporter(&self, site: &Site, name: &str) -> Result<Option<Head>> {
+    pub async fn exporter(&self, stack_ref: &StackRef, name: &str) -> Result<Option<Head>> {
         self.through_outage(|| async {
             let mut tx = self.read().await?;
-            let head = exporter(&mut tx, site, name).await?;
+            let head = exporter(&mut tx, stack_ref, name).await?;
             tx.commit().await.map(|()| head)
         })
         .await
     }
 
     /// The stacks that export a name, in whatever place.
-    pub async fn exporters_anywhere(&self, name: &str) -> Result<Vec<Site>> {
+    pub async fn exporters_anywhere(&self, name: &str) -> Result<Vec<StackRef>> {
         let select = "SELECT s.head FROM outputs o JOIN stacks s ON s.stack_id = o.stack_id \
                       WHERE o.export_name = $1 ORDER BY s.stack";
-        self.fetch(select, cells![name]).await?.iter().map(|row| Ok(head_in(row)?.site)).collect()
+        self.fetch(select, cells![name]).await?.iter().map(|row| Ok(head_in(row)?.stack_ref)).collect()
     }
 
     /// What stands in the way at the moment. It takes no lock.
-    pub async fn conflicts(&self, terms: &Terms) -> Result<Vec<Conflict>> {
-        if terms.is_empty() {
+    pub async fn conflicts(&self, preconditions: &ExportPreconditions) -> Result<Vec<Conflict>> {
+        if preconditions.is_empty() {
             return Ok(Vec::new());
         }
         let mut tx = self.read().await?;
-        let conflicts = terms.conflicts(&mut tx).await?;
+        let conflicts = preconditions.conflicts(&mut tx).await?;
         tx.commit().await.map(|()| conflicts)
     }
 
     /// The same for imports and claims that are committed already, once every rival commit has ended.
-    pub async fn final_conflicts(&self, terms: &Terms) -> Result<Vec<Conflict>> {
+    pub async fn final_conflicts(&self, preconditions: &ExportPreconditions) -> Result<Vec<Conflict>> {
         self.through_outage(|| async {
             let mut tx = self.write().await?;
-            let conflicts = terms.secure(&mut tx).await?;
+            let conflicts = preconditions.secure(&mut tx).await?;
             tx.commit().await.map(|()| conflicts)
         })
         .await

@@ -11,17 +11,17 @@ use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
-use super::{Batch, Committed, EventRow, LeasedStore, LedgerError, Result, Store, Terms, Tip};
+use super::{Batch, Committed, EventRow, ExportPreconditions, LeasedStore, LedgerError, Result, Store, Tip};
 use crate::ambient::Ambient;
 use crate::model::seal::Keyring;
-use crate::model::state::{Envelope, Event, Intent, State};
+use crate::model::state::{Envelope, Intent, StackEvent, State};
 use crate::model::value::Value;
 
 /// How long after its renewal a lease is taken on trust: well within its term.
 const TRUSTED_FOR: Duration = Duration::from_secs(5);
 
 /// Told of the events of each commit, once they are durable.
-pub type Observer = Arc<dyn Fn(&[(EventRow, Event)]) + Send + Sync>;
+pub type Observer = Arc<dyn Fn(&[(EventRow, StackEvent)]) + Send + Sync>;
 
 /// Who appends, and with what.
 pub struct Author {
@@ -32,26 +32,26 @@ pub struct Author {
 }
 
 pub struct Journal {
-    shared: Arc<Shared>,
+    shared: Arc<JournalState>,
     committer: JoinHandle<()>,
     opened_at: i64,
 }
 
-struct Shared {
+struct JournalState {
     author: Author,
     store: Box<dyn Store>,
-    draft: Mutex<Draft>,
+    draft: Mutex<Uncommitted>,
     work_waiting: Notify,
     durable: Mutex<Durable>,
     /// Wakes waiters in a fixed order, which a watch channel does not, so that a simulation can be repeated.
     advanced: Notify,
 }
 
-struct Draft {
+struct Uncommitted {
     state: State,
     tip: Tip,
     batch: Batch,
-    events: Vec<Event>,
+    events: Vec<StackEvent>,
     closing: bool,
 }
 
@@ -84,9 +84,14 @@ impl Journal {
         let opened_at = tip.seq;
         let durable =
             Mutex::new(Durable { seq: tip.seq, renewed: Moment::now(), failure: None, cancelled_by: None });
-        let draft =
-            Mutex::new(Draft { state, tip, batch: Batch::default(), events: Vec::new(), closing: false });
-        let shared = Arc::new(Shared {
+        let draft = Mutex::new(Uncommitted {
+            state,
+            tip,
+            batch: Batch::default(),
+            events: Vec::new(),
+            closing: false,
+        });
+        let shared = Arc::new(JournalState {
             author,
             store,
             draft,
@@ -132,12 +137,12 @@ impl Journal {
     }
 
     /// Makes the commit of the queued events depend on terms. If they do not hold, nothing more is appended.
-    pub fn require(&self, terms: Terms) {
-        self.shared.draft().batch.terms = Some(terms);
+    pub fn require(&self, preconditions: ExportPreconditions) {
+        self.shared.draft().batch.preconditions = Some(preconditions);
     }
 
     /// Seals, vets and queues an event. Events recorded with no `await` between them commit together.
-    pub fn record(&self, deployment: Option<i64>, event: Event) -> Result<()> {
+    pub fn record(&self, deployment: Option<i64>, event: StackEvent) -> Result<()> {
         self.check()?;
         let recorded = self.shared.append(deployment, event);
         match &recorded {
@@ -182,7 +187,7 @@ impl Journal {
 
     /// Records an intent and waits for its commit.
     pub async fn commit_intent(&self, deployment: i64, intent: Intent) -> Result<Committed<Intent>> {
-        self.record(Some(deployment), Event::Intent(intent.clone()))?;
+        self.record(Some(deployment), StackEvent::Intent(intent.clone()))?;
         self.flush().await.map(|()| Committed::new(intent))
     }
 
@@ -212,8 +217,8 @@ impl Drop for Journal {
     }
 }
 
-impl Shared {
-    fn draft(&self) -> MutexGuard<'_, Draft> {
+impl JournalState {
+    fn draft(&self) -> MutexGuard<'_, Uncommitted> {
         self.draft.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -230,7 +235,7 @@ impl Shared {
         self.advance(|durable| _ = durable.failure.get_or_insert(error));
     }
 
-    fn take(&self) -> (Batch, Vec<Event>) {
+    fn take(&self) -> (Batch, Vec<StackEvent>) {
         let mut draft = self.draft();
         (std::mem::take(&mut draft.batch), std::mem::take(&mut draft.events))
     }
@@ -253,28 +258,29 @@ impl Shared {
     }
 
     /// Tells the observer, and whoever waits, that a batch is durable.
-    fn announce(&self, batch: Batch, events: Vec<Event>) {
+    fn announce(&self, batch: Batch, events: Vec<StackEvent>) {
         let last = batch.events.last().map(|row| row.seq);
         (self.author.observer)(&batch.events.into_iter().zip(events).collect::<Vec<_>>());
         self.advance(|durable| durable.seq = last.unwrap_or(durable.seq));
     }
 
-    fn append(&self, deployment: Option<i64>, event: Event) -> Result<()> {
+    fn append(&self, deployment: Option<i64>, event: StackEvent) -> Result<()> {
         let Author { actor, keys, ambient, .. } = &self.author;
         let values = event.values();
         values.iter().try_for_each(|value| keys.seal(value))?;
         let is_sealed = values.into_iter().any(Value::has_secret);
 
         let mut draft = self.draft();
-        let Draft { state, tip, batch, events, .. } = &mut *draft;
+        let Uncommitted { state, tip, batch, events, .. } = &mut *draft;
         // Times never run backwards within a stack, whichever host's clock wrote the event before.
         let recorded_at = SmolStr::from(ambient.now()).max(tip.recorded_at.clone());
         let at = Envelope { seq: tip.seq + 1, deployment, actor: actor.clone(), recorded_at, event };
-        let row = EventRow::new(&state.head.site, &at, &tip.hash).map_err(|error| LedgerError::BadEvent {
-            stack: state.head.site.stack.clone(),
-            seq: at.seq,
-            cause: error.to_string(),
-        })?;
+        let row =
+            EventRow::new(&state.head.stack_ref, &at, &tip.hash).map_err(|error| LedgerError::BadEvent {
+                stack: state.head.stack_ref.stack.clone(),
+                seq: at.seq,
+                cause: error.to_string(),
+            })?;
         batch.project(state.apply(&at).map_err(|invalid| row.invalid(invalid))?);
         if is_sealed || !batch.blobs.is_empty() {
             batch.sealing_key = keys.key_in_use();
@@ -286,7 +292,7 @@ impl Shared {
     }
 }
 
-async fn commit_until_closed(shared: Arc<Shared>) {
+async fn commit_until_closed(shared: Arc<JournalState>) {
     loop {
         let work = shared.work_waiting.notified();
         let woken = match shared.store.heartbeat() {

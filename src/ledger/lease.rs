@@ -7,10 +7,10 @@ use std::path::PathBuf;
 use smol_str::SmolStr;
 use uuid::Uuid;
 
-use super::copy::Identity;
+use super::copy::LedgerIdentity;
 use super::script::Script;
 use super::{Ledger, LedgerError, Result, SqlRow, Tx};
-use crate::model::state::{Site, cells};
+use crate::model::state::{StackRef, cells};
 
 /// How long a lease outlives its holder's last sign of life.
 const LEASE_MS: i64 = 12_000;
@@ -18,7 +18,7 @@ const LEASE_MS: i64 = 12_000;
 pub struct Lease {
     pub stack: String,
     epoch: i64,
-    presence: Option<Presence>,
+    presence: Option<LivenessLock>,
 }
 
 pub struct Renewal {
@@ -32,12 +32,12 @@ pub struct Renewal {
 /// A locked file that the operating system unlocks when this process dies, however it dies. Its name
 /// is the lease's random token, so finding it also proves that the holder was on this host. So the file
 /// stays for as long as the lease's row may name it: a holder that could not release is known to be gone.
-struct Presence {
+struct LivenessLock {
     path: PathBuf,
     _lock: File,
 }
 
-impl Presence {
+impl LivenessLock {
     fn path(token: Uuid) -> PathBuf {
         std::env::temp_dir().join(format!("stackledger-{token}.lock"))
     }
@@ -66,7 +66,8 @@ impl Presence {
 /// The holder of a lease row, unless its time has run out or it is known to be dead.
 fn living_holder(row: &SqlRow) -> Result<Option<String>> {
     let expired = row.get::<i64>("remaining")? <= 0;
-    let dead = || Ok::<_, LedgerError>(row.get::<&str>("token")?.parse().is_ok_and(Presence::proves_dead));
+    let dead =
+        || Ok::<_, LedgerError>(row.get::<&str>("token")?.parse().is_ok_and(LivenessLock::proves_dead));
     if expired || dead()? { Ok(None) } else { row.get("holder").map(Some) }
 }
 
@@ -141,7 +142,7 @@ impl Lease {
     pub async fn release(&self, ledger: &Ledger) -> Result<()> {
         let release = "UPDATE leases SET expires_at = 0 WHERE stack = $1 AND epoch = $2";
         ledger.execute(release, cells![&self.stack, self.epoch]).await?;
-        self.presence.iter().for_each(Presence::withdraw);
+        self.presence.iter().for_each(LivenessLock::withdraw);
         Ok(())
     }
 }
@@ -152,7 +153,7 @@ impl Ledger {
         let token = Uuid::new_v4();
         let mut tx = self.write().await?;
         lock_row(&mut tx, stack).await?;
-        Identity::read(&mut tx).await?.require_live()?;
+        LedgerIdentity::read(&mut tx).await?.require_live()?;
         let row = tx.fetch_first(&format!("{} WHERE stack = $1", select_leases(&tx)), cells![stack]).await?;
         let row = row.ok_or_else(|| LedgerError::Fenced(stack.to_owned()))?;
         if let Some(holder) = living_holder(&row)? {
@@ -166,10 +167,10 @@ impl Ledger {
             tx.now()
         );
         tx.execute(&take, cells![stack, epoch, token, holder]).await?;
-        let presence = Presence::announce(token);
+        let presence = LivenessLock::announce(token);
         tx.commit().await?;
         if let Ok(earlier) = row.get::<&str>("token")?.parse() {
-            let _ = fs::remove_file(Presence::path(earlier));
+            let _ = fs::remove_file(LivenessLock::path(earlier));
         }
         Ok(Lease { stack: stack.to_owned(), epoch, presence })
     }
@@ -192,9 +193,9 @@ impl Ledger {
 
     /// Asks a stack's holder to stop and undo, which it hears at its next heartbeat. Returns false if
     /// that deployment has ended, so that the request never reaches the one after it.
-    pub async fn request_cancel(&self, site: &Site, deployment: i64, actor: &str) -> Result<bool> {
+    pub async fn request_cancel(&self, stack_ref: &StackRef, deployment: i64, actor: &str) -> Result<bool> {
         let ask = "UPDATE leases SET cancelled_by = $2 WHERE stack = $1 AND EXISTS \
                    (SELECT 1 FROM deployments WHERE stack_id = $3 AND number = $4 AND status = 'running')";
-        Ok(self.execute(ask, cells![&site.stack, actor, site.stack_id, deployment]).await? > 0)
+        Ok(self.execute(ask, cells![&stack_ref.stack, actor, stack_ref.stack_id, deployment]).await? > 0)
     }
 }

@@ -34,9 +34,9 @@ pub use batch::Batch;
 pub use chain::{EventRow, Tip};
 pub use checkpoint::Checkpoint;
 pub use committed::Committed;
-pub use copy::Purpose;
+pub use copy::CopyPurpose;
 pub use error::LedgerError;
-pub use exports::{Conflict, Terms};
+pub use exports::{Conflict, ExportPreconditions};
 pub use journal::{Author, Journal, Observer};
 pub use location::{Location, stop_counting_memory, tuned};
 pub use migrate::FORMAT;
@@ -46,7 +46,7 @@ pub use sql::{SqlRow, THIS_STACK, Tx};
 #[cfg(test)]
 pub use store::Begun;
 pub use store::{LeasedStore, Store};
-pub use verify::{Finding, Survey};
+pub use verify::{Finding, IntegrityReport};
 
 use crate::model::state::Cell;
 use sql::Connection;

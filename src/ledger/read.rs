@@ -7,8 +7,8 @@ use serde::Serialize;
 use super::{EventRow, Ledger, LedgerError, Result, SqlRow, THIS_STACK, Tip, Tx};
 use crate::model::diff::{MoveKind, PastMove};
 use crate::model::state::{
-    Cell, Event, Head, IfUnknown, ObjectId, Objects, OpenIntent, Operation, Site, State, Target, Tracked,
-    cells,
+    Cell, Head, IfUnknown, ObjectId, Objects, OpenIntent, Operation, StackEvent, StackRef, State, Target,
+    Tracked, cells,
 };
 use crate::model::value::from_stored;
 
@@ -17,8 +17,13 @@ const EVENTS_A_PAGE: i64 = 2000;
 /// Selects the stacks (as `s`) whose objects and exports share a namespace with a site's. Takes `$1` to `$4`.
 pub(super) const SAME_PLACE: &str = "s.target = $1 AND coalesce(s.account, '') = $2 AND s.region = $3 AND (s.target = 'live' OR s.environment = $4)";
 
-pub(super) fn place(site: &Site) -> Vec<Cell> {
-    cells![site.target.name(), site.account.as_deref().unwrap_or_default(), &site.region, site.environment()]
+pub(super) fn place(stack_ref: &StackRef) -> Vec<Cell> {
+    cells![
+        stack_ref.target.name(),
+        stack_ref.account.as_deref().unwrap_or_default(),
+        &stack_ref.region,
+        stack_ref.environment()
+    ]
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -71,12 +76,12 @@ pub(super) fn head_in(row: &SqlRow) -> Result<Head> {
 }
 
 /// The event in a row that has `kind`, `version` and `payload`.
-fn event_in(row: &SqlRow) -> Result<Event> {
-    Event::decode(row.get("kind")?, row.get("version")?, IfUnknown::Refuse, row.get("payload")?)
+fn event_in(row: &SqlRow) -> Result<StackEvent> {
+    StackEvent::decode(row.get("kind")?, row.get("version")?, IfUnknown::Refuse, row.get("payload")?)
         .map_err(|error| damaged("an event", error))
 }
 
-async fn event_at(tx: &mut Tx, stack_id: &str, seq: i64) -> Result<Event> {
+async fn event_at(tx: &mut Tx, stack_id: &str, seq: i64) -> Result<StackEvent> {
     let find = "SELECT kind, version, payload FROM events WHERE stack_id = $1 AND seq = $2";
     let row = tx.fetch_first(find, cells![stack_id, seq]).await?;
     event_in(&row.ok_or_else(|| LedgerError::Damaged(format!("event {seq} is missing")))?)
@@ -90,12 +95,14 @@ async fn versions(tx: &mut Tx, condition: &str, parameters: Vec<Cell>) -> Result
          WHERE v.stack_id = {THIS_STACK} AND {condition}"
     );
     let tracked = |row: SqlRow| {
-        let (Event::Added(placed) | Event::Modified(placed) | Event::Moved(placed)) = event_in(&row)? else {
+        let (StackEvent::Added(placed) | StackEvent::Modified(placed) | StackEvent::Moved(placed)) =
+            event_in(&row)?
+        else {
             return Err(LedgerError::Damaged("a resource has no record".into()));
         };
         Ok(Tracked {
             record: placed.record,
-            standing: from_stored(row.get("standing")?).map_err(|error| damaged("a resource", error))?,
+            object_status: from_stored(row.get("standing")?).map_err(|error| damaged("a resource", error))?,
             record_seq: row.get("record_seq")?,
             since_seq: row.get("from_seq")?,
             since: row.text("valid_from")?,
@@ -112,12 +119,12 @@ async fn open_intents(tx: &mut Tx, stack_id: &str) -> Result<Vec<OpenIntent>> {
     );
     let mut open = Vec::new();
     for row in tx.fetch(&select, cells![stack_id]).await? {
-        let Event::Intent(intent) = event_in(&row)? else {
+        let StackEvent::Intent(intent) = event_in(&row)? else {
             return Err(LedgerError::Damaged("an open intent has no event".into()));
         };
         let mut progress = None;
         if let Some(seq) = row.get("progress_seq")?
-            && let Event::Progress(progressed) = event_at(tx, stack_id, seq).await?
+            && let StackEvent::Progress(progressed) = event_at(tx, stack_id, seq).await?
         {
             progress = Some((seq, progressed.progress));
         }
@@ -184,7 +191,7 @@ impl Ledger {
         tx.commit().await.map(|()| held.into_iter().collect())
     }
 
-    pub async fn event_at(&self, stack_id: &str, seq: i64) -> Result<Event> {
+    pub async fn event_at(&self, stack_id: &str, seq: i64) -> Result<StackEvent> {
         let mut tx = self.read().await?;
         let event = event_at(&mut tx, stack_id, seq).await?;
         tx.commit().await.map(|()| event)
@@ -326,7 +333,11 @@ impl Ledger {
     }
 
     /// Which of these objects another stack in the same place holds, as `STACK/ID` by identity key.
-    pub async fn other_owners(&self, site: &Site, identities: &[String]) -> Result<BTreeMap<String, String>> {
+    pub async fn other_owners(
+        &self,
+        stack_ref: &StackRef,
+        identities: &[String],
+    ) -> Result<BTreeMap<String, String>> {
         let mut owners = BTreeMap::new();
         for chunk in identities.chunks(100) {
             let list: Vec<String> = (6..6 + chunk.len()).map(|number| format!("${number}")).collect();
@@ -337,7 +348,8 @@ impl Ledger {
                 list.join(", ")
             );
             let parameters =
-                [place(site), cells![site.stack_id], chunk.iter().map(Cell::from).collect()].concat();
+                [place(stack_ref), cells![stack_ref.stack_id], chunk.iter().map(Cell::from).collect()]
+                    .concat();
             for row in self.fetch(&select, parameters).await? {
                 let owner = format!("{}/{}", row.get::<&str>("stack")?, row.get::<&str>("logical_id")?);
                 owners.insert(row.get("identity_key")?, owner);

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::verify::{Problem, Survey, cut_tail, orphans};
-use super::walk::{Walk, logged_stacks};
+use super::verify::{IntegrityReport, Problem, cut_tail, orphans};
+use super::walk::{ChainWalk, logged_stacks};
 use super::{Ledger, Result, guards};
 use crate::model::state::{Table, cells};
 
@@ -15,13 +15,13 @@ const PAUSE: Duration = Duration::from_millis(120);
 
 impl Ledger {
     /// A stack whose chain is broken is left as it is, and becomes one of the problems.
-    pub async fn rebuild(&self) -> Result<Survey> {
+    pub async fn rebuild(&self) -> Result<IntegrityReport> {
         let mut tx = self.read().await?;
         let (stacks, orphans) = (logged_stacks(&mut tx).await?, orphans(&mut tx).await?);
         let unguarded = !guards::missing(&mut tx).await?.is_empty();
         tx.commit().await?;
 
-        let (mut survey, mut turn_began) = (Survey::default(), Instant::now());
+        let (mut survey, mut turn_began) = (IntegrityReport::default(), Instant::now());
         for (id, stack) in stacks {
             match self.rebuild_stack(&id, &stack).await {
                 Ok(events) => (survey.stacks, survey.events) = (survey.stacks + 1, survey.events + events),
@@ -54,7 +54,7 @@ impl Ledger {
         for table in Table::ALL {
             tx.execute(&format!("DELETE FROM {} WHERE stack_id = $1", table.name()), cells![id]).await?;
         }
-        let mut walk = Walk::new(id, stack);
+        let mut walk = ChainWalk::new(id, stack);
         while let Some(mut batch) = walk.page(&mut tx, i64::MAX).await? {
             walk.require_folded()?;
             batch.events.clear();

@@ -50,7 +50,7 @@ pub struct Begun {
 impl Begun {
     async fn finish(self, batch: &Batch) -> Result<Option<String>> {
         let Self { mut tx, events, cancelled_by, written } = self;
-        secure_terms(&mut tx, batch).await?;
+        secure_preconditions(&mut tx, batch).await?;
         let rest = batch.script(Script::new(tx.dialect()), events);
         let (committed, ()) = tokio::join!(biased; tx.commit_after(rest), async { drop(written) });
         committed.map(|()| cancelled_by)
@@ -79,7 +79,7 @@ impl LeasedStore {
         if is_written(&renewal, &batch.events)? {
             return Ok((Script::new(dialect), renewal.cancelled_by));
         }
-        secure_terms(tx, batch).await.map(|()| (script, renewal.cancelled_by))
+        secure_preconditions(tx, batch).await.map(|()| (script, renewal.cancelled_by))
     }
 
     async fn attempt(&self, batch: &Batch) -> Result<Option<String>> {
@@ -118,9 +118,9 @@ impl LeasedStore {
     }
 }
 
-async fn secure_terms(tx: &mut Tx, batch: &Batch) -> Result<()> {
-    let Some(terms) = &batch.terms else { return Ok(()) };
-    let conflicts = terms.secure(tx).await?;
+async fn secure_preconditions(tx: &mut Tx, batch: &Batch) -> Result<()> {
+    let Some(preconditions) = &batch.preconditions else { return Ok(()) };
+    let conflicts = preconditions.secure(tx).await?;
     if conflicts.is_empty() { Ok(()) } else { Err(LedgerError::Conflicts(conflicts)) }
 }
 
@@ -169,7 +169,7 @@ impl Ledger {
 impl Store for LeasedStore {
     /// Only on SQLite: a commit to Postgres may have to be sent again, and its statements wait for each other.
     async fn begin(&self, batch: &mut Batch) -> Result<Option<Begun>> {
-        let is_plain = !self.ledger.location().is_postgres() && batch.terms.is_none();
+        let is_plain = !self.ledger.location().is_postgres() && batch.preconditions.is_none();
         let Some(first) = batch.events.first().filter(|_| is_plain) else { return Ok(None) };
         let mut tx = self.ledger.write().await?;
         let script = batch.script(self.lease.renewing(&tx, batch.stack_id()), 0);

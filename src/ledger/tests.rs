@@ -7,7 +7,7 @@ use tempfile::TempDir;
 use super::{Author, Journal, LeasedStore, Ledger, LedgerError, Location, Tip};
 use crate::ambient::Ambient;
 use crate::model::seal::Keyring;
-use crate::model::state::{Event, Revealed, Site, State};
+use crate::model::state::{Revealed, StackEvent, StackRef, State};
 
 struct Writer {
     journal: Journal,
@@ -31,10 +31,10 @@ impl Writer {
                 seen.lock().unwrap().push(events.iter().map(|(row, _)| row.seq).collect());
             }),
         };
-        let site = Site { stack: "app".into(), ..Site::default() };
+        let stack_ref = StackRef { stack: "app".into(), ..StackRef::default() };
         let store = Box::new(LeasedStore::acquire(&ledger, "app", "tester").await.unwrap());
-        let journal = Journal::new(store, State::unborn(site.clone()), Tip::default(), author);
-        journal.record(None, Event::StackCreated(site)).unwrap();
+        let journal = Journal::new(store, State::new_stack(stack_ref.clone()), Tip::default(), author);
+        journal.record(None, StackEvent::StackCreated(stack_ref)).unwrap();
         let writer = Self { journal, ledger, commits, _folder: folder };
         writer.record();
         writer.journal.flush().await.unwrap();
@@ -42,7 +42,7 @@ impl Writer {
     }
 
     fn record(&self) {
-        self.journal.record(None, Event::SecretRevealed(Revealed { outputs: Vec::new() })).unwrap();
+        self.journal.record(None, StackEvent::SecretRevealed(Revealed { outputs: Vec::new() })).unwrap();
     }
 
     /// Records one event, and another once the transaction that holds the first has begun.
@@ -51,7 +51,7 @@ impl Writer {
         while self.ledger.connection.try_lock().is_ok() && self.journal.check().is_ok() {
             tokio::task::yield_now().await;
         }
-        let _ = self.journal.record(None, Event::SecretRevealed(Revealed { outputs: Vec::new() }));
+        let _ = self.journal.record(None, StackEvent::SecretRevealed(Revealed { outputs: Vec::new() }));
         self.journal.flush().await
     }
 

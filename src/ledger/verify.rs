@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::compare::Comparison;
-use super::walk::{Walk, blobs_after, intact_blob, logged_stacks};
+use super::compare::RowComparison;
+use super::walk::{ChainWalk, blobs_after, intact_blob, logged_stacks};
 use super::{Checkpoint, Ledger, LedgerError, Result, Tx, guards};
 use crate::model::state::{Table, cells};
 
@@ -52,7 +52,7 @@ impl Problem {
 
 /// What a pass over the whole ledger covered and found.
 #[derive(Debug, Default, Serialize)]
-pub struct Survey {
+pub struct IntegrityReport {
     pub stacks: usize,
     pub events: i64,
     pub problems: Vec<Problem>,
@@ -100,8 +100,13 @@ async fn altered_blobs(tx: &mut Tx) -> Result<BTreeSet<String>> {
     Ok(altered)
 }
 
-async fn projection_problems(tx: &mut Tx, walk: &mut Walk, id: &str, stack: &str) -> Result<Vec<Problem>> {
-    let mut comparison = Comparison::default();
+async fn projection_problems(
+    tx: &mut Tx,
+    walk: &mut ChainWalk,
+    id: &str,
+    stack: &str,
+) -> Result<Vec<Problem>> {
+    let mut comparison = RowComparison::default();
     while let Some(batch) = walk.page(tx, i64::MAX).await? {
         comparison.page(tx, id, batch).await?;
     }
@@ -114,13 +119,13 @@ async fn projection_problems(tx: &mut Tx, walk: &mut Walk, id: &str, stack: &str
 }
 
 impl Ledger {
-    pub async fn verify(&self, checkpoint: Option<&Checkpoint>) -> Result<Survey> {
+    pub async fn verify(&self, checkpoint: Option<&Checkpoint>) -> Result<IntegrityReport> {
         let mut tx = self.read().await?;
-        let mut survey = Survey::default();
+        let mut survey = IntegrityReport::default();
         let altered = altered_blobs(&mut tx).await?;
         let mut unexplained = altered.clone();
         for (id, stack) in logged_stacks(&mut tx).await? {
-            let mut walk = Walk::new(&id, &stack);
+            let mut walk = ChainWalk::new(&id, &stack);
             let mut problems = match projection_problems(&mut tx, &mut walk, &id, &stack).await {
                 Ok(problems) => problems,
                 Err(error) => vec![Problem::in_log(error)?],

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Batch, EventRow, LedgerError, Result, Tx};
-use crate::model::state::{Event, IfUnknown, State, cells};
+use crate::model::state::{IfUnknown, StackEvent, State, cells};
 
 const EVENTS_A_PAGE: i64 = 500;
 
@@ -52,7 +52,7 @@ pub(super) async fn intact_blob(tx: &mut Tx, hash: &str) -> Result<Option<String
         .filter(|body| crate::model::seal::sha256(body) == hash))
 }
 
-pub(super) struct Walk {
+pub(super) struct ChainWalk {
     stack_id: String,
     stack: String,
     state: State,
@@ -65,7 +65,7 @@ pub(super) struct Walk {
     pub blobs: BTreeMap<String, i64>,
 }
 
-impl Walk {
+impl ChainWalk {
     pub fn new(stack_id: &str, stack: &str) -> Self {
         Self {
             stack_id: stack_id.to_owned(),
@@ -125,7 +125,7 @@ impl Walk {
         for hash in at.event.blobs() {
             self.blobs.entry(hash.to_owned()).or_insert(row.seq);
         }
-        if let Event::Foreign(foreign) = &at.event
+        if let StackEvent::Unknown(foreign) = &at.event
             && foreign.if_unknown == IfUnknown::Refuse
         {
             self.unknown_kind.get_or_insert_with(|| format!("{}/{}", foreign.kind, foreign.version));

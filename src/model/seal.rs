@@ -89,11 +89,11 @@ type KeyMaker = dyn Fn() -> Result<Key, SealError> + Send + Sync;
 /// The keys at hand. Any of them opens; one seals.
 #[derive(Clone)]
 pub struct Keyring {
-    keys: Arc<Mutex<Keys>>,
+    keys: Arc<Mutex<LoadedKeys>>,
     sealing_key: Arc<KeyMaker>,
 }
 
-struct Keys {
+struct LoadedKeys {
     opening: Vec<Key>,
     sealing: Option<Key>,
 }
@@ -105,7 +105,7 @@ impl Keyring {
         sealing_key: impl Fn() -> Result<Key, SealError> + Send + Sync + 'static,
     ) -> Self {
         Self {
-            keys: Arc::new(Mutex::new(Keys { opening, sealing: None })),
+            keys: Arc::new(Mutex::new(LoadedKeys { opening, sealing: None })),
             sealing_key: Arc::new(sealing_key),
         }
     }

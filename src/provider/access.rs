@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{ErrorCode, ProviderError};
-use crate::model::state::Site;
+use super::{ErrorCode, HandlerError};
+use crate::model::state::StackRef;
 
 /// What the user named. The SDK's chain supplies the rest.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Access {
+pub struct AwsAccess {
     pub profile: Option<String>,
     pub endpoint_url: Option<String>,
     pub role_arn: Option<String>,
@@ -24,25 +24,25 @@ pub struct Caller {
 }
 
 impl Caller {
-    pub fn check(&self, site: &Site) -> Result<(), ProviderError> {
+    pub fn check(&self, stack_ref: &StackRef) -> Result<(), HandlerError> {
         let Self { account, arn, .. } = self;
-        if site.account_id() == account {
+        if stack_ref.account_id() == account {
             return Ok(());
         }
         let why = format!(
             "stack {} belongs in the AWS account {}, but the credentials are those of {arn} in {account}; \
              choose others with --profile or --role-arn",
-            site.stack,
-            site.account_id()
+            stack_ref.stack,
+            stack_ref.account_id()
         );
-        Err(ProviderError::new(ErrorCode::InvalidCredentials, why))
+        Err(HandlerError::new(ErrorCode::InvalidCredentials, why))
     }
 }
 
 /// Credentials, as the handler protocol spells them.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Keys {
+pub struct HandlerCredentials {
     pub access_key_id: String,
     pub secret_access_key: String,
     pub session_token: Option<String>,

@@ -7,21 +7,21 @@ use async_trait::async_trait;
 
 use crate::ledger::Committed;
 use crate::model::schema::Schema;
-use crate::model::state::{Intent, Progress, Record, Site};
+use crate::model::state::{Intent, Progress, Record, StackRef};
 use crate::model::value::{Map, Unrevealable, Value, at_dotted};
 
 /// An object, with what a provider needs to find it.
 #[derive(Clone, Copy)]
 pub struct Subject<'a> {
-    pub site: &'a Site,
+    pub stack_ref: &'a StackRef,
     pub schema: &'a Schema,
     pub record: &'a Record,
 }
 
 /// One call towards an intent.
 #[derive(Clone, Copy)]
-pub struct Call<'a> {
-    pub site: &'a Site,
+pub struct WriteCall<'a> {
+    pub stack_ref: &'a StackRef,
     pub schema: &'a Schema,
     pub intent: &'a Committed<Intent>,
     /// The record before an update.
@@ -32,20 +32,20 @@ pub struct Call<'a> {
     pub elapsed: Duration,
 }
 
-pub enum Outcome {
+pub enum WriteOutcome {
     /// The object's model, with its primary identifier; empty after a delete.
     Done(Map),
     /// Call again with this progress, after the delay.
     Pending(Progress, Duration),
     /// The call is over and did not succeed.
-    Failed(ProviderError),
+    Failed(HandlerError),
     /// The call may or may not have had its effect.
-    Unknown(ProviderError),
+    Unknown(HandlerError),
 }
 
 /// An error with the code `NetworkFailure` says that a change may have been made.
-impl From<ProviderError> for Outcome {
-    fn from(error: ProviderError) -> Self {
+impl From<HandlerError> for WriteOutcome {
+    fn from(error: HandlerError) -> Self {
         if error.code == ErrorCode::NetworkFailure { Self::Unknown(error) } else { Self::Failed(error) }
     }
 }
@@ -114,20 +114,20 @@ impl fmt::Display for ErrorCode {
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message} ({code})")]
-pub struct ProviderError {
+pub struct HandlerError {
     pub code: ErrorCode,
     pub message: String,
     /// The model of an object that a failed create left behind, or from `prepare`, that it would overwrite.
     pub left_behind: Option<Map>,
 }
 
-impl ProviderError {
+impl HandlerError {
     pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
         Self { code, message: message.into(), left_behind: None }
     }
 }
 
-impl From<Unrevealable> for ProviderError {
+impl From<Unrevealable> for HandlerError {
     fn from(error: Unrevealable) -> Self {
         Self::new(ErrorCode::Unavailable, error.to_string())
     }
@@ -136,7 +136,7 @@ impl From<Unrevealable> for ProviderError {
 /// Makes objects of some types real. Values arrive with secrets still marked, and the engine
 /// conceals whatever an answer echoes of them.
 #[async_trait]
-pub trait Provider: Send + Sync {
+pub trait ResourceProvider: Send + Sync {
     /// Why this process may not change an object, such as one on another host. It refuses the plan.
     fn objection(&self, _record: &Record) -> Option<String> {
         None
@@ -154,29 +154,29 @@ pub trait Provider: Send + Sync {
 
     /// Runs before a create's intent is recorded, and must have no effect. It may check that a name
     /// is free, and returns the properties that it generates, such as a name.
-    async fn prepare(&self, _subject: Subject<'_>) -> Result<Map, ProviderError> {
+    async fn prepare(&self, _subject: Subject<'_>) -> Result<Map, HandlerError> {
         Ok(Map::new())
     }
 
     /// Runs before an update's intent is recorded, and must have no effect. A provider that leaves unset
     /// properties alone returns what it finds in those that `subject` sets and `previous` did not.
-    async fn overwritten(&self, _subject: Subject<'_>, _previous: &Record) -> Result<Map, ProviderError> {
+    async fn overwritten(&self, _subject: Subject<'_>, _previous: &Record) -> Result<Map, HandlerError> {
         Ok(Map::new())
     }
 
-    async fn write(&self, call: Call<'_>) -> Outcome;
+    async fn write(&self, call: WriteCall<'_>) -> WriteOutcome;
 
     /// Finishes a call that may already have had its effect, never acting twice. By default the same
     /// token is sent again. A provider that cannot tell answers `Unknown`.
-    async fn settle(&self, call: Call<'_>) -> Outcome {
+    async fn settle(&self, call: WriteCall<'_>) -> WriteOutcome {
         self.write(call).await
     }
 
     /// The object's model as it is now, or `None` if it is gone.
-    async fn read(&self, subject: Subject<'_>) -> Result<Option<Map>, ProviderError>;
+    async fn read(&self, subject: Subject<'_>) -> Result<Option<Map>, HandlerError>;
 
     /// The existing object that a record describes before it is created, if there is one.
-    async fn find(&self, subject: Subject<'_>) -> Result<Option<Map>, ProviderError> {
+    async fn find(&self, subject: Subject<'_>) -> Result<Option<Map>, HandlerError> {
         let Ok(identity) = subject.schema.identify(&subject.record.properties) else { return Ok(None) };
         let record = Record {
             physical_id: identity.physical_id,
@@ -192,7 +192,7 @@ pub trait Provider: Send + Sync {
         subject: Subject<'_>,
         name: &str,
         _as_list: bool,
-    ) -> Result<Option<Value>, ProviderError> {
+    ) -> Result<Option<Value>, HandlerError> {
         Ok(self.read(subject).await?.and_then(|model| at_dotted(&model, name).cloned()))
     }
 }

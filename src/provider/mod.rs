@@ -15,9 +15,9 @@ mod recorded;
 mod registry;
 mod sandbox;
 
-pub use access::{Access, Caller, ForeignResource, ForeignStack, Staged};
+pub use access::{AwsAccess, Caller, ForeignResource, ForeignStack, Staged};
 pub use contract::*;
 pub use local::{Contents, describe_machine, hash_source, read_source};
 pub use plugin::protocol;
-pub use registry::{Registry, Served, Setup};
+pub use registry::{ProviderConfig, Registry, ResolvedProvider};
 pub use sandbox::ACCOUNT as SANDBOX_ACCOUNT;

@@ -4,7 +4,7 @@ use uuid::Uuid;
 
 use super::random;
 use crate::model::schema::{Recreation, Schema, insert_dotted};
-use crate::model::state::Site;
+use crate::model::state::StackRef;
 use crate::model::value::{Map, Value, at_dotted};
 
 const RANDOM_LENGTH: usize = 12;
@@ -42,7 +42,7 @@ const LOWER_CASE_SERVICES: &[&str] = &[
 ];
 
 /// A name for each naming property that is not set.
-pub fn generate(site: &Site, schema: &Schema, address: &str, seed: Uuid, properties: &Map) -> Map {
+pub fn generate(stack_ref: &StackRef, schema: &Schema, address: &str, seed: Uuid, properties: &Map) -> Map {
     let identifier = schema.identifier_names();
     let is_name = |name: &&str| identifier.len() == 1 || !schema.is_bundled() || schema.is_own(name, "Name");
     let identifying = identifier.iter().map(String::as_str).chain(schema.reference_names()).filter(is_name);
@@ -51,7 +51,7 @@ pub fn generate(site: &Site, schema: &Schema, address: &str, seed: Uuid, propert
     for property in identifying.chain(fixed) {
         let is_unset = at_dotted(properties, property).or(at_dotted(&generated, property)).is_none();
         if is_unset && schema.is_writable(property) && schema.shape(property).is_some_and(|it| it.is_text()) {
-            let name = name(site, schema, address, seed, properties, property);
+            let name = name(stack_ref, schema, address, seed, properties, property);
             insert_dotted(&mut generated, property, Value::Text(name));
         }
     }
@@ -60,7 +60,7 @@ pub fn generate(site: &Site, schema: &Schema, address: &str, seed: Uuid, propert
 
 /// `stack-LogicalId-RANDOM`, cut to the type's limit.
 pub fn name(
-    site: &Site,
+    stack_ref: &StackRef,
     schema: &Schema,
     address: &str,
     seed: Uuid,
@@ -76,7 +76,7 @@ pub fn name(
     let unique = random::text(seed, "name", random::UPPER, RANDOM_LENGTH.min(limit));
     let logical_id = address.rsplit('/').next().unwrap_or(address);
     let room = limit.saturating_sub(unique.len() + 2);
-    let stack = cut(site.short_name(), (room / 2).max(room.saturating_sub(logical_id.len())));
+    let stack = cut(stack_ref.short_name(), (room / 2).max(room.saturating_sub(logical_id.len())));
     let logical_id = cut(logical_id, room - stack.len());
     let parts: Vec<_> = [stack, logical_id, unique].into_iter().filter(|part| !part.is_empty()).collect();
     let name = parts.join("-") + ending;

@@ -2,25 +2,26 @@
 
 use async_trait::async_trait;
 
-use super::access::Keys;
+use super::access::HandlerCredentials;
 use super::{
-    Access, Call, Caller, ErrorCode, ForeignStack, Outcome, Provider, ProviderError, Staged, Subject,
+    AwsAccess, Caller, ErrorCode, ForeignStack, HandlerError, ResourceProvider, Staged, Subject, WriteCall,
+    WriteOutcome,
 };
-use crate::model::diff::Need;
+use crate::model::diff::ProviderQuery;
 use crate::model::lookup::Lookup;
 use crate::model::schema::Schema;
-use crate::model::state::Site;
+use crate::model::state::StackRef;
 use crate::model::value::{Map, Value};
 
-type Result<T, E = ProviderError> = std::result::Result<T, E>;
+type Result<T, E = HandlerError> = std::result::Result<T, E>;
 
 const LEFT_OUT: &str = "this stackledger was built without the `aws` feature";
 
-fn left_out() -> ProviderError {
-    ProviderError::new(ErrorCode::Unavailable, LEFT_OUT)
+fn left_out() -> HandlerError {
+    HandlerError::new(ErrorCode::Unavailable, LEFT_OUT)
 }
 
-pub fn route(_site: &Site, need: Need<'_>) -> Result<&'static str, (String, String)> {
+pub fn route(_site: &StackRef, need: ProviderQuery<'_>) -> Result<&'static str, (String, String)> {
     Err((
         format!("no provider serves {} on the live target: {LEFT_OUT}", need.schema.type_name()),
         "rehearse with --target sandbox, or give a plugin for it with --providers".into(),
@@ -38,7 +39,7 @@ pub fn can_read(_schema: &Schema) -> bool {
 pub struct Aws;
 
 impl Aws {
-    pub fn new(_access: Access) -> Self {
+    pub fn new(_access: AwsAccess) -> Self {
         Self
     }
 
@@ -46,39 +47,39 @@ impl Aws {
         Err(left_out())
     }
 
-    pub async fn look_up(&self, _site: &Site, _lookup: &Lookup) -> Result<Option<Value>> {
+    pub async fn look_up(&self, _site: &StackRef, _lookup: &Lookup) -> Result<Option<Value>> {
         Err(left_out())
     }
 
-    pub async fn download(&self, _site: &Site, _location: &str) -> Result<Vec<u8>> {
+    pub async fn download(&self, _site: &StackRef, _location: &str) -> Result<Vec<u8>> {
         Err(left_out())
     }
 
-    pub async fn has(&self, _site: &Site, _place: Staged<'_>) -> Result<bool> {
+    pub async fn has(&self, _site: &StackRef, _place: Staged<'_>) -> Result<bool> {
         Err(left_out())
     }
 
-    pub async fn upload(&self, _site: &Site, _place: Staged<'_>, _file: &std::path::Path) -> Result<()> {
+    pub async fn upload(&self, _site: &StackRef, _place: Staged<'_>, _file: &std::path::Path) -> Result<()> {
         Err(left_out())
     }
 
-    pub async fn cloudformation_stack(&self, _site: &Site, _name: &str) -> Result<ForeignStack> {
+    pub async fn cloudformation_stack(&self, _site: &StackRef, _name: &str) -> Result<ForeignStack> {
         Err(left_out())
     }
 
-    pub async fn keys(&self, _site: &Site, _type_name: &str) -> Result<Keys> {
+    pub async fn keys(&self, _site: &StackRef, _type_name: &str) -> Result<HandlerCredentials> {
         Err(left_out())
     }
 
-    pub async fn firing(&self, _site: &Site, _alarms: &[String]) -> Result<Option<String>> {
+    pub async fn firing(&self, _site: &StackRef, _alarms: &[String]) -> Result<Option<String>> {
         Err(left_out())
     }
 }
 
 #[async_trait]
-impl Provider for Aws {
-    async fn write(&self, _call: Call<'_>) -> Outcome {
-        Outcome::Failed(left_out())
+impl ResourceProvider for Aws {
+    async fn write(&self, _call: WriteCall<'_>) -> WriteOutcome {
+        WriteOutcome::Failed(left_out())
     }
 
     async fn read(&self, _subject: Subject<'_>) -> Result<Option<Map>> {

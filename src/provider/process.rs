@@ -13,13 +13,13 @@ const LINGER: Duration = Duration::from_secs(1);
 const STDERR_LINES_SHOWN: usize = 20;
 const STDERR_LINE_BYTES: usize = 16 << 10;
 
-pub struct Ran {
+pub struct ProcessOutput {
     pub status: ExitStatus,
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
 }
 
-pub enum Trouble {
+pub enum ProcessError {
     NotStarted(String),
     NoAnswer(String),
 }
@@ -33,13 +33,18 @@ async fn capture(stream: Option<impl AsyncRead + Unpin>, into: &mut Vec<u8>) {
 }
 
 /// `name` is what a message calls the program.
-pub async fn run(mut command: Command, name: &str, input: &[u8], timeout: Duration) -> Result<Ran, Trouble> {
+pub async fn run(
+    mut command: Command,
+    name: &str,
+    input: &[u8],
+    timeout: Duration,
+) -> Result<ProcessOutput, ProcessError> {
     let program = command.as_std().get_program().to_owned();
     // In a group of its own, it is spared the terminal's Ctrl-C, and a time-out ends its children too.
     command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command
         .spawn()
-        .map_err(|error| Trouble::NotStarted(format!("cannot start {}: {error}", program.display())))?;
+        .map_err(|error| ProcessError::NotStarted(format!("cannot start {}: {error}", program.display())))?;
     let group = child.id().and_then(|id| Pid::from_raw(i32::try_from(id).ok()?));
     let (stdin, from_stdout, from_stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
     let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
@@ -65,13 +70,13 @@ pub async fn run(mut command: Command, name: &str, input: &[u8], timeout: Durati
         child.wait().await
     };
     match tokio::time::timeout(timeout, talk).await {
-        Ok(Ok(status)) => Ok(Ran { status, stdout, stderr }),
-        Ok(Err(error)) => Err(Trouble::NoAnswer(format!("lost {name}: {error}"))),
+        Ok(Ok(status)) => Ok(ProcessOutput { status, stdout, stderr }),
+        Ok(Err(error)) => Err(ProcessError::NoAnswer(format!("lost {name}: {error}"))),
         Err(_) => {
             let _ = group.map(|group| kill_process_group(group, Signal::KILL));
             let _ = child.wait().await;
             let what = format!("{name} gave no answer within {} s", timeout.as_secs_f64());
-            Err(Trouble::NoAnswer(with_stderr(what, &stderr)))
+            Err(ProcessError::NoAnswer(with_stderr(what, &stderr)))
         }
     }
 }

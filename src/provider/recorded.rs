@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use super::{Call, Outcome, Provider, ProviderError, Subject};
+use super::{HandlerError, ResourceProvider, Subject, WriteCall, WriteOutcome};
 use crate::model::state::Verb;
 use crate::model::value::{Map, Value};
 
@@ -18,10 +18,10 @@ pub fn serves(resource_type: &str) -> bool {
 pub struct Recorded;
 
 #[async_trait]
-impl Provider for Recorded {
-    async fn write(&self, call: Call<'_>) -> Outcome {
+impl ResourceProvider for Recorded {
+    async fn write(&self, call: WriteCall<'_>) -> WriteOutcome {
         if call.intent.verb != Verb::Create {
-            return Outcome::Done(Map::new());
+            return WriteOutcome::Done(Map::new());
         }
         let record = &call.intent.record;
         let id = Value::text(record.object.0.to_string());
@@ -35,15 +35,15 @@ impl Provider for Recorded {
         if call.schema.check_attribute("Data").is_ok() {
             model.insert("Data".into(), Value::text("{}"));
         }
-        Outcome::Done(model)
+        WriteOutcome::Done(model)
     }
 
-    async fn read(&self, Subject { record, .. }: Subject<'_>) -> Result<Option<Map>, ProviderError> {
+    async fn read(&self, Subject { record, .. }: Subject<'_>) -> Result<Option<Map>, HandlerError> {
         let parts = [&record.identifier, &record.attributes, &record.properties];
         Ok(Some(parts.into_iter().flat_map(Map::clone).collect()))
     }
 
-    async fn find(&self, _subject: Subject<'_>) -> Result<Option<Map>, ProviderError> {
+    async fn find(&self, _subject: Subject<'_>) -> Result<Option<Map>, HandlerError> {
         Ok(None)
     }
 }

@@ -9,26 +9,26 @@ use std::time::Duration;
 use super::aws::Aws;
 use super::local::{Contents, ContentsSlot};
 use super::sandbox::Sandbox;
-use super::{Access, ErrorCode, Provider, ProviderError, aws, local, plugin, postgres, recorded};
-use crate::model::diff::Need;
+use super::{AwsAccess, ErrorCode, HandlerError, ResourceProvider, aws, local, plugin, postgres, recorded};
+use crate::model::diff::ProviderQuery;
 use crate::model::lookup::Lookup;
 use crate::model::schema::{Catalog, Schema};
 use crate::model::seal::Keyring;
-use crate::model::state::{NESTED_STACK, Record, Site, Target};
+use crate::model::state::{NESTED_STACK, Record, StackRef, Target};
 use crate::model::value::Value;
 
 /// Where the providers are.
 #[derive(Clone, Default)]
-pub struct Setup {
+pub struct ProviderConfig {
     pub sandbox: PathBuf,
     /// Added to each of the sandbox's writes, to rehearse how long a deployment takes.
     pub sandbox_latency: Duration,
     pub plugin_folders: Vec<PathBuf>,
     /// How long one call to a plugin may take, if not the default.
     pub plugin_timeout: Option<Duration>,
-    pub aws: Access,
+    pub aws: AwsAccess,
     /// Providers in this process, each with the JSON schema of the type that it serves.
-    pub linked: Vec<(String, Arc<dyn Provider>)>,
+    pub linked: Vec<(String, Arc<dyn ResourceProvider>)>,
 }
 
 pub struct Registry {
@@ -38,19 +38,19 @@ pub struct Registry {
     aws: Arc<Aws>,
     wants_aws: AtomicBool,
     /// Each live provider with its name, by type.
-    live: HashMap<String, (&'static str, Arc<dyn Provider>)>,
+    live: HashMap<String, (&'static str, Arc<dyn ResourceProvider>)>,
 }
 
 /// A type's schema with the provider that serves it.
-pub struct Served {
+pub struct ResolvedProvider {
     pub schema: Arc<Schema>,
-    pub provider: Arc<dyn Provider>,
+    pub provider: Arc<dyn ResourceProvider>,
     pub readable: bool,
 }
 
 impl Registry {
     /// An error says what is wrong with a plugin's folder.
-    pub fn new(setup: &Setup, keys: Keyring) -> Result<Self, String> {
+    pub fn new(setup: &ProviderConfig, keys: Keyring) -> Result<Self, String> {
         let sandbox = Arc::new(Sandbox::new(setup.sandbox.clone(), keys).with_latency(setup.sandbox_latency));
         let mut registry = Self {
             catalog: Catalog::default(),
@@ -77,7 +77,7 @@ impl Registry {
 
     /// For another stack of the same command: the same schemas, sandbox and providers and, unless
     /// `access` is given, the same AWS session.
-    pub fn sibling(&self, access: Option<Access>) -> Self {
+    pub fn sibling(&self, access: Option<AwsAccess>) -> Self {
         Self {
             catalog: self.catalog.clone(),
             sandbox: self.sandbox.clone(),
@@ -97,15 +97,19 @@ impl Registry {
         self.live.get(&record.resource_type).filter(|_| target == Target::Live)?.1.objection(record)
     }
 
-    fn serve(&mut self, schema: Schema, name: &'static str, provider: Arc<dyn Provider>) {
+    fn serve(&mut self, schema: Schema, name: &'static str, provider: Arc<dyn ResourceProvider>) {
         self.live.insert(schema.type_name().to_owned(), (name, provider));
         self.catalog.register(schema);
     }
 
     /// The name of a resource's provider, or why it has none and the way round that.
-    pub fn provider_name(&self, site: &Site, need: Need<'_>) -> Result<String, (String, String)> {
+    pub fn provider_name(
+        &self,
+        stack_ref: &StackRef,
+        need: ProviderQuery<'_>,
+    ) -> Result<String, (String, String)> {
         let kind = need.schema.type_name();
-        match (site.target, self.live.get(kind)) {
+        match (stack_ref.target, self.live.get(kind)) {
             _ if kind == NESTED_STACK => Ok("nested stack".into()),
             (Target::Sandbox, _) => Ok("sandbox".into()),
             (Target::Live, Some((name, provider))) => {
@@ -114,7 +118,7 @@ impl Registry {
             }
             (Target::Live, None) if recorded::serves(kind) => Ok(recorded::NAME.into()),
             (Target::Live, None) => {
-                let name = aws::route(site, need)?;
+                let name = aws::route(stack_ref, need)?;
                 self.wants_aws.store(true, Ordering::Relaxed);
                 Ok(name.into())
             }
@@ -137,27 +141,34 @@ impl Registry {
         &self.aws
     }
 
-    pub fn served(&self, target: Target, resource_type: &str) -> Result<Served, ProviderError> {
+    pub fn served(&self, target: Target, resource_type: &str) -> Result<ResolvedProvider, HandlerError> {
         let schema = self.catalog.get(resource_type).ok_or_else(|| {
             let why =
                 format!("no provider serves {resource_type}; give its plugin's folder with --providers");
-            ProviderError::new(ErrorCode::Unavailable, why)
+            HandlerError::new(ErrorCode::Unavailable, why)
         })?;
-        let (provider, readable): (Arc<dyn Provider>, _) = match (target, self.live.get(resource_type)) {
-            _ if resource_type == NESTED_STACK => (Arc::new(recorded::Recorded), true),
-            (Target::Sandbox, _) => (self.sandbox.clone(), true),
-            (Target::Live, Some((_, provider))) => (provider.clone(), schema.is_readable()),
-            (Target::Live, None) if recorded::serves(resource_type) => (Arc::new(recorded::Recorded), true),
-            (Target::Live, None) => (self.aws.clone(), aws::can_read(&schema)),
-        };
-        Ok(Served { schema, provider, readable })
+        let (provider, readable): (Arc<dyn ResourceProvider>, _) =
+            match (target, self.live.get(resource_type)) {
+                _ if resource_type == NESTED_STACK => (Arc::new(recorded::Recorded), true),
+                (Target::Sandbox, _) => (self.sandbox.clone(), true),
+                (Target::Live, Some((_, provider))) => (provider.clone(), schema.is_readable()),
+                (Target::Live, None) if recorded::serves(resource_type) => {
+                    (Arc::new(recorded::Recorded), true)
+                }
+                (Target::Live, None) => (self.aws.clone(), aws::can_read(&schema)),
+            };
+        Ok(ResolvedProvider { schema, provider, readable })
     }
 
     /// None if there is no such thing.
-    pub async fn look_up(&self, site: &Site, lookup: &Lookup) -> Result<Option<Value>, ProviderError> {
-        match site.target {
-            Target::Sandbox => self.sandbox.look_up(site, lookup).await,
-            Target::Live => self.aws().look_up(site, lookup).await,
+    pub async fn look_up(
+        &self,
+        stack_ref: &StackRef,
+        lookup: &Lookup,
+    ) -> Result<Option<Value>, HandlerError> {
+        match stack_ref.target {
+            Target::Sandbox => self.sandbox.look_up(stack_ref, lookup).await,
+            Target::Live => self.aws().look_up(stack_ref, lookup).await,
         }
     }
 

@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 use crate::model::state::{ObjectId, Progress, Verb};
 use crate::model::value::{Map, Value};
-use crate::provider::{Call, ErrorCode, Outcome, Provider, ProviderError, Subject};
+use crate::provider::{ErrorCode, HandlerError, ResourceProvider, Subject, WriteCall, WriteOutcome};
 
 /// The cloud chooses its id, and refuses to delete one that is in use.
 pub const THING: &str = "Sim::Cloud::Thing";
@@ -35,16 +35,16 @@ pub fn schema(type_name: &str) -> String {
     .to_string()
 }
 
-pub struct Cloud(Mutex<World>);
+pub struct Cloud(Mutex<CloudObjects>);
 
-pub struct World {
+pub struct CloudObjects {
     chance: StdRng,
     /// The share of calls that go wrong.
     pub fault_rate: f64,
     pub objects: BTreeMap<String, Map>,
     /// The objects that are not the stack's: never were, or were retained.
     pub foreign: BTreeSet<String>,
-    answers: BTreeMap<Uuid, Result<Map, ProviderError>>,
+    answers: BTreeMap<Uuid, Result<Map, HandlerError>>,
     created: BTreeSet<ObjectId>,
     pub broken_rules: Vec<String>,
     /// Calls refused because something was missing or still in use.
@@ -65,7 +65,7 @@ enum Fault {
 
 impl Cloud {
     pub fn new(seed: u64) -> Self {
-        Self(Mutex::new(World {
+        Self(Mutex::new(CloudObjects {
             chance: StdRng::seed_from_u64(seed),
             fault_rate: 0.0,
             objects: [(TAKEN_NAME.to_owned(), Map::new())].into(),
@@ -78,7 +78,7 @@ impl Cloud {
         }))
     }
 
-    pub fn world(&self) -> MutexGuard<'_, World> {
+    pub fn world(&self) -> MutexGuard<'_, CloudObjects> {
         self.0.lock().unwrap()
     }
 
@@ -92,19 +92,19 @@ fn uses(properties: &Map) -> impl Iterator<Item = &str> {
     properties.get("Uses").and_then(Value::as_list).into_iter().flatten().filter_map(Value::scalar)
 }
 
-impl World {
+impl CloudObjects {
     /// A retained object is somebody else's from now on, and they cut it loose.
     pub fn hand_over(&mut self, id: &str) {
         self.foreign.insert(id.to_owned());
         self.objects.get_mut(id).map(|object| object.remove("Uses"));
     }
 
-    fn refuse_order(&mut self, why: &str) -> Result<Map, ProviderError> {
+    fn refuse_order(&mut self, why: &str) -> Result<Map, HandlerError> {
         self.out_of_order += 1;
-        Err(ProviderError::new(ErrorCode::InvalidRequest, why))
+        Err(HandlerError::new(ErrorCode::InvalidRequest, why))
     }
 
-    fn act(&mut self, call: Call<'_>) -> Result<Map, ProviderError> {
+    fn act(&mut self, call: WriteCall<'_>) -> Result<Map, HandlerError> {
         let (verb, record) = (call.intent.verb, &call.intent.record);
         let sent: Map =
             record.properties.iter().map(|(name, value)| (name.clone(), value.clone().exposed())).collect();
@@ -115,8 +115,8 @@ impl World {
             _ => record.physical_id.to_string(),
         };
         match (verb, self.objects.contains_key(&id)) {
-            (Verb::Create, true) => return Err(ProviderError::new(ErrorCode::AlreadyExists, id)),
-            (Verb::Update | Verb::Delete, false) => return Err(ProviderError::new(ErrorCode::NotFound, id)),
+            (Verb::Create, true) => return Err(HandlerError::new(ErrorCode::AlreadyExists, id)),
+            (Verb::Update | Verb::Delete, false) => return Err(HandlerError::new(ErrorCode::NotFound, id)),
             _ if self.foreign.contains(&id) => {
                 self.broken_rules.push(format!("{verb:?} of {id}, which is not ours"))
             }
@@ -148,7 +148,7 @@ impl World {
             .collect())
     }
 
-    fn answer(&mut self, call: Call<'_>) -> Outcome {
+    fn answer(&mut self, call: WriteCall<'_>) -> WriteOutcome {
         use Fault::*;
         let faults =
             [Refuse, Refuse, BreakHalfway, Throttle, Poll, SilenceBefore, SilenceAfter, SilenceAfter];
@@ -156,17 +156,20 @@ impl World {
             .chance
             .random_bool(self.fault_rate)
             .then(|| faults[self.chance.random_range(0..faults.len())]);
-        let (intent, error) = (call.intent, |code| ProviderError::new(code, "injected"));
+        let (intent, error) = (call.intent, |code| HandlerError::new(code, "injected"));
         self.trace.push(format!(
             "    call {:?} {} {} {fault:?}",
             intent.verb, intent.record.address, intent.record.physical_id
         ));
         match fault {
-            Some(Throttle) => return Outcome::Failed(error(ErrorCode::Throttling)),
-            Some(SilenceBefore) => return Outcome::Unknown(error(ErrorCode::InternalFailure)),
+            Some(Throttle) => return WriteOutcome::Failed(error(ErrorCode::Throttling)),
+            Some(SilenceBefore) => return WriteOutcome::Unknown(error(ErrorCode::InternalFailure)),
             Some(Poll) => {
                 let context = Value::text("context").concealed();
-                return Outcome::Pending(Progress { context, model: Map::new() }, Duration::from_secs(5));
+                return WriteOutcome::Pending(
+                    Progress { context, model: Map::new() },
+                    Duration::from_secs(5),
+                );
             }
             _ => {}
         }
@@ -177,30 +180,30 @@ impl World {
             let answer = match fault {
                 Some(Refuse) => Err(error(ErrorCode::InvalidRequest)),
                 Some(BreakHalfway) if can_break => self.act(call).and_then(|model| {
-                    Err(ProviderError { left_behind: Some(model), ..error(ErrorCode::InternalFailure) })
+                    Err(HandlerError { left_behind: Some(model), ..error(ErrorCode::InternalFailure) })
                 }),
                 _ => self.act(call),
             };
             self.answers.insert(intent.token, answer);
         }
         match self.answers[&intent.token].clone() {
-            _ if fault == Some(SilenceAfter) => Outcome::Unknown(error(ErrorCode::InternalFailure)),
-            Ok(model) => Outcome::Done(model),
-            Err(error) => Outcome::Failed(error),
+            _ if fault == Some(SilenceAfter) => WriteOutcome::Unknown(error(ErrorCode::InternalFailure)),
+            Ok(model) => WriteOutcome::Done(model),
+            Err(error) => WriteOutcome::Failed(error),
         }
     }
 }
 
 #[async_trait]
-impl Provider for Cloud {
-    async fn write(&self, call: Call<'_>) -> Outcome {
+impl ResourceProvider for Cloud {
+    async fn write(&self, call: WriteCall<'_>) -> WriteOutcome {
         self.travel().await;
         let outcome = self.world().answer(call);
         self.travel().await;
         outcome
     }
 
-    async fn read(&self, subject: Subject<'_>) -> Result<Option<Map>, ProviderError> {
+    async fn read(&self, subject: Subject<'_>) -> Result<Option<Map>, HandlerError> {
         self.travel().await;
         Ok(self.world().objects.get(&subject.record.physical_id.to_string()).cloned())
     }

@@ -16,17 +16,18 @@ use rand::{RngExt, SeedableRng};
 
 use crate::ambient::Ambient;
 use crate::engine::{
-    Approval, Conclusion, Conduct, Config, Engine, Error, KeySource, Point, Request, Result, Reviewer, Wish,
+    ApplyOptions, ApprovalRequest, ChangeRequest, Config, DeploymentOutcome, Engine, EngineError, KeySource,
+    Point, RequestKind, Result, Reviewer,
 };
 use crate::ledger::{Ledger, LedgerError, Location};
 use crate::model::seal::Key;
 use crate::model::state::{OnFailure, PlanOptions, Provenance, State, Status, cells};
 use crate::model::template::{Document, SourceFile};
 use crate::model::value::Map;
-use crate::provider::{Provider, Setup};
+use crate::provider::{ProviderConfig, ResourceProvider};
 use cloud::{Cloud, NAMED, THING};
 use sketch::Sketch;
-use store::{Mishap, Sabotage, Unreliable};
+use store::{CommitFault, FaultInjector, FaultyStore};
 
 const STACK: &str = "sim";
 
@@ -40,13 +41,13 @@ struct Yes;
 
 #[async_trait]
 impl Reviewer for Yes {
-    async fn review(&self, _: Approval<'_>) -> Result<()> {
+    async fn review(&self, _: ApprovalRequest<'_>) -> Result<()> {
         Ok(())
     }
 }
 
-enum Command {
-    Change(Box<Request>, OnFailure),
+enum SimulatedCommand {
+    Change(Box<ChangeRequest>, OnFailure),
     Resume,
 }
 
@@ -54,7 +55,7 @@ struct Simulation {
     chance: StdRng,
     ambient: Ambient,
     cloud: Arc<Cloud>,
-    sabotage: Arc<Sabotage>,
+    faults: Arc<FaultInjector>,
     /// Keeps the in-memory database alive from one process to the next.
     ledger: Ledger,
     /// The sketch that each good deployment applied.
@@ -64,13 +65,13 @@ struct Simulation {
 }
 
 impl Simulation {
-    async fn new(seed: u64, cut: Option<(usize, Mishap)>) -> Self {
+    async fn new(seed: u64, cut: Option<(usize, CommitFault)>) -> Self {
         let (ledger, _) = Ledger::create(&Location::Memory(uuid::Uuid::new_v4().to_string())).await.unwrap();
         Self {
             chance: StdRng::seed_from_u64(seed),
             ambient: Ambient::seeded(!seed),
             cloud: Arc::new(Cloud::new(seed.rotate_left(32) ^ 1)),
-            sabotage: Arc::new(Sabotage { cut, ..Sabotage::default() }),
+            faults: Arc::new(FaultInjector { cut, ..FaultInjector::default() }),
             ledger,
             releases: BTreeMap::new(),
             seen: BTreeSet::new(),
@@ -79,43 +80,50 @@ impl Simulation {
 
     fn process(&self) -> Engine {
         let linked =
-            [THING, NAMED].map(|kind| (cloud::schema(kind), self.cloud.clone() as Arc<dyn Provider>));
+            [THING, NAMED].map(|kind| (cloud::schema(kind), self.cloud.clone() as Arc<dyn ResourceProvider>));
         let mut engine = Engine::new(Config {
             ledger: self.ledger.location().clone(),
             account: None,
             staging: Default::default(),
-            providers: Setup { linked: linked.into(), ..Setup::default() },
+            providers: ProviderConfig { linked: linked.into(), ..ProviderConfig::default() },
             keys: KeySource::Inline(Key::new([7; 32]).encoded()),
             actor: "simulation".into(),
             region: None,
             default_region: "us-east-1".into(),
         });
-        let (sabotage, cloud) = (self.sabotage.clone(), self.cloud.clone());
+        let (faults, cloud) = (self.faults.clone(), self.cloud.clone());
         engine.ambient = self.ambient.clone();
         engine.store_layer = Box::new(move |real| {
-            Box::new(Unreliable { real, sabotage: sabotage.clone(), cloud: cloud.clone(), dropped: 0.into() })
+            Box::new(FaultyStore { real, faults: faults.clone(), cloud: cloud.clone(), dropped: 0.into() })
         });
         engine
     }
 
     /// Runs a command in a process of its own. None if that was refused, died or lost its ledger.
-    async fn run(&mut self, title: &str, command: Command) -> Result<Option<Conclusion>, String> {
+    async fn run(
+        &mut self,
+        title: &str,
+        command: SimulatedCommand,
+    ) -> Result<Option<DeploymentOutcome>, String> {
         self.cloud.world().trace.push(title.to_owned());
         let engine = self.process();
-        let on_failure =
-            if let Command::Change(_, on_failure) = command { on_failure } else { OnFailure::Rollback };
+        let on_failure = if let SimulatedCommand::Change(_, on_failure) = command {
+            on_failure
+        } else {
+            OnFailure::Rollback
+        };
         let concurrency = [1, 2, 32][self.chance.random_range(0..3)];
-        let conduct =
-            Conduct { concurrency, wait: Duration::ZERO, on_failure, provenance: Provenance::default() };
+        let apply_options =
+            ApplyOptions { concurrency, wait: Duration::ZERO, on_failure, provenance: Provenance::default() };
         let work = async {
             match &command {
-                Command::Change(request, _) => engine.change(request, &conduct, &Yes).await,
-                Command::Resume => engine.resume(STACK, &conduct, &Yes).await,
+                SimulatedCommand::Change(request, _) => engine.change(request, &apply_options, &Yes).await,
+                SimulatedCommand::Resume => engine.resume(STACK, &apply_options, &Yes).await,
             }
         };
         let ended = tokio::select! {
             biased;
-            () = self.sabotage.process_died.notified() => None,
+            () = self.faults.process_died.notified() => None,
             ended = work => Some(ended),
         };
         engine.close().await;
@@ -132,10 +140,10 @@ impl Simulation {
                 self.seen.extend((!conclusion.in_doubt.is_empty()).then(|| "in doubt".to_owned()));
                 Ok(Some(conclusion))
             }
-            None | Some(Err(Error::Refused(_))) => Ok(None),
+            None | Some(Err(EngineError::Refused(_))) => Ok(None),
             Some(Err(
-                Error::Ledger(LedgerError::Database(cause))
-                | Error::Halted { cause: LedgerError::Database(cause), .. },
+                EngineError::Ledger(LedgerError::Database(cause))
+                | EngineError::Halted { cause: LedgerError::Database(cause), .. },
             )) if cause == "injected" => Ok(None),
             Some(Err(error)) => Err(error.to_string()),
         }
@@ -178,17 +186,17 @@ impl Simulation {
         let state = self.state().await;
         let replayed = self
             .ledger
-            .replay(&state.head.site.stack_id.to_string(), |_| true)
+            .replay(&state.head.stack_ref.stack_id.to_string(), |_| true)
             .await
             .map_err(|error| error.to_string())?;
         ensure(replayed == state, || format!("a replay gives {replayed:?}\nand the projections {state:?}"))
     }
 
-    fn request(wish: Wish, options: PlanOptions) -> Box<Request> {
-        Box::new(Request {
+    fn request(kind: RequestKind, options: PlanOptions) -> Box<ChangeRequest> {
+        Box::new(ChangeRequest {
             stack: STACK.into(),
             target: None,
-            wish,
+            kind,
             parameters: BTreeMap::new(),
             options,
             takeover: None,
@@ -224,7 +232,7 @@ impl Simulation {
         self.aim_for(
             sketch,
             &title,
-            Self::request(Wish::Deploy { document, tags: None }, options),
+            Self::request(RequestKind::Deploy { document, tags: None }, options),
             on_failure,
         )
         .await
@@ -235,11 +243,11 @@ impl Simulation {
         &mut self,
         sketch: &Sketch,
         title: &str,
-        request: Box<Request>,
+        request: Box<ChangeRequest>,
         on_failure: OnFailure,
     ) -> Result<Option<Status>, String> {
         let (before, world_before) = (self.state().await, self.ours());
-        let mut conclusion = self.run(title, Command::Change(request, on_failure)).await?;
+        let mut conclusion = self.run(title, SimulatedCommand::Change(request, on_failure)).await?;
         self.check().await?;
         let is_its_own =
             |state: &State| state.open_deployment().is_some_and(|open| open.started_seq > before.seq);
@@ -247,10 +255,12 @@ impl Simulation {
             self.seen.extend(
                 self.state().await.open_deployment().map(|open| format!("resumed in {:?}", open.phase)),
             );
-            conclusion = self.run("resume", Command::Resume).await?;
+            conclusion = self.run("resume", SimulatedCommand::Resume).await?;
             self.check().await?;
         }
-        let Some(Conclusion { status, deployment, in_doubt, .. }) = conclusion else { return Ok(None) };
+        let Some(DeploymentOutcome { status, deployment, in_doubt, .. }) = conclusion else {
+            return Ok(None);
+        };
         let (state, ours) = (self.state().await, self.ours());
         if status == Status::Succeeded && in_doubt.is_empty() {
             let expected = sketch.expected(&state.objects);
@@ -277,7 +287,7 @@ impl Simulation {
         self.aim_for(
             &Sketch::default(),
             "destroy",
-            Self::request(Wish::Destroy, PlanOptions::default()),
+            Self::request(RequestKind::Destroy, PlanOptions::default()),
             OnFailure::Rollback,
         )
         .await
@@ -292,8 +302,10 @@ impl Simulation {
             let on_failure = if self.chance.random_bool(0.3) { OnFailure::Stop } else { OnFailure::Rollback };
             let release = self.releases.clone().into_iter().nth(self.chance.random_range(0..8));
             if let Some((number, earlier)) = release {
-                let request =
-                    Self::request(Wish::Rollback(Some(Point::Deployment(number))), PlanOptions::default());
+                let request = Self::request(
+                    RequestKind::Rollback(Some(Point::Deployment(number))),
+                    PlanOptions::default(),
+                );
                 self.aim_for(&earlier, &format!("rollback to {number}"), request, on_failure).await?;
             } else if self.chance.random_bool(0.05) {
                 self.destroy().await?;

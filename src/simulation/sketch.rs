@@ -12,7 +12,7 @@ use crate::model::state::Objects;
 use crate::model::value::{Map, Value};
 
 #[derive(Clone, Debug, Default)]
-pub struct Item {
+pub struct SketchResource {
     pub address: String,
     /// It may be deleted ahead of its replacement, so nothing holds on to it, and only its like read it.
     loose: bool,
@@ -31,7 +31,7 @@ pub struct Item {
 /// In dependency order.
 #[derive(Clone, Debug, Default)]
 pub struct Sketch {
-    pub items: Vec<Item>,
+    pub items: Vec<SketchResource>,
     made: usize,
 }
 
@@ -56,14 +56,14 @@ impl Sketch {
             let name = (loose && chance.random_bool(0.7)).then(|| format!("[{address}]"));
             let uses = vec![self.any_address(chance), self.any_address(chance)];
             let value_from = self.any_address(chance);
-            self.items.push(Item {
+            self.items.push(SketchResource {
                 address,
                 loose,
                 name,
                 uses,
                 value_from,
                 retained: chance.random_bool(0.1),
-                ..Item::default()
+                ..SketchResource::default()
             });
         }
         for _ in 0..chance.random_range(1..5) {
@@ -103,7 +103,7 @@ impl Sketch {
         self.items.iter_mut().for_each(|item| _ = item.name.take_if(|name| name == TAKEN_NAME));
     }
 
-    fn earlier(&self, at: usize, address: &str) -> Option<&Item> {
+    fn earlier(&self, at: usize, address: &str) -> Option<&SketchResource> {
         self.items[..at].iter().find(|item| item.address == address)
     }
 

@@ -10,12 +10,12 @@ use tokio::task::coop::unconstrained;
 
 use super::cloud::Cloud;
 use crate::ledger::{Batch, Begun, LeasedStore, LedgerError, Result, Store};
-use crate::model::state::{Event, Reason};
+use crate::model::state::{Reason, StackEvent};
 
 /// What happens to the commit that holds the chosen event. A commit is atomic, so these are all the
 /// ways in which a log can end there.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Mishap {
+pub enum CommitFault {
     DiesBeforeCommit,
     DiesAfterCommit,
     AppendFails,
@@ -26,22 +26,22 @@ pub enum Mishap {
 }
 
 #[derive(Default)]
-pub struct Sabotage {
+pub struct FaultInjector {
     /// Counted over all the events of a run.
-    pub cut: Option<(usize, Mishap)>,
+    pub cut: Option<(usize, CommitFault)>,
     pub events: AtomicUsize,
     pub struck: AtomicUsize,
     pub process_died: Notify,
 }
 
-pub struct Unreliable {
+pub struct FaultyStore {
     pub real: Box<dyn Store>,
-    pub sabotage: Arc<Sabotage>,
+    pub faults: Arc<FaultInjector>,
     pub cloud: Arc<Cloud>,
     pub dropped: AtomicUsize,
 }
 
-impl Unreliable {
+impl FaultyStore {
     /// Blocks, so that no simulated time passes and no other task runs while SQLite's thread works.
     fn write(&self, batch: &Batch, begun: Option<Begun>) -> Result<Option<String>> {
         let written = block_on(unconstrained(self.real.commit(batch, begun)))?;
@@ -49,7 +49,7 @@ impl Unreliable {
         for row in &batch.events {
             let ids = [&row.logical_id, &row.physical_id].map(|id| id.as_deref().unwrap_or_default());
             world.trace.push(format!("  {} {} {} {}", row.seq, row.kind, ids.join(" "), &row.hash[..6]));
-            if let Event::Discarded(gone) = row.envelope()?.event
+            if let StackEvent::Discarded(gone) = row.envelope()?.event
                 && gone.reason == Some(Reason::Retained)
             {
                 world.hand_over(&gone.physical_id.to_string());
@@ -59,13 +59,13 @@ impl Unreliable {
     }
 
     async fn die(&self) -> Result<Option<String>> {
-        self.sabotage.process_died.notify_one();
+        self.faults.process_died.notify_one();
         std::future::pending().await
     }
 }
 
 #[async_trait]
-impl Store for Unreliable {
+impl Store for FaultyStore {
     async fn begin(&self, batch: &mut Batch) -> Result<Option<Begun>> {
         if self.dropped.load(Relaxed) > 0 {
             return Ok(None);
@@ -77,21 +77,23 @@ impl Store for Unreliable {
         if self.dropped.load(Relaxed) > 0 {
             return self.die().await;
         }
-        let seen = self.sabotage.events.fetch_add(batch.events.len(), Relaxed) + batch.events.len();
-        let due = self.sabotage.cut.filter(|(at, mishap)| {
-            let applies =
-                *mishap != Mishap::DropsAnIntent || batch.events.iter().any(|row| row.kind == "intent");
-            *at < seen && applies && self.sabotage.struck.fetch_add(1, Relaxed) == 0
+        let seen = self.faults.events.fetch_add(batch.events.len(), Relaxed) + batch.events.len();
+        let due = self.faults.cut.filter(|(at, commit_fault)| {
+            let applies = *commit_fault != CommitFault::DropsAnIntent
+                || batch.events.iter().any(|row| row.kind == "intent");
+            *at < seen && applies && self.faults.struck.fetch_add(1, Relaxed) == 0
         });
-        let Some((_, mishap)) = due else { return self.write(batch, begun) };
-        if matches!(mishap, Mishap::DiesAfterCommit | Mishap::AppendLandsUnheard) {
+        let Some((_, commit_fault)) = due else { return self.write(batch, begun) };
+        if matches!(commit_fault, CommitFault::DiesAfterCommit | CommitFault::AppendLandsUnheard) {
             self.write(batch, begun)?;
         }
-        self.cloud.world().trace.push(format!("  {mishap:?}"));
-        match mishap {
-            Mishap::DiesBeforeCommit | Mishap::DiesAfterCommit => self.die().await,
-            Mishap::AppendFails | Mishap::AppendLandsUnheard => Err(LedgerError::Database("injected".into())),
-            Mishap::DropsAnIntent => {
+        self.cloud.world().trace.push(format!("  {commit_fault:?}"));
+        match commit_fault {
+            CommitFault::DiesBeforeCommit | CommitFault::DiesAfterCommit => self.die().await,
+            CommitFault::AppendFails | CommitFault::AppendLandsUnheard => {
+                Err(LedgerError::Database("injected".into()))
+            }
+            CommitFault::DropsAnIntent => {
                 self.dropped.store(1, Relaxed);
                 Ok(None)
             }

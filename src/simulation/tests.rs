@@ -5,10 +5,14 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::*;
 
-const MISHAPS: [Mishap; 4] =
-    [Mishap::DiesBeforeCommit, Mishap::DiesAfterCommit, Mishap::AppendFails, Mishap::AppendLandsUnheard];
+const MISHAPS: [CommitFault; 4] = [
+    CommitFault::DiesBeforeCommit,
+    CommitFault::DiesAfterCommit,
+    CommitFault::AppendFails,
+    CommitFault::AppendLandsUnheard,
+];
 
-struct Run {
+struct SimulatedRun {
     verdict: Verdict,
     events: usize,
     struck: bool,
@@ -18,28 +22,28 @@ struct Run {
 
 fn simulate(
     seed: u64,
-    cut: Option<(usize, Mishap)>,
+    cut: Option<(usize, CommitFault)>,
     life: impl AsyncFnOnce(&mut Simulation) -> Verdict,
-) -> Run {
+) -> SimulatedRun {
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     runtime.block_on(async {
         let mut simulation = Simulation::new(seed, cut).await;
         let verdict = life(&mut simulation).await;
         simulation.ledger.close().await;
-        let (trace, sabotage) = (
+        let (trace, faults) = (
             simulation
                 .cloud
                 .world()
                 .trace
                 .join("\n")
                 .replace(&simulation.ledger.location().to_string(), "memory"),
-            &simulation.sabotage,
+            &simulation.faults,
         );
-        Run {
+        SimulatedRun {
             verdict,
-            events: sabotage.events.load(Relaxed),
-            struck: sabotage.struck.load(Relaxed) > 0,
+            events: faults.events.load(Relaxed),
+            struck: faults.struck.load(Relaxed) > 0,
             trace,
             seen: simulation.seen,
         }
@@ -49,9 +53,9 @@ fn simulate(
 #[track_caller]
 fn passing(
     seed: u64,
-    cut: Option<(usize, Mishap)>,
+    cut: Option<(usize, CommitFault)>,
     life: impl AsyncFnOnce(&mut Simulation) -> Verdict,
-) -> Run {
+) -> SimulatedRun {
     let run = simulate(seed, cut, life);
     if let Err(why) = &run.verdict {
         panic!("{}\nseed {seed}, cut {cut:?}: {why}", run.trace);
@@ -70,10 +74,11 @@ fn one_cut_in_each_run_loses_nothing() {
     let (seeds, mut seen) = (seeds("SIM_SEEDS", 100), BTreeSet::new());
     for seed in seeds.clone() {
         let mut chance = StdRng::seed_from_u64(seed);
-        let (mut at, mishap) = (chance.random_range(0..120), MISHAPS[chance.random_range(0..MISHAPS.len())]);
+        let (mut at, commit_fault) =
+            (chance.random_range(0..120), MISHAPS[chance.random_range(0..MISHAPS.len())]);
         // A run that ends before its cut is run again with one that it reaches.
         loop {
-            let run = passing(seed, Some((at, mishap)), Simulation::live_through_faults);
+            let run = passing(seed, Some((at, commit_fault)), Simulation::live_through_faults);
             seen.extend(run.seen);
             if run.struck {
                 break;
@@ -105,8 +110,8 @@ fn a_cut_at_every_event_loses_nothing() {
     for seed in seeds("SIM_EXHAUSTIVE_SEEDS", 1) {
         let events = passing(seed, None, Simulation::live_through_faults).events;
         for at in 0..events {
-            let mishap = MISHAPS[(at + seed as usize) % MISHAPS.len()];
-            assert!(passing(seed, Some((at, mishap)), Simulation::live_through_faults).struck);
+            let commit_fault = MISHAPS[(at + seed as usize) % MISHAPS.len()];
+            assert!(passing(seed, Some((at, commit_fault)), Simulation::live_through_faults).struck);
         }
     }
 }
@@ -115,7 +120,7 @@ fn a_cut_at_every_event_loses_nothing() {
 fn a_seed_reproduces_its_run() {
     for seed in 0..5 {
         let [first, second] = [(); 2].map(|()| {
-            passing(seed, Some((30, Mishap::DiesAfterCommit)), Simulation::live_through_faults).trace
+            passing(seed, Some((30, CommitFault::DiesAfterCommit)), Simulation::live_through_faults).trace
         });
         assert_eq!(first, second);
     }
@@ -125,7 +130,7 @@ fn a_seed_reproduces_its_run() {
 fn a_store_that_drops_an_acknowledged_intent_is_caught() {
     for seed in 0..5 {
         let verdict =
-            simulate(seed, Some((0, Mishap::DropsAnIntent)), Simulation::live_through_faults).verdict;
+            simulate(seed, Some((0, CommitFault::DropsAnIntent)), Simulation::live_through_faults).verdict;
         assert!(
             verdict.as_ref().is_err_and(|why| why.starts_with("the ledger has")),
             "seed {seed}: {verdict:?}"
@@ -162,7 +167,7 @@ fn every_order_of_steps_respects_every_edge() {
             (0..3).for_each(|_| _ = sketch.change(&mut simulation.chance, false));
             simulation.deploy(&sketch, BTreeMap::new(), OnFailure::Stop).await?;
             simulation.destroy().await?;
-            let id = simulation.state().await.head.site.stack_id.to_string();
+            let id = simulation.state().await.head.stack_ref.stack_id.to_string();
             let log = simulation.ledger.events_after(&id, 0).await.unwrap();
             let span = |deployment: i64, address: &str| {
                 let own = log.iter().filter(|row| {

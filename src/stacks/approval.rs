@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 
 use async_trait::async_trait;
 
-use crate::engine::{Approval, Error, Proposal, Result, Reviewer};
-use crate::model::plan::Plan;
+use crate::engine::{ApprovalRequest, EngineError, Proposal, Result, Reviewer};
+use crate::model::plan::ActionPlan;
 use crate::model::state::Record;
 use crate::model::value::Value;
 
@@ -13,19 +13,19 @@ pub struct Approved<'a>(pub &'a Proposal);
 
 #[async_trait]
 impl Reviewer for Approved<'_> {
-    async fn review(&self, approval: Approval<'_>) -> Result<()> {
+    async fn review(&self, approval: ApprovalRequest<'_>) -> Result<()> {
         let approved = self.0;
         let excess = match approval {
-            Approval::Plan(now) if now.state.head.membership != approved.state.head.membership => {
+            ApprovalRequest::Plan(now) if now.state.head.membership != approved.state.head.membership => {
                 Some("another project has deployed it".to_owned())
             }
-            Approval::Plan(now) => excess(&approved.plan, &now.plan),
-            Approval::Recovery { .. } if approved.state.needs_recovery() => None,
+            ApprovalRequest::Plan(now) => excess(&approved.plan, &now.plan),
+            ApprovalRequest::Recovery { .. } if approved.state.needs_recovery() => None,
             _ => Some("it has unfinished work".to_owned()),
         };
         excess.map_or(Ok(()), |what| {
-            let stack = &approved.plan.site.stack;
-            Err(Error::Stale(format!(
+            let stack = &approved.plan.stack_ref.stack;
+            Err(EngineError::Stale(format!(
                 "stack {stack} needs more than was approved: {what}; run the command again to review that"
             )))
         })
@@ -56,17 +56,18 @@ fn changed_property<'r>(approved: &'r Record, now: &'r Record) -> Option<&'r Str
 }
 
 /// The first thing that a plan does beyond an approved one.
-fn excess(approved: &Plan, now: &Plan) -> Option<String> {
-    if approved.site != now.site {
+fn excess(approved: &ActionPlan, now: &ActionPlan) -> Option<String> {
+    if approved.stack_ref != now.stack_ref {
         return Some("it is not the stack that was planned".into());
     }
-    let frames = |plan| Plan::blueprint(plan).into_iter().flat_map(|blueprint| &blueprint.frames);
+    let instances =
+        |plan| ActionPlan::desired_stack(plan).into_iter().flat_map(|desired_stack| &desired_stack.instances);
     let texts: HashMap<_, _> =
-        frames(approved).map(|frame| (&frame.address, &frame.document.file.text)).collect();
-    if let Some(frame) =
-        frames(now).find(|frame| texts.get(&frame.address) != Some(&&frame.document.file.text))
+        instances(approved).map(|instance| (&instance.address, &instance.document.file.text)).collect();
+    if let Some(instance) =
+        instances(now).find(|instance| texts.get(&instance.address) != Some(&&instance.document.file.text))
     {
-        return Some(format!("{} has changed", frame.document.file.name));
+        return Some(format!("{} has changed", instance.document.file.name));
     }
     let summary = approved.summary();
     let allowed: BTreeSet<(&str, &String)> = summary

@@ -8,12 +8,12 @@ use std::sync::Mutex;
 
 use futures_util::{StreamExt, stream};
 
-use super::forecast::Prospect;
+use super::forecast::ProducerIndex;
 use super::order::in_order;
-use super::{Assignment, none_of};
-use crate::engine::member::{Foresight, Task};
+use super::{StackRequest, none_of};
+use crate::engine::member::{ImportForecast, MemberTask};
 use crate::engine::planning::account::Purpose;
-use crate::engine::{Engine, Error, Proposal, Result};
+use crate::engine::{Engine, EngineError, Proposal, Result};
 use crate::model::lookup::Lookup;
 use crate::model::state::Imports;
 use crate::model::template::{Diagnostic, Span};
@@ -23,24 +23,24 @@ const PLANS_AT_ONCE: usize = 8;
 /// A further round is needed only where the name of an import or an export is itself imported.
 const ROUNDS: usize = 50;
 
-pub struct Draft {
-    pub task: Assignment,
+pub struct StackDraft {
+    pub task: StackRequest,
     pub outcome: Result<Proposal>,
-    pub sight: Foresight,
+    pub sight: ImportForecast,
     /// What the stack imports already.
     pub held: Imports,
 }
 
 /// Why a stack waits for another.
-pub enum Need {
+pub enum DependencyReason {
     Listed(Option<Span>),
     Reads(Lookup),
 }
 
 /// A plan with the positions of the stacks whose outputs it needs.
-pub type Planned = (Assignment, Proposal, BTreeSet<usize>);
+pub type Planned = (StackRequest, Proposal, BTreeSet<usize>);
 
-impl Draft {
+impl StackDraft {
     pub fn stack(&self) -> &str {
         &self.task.request.stack
     }
@@ -50,10 +50,10 @@ impl Engine {
     async fn draft(
         &self,
         purpose: Purpose,
-        task: &Assignment,
-        sight: Foresight,
-    ) -> (Result<Proposal>, Foresight) {
-        let engine = self.for_stack(task, Task::Plan(Mutex::new(sight)));
+        task: &StackRequest,
+        sight: ImportForecast,
+    ) -> (Result<Proposal>, ImportForecast) {
+        let engine = self.for_stack(task, MemberTask::Plan(Mutex::new(sight)));
         let outcome = Box::pin(engine.plan_for(purpose, &task.request)).await;
         let sight = engine.member.as_ref().and_then(|member| Some(std::mem::take(&mut *member.foresight()?)));
         (outcome, sight.unwrap_or_default())
@@ -62,20 +62,21 @@ impl Engine {
     pub(super) async fn draft_all(
         &self,
         purpose: Purpose,
-        tasks: Vec<Assignment>,
+        tasks: Vec<StackRequest>,
         project: &Project,
     ) -> Result<Vec<Planned>> {
         let first = |task| async move {
-            let (outcome, sight) = self.draft(purpose, &task, Foresight::default()).await;
-            let held = outcome.as_ref().map(|it| it.state.head.ties.imports.clone()).unwrap_or_default();
-            Draft { task, outcome, sight, held }
+            let (outcome, sight) = self.draft(purpose, &task, ImportForecast::default()).await;
+            let held = outcome.as_ref().map(|it| it.state.head.links.imports.clone()).unwrap_or_default();
+            StackDraft { task, outcome, sight, held }
         };
-        let mut drafts: Vec<Draft> = stream::iter(tasks).map(first).buffered(PLANS_AT_ONCE).collect().await;
+        let mut drafts: Vec<StackDraft> =
+            stream::iter(tasks).map(first).buffered(PLANS_AT_ONCE).collect().await;
         // An import is missing only once every plan is whole and none of them has it.
         let mut is_final = false;
         for _ in 0..ROUNDS {
-            let prospect = Prospect::of(&drafts);
-            let why: Vec<_> = (0..drafts.len()).map(|at| prospect.needs(&drafts, at)).collect();
+            let producers = ProducerIndex::of(&drafts);
+            let why: Vec<_> = (0..drafts.len()).map(|at| producers.needs(&drafts, at)).collect();
             let needs: Vec<BTreeSet<usize>> =
                 why.iter().map(|needs| needs.keys().copied().collect()).collect();
             let order = match in_order(&needs) {
@@ -84,9 +85,9 @@ impl Engine {
             };
             let mut has_moved = false;
             for at in order {
-                let (sight, foreseen) = (&drafts[at].sight, prospect.foresee(&drafts, at, is_final));
-                let (asked, needs_aws) = (sight.asked.clone(), prospect.needs_aws(&drafts[at]));
-                let mut next = Foresight { foreseen, asked, needs_aws, ..Foresight::default() };
+                let (sight, foreseen) = (&drafts[at].sight, producers.foresee(&drafts, at, is_final));
+                let (asked, needs_aws) = (sight.asked.clone(), producers.needs_aws(&drafts[at]));
+                let mut next = ImportForecast { foreseen, asked, needs_aws, ..ImportForecast::default() };
                 if needs_aws != sight.needs_aws
                     || sight.asked.keys().any(|lookup| sight.answer(lookup) != next.answer(lookup))
                 {
@@ -104,7 +105,7 @@ impl Engine {
             }
             is_final |= !has_moved;
         }
-        Err(Error::refused(format!("imports that depend on imports pass the limit of {ROUNDS} levels")))
+        Err(EngineError::refused(format!("imports that depend on imports pass the limit of {ROUNDS} levels")))
     }
 
     /// Points at the line that makes each stack of a cycle wait for the next.
@@ -112,40 +113,43 @@ impl Engine {
         &self,
         purpose: Purpose,
         cycle: &[usize],
-        why: &[BTreeMap<usize, Need>],
-        drafts: &[Draft],
+        why: &[BTreeMap<usize, DependencyReason>],
+        drafts: &[StackDraft],
         project: &Project,
-    ) -> Error {
+    ) -> EngineError {
         let names: Vec<&str> = cycle.iter().chain(cycle.first()).map(|at| drafts[*at].stack()).collect();
         let message = format!("these stacks depend on each other in a cycle: {}", names.join(" -> "));
         let mut errors = Vec::new();
         for (at, next) in cycle.iter().zip(cycle.iter().cycle().skip(1)) {
             let draft = &drafts[*at];
             let error = match &why[*at][next] {
-                Need::Listed(span) => {
+                DependencyReason::Listed(span) => {
                     project.report(vec![Diagnostic { span: *span, ..Diagnostic::general(&message) }]).into()
                 }
-                Need::Reads(lookup) => {
+                DependencyReason::Reads(lookup) => {
                     let mut foreseen = draft.sight.foreseen.clone();
                     foreseen.insert(lookup.clone(), Err(message.clone()));
-                    let sight =
-                        Foresight { foreseen, needs_aws: draft.sight.needs_aws, ..Foresight::default() };
+                    let sight = ImportForecast {
+                        foreseen,
+                        needs_aws: draft.sight.needs_aws,
+                        ..ImportForecast::default()
+                    };
                     self.draft(purpose, &draft.task, sight)
                         .await
                         .0
                         .err()
-                        .unwrap_or_else(|| Error::refused(&message))
+                        .unwrap_or_else(|| EngineError::refused(&message))
                 }
             };
             errors.push((draft.stack().to_owned(), error));
         }
-        Error::InStacks(errors)
+        EngineError::InStacks(errors)
     }
 }
 
-fn conclude(drafts: Vec<Draft>, needs: Vec<BTreeSet<usize>>) -> Result<Vec<Planned>> {
+fn conclude(drafts: Vec<StackDraft>, needs: Vec<BTreeSet<usize>>) -> Result<Vec<Planned>> {
     let (mut planned, mut errors) = (Vec::new(), Vec::new());
-    for (Draft { task, outcome, .. }, needs) in drafts.into_iter().zip(needs) {
+    for (StackDraft { task, outcome, .. }, needs) in drafts.into_iter().zip(needs) {
         match outcome {
             Ok(proposal) => planned.push((task, proposal, needs)),
             Err(error) => errors.push((task.request.stack, error)),

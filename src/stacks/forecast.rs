@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::drafts::{Draft, Need};
+use super::drafts::{DependencyReason, StackDraft};
 use crate::engine::exports::reading::{OWN_EXPORT, can_read};
-use crate::engine::member::{Foresight, Found, unknown};
+use crate::engine::member::{ImportForecast, LookupResult, unknown};
 use crate::model::diff::ResourceChange;
 use crate::model::lookup::Lookup;
-use crate::model::state::{Import, Place, Target, exports};
+use crate::model::state::{Import, Namespace, Target, exports};
 use crate::model::value::Value;
 
 const PARAMETER: &str = "AWS::SSM::Parameter";
@@ -15,13 +15,13 @@ const SECRET: &str = "AWS::SecretsManager::Secret";
 
 /// Which stack, by its position, has each thing that another may read.
 #[derive(Default)]
-pub struct Prospect {
+pub struct ProducerIndex {
     positions: HashMap<String, usize>,
     /// Each with the output that exports it.
-    exporters: BTreeMap<(Place, String), (usize, String)>,
-    former_exporters: BTreeMap<(Place, String), usize>,
+    exporters: BTreeMap<(Namespace, String), (usize, String)>,
+    former_exporters: BTreeMap<(Namespace, String), usize>,
     /// The parameters and secrets that get a new value, by type and name.
-    writers: BTreeMap<(Place, &'static str, String), usize>,
+    writers: BTreeMap<(Namespace, &'static str, String), usize>,
 }
 
 /// The type and name of a parameter or secret that a step gives a value.
@@ -35,7 +35,7 @@ fn written(change: &ResourceChange) -> Option<(&'static str, String)> {
 }
 
 /// A planned value as its reader gets it: what is unknown is named by the question.
-fn as_read(lookup: &Lookup, planned: &Value) -> Found {
+fn as_read(lookup: &Lookup, planned: &Value) -> LookupResult {
     match (planned.has_unknown(), planned.has_secret()) {
         (false, _) => Ok(Some(planned.clone())),
         (true, false) => unknown(lookup),
@@ -43,32 +43,35 @@ fn as_read(lookup: &Lookup, planned: &Value) -> Found {
     }
 }
 
-impl Prospect {
-    pub fn of(drafts: &[Draft]) -> Self {
-        let mut prospect = Self::default();
+impl ProducerIndex {
+    pub fn of(drafts: &[StackDraft]) -> Self {
+        let mut producers = Self::default();
         for (at, draft) in drafts.iter().enumerate() {
-            prospect.positions.insert(draft.stack().to_owned(), at);
+            producers.positions.insert(draft.stack().to_owned(), at);
             let Ok(proposal) = &draft.outcome else { continue };
-            let (place, changes) = (proposal.plan.site.place(), &proposal.plan.changes);
+            let (place, changes) = (proposal.plan.stack_ref.place(), &proposal.plan.changes);
             for (output, name) in
                 changes.outputs.iter().filter_map(|(output, it)| Some((output, it.export_name.clone()?)))
             {
-                prospect.exporters.insert((place.clone(), name), (at, output.clone()));
+                producers.exporters.insert((place.clone(), name), (at, output.clone()));
             }
             let held = exports(&proposal.state.head.outputs).into_keys();
-            prospect.former_exporters.extend(held.map(|name| ((place.clone(), name.clone()), at)));
+            producers.former_exporters.extend(held.map(|name| ((place.clone(), name.clone()), at)));
             let writes = changes.resources.iter().filter_map(written);
-            prospect.writers.extend(writes.map(|(kind, name)| ((place.clone(), kind, name), at)));
+            producers.writers.extend(writes.map(|(kind, name)| ((place.clone(), kind, name), at)));
         }
-        prospect
+        producers
     }
 
     /// The stack of the project that a lookup reads.
-    fn source(&self, draft: &Draft, lookup: &Lookup) -> Option<usize> {
-        let site = &draft.sight.site;
-        let writer = |kind, name: &String| self.writers.get(&(site.place(), kind, name.clone())).copied();
-        match (lookup.plain(), Import::of(lookup, site)) {
-            (_, Some(Import::Export(name))) => self.exporters.get(&(site.place(), name)).map(|(at, _)| *at),
+    fn source(&self, draft: &StackDraft, lookup: &Lookup) -> Option<usize> {
+        let stack_ref = &draft.sight.stack_ref;
+        let writer =
+            |kind, name: &String| self.writers.get(&(stack_ref.place(), kind, name.clone())).copied();
+        match (lookup.plain(), Import::of(lookup, stack_ref)) {
+            (_, Some(Import::Export(name))) => {
+                self.exporters.get(&(stack_ref.place(), name)).map(|(at, _)| *at)
+            }
             (_, Some(Import::Output { stack, .. })) => self.positions.get(&stack).copied(),
             (Lookup::Ssm { name, version: None, .. }, _) => writer(PARAMETER, name),
             (Lookup::Secret { id, .. }, _) => writer(SECRET, id),
@@ -77,8 +80,8 @@ impl Prospect {
     }
 
     /// Whether a live stack with no account imports what only a stack on AWS will export.
-    pub fn needs_aws(&self, draft: &Draft) -> bool {
-        let is_only_on_aws = |(lookup, now): (&Lookup, &Found)| {
+    pub fn needs_aws(&self, draft: &StackDraft) -> bool {
+        let is_only_on_aws = |(lookup, now): (&Lookup, &LookupResult)| {
             let Lookup::Export { name } = lookup else { return false };
             *now == Ok(None)
                 && self.source(draft, lookup).is_none()
@@ -86,12 +89,15 @@ impl Prospect {
                     export == name && place.target == Target::Live.name() && !place.account.is_empty()
                 })
         };
-        let Foresight { site, asked, needs_aws, .. } = &draft.sight;
-        *needs_aws || (site.target == Target::Live && !site.is_on_aws() && asked.iter().any(is_only_on_aws))
+        let ImportForecast { stack_ref, asked, needs_aws, .. } = &draft.sight;
+        *needs_aws
+            || (stack_ref.target == Target::Live
+                && !stack_ref.is_on_aws()
+                && asked.iter().any(is_only_on_aws))
     }
 
     /// The stacks that must be deployed before one.
-    pub fn needs(&self, drafts: &[Draft], at: usize) -> BTreeMap<usize, Need> {
+    pub fn needs(&self, drafts: &[StackDraft], at: usize) -> BTreeMap<usize, DependencyReason> {
         let draft = &drafts[at];
         if draft.task.destroys() {
             return BTreeMap::new();
@@ -104,16 +110,24 @@ impl Prospect {
             _ => true,
         };
         let read = draft.sight.asked.keys().filter(is_read).filter_map(|lookup| {
-            Some((self.source(draft, lookup).filter(|source| *source != at)?, Need::Reads(lookup.clone())))
+            Some((
+                self.source(draft, lookup).filter(|source| *source != at)?,
+                DependencyReason::Reads(lookup.clone()),
+            ))
         });
         let listed = draft.task.depends_on.iter();
-        let listed =
-            listed.filter_map(|(stack, span)| Some((*self.positions.get(stack)?, Need::Listed(*span))));
+        let listed = listed
+            .filter_map(|(stack, span)| Some((*self.positions.get(stack)?, DependencyReason::Listed(*span))));
         read.chain(listed).collect()
     }
 
     /// The answers that the other plans change. With `is_final`, an import that none of them has is missing.
-    pub fn foresee(&self, drafts: &[Draft], at: usize, is_final: bool) -> BTreeMap<Lookup, Found> {
+    pub fn foresee(
+        &self,
+        drafts: &[StackDraft],
+        at: usize,
+        is_final: bool,
+    ) -> BTreeMap<Lookup, LookupResult> {
         let foreseen = drafts[at].sight.asked.iter().filter_map(|(lookup, now)| {
             let is_missing = is_final
                 && lookup.reads_a_stack()
@@ -127,21 +141,21 @@ impl Prospect {
 
     fn answer(
         &self,
-        drafts: &[Draft],
+        drafts: &[StackDraft],
         at: usize,
         lookup: &Lookup,
-        now: &Found,
+        now: &LookupResult,
         is_final: bool,
-    ) -> Option<Found> {
+    ) -> Option<LookupResult> {
         let (draft, source) = (&drafts[at], self.source(&drafts[at], lookup));
-        let site = &draft.sight.site;
+        let stack_ref = &draft.sight.stack_ref;
         let planned = |source: usize| drafts[source].outcome.as_ref().ok().map(|proposal| &proposal.plan);
         // The plan that this refusal fails has no exports to show for it.
         let was_own = matches!(draft.sight.foreseen.get(lookup), Some(Err(why)) if why == OWN_EXPORT);
-        match Import::of(lookup, site) {
+        match Import::of(lookup, stack_ref) {
             Some(Import::Export(_)) if source == Some(at) || was_own => Some(Err(OWN_EXPORT.into())),
             Some(Import::Export(name)) => {
-                let key = (site.place(), name.clone());
+                let key = (stack_ref.place(), name.clone());
                 let Some((source, output)) = self.exporters.get(&key) else {
                     let former = drafts[*self.former_exporters.get(&key)?].stack();
                     return Some(Err(format!(
@@ -156,7 +170,12 @@ impl Prospect {
             }
             Some(Import::Output { output, .. }) => {
                 let plan = planned(source.filter(|source| *source != at)?)?;
-                match plan.changes.outputs.get(&output).filter(|_| can_read(lookup, site, &plan.site)) {
+                match plan
+                    .changes
+                    .outputs
+                    .get(&output)
+                    .filter(|_| can_read(lookup, stack_ref, &plan.stack_ref))
+                {
                     Some(output) => Some(as_read(lookup, &output.value)),
                     None => Some(if is_final { Ok(None) } else { unknown(lookup) }),
                 }

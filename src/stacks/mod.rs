@@ -11,18 +11,18 @@ use std::sync::{Arc, Mutex};
 
 use uuid::Uuid;
 
-pub use running::Fate;
+pub use running::StackOutcome;
 
-use crate::engine::member::{Member, Task};
+use crate::engine::member::{MemberTask, ProjectMember};
 use crate::engine::planning::account::Purpose;
-use crate::engine::{Context, Engine, Error, Proposal, Request, Result, Wish};
+use crate::engine::{ChangeRequest, Context, Engine, EngineError, Proposal, RequestKind, Result};
 use crate::model::state::{Head, Membership, PlanOptions, Target};
 use crate::model::template::Span;
-use crate::provider::Access;
-use crate::source::project::{Project, Settings};
+use crate::provider::AwsAccess;
+use crate::source::project::{Project, StackSettings};
 
 /// What to do with a project.
-pub struct Undertaking {
+pub struct ProjectRequest {
     pub project: Project,
     pub destroy: bool,
     /// Also destroy the stacks that it deployed and no longer lists.
@@ -33,16 +33,16 @@ pub struct Undertaking {
 }
 
 /// The combined plan.
-pub struct Estate {
+pub struct ProjectPlan {
     pub project: String,
     /// Each after those that it waits for.
-    pub parts: Vec<Part>,
+    pub parts: Vec<StackPlan>,
     pub warnings: Vec<String>,
 }
 
 /// One stack's plan. The others that it waits for are given by their positions.
-pub struct Part {
-    task: Assignment,
+pub struct StackPlan {
+    task: StackRequest,
     pub proposal: Proposal,
     /// Their outputs must be there before it starts.
     pub needs: BTreeSet<usize>,
@@ -53,9 +53,9 @@ pub struct Part {
 }
 
 /// All that makes an engine one stack's.
-struct Assignment {
-    request: Request,
-    settings: Settings,
+struct StackRequest {
+    request: ChangeRequest,
+    settings: StackSettings,
     shared: Arc<Context>,
     stack_id: Uuid,
     membership: Option<Membership>,
@@ -64,13 +64,13 @@ struct Assignment {
     is_pruned: bool,
 }
 
-impl Assignment {
+impl StackRequest {
     fn destroys(&self) -> bool {
-        matches!(self.request.wish, Wish::Destroy)
+        matches!(self.request.kind, RequestKind::Destroy)
     }
 }
 
-impl Part {
+impl StackPlan {
     pub fn stack(&self) -> &str {
         &self.task.request.stack
     }
@@ -93,13 +93,13 @@ impl Part {
     }
 }
 
-impl Estate {
+impl ProjectPlan {
     pub fn differs(&self) -> bool {
-        self.parts.iter().any(Part::differs)
+        self.parts.iter().any(StackPlan::differs)
     }
 
     pub fn has_work(&self) -> bool {
-        self.parts.iter().any(Part::has_work)
+        self.parts.iter().any(StackPlan::has_work)
     }
 
     pub fn names(&self, positions: &BTreeSet<usize>) -> Vec<&str> {
@@ -110,12 +110,12 @@ impl Estate {
 /// Hands out contexts that share schemas, keys and the sandbox, and one AWS session for each way in.
 struct Contexts {
     base: Arc<Context>,
-    access: Access,
+    access: AwsAccess,
     signed_in: HashMap<[Option<String>; 3], Arc<Context>>,
 }
 
 impl Contexts {
-    fn of(&mut self, Settings { profile, role_arn, region, .. }: &Settings) -> Arc<Context> {
+    fn of(&mut self, StackSettings { profile, role_arn, region, .. }: &StackSettings) -> Arc<Context> {
         let mut access = self.access.clone();
         (access.profile, access.role_arn) =
             (profile.clone().or(access.profile), role_arn.clone().or(access.role_arn));
@@ -135,8 +135,8 @@ impl Contexts {
 
 impl Engine {
     /// Plans without taking a lease or changing anything.
-    pub async fn plan_project(&self, undertaking: &Undertaking) -> Result<Estate> {
-        self.with_context(async |base| self.plan_estate(Purpose::Show, undertaking, base).await).await
+    pub async fn plan_project(&self, project_request: &ProjectRequest) -> Result<ProjectPlan> {
+        self.with_context(async |base| self.plan_stacks(Purpose::Show, project_request, base).await).await
     }
 
     async fn with_context<T>(&self, work: impl AsyncFnOnce(&Arc<Context>) -> Result<T>) -> Result<T> {
@@ -147,14 +147,14 @@ impl Engine {
         outcome
     }
 
-    async fn plan_estate(
+    async fn plan_stacks(
         &self,
         purpose: Purpose,
-        undertaking: &Undertaking,
+        project_request: &ProjectRequest,
         base: &Arc<Context>,
-    ) -> Result<Estate> {
-        let project = &undertaking.project;
-        let (tasks, mut warnings) = self.assignments(undertaking, base).await?;
+    ) -> Result<ProjectPlan> {
+        let project = &project_request.project;
+        let (tasks, mut warnings) = self.assignments(project_request, base).await?;
         let parts = order::arrange(self.draft_all(purpose, tasks, project).await?)?;
         for part in &parts {
             if let Some(other) =
@@ -167,29 +167,29 @@ impl Engine {
                 ));
             }
         }
-        Ok(Estate { project: project.name.clone(), parts, warnings })
+        Ok(ProjectPlan { project: project.name.clone(), parts, warnings })
     }
 
     /// Also returns what the user should know of the stacks that are left out.
     async fn assignments(
         &self,
-        undertaking: &Undertaking,
+        project_request: &ProjectRequest,
         base: &Arc<Context>,
-    ) -> Result<(Vec<Assignment>, Vec<String>)> {
-        let Undertaking { project, destroy, prune, target, options } = undertaking;
+    ) -> Result<(Vec<StackRequest>, Vec<String>)> {
+        let ProjectRequest { project, destroy, prune, target, options } = project_request;
         let access = self.config.providers.aws.clone();
         let mut contexts = Contexts { base: base.clone(), access, signed_in: HashMap::new() };
-        let mut assign = |stack: &str, wish: Wish, settings: Settings| {
+        let mut assign = |stack: &str, kind: RequestKind, settings: StackSettings| {
             let (mut options, mut parameters) = (options.clone(), settings.parameters.clone());
-            if matches!(wish, Wish::Destroy) {
+            if matches!(kind, RequestKind::Destroy) {
                 (options, parameters) = Default::default();
             }
             let parameters = parameters.into_iter().map(|(name, given)| (name, given.value)).collect();
-            Assignment {
-                request: Request {
+            StackRequest {
+                request: ChangeRequest {
                     stack: stack.to_owned(),
                     target: settings.target,
-                    wish,
+                    kind,
                     parameters,
                     options,
                     takeover: None,
@@ -205,12 +205,12 @@ impl Engine {
         let (ledger, mut tasks) = (self.ledger().await?, Vec::new());
         for stack in &project.stacks {
             let own = &stack.settings;
-            let wish = match (&stack.document, ledger) {
+            let kind = match (&stack.document, ledger) {
                 (Some(document), _) if !destroy => {
-                    Wish::Deploy { document: document.clone(), tags: Some(own.tags.clone()) }
+                    RequestKind::Deploy { document: document.clone(), tags: Some(own.tags.clone()) }
                 }
                 (_, Some(ledger)) if *destroy && ledger.stack_id(&stack.name).await?.is_some() => {
-                    Wish::Destroy
+                    RequestKind::Destroy
                 }
                 _ => continue,
             };
@@ -221,10 +221,10 @@ impl Engine {
                 role_arn: own.role_arn.clone(),
             };
             let region = own.region.clone().or_else(|| self.config.region.clone());
-            tasks.push(Assignment {
+            tasks.push(StackRequest {
                 membership: (!destroy).then_some(membership),
                 depends_on: stack.depends_on.clone().into_iter().collect(),
-                ..assign(&stack.name, wish, Settings { region, ..own.clone() })
+                ..assign(&stack.name, kind, StackSettings { region, ..own.clone() })
             });
         }
 
@@ -234,28 +234,36 @@ impl Engine {
         };
         let listed: BTreeSet<&String> = project.stacks.iter().map(|stack| &stack.name).collect();
         unlisted.retain(|head| {
-            let site = &head.site;
-            project.covers(&site.stack)
-                && !listed.contains(&site.stack)
-                && target.is_none_or(|it| it == site.target)
+            let stack_ref = &head.stack_ref;
+            project.covers(&stack_ref.stack)
+                && !listed.contains(&stack_ref.stack)
+                && target.is_none_or(|it| it == stack_ref.target)
         });
         if !prune {
-            let left =
-                |head: &Head| format!("stack {} is no longer listed; --prune destroys it", head.site.stack);
+            let left = |head: &Head| {
+                format!("stack {} is no longer listed; --prune destroys it", head.stack_ref.stack)
+            };
             return Ok((tasks, unlisted.iter().map(left).collect()));
         }
         for head in unlisted {
             let (profile, role_arn) = head.membership.map(|it| (it.profile, it.role_arn)).unwrap_or_default();
-            let settings =
-                Settings { profile, role_arn, region: Some(head.site.region), ..Settings::default() };
-            tasks.push(Assignment { is_pruned: true, ..assign(&head.site.stack, Wish::Destroy, settings) });
+            let settings = StackSettings {
+                profile,
+                role_arn,
+                region: Some(head.stack_ref.region),
+                ..StackSettings::default()
+            };
+            tasks.push(StackRequest {
+                is_pruned: true,
+                ..assign(&head.stack_ref.stack, RequestKind::Destroy, settings)
+            });
         }
         Ok((tasks, Vec::new()))
     }
 
     /// An engine for one stack, on this one's ledger connection.
-    fn for_stack(&self, assignment: &Assignment, task: Task) -> Self {
-        let Assignment { settings, shared, stack_id, membership, .. } = assignment;
+    fn for_stack(&self, assignment: &StackRequest, task: MemberTask) -> Self {
+        let StackRequest { settings, shared, stack_id, membership, .. } = assignment;
         let mut config = self.config.clone();
         (config.region, config.account) = (settings.region.clone(), settings.account.clone());
         Self {
@@ -265,7 +273,7 @@ impl Engine {
             interrupt: self.interrupt.clone(),
             store_layer: Box::new(|store| store),
             ledger: self.ledger.clone(),
-            member: Some(Member {
+            member: Some(ProjectMember {
                 shared: shared.clone(),
                 stack_id: *stack_id,
                 membership: membership.clone(),
@@ -277,6 +285,6 @@ impl Engine {
 }
 
 /// Fails if there is any error, each given with its stack.
-fn none_of(errors: Vec<(String, Error)>) -> Result<()> {
-    if errors.is_empty() { Ok(()) } else { Err(Error::InStacks(errors)) }
+fn none_of(errors: Vec<(String, EngineError)>) -> Result<()> {
+    if errors.is_empty() { Ok(()) } else { Err(EngineError::InStacks(errors)) }
 }

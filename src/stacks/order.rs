@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::drafts::Planned;
-use super::{Part, none_of};
+use super::{StackPlan, none_of};
 use crate::engine::exports::reading::{describe, line_of_export};
-use crate::engine::{Error, Result};
+use crate::engine::{EngineError, Result};
 use crate::ledger::Conflict;
 use crate::model::state::{Import, exports};
 
@@ -38,46 +38,46 @@ pub fn in_order(waits: &[BTreeSet<usize>]) -> Result<Vec<usize>, Vec<usize>> {
     Ok(order)
 }
 
-struct Board {
-    parts: Vec<Part>,
+struct StackGraph {
+    parts: Vec<StackPlan>,
     positions: HashMap<String, usize>,
 }
 
-pub fn arrange(planned: Vec<Planned>) -> Result<Vec<Part>> {
-    let part = |(task, proposal, needs)| Part {
+pub fn arrange(planned: Vec<Planned>) -> Result<Vec<StackPlan>> {
+    let part = |(task, proposal, needs)| StackPlan {
         task,
         proposal,
         needs,
         after: BTreeSet::new(),
         importers: BTreeSet::new(),
     };
-    let parts: Vec<Part> = planned.into_iter().map(part).collect();
+    let parts: Vec<StackPlan> = planned.into_iter().map(part).collect();
     let positions = parts.iter().enumerate().map(|(at, part)| (part.stack().to_owned(), at)).collect();
-    let mut board = Board { parts, positions };
+    let mut graph = StackGraph { parts, positions };
 
-    let mut refusals = board.duplicates();
+    let mut refusals = graph.duplicates();
     // Behind a call in doubt the plans are not whole. Each stack's own turn checks it again.
-    let is_whole = board.parts.iter().all(|part| part.proposal.plan.blocked().is_empty());
-    for at in 0..board.parts.len() {
-        for conflict in board.parts[at].proposal.bargain.conflicts.clone() {
-            let standing = board.make_way(at, conflict).filter(|_| is_whole);
+    let is_whole = graph.parts.iter().all(|part| part.proposal.plan.blocked().is_empty());
+    for at in 0..graph.parts.len() {
+        for conflict in graph.parts[at].proposal.reservation.conflicts.clone() {
+            let standing = graph.make_way(at, conflict).filter(|_| is_whole);
             refusals
-                .extend(standing.map(|conflict| (at, describe(&conflict, &board.parts[at].proposal.plan))));
+                .extend(standing.map(|conflict| (at, describe(&conflict, &graph.parts[at].proposal.plan))));
         }
     }
     none_of(
         refusals
             .into_iter()
-            .map(|(at, why)| (board.parts[at].stack().to_owned(), Error::refused(why)))
+            .map(|(at, why)| (graph.parts[at].stack().to_owned(), EngineError::refused(why)))
             .collect(),
     )?;
 
-    let order = board.order()?;
+    let order = graph.order()?;
     let ranks: HashMap<usize, usize> = order.iter().enumerate().map(|(rank, at)| (*at, rank)).collect();
-    let mut ranked: Vec<(usize, Part)> =
-        board.parts.into_iter().enumerate().map(|(at, part)| (ranks[&at], part)).collect();
+    let mut ranked: Vec<(usize, StackPlan)> =
+        graph.parts.into_iter().enumerate().map(|(at, part)| (ranks[&at], part)).collect();
     ranked.sort_by_key(|(rank, _)| *rank);
-    let renumbered = |(_, mut part): (usize, Part)| {
+    let renumbered = |(_, mut part): (usize, StackPlan)| {
         for others in [&mut part.needs, &mut part.after, &mut part.importers] {
             *others = others.iter().map(|at| ranks[at]).collect();
         }
@@ -86,19 +86,19 @@ pub fn arrange(planned: Vec<Planned>) -> Result<Vec<Part>> {
     Ok(ranked.into_iter().map(renumbered).collect())
 }
 
-impl Part {
+impl StackPlan {
     fn will_export(&self, name: &str) -> bool {
         self.proposal.plan.changes.outputs.values().any(|output| output.export_name.as_deref() == Some(name))
     }
 }
 
-impl Board {
+impl StackGraph {
     fn duplicates(&self) -> Vec<(usize, String)> {
         let (mut exporters, mut refusals) = (BTreeMap::new(), Vec::new());
         for (at, part) in self.parts.iter().enumerate() {
             let plan = &part.proposal.plan;
             for name in exports(&plan.changes.outputs).into_keys() {
-                let Some(other) = exporters.insert((plan.site.place(), name), part) else { continue };
+                let Some(other) = exporters.insert((plan.stack_ref.place(), name), part) else { continue };
                 let both = format!("stacks {} and {} both export {name}", other.stack(), part.stack());
                 refusals.extend(
                     [other, part]
@@ -116,7 +116,7 @@ impl Board {
                 let (import, mut quitting) = (Import::Export(export.clone()), BTreeSet::new());
                 importers.retain(|stack| {
                     let quits = |other: &&usize| {
-                        !self.parts[**other].proposal.bargain.ties.imports.used.contains(&import)
+                        !self.parts[**other].proposal.reservation.links.imports.used.contains(&import)
                     };
                     self.positions.get(stack).filter(quits).map(|other| quitting.insert(*other)).is_none()
                 });
@@ -151,7 +151,7 @@ impl Board {
 
     /// For each stack that is destroyed, those that should end first though no export says so: the ones
     /// that depended on it and, if it is pruned, all that are deployed.
-    fn courtesies(&self) -> Vec<BTreeSet<usize>> {
+    fn soft_edges(&self) -> Vec<BTreeSet<usize>> {
         let deployed: BTreeSet<usize> =
             (0..self.parts.len()).filter(|at| !self.parts[*at].task.destroys()).collect();
         let mut waits: Vec<_> = self
@@ -161,7 +161,7 @@ impl Board {
             .collect();
         for (at, part) in self.parts.iter().enumerate() {
             let head = &part.proposal.state.head;
-            let read = head.ties.imports.all().filter_map(|import| match import {
+            let read = head.links.imports.all().filter_map(|import| match import {
                 Import::Output { stack, .. } => Some(stack),
                 Import::Export(_) => None,
             });
@@ -180,11 +180,11 @@ impl Board {
     /// The order in which the stacks start. Each is two nodes here: `2n` runs until its outputs are
     /// recorded, and `2n + 1` is its end.
     fn order(&mut self) -> Result<Vec<usize>> {
-        let mut courtesies = self.courtesies();
+        let mut soft_edges = self.soft_edges();
         loop {
             let nodes =
-                self.parts.iter().zip(&courtesies).enumerate().flat_map(|(at, (part, courtesies))| {
-                    let ends = part.after.union(courtesies).map(|other| 2 * other + 1);
+                self.parts.iter().zip(&soft_edges).enumerate().flat_map(|(at, (part, soft_edges))| {
+                    let ends = part.after.union(soft_edges).map(|other| 2 * other + 1);
                     let start = part.needs.iter().map(|other| 2 * other).chain(ends).collect();
                     [start, part.importers.iter().map(|other| 2 * other + 1).chain([2 * at]).collect()]
                 });
@@ -192,18 +192,18 @@ impl Board {
                 Ok(order) => {
                     self.parts
                         .iter_mut()
-                        .zip(courtesies)
-                        .for_each(|(part, courtesies)| part.after.extend(courtesies));
+                        .zip(soft_edges)
+                        .for_each(|(part, soft_edges)| part.after.extend(soft_edges));
                     return Ok(order.into_iter().filter(|node| node % 2 == 0).map(|node| node / 2).collect());
                 }
                 Err(cycle) => cycle,
             };
             let mut edges = cycle.iter().zip(cycle.iter().cycle().skip(1));
-            if !edges.any(|(node, next)| node % 2 == 0 && courtesies[node / 2].remove(&(next / 2))) {
+            if !edges.any(|(node, next)| node % 2 == 0 && soft_edges[node / 2].remove(&(next / 2))) {
                 let mut names: Vec<&str> =
                     cycle.iter().chain(cycle.first()).map(|node| self.parts[node / 2].stack()).collect();
                 names.dedup();
-                return Err(Error::refused(format!(
+                return Err(EngineError::refused(format!(
                     "these stacks wait for each other in a cycle, as each needs the next to deploy or to give up \
                      an import or an export: {}; remove the old imports in one deployment, and do the rest in another",
                     names.join(" -> ")

@@ -5,15 +5,15 @@ use clap::Args;
 use crate::cli::options::FormatFlag;
 use crate::cli::terminal::short_time;
 use crate::cli::{Exit, terminal};
-use crate::engine::{Engine, Error, Result};
+use crate::engine::{Engine, EngineError, Result};
 use crate::ledger::audit;
-use crate::ledger::audit::Origin;
+use crate::ledger::audit::PropertyOrigin;
 use crate::model::template::did_you_mean;
 
 /// Show which deployment last set each property of a resource
 #[derive(Args)]
 #[command(after_help = "Example:\n  stackledger blame web Queue")]
-pub struct Blame {
+pub struct BlameArgs {
     stack: String,
     /// A logical id
     resource: String,
@@ -22,24 +22,24 @@ pub struct Blame {
 }
 
 /// The refusal for a logical id that a stack does not have.
-pub async fn no_resource(engine: &Engine, stack: &str, resource: &str) -> Error {
+pub async fn no_resource(engine: &Engine, stack: &str, resource: &str) -> EngineError {
     let state = engine.state_at(stack, None).await.unwrap_or_default();
     let help = did_you_mean(resource, state.objects.live().map(|record| &record.address));
     let help = help.map(|help| format!("; {help}")).unwrap_or_default();
-    Error::refused(format!("stack {stack} has no resource {resource}{help}"))
+    EngineError::refused(format!("stack {stack} has no resource {resource}{help}"))
 }
 
 pub fn short_commit(commit: Option<&str>) -> String {
     commit.unwrap_or_default().chars().take(10).collect()
 }
 
-impl Blame {
+impl BlameArgs {
     pub async fn run(self, engine: &Engine) -> Result<Exit> {
         let (ledger, id) = engine.find_stack(&self.stack).await?;
         let Some(origins) = audit::blame(ledger, &id, &self.resource).await? else {
             return Err(no_resource(engine, &self.stack, &self.resource).await);
         };
-        let row = |Origin { path, value, cause, .. }: &Origin| {
+        let row = |PropertyOrigin { path, value, cause, .. }: &PropertyOrigin| {
             let number = cause.deployment.map(|number| number.to_string()).unwrap_or_default();
             vec![
                 path.clone(),

@@ -11,7 +11,7 @@ use crate::model::state::Phase;
 /// Ask a running deployment, on any host, to stop and undo
 #[derive(Args)]
 #[command(after_help = "Example:\n  stackledger cancel web")]
-pub struct Cancel {
+pub struct CancelArgs {
     stack: String,
     /// Accepted for scripts; cancel never asks
     #[arg(short, long)]
@@ -20,7 +20,7 @@ pub struct Cancel {
     format: FormatFlag,
 }
 
-impl Cancel {
+impl CancelArgs {
     pub async fn run(self, engine: &Engine) -> Result<Exit> {
         let (stack, cancelled) = (&self.stack, engine.cancel(&self.stack).await?);
         match cancelled.map(|deployment| (deployment.number, deployment.phase)) {

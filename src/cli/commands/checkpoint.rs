@@ -12,13 +12,13 @@ use crate::cli::options::FormatFlag;
 use crate::cli::reading::existing;
 use crate::cli::terminal::{clean, plural};
 use crate::cli::{Exit, terminal};
-use crate::engine::{Engine, Error, Result};
+use crate::engine::{Engine, EngineError, Result};
 use crate::ledger;
 
 /// Write the last hash of each stack to a file, to keep elsewhere for `verify`
 #[derive(Args)]
 #[command(after_help = "Example:\n  stackledger checkpoint --out 2026-03.checkpoint")]
-pub struct Checkpoint {
+pub struct CheckpointArgs {
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
     #[command(flatten)]
@@ -26,7 +26,8 @@ pub struct Checkpoint {
 }
 
 pub fn read_checkpoint(path: &Path) -> Result<ledger::Checkpoint> {
-    let refused = |why: String| Error::refused(format!("{} is not a checkpoint: {why}", path.display()));
+    let refused =
+        |why: String| EngineError::refused(format!("{} is not a checkpoint: {why}", path.display()));
     let checkpoint: ledger::Checkpoint =
         serde_json::from_str(&read_text(path)?.text).map_err(|error| refused(error.to_string()))?;
     match checkpoint.version {
@@ -48,16 +49,18 @@ fn write(path: &Path, checkpoint: &ledger::Checkpoint) -> io::Result<()> {
     file.persist(path).map(drop).map_err(|error| error.error)
 }
 
-impl Checkpoint {
+impl CheckpointArgs {
     pub async fn run(self, engine: &Engine) -> Result<Exit> {
         let file = self.out.to_string_lossy();
         let is_taken = fs::metadata(&self.out).is_ok_and(|found| found.is_file() && found.len() > 0);
         if is_taken && read_checkpoint(&self.out).is_err() {
-            return Err(Error::refused(format!("{file} exists and is not a checkpoint; name another file")));
+            return Err(EngineError::refused(format!(
+                "{file} exists and is not a checkpoint; name another file"
+            )));
         }
         let checkpoint = existing(engine).await?.checkpoint(engine.ambient.now()).await?;
         write(&self.out, &checkpoint)
-            .map_err(|error| Error::Failed(format!("cannot write {file}: {error}")))?;
+            .map_err(|error| EngineError::Failed(format!("cannot write {file}: {error}")))?;
         let stacks = checkpoint.stacks.len();
         if self.format.is_json() {
             terminal::print_json(&json!({"file": file, "stacks": stacks, "taken_at": checkpoint.taken_at}));

@@ -10,12 +10,12 @@ use crate::cli::{Cli, Exit, terminal};
 #[command(after_help = "Examples:\n  \
     stackledger completions bash > ~/.local/share/bash-completion/completions/stackledger\n  \
     stackledger completions fish > ~/.config/fish/completions/stackledger.fish")]
-pub struct Completions {
+pub struct CompletionsArgs {
     #[arg(value_enum, ignore_case = true)]
     shell: Shell,
 }
 
-impl Completions {
+impl CompletionsArgs {
     pub fn run(self) -> Exit {
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut Cli::command(), "stackledger", &mut script);

@@ -9,13 +9,13 @@ use crate::cli::render::integrity;
 use crate::cli::terminal::clean;
 use crate::cli::{Exit, terminal};
 use crate::engine::{Engine, Result, make_folder_for};
-use crate::ledger::{Location, Purpose};
+use crate::ledger::{CopyPurpose, Location};
 
 /// Move the ledger to another database, back it up, or restore it
 #[derive(Args)]
 #[command(after_help = "Examples:\n  stackledger copy --to postgres://owner@db.example.com/ledger\n  \
     stackledger copy --to backup.db --backup\n  stackledger copy --ledger backup.db --to new.db --restore")]
-pub struct Copy {
+pub struct CopyArgs {
     /// A SQLite file or a postgres:// URL: empty, or an earlier copy of this ledger
     #[arg(long, value_name = "LEDGER")]
     to: String,
@@ -32,17 +32,17 @@ pub struct Copy {
     format: FormatFlag,
 }
 
-impl Copy {
+impl CopyArgs {
     pub async fn run(self, engine: &Engine) -> Result<Exit> {
         let to = Location::parse(&self.to)?;
         let ledger = existing(engine).await?;
         let (purpose, outcome) = match (self.backup, self.restore) {
-            (true, _) => (Purpose::Backup, "It is a backup, and takes no changes."),
+            (true, _) => (CopyPurpose::Backup, "It is a backup, and takes no changes."),
             (_, true) => {
-                (Purpose::Restore, "It takes changes; `stackledger drift` shows what it has missed.")
+                (CopyPurpose::Restore, "It takes changes; `stackledger drift` shows what it has missed.")
             }
             _ => (
-                Purpose::Move,
+                CopyPurpose::Move,
                 "Use it from now on, with the same keys; this ledger no longer takes changes.",
             ),
         };

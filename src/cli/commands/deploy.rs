@@ -11,14 +11,14 @@ use crate::cli::changing::ChangeFlags;
 use crate::cli::files::{read_template, read_text};
 use crate::cli::options::{InputFlags, ShapeFlags, TagFlags};
 use crate::cli::project::ProjectFlags;
-use crate::engine::{Engine, Error, Request, Result, SavedPlan, Wish};
+use crate::engine::{ChangeRequest, Engine, EngineError, RequestKind, Result, SavedPlan};
 
 /// Bring a stack to what a template describes
 #[derive(Args)]
 #[command(after_help = "Examples:\n  stackledger deploy web template.yaml --target sandbox\n  \
     stackledger deploy prod:web template.yaml -p Env=prod -m 'Release 1.4' --yes\n  \
     stackledger deploy --plan web.plan\n  stackledger deploy --all --env prod --prune")]
-pub struct Deploy {
+pub struct DeployArgs {
     /// NAME or ENV:NAME
     #[arg(required_unless_present_any = ["plan", "all", "stack_name"], conflicts_with = "all")]
     stack: Option<String>,
@@ -43,19 +43,20 @@ pub struct Deploy {
     aws: AwsSpellings,
 }
 
-impl Deploy {
+impl DeployArgs {
     pub async fn run(mut self, engine: &mut Engine) -> Result<Exit> {
         self.aws.refuse_unsupported()?;
         self.change.imply(self.aws.stack_name.is_some(), self.aws.disable_rollback);
         self.change.staging.configure(engine);
         let shown = PlanFormatFlags::text_or_json(self.change.format.is_json());
-        let undertaking = self.project.undertaking(|| self.inputs.for_all(&self.tags, &self.shape))?;
-        let (exit, has_changes) = match (&undertaking, self.aws.no_execute_changeset) {
-            (Some(undertaking), false) => self.change.apply_all(engine, undertaking).await?,
-            (Some(undertaking), true) => {
-                let estate = engine.plan_project(undertaking).await?;
-                shown.print_all(&estate);
-                (Exit::Done, estate.differs())
+        let project_request =
+            self.project.project_request(|| self.inputs.for_all(&self.tags, &self.shape))?;
+        let (exit, has_changes) = match (&project_request, self.aws.no_execute_changeset) {
+            (Some(project_request), false) => self.change.apply_all(engine, project_request).await?,
+            (Some(project_request), true) => {
+                let project_plan = engine.plan_project(project_request).await?;
+                shown.print_all(&project_plan);
+                (Exit::Done, project_plan.differs())
             }
             (None, false) => {
                 let request = self.request(engine).await?;
@@ -70,27 +71,30 @@ impl Deploy {
         self.aws.check_emptiness(exit == Exit::Done && !has_changes).map(|()| exit)
     }
 
-    async fn request(&self, engine: &Engine) -> Result<Request> {
+    async fn request(&self, engine: &Engine) -> Result<ChangeRequest> {
         if let Some(path) = &self.plan {
             return engine.saved_request(read_plan(path)?).await;
         }
         let stack = self.stack.as_ref().or(self.aws.stack_name.as_ref());
         let Some((stack, template)) = stack.zip(self.template.as_ref().or(self.aws.template_file.as_ref()))
         else {
-            return Err(Error::refused("deploy takes a stack and a template, --plan or --all"));
+            return Err(EngineError::refused("deploy takes a stack and a template, --plan or --all"));
         };
         let document = read_template(template)?;
         let overrides = self.aws.parameters(&document)?;
-        let request =
-            self.inputs.request(stack, Wish::Deploy { document, tags: self.tags.tags()? }, &self.shape)?;
-        Ok(Request { parameters: overrides.into_iter().chain(request.parameters).collect(), ..request })
+        let request = self.inputs.request(
+            stack,
+            RequestKind::Deploy { document, tags: self.tags.tags()? },
+            &self.shape,
+        )?;
+        Ok(ChangeRequest { parameters: overrides.into_iter().chain(request.parameters).collect(), ..request })
     }
 }
 
 fn read_plan(path: &Path) -> Result<SavedPlan> {
     match read_text(path) {
         Ok(file) => SavedPlan::parse(&file),
-        Err(Error::Faults(_)) => Err(SavedPlan::foreign(&path.to_string_lossy())),
+        Err(EngineError::Faults(_)) => Err(SavedPlan::foreign(&path.to_string_lossy())),
         Err(unreadable) => Err(unreadable),
     }
 }

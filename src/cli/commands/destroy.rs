@@ -8,13 +8,13 @@ use crate::cli::Exit;
 use crate::cli::changing::ChangeFlags;
 use crate::cli::options::TargetName;
 use crate::cli::project::{Overrides, ProjectFlags};
-use crate::engine::{Engine, Request, Result, Wish};
+use crate::engine::{ChangeRequest, Engine, RequestKind, Result};
 use crate::model::state::{PlanOptions, Target};
 
 /// Delete a stack's resources, and keep its history
 #[derive(Args)]
 #[command(after_help = "Examples:\n  stackledger destroy web\n  stackledger destroy --all --env rehearsal")]
-pub struct Destroy {
+pub struct DestroyArgs {
     #[arg(required_unless_present = "all", conflicts_with = "all")]
     stack: Option<String>,
     /// Leave this resource, its dependents and what they depend on; repeatable
@@ -29,19 +29,19 @@ pub struct Destroy {
     project: ProjectFlags,
 }
 
-impl Destroy {
+impl DestroyArgs {
     pub async fn run(self, engine: &mut Engine) -> Result<Exit> {
         let options = PlanOptions { exclude: self.exclude.into_iter().collect(), ..PlanOptions::default() };
         let target = self.target.map(Target::from);
         let overrides =
             || Ok(Overrides { destroy: true, target, options: options.clone(), ..Overrides::default() });
-        if let Some(undertaking) = self.project.undertaking(overrides)? {
-            return Ok(self.change.apply_all(engine, &undertaking).await?.0);
+        if let Some(project_request) = self.project.project_request(overrides)? {
+            return Ok(self.change.apply_all(engine, &project_request).await?.0);
         }
-        let request = Request {
+        let request = ChangeRequest {
             stack: self.stack.unwrap_or_default(),
             target,
-            wish: Wish::Destroy,
+            kind: RequestKind::Destroy,
             parameters: BTreeMap::new(),
             options,
             takeover: None,

@@ -10,7 +10,7 @@ use crate::model::state::PlanOptions;
 /// Compare a stack with what its providers read, and record what differs
 #[derive(Args)]
 #[command(after_help = "Examples:\n  stackledger drift web --exit-code\n  stackledger drift web --accept")]
-pub struct Drift {
+pub struct DriftArgs {
     stack: String,
     /// Exit 3 if anything has drifted
     #[arg(long)]
@@ -22,7 +22,7 @@ pub struct Drift {
     change: ChangeFlags,
 }
 
-impl Drift {
+impl DriftArgs {
     pub async fn run(self, engine: &mut Engine) -> Result<Exit> {
         let (changing, as_json) =
             (self.change.begin(engine, &PlanOptions::default()), self.change.format.is_json());
@@ -30,7 +30,8 @@ impl Drift {
         if !self.accept {
             engine.observer = std::sync::Arc::new(|_| {});
         }
-        let survey = engine.drift(&self.stack, self.accept, &changing.conduct, &changing.prompt).await?;
+        let survey =
+            engine.drift(&self.stack, self.accept, &changing.apply_options, &changing.prompt).await?;
         match survey.deployment.filter(|_| self.accept) {
             Some(number) => {
                 terminal::note(&format!("Deployment {number} of {} accepted the drift.", self.stack))

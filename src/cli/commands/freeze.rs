@@ -11,12 +11,12 @@ use crate::engine::{Engine, Result};
 #[command(
     after_help = "Examples:\n  stackledger freeze prod:web -m 'Year-end close'\n  stackledger freeze prod:web --off"
 )]
-pub struct Freeze {
+pub struct FreezeArgs {
     #[command(flatten)]
     switch: Switch,
 }
 
-impl Freeze {
+impl FreezeArgs {
     pub async fn run(self, engine: &Engine) -> Result<Exit> {
         self.switch.set(engine, "frozen", |protection| &mut protection.frozen).await
     }

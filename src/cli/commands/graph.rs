@@ -8,7 +8,7 @@ use crate::cli::files::read_template;
 use crate::cli::options::{InputFlags, ShapeFlags, TagFlags};
 use crate::cli::project::ProjectFlags;
 use crate::cli::{Exit, render, terminal};
-use crate::engine::{Engine, Result, Wish};
+use crate::engine::{Engine, RequestKind, Result};
 
 /// Draw what a stack's resources depend on and, given a template, what would happen to each; or a project's stacks
 #[derive(Args)]
@@ -17,7 +17,7 @@ use crate::engine::{Engine, Result, Wish};
 #[command(mut_group("InputFlags", |flags| flags.requires("planned")))]
 #[command(mut_group("ShapeFlags", |flags| flags.requires("planned")))]
 #[command(group(ArgGroup::new("planned").args(["template", "all"])))]
-pub struct Graph {
+pub struct GraphArgs {
     #[arg(required_unless_present = "all", conflicts_with = "all")]
     stack: Option<String>,
     /// Draw this template in place of what is deployed
@@ -40,23 +40,23 @@ enum GraphFormat {
     Json,
 }
 
-impl Graph {
+impl GraphArgs {
     pub async fn run(self, engine: &Engine) -> Result<Exit> {
         let stack = self.stack.as_deref().unwrap_or_default();
-        let estate =
-            match self.project.undertaking(|| self.inputs.for_all(&TagFlags::default(), &self.shape))? {
-                Some(undertaking) => Some(engine.plan_project(&undertaking).await?),
+        let project_plan =
+            match self.project.project_request(|| self.inputs.for_all(&TagFlags::default(), &self.shape))? {
+                Some(project_request) => Some(engine.plan_project(&project_request).await?),
                 None => None,
             };
         let graph = match &self.template {
-            None if let Some(estate) = &estate => {
-                render::project::warnings(estate);
-                render::Graph::of_estate(estate)
+            None if let Some(project_plan) = &project_plan => {
+                render::project::warnings(project_plan);
+                render::Graph::of_project(project_plan)
             }
             None => render::Graph::of_state(&engine.state_at(stack, None).await?),
             Some(path) => {
-                let wish = Wish::Deploy { document: read_template(path)?, tags: None };
-                let proposal = engine.plan(&self.inputs.request(stack, wish, &self.shape)?).await?;
+                let kind = RequestKind::Deploy { document: read_template(path)?, tags: None };
+                let proposal = engine.plan(&self.inputs.request(stack, kind, &self.shape)?).await?;
                 render::warnings(&proposal);
                 render::Graph::of_plan(&proposal)
             }
@@ -65,7 +65,7 @@ impl Graph {
             GraphFormat::Dot => terminal::print(&graph.dot()),
             GraphFormat::Mermaid => terminal::print(&graph.mermaid()),
             GraphFormat::Json => terminal::print_json(
-                &estate.as_ref().map_or_else(|| graph.json(), render::project::graph_json),
+                &project_plan.as_ref().map_or_else(|| graph.json(), render::project::graph_json),
             ),
         }
         Ok(Exit::Done)

@@ -12,7 +12,7 @@ use crate::cli::terminal::{BOLD, clean, paint, short_time};
 use crate::cli::time::parse_time;
 use crate::cli::{Exit, render, terminal};
 use crate::engine::{Engine, Result};
-use crate::ledger::audit::{Change, EventFilter, Feed};
+use crate::ledger::audit::{EventFilter, Feed, ResourceEdit};
 use crate::ledger::{DeploymentRow, EventRow, Ledger, Sink, audit};
 use crate::model::state::{Cell, cells};
 
@@ -23,7 +23,7 @@ const EVENT_HEADER: [&str; 7] = ["TIME", "STACK", "SEQ", "KIND", "ACTOR", "LOGIC
 #[derive(Args)]
 #[command(after_help = "Examples:\n  stackledger history web\n  stackledger history web Queue\n  \
     stackledger history --since 1h --follow")]
-pub struct History {
+pub struct HistoryArgs {
     /// Without one, every stack
     stack: Option<String>,
     /// A logical id, past or present; the resource is followed through moves and replacements
@@ -41,7 +41,7 @@ pub struct History {
     format: FormatFlag,
 }
 
-impl History {
+impl HistoryArgs {
     pub async fn run(self, engine: &Engine) -> Result<Exit> {
         let mut filter =
             EventFilter { stack_id: None, address: self.resource.clone(), since: self.since.clone() };
@@ -69,7 +69,7 @@ impl History {
         Ok(Exit::Done)
     }
 
-    fn print_changes(&self, mut changes: Vec<Change>) {
+    fn print_changes(&self, mut changes: Vec<ResourceEdit>) {
         changes.retain(|change| self.since.as_ref().is_none_or(|since| change.cause.recorded_at >= *since));
         if self.format.is_json() {
             terminal::print_json(&changes);
@@ -175,7 +175,7 @@ fn event_cells(event: EventRow) -> Vec<Json> {
     ]
 }
 
-fn change_text(Change { cause, properties }: &Change) -> String {
+fn change_text(ResourceEdit { cause, properties }: &ResourceEdit) -> String {
     let part =
         |before: &str, text: Option<&str>| text.map(|text| format!("{before}{text}")).unwrap_or_default();
     let headline = format!(

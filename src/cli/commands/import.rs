@@ -8,14 +8,14 @@ use crate::cli::changing::ChangeFlags;
 use crate::cli::files::read_template;
 use crate::cli::options::{InputFlags, ShapeFlags, pairs};
 use crate::cli::{Exit, terminal};
-use crate::engine::{Engine, Error, Request, Result, Wish};
+use crate::engine::{ChangeRequest, Engine, EngineError, RequestKind, Result};
 use crate::model::state::PlanOptions;
 
 /// Start tracking objects that exist already, without changing them
 #[derive(Args)]
 #[command(after_help = "Examples:\n  stackledger import site site.yaml --resource Home=/srv/site\n  \
     stackledger import web --from-cloudformation web")]
-pub struct Import {
+pub struct ImportArgs {
     stack: String,
     /// A CloudFormation template, in YAML or JSON
     #[arg(required_unless_present = "from_cloudformation")]
@@ -35,7 +35,7 @@ pub struct Import {
     change: ChangeFlags,
 }
 
-impl Import {
+impl ImportArgs {
     pub async fn run(self, engine: &mut Engine) -> Result<Exit> {
         let options = PlanOptions {
             imports: pairs("--resource", "ID=PHYSICAL", &self.resource)?,
@@ -43,10 +43,11 @@ impl Import {
             ..PlanOptions::default()
         };
         let Some(name) = &self.from_cloudformation else {
-            let path = self.template.as_ref().ok_or_else(|| Error::refused("import takes a template"))?;
-            let wish = Wish::Deploy { document: read_template(path)?, tags: None };
-            let request = self.inputs.request(&self.stack, wish, &ShapeFlags::default())?;
-            return self.change.apply(engine, &Request { options, ..request }).await;
+            let path =
+                self.template.as_ref().ok_or_else(|| EngineError::refused("import takes a template"))?;
+            let kind = RequestKind::Deploy { document: read_template(path)?, tags: None };
+            let request = self.inputs.request(&self.stack, kind, &ShapeFlags::default())?;
+            return self.change.apply(engine, &ChangeRequest { options, ..request }).await;
         };
         let request = engine
             .takeover((&self.stack, self.inputs.target()), name, self.inputs.parameters()?, options)

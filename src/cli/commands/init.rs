@@ -11,12 +11,12 @@ use crate::engine::{Engine, KeySource, Result};
 /// Create the ledger and, for Postgres, the key that the team shares
 #[derive(Args)]
 #[command(after_help = "Example:\n  stackledger init --ledger postgres://owner@db.example.com/ledger")]
-pub struct Init {
+pub struct InitArgs {
     #[command(flatten)]
     format: FormatFlag,
 }
 
-impl Init {
+impl InitArgs {
     pub async fn run(self, engine: &Engine) -> Result<Exit> {
         let (location, keys) = (&engine.config.ledger, &engine.config.keys);
         let has_key = !keys.read()?.is_empty();

@@ -11,13 +11,13 @@ use crate::engine::{Engine, KeySource, Result};
 /// Manage the keys that seal secrets
 #[derive(Args)]
 #[command(after_help = "Example:\n  stackledger key rotate")]
-pub struct Key {
+pub struct KeyArgs {
     #[command(subcommand)]
-    action: Action,
+    action: KeyAction,
 }
 
 #[derive(Subcommand)]
-enum Action {
+enum KeyAction {
     /// Add a key that seals from now on. The old ones still open what they sealed
     #[command(after_help = "Example:\n  stackledger key rotate --key-file team.key")]
     Rotate {
@@ -29,9 +29,9 @@ enum Action {
     },
 }
 
-impl Key {
+impl KeyArgs {
     pub async fn run(self, engine: &Engine) -> Result<Exit> {
-        let Action::Rotate { format, .. } = self.action;
+        let KeyAction::Rotate { format, .. } = self.action;
         let (key, absent) = engine.rotate_key().await?;
         if !absent.is_empty() {
             let ids = absent.join(" or ");

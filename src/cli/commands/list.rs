@@ -11,7 +11,7 @@ use crate::ledger::StackSummary;
 /// List the stacks
 #[derive(Args)]
 #[command(after_help = "Example:\n  stackledger list --all")]
-pub struct List {
+pub struct ListArgs {
     /// Include destroyed stacks
     #[arg(long)]
     all: bool,
@@ -25,7 +25,7 @@ fn is_destroyed(stack: &StackSummary) -> bool {
     was_to_go && stack.status == "succeeded" && stack.resources == 0
 }
 
-impl List {
+impl ListArgs {
     pub async fn run(self, engine: &Engine) -> Result<Exit> {
         let mut stacks = match engine.ledger().await? {
             Some(ledger) => ledger.stacks().await?,

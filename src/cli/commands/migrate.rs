@@ -6,22 +6,22 @@ use serde_json::json;
 use crate::cli::options::FormatFlag;
 use crate::cli::terminal::clean;
 use crate::cli::{Exit, terminal};
-use crate::engine::{Engine, Error, Result};
+use crate::engine::{Engine, EngineError, Result};
 use crate::ledger::FORMAT;
 
 /// Bring the ledger's tables to this version's format
 #[derive(Args)]
 #[command(after_help = "Example:\n  stackledger migrate --ledger postgres://owner@db.example.com/ledger")]
-pub struct Migrate {
+pub struct MigrateArgs {
     #[command(flatten)]
     format: FormatFlag,
 }
 
-impl Migrate {
+impl MigrateArgs {
     pub async fn run(self, engine: &Engine) -> Result<Exit> {
         let location = &engine.config.ledger;
         if location.is_missing_file() {
-            return Err(Error::refused(format!(
+            return Err(EngineError::refused(format!(
                 "there is no ledger at {location}; `stackledger init` creates one"
             )));
         }

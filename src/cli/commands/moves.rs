@@ -6,7 +6,7 @@ use clap::Args;
 
 use crate::cli::Exit;
 use crate::cli::changing::ChangeFlags;
-use crate::engine::{Engine, Error, MoveRequest, Result};
+use crate::engine::{Engine, EngineError, MoveRequest, Result};
 use crate::model::state::PlanOptions;
 
 /// Give resources new addresses, in their own stack or in another, without touching them
@@ -14,7 +14,7 @@ use crate::model::state::PlanOptions;
 #[command(after_help = "Examples:\n  stackledger move web/Queue web/Jobs\n  \
     stackledger move web/Bucket web/Storage/Bucket\n  \
     stackledger move web/Table data/Table web/Alarm data/Alarm")]
-pub struct Move {
+pub struct MoveArgs {
     /// Where a resource is and where it goes. Further pairs, between the same two stacks, move with it
     #[arg(value_name = "STACK/ID", required = true, num_args = 2..)]
     pairs: Vec<String>,
@@ -28,24 +28,24 @@ pub struct Move {
 fn place(text: &str) -> Result<(&str, &str)> {
     let parts =
         text.trim().split_once('/').filter(|(stack, address)| !stack.is_empty() && !address.is_empty());
-    parts.ok_or_else(|| Error::refused(format!("`{text}` is not STACK/ID, such as web/Queue")))
+    parts.ok_or_else(|| EngineError::refused(format!("`{text}` is not STACK/ID, such as web/Queue")))
 }
 
-impl Move {
+impl MoveArgs {
     fn request(&self) -> Result<MoveRequest> {
         let (pairs, []) = self.pairs.as_chunks::<2>() else {
-            return Err(Error::refused("each STACK/ID needs a second that says where it goes"));
+            return Err(EngineError::refused("each STACK/ID needs a second that says where it goes"));
         };
         let (mut stacks, mut addresses) = (None, BTreeMap::new());
         for [from, to] in pairs {
             let ((source, old), (destination, new)) = (place(from)?, place(to)?);
             if *stacks.get_or_insert((source, destination)) != (source, destination) {
-                return Err(Error::refused(
+                return Err(EngineError::refused(
                     "one move goes from one stack to one stack; make the other separately",
                 ));
             }
             if addresses.insert(old.to_owned(), new.to_owned()).is_some() {
-                return Err(Error::refused(format!("{from} is moved twice")));
+                return Err(EngineError::refused(format!("{from} is moved twice")));
             }
         }
         let (source, destination) = stacks.unwrap_or_default();
@@ -59,7 +59,7 @@ impl Move {
 
     pub async fn run(self, engine: &mut Engine) -> Result<Exit> {
         let (request, changing) = (self.request()?, self.change.begin(engine, &PlanOptions::default()));
-        match engine.relocate(&request, &changing.conduct, &changing.prompt).await {
+        match engine.relocate(&request, &changing.apply_options, &changing.prompt).await {
             Ok(conclusions) => conclusions.into_iter().try_fold(Exit::Done, |_, one| changing.end(Ok(one))),
             Err(error) => changing.end(Err(error)),
         }

@@ -8,13 +8,13 @@ use serde_json::Value as Json;
 use crate::cli::options::FormatFlag;
 use crate::cli::terminal::{clean, clean_lines};
 use crate::cli::{Exit, terminal};
-use crate::engine::{Engine, Error, Result};
+use crate::engine::{Engine, EngineError, Result};
 use crate::model::template::did_you_mean;
 
 /// Print a stack's outputs, or the value of one
 #[derive(Args)]
 #[command(after_help = "Example:\n  stackledger outputs web QueueUrl")]
-pub struct Outputs {
+pub struct OutputsArgs {
     stack: String,
     name: Option<String>,
     /// Print secrets in the clear. This is recorded in the ledger
@@ -27,7 +27,7 @@ pub struct Outputs {
     format: FormatFlag,
 }
 
-impl Outputs {
+impl OutputsArgs {
     pub async fn run(self, engine: &Engine) -> Result<Exit> {
         let mut outputs = engine.state_at(&self.stack, None).await?.head.outputs;
         let mut wanted =
@@ -57,7 +57,7 @@ impl Outputs {
         let output = outputs.get(name).ok_or_else(|| {
             let suggestion =
                 did_you_mean(name, outputs.keys()).map(|help| format!("; {help}")).unwrap_or_default();
-            Error::refused(format!("stack {} has no output {name}{suggestion}", self.stack))
+            EngineError::refused(format!("stack {} has no output {name}{suggestion}", self.stack))
         })?;
         if self.format.is_json() {
             terminal::print_json(&output.value.to_masked_json())

@@ -8,10 +8,10 @@ use clap::{Args, ValueEnum};
 use crate::cli::files::{read_template, read_text};
 use crate::cli::options::{InputFlags, JsonChoice, ShapeFlags, StagingFlags, TagFlags};
 use crate::cli::project::ProjectFlags;
-use crate::cli::render::Page;
+use crate::cli::render::ReviewPage;
 use crate::cli::{Exit, render, terminal};
-use crate::engine::{Engine, Error, Proposal, Result, SavedPlan, Wish};
-use crate::stacks::Estate;
+use crate::engine::{Engine, EngineError, Proposal, RequestKind, Result, SavedPlan};
+use crate::stacks::ProjectPlan;
 
 const UNFINISHED: &str = "has unfinished work; a deployment settles that first, which may change the plan";
 
@@ -19,7 +19,7 @@ const UNFINISHED: &str = "has unfinished work; a deployment settles that first, 
 #[derive(Args)]
 #[command(after_help = "Examples:\n  stackledger plan web template.yaml -p Env=prod\n  \
     stackledger plan web template.yaml --out web.plan --format markdown\n  stackledger plan --all --env prod")]
-pub struct Plan {
+pub struct PlanArgs {
     #[arg(required_unless_present = "all", conflicts_with = "all")]
     stack: Option<String>,
     /// A CloudFormation template, in YAML or JSON
@@ -70,19 +70,19 @@ impl JsonChoice for PlanFormatFlags {
     }
 }
 
-impl Plan {
+impl PlanArgs {
     pub async fn run(self, engine: &mut Engine) -> Result<Exit> {
         self.staging.configure(engine);
-        if let Some(undertaking) =
-            self.project.undertaking(|| self.inputs.for_all(&self.tags, &self.shape))?
+        if let Some(project_request) =
+            self.project.project_request(|| self.inputs.for_all(&self.tags, &self.shape))?
         {
-            let estate = engine.plan_project(&undertaking).await?;
-            self.format.print_all(&estate);
-            return Ok(if self.exit_code && estate.differs() { Exit::Differences } else { Exit::Done });
+            let project_plan = engine.plan_project(&project_request).await?;
+            self.format.print_all(&project_plan);
+            return Ok(if self.exit_code && project_plan.differs() { Exit::Differences } else { Exit::Done });
         }
         let (stack, template) = self.stack.zip(self.template).unwrap_or_default();
-        let wish = Wish::Deploy { document: read_template(&template)?, tags: self.tags.tags()? };
-        let proposal = engine.plan(&self.inputs.request(&stack, wish, &self.shape)?).await?;
+        let kind = RequestKind::Deploy { document: read_template(&template)?, tags: self.tags.tags()? };
+        let proposal = engine.plan(&self.inputs.request(&stack, kind, &self.shape)?).await?;
         if let Some(path) = &self.out {
             save(path, &engine.save_plan(&proposal, crate::cli::provenance::gather(Some(&template))).await?)?;
         }
@@ -106,18 +106,19 @@ impl PlanFormatFlags {
         }
     }
 
-    pub fn print_all(&self, estate: &Estate) {
-        render::project::warnings(estate);
-        for part in estate.parts.iter().filter(|part| part.proposal.state.needs_recovery()) {
+    pub fn print_all(&self, project_plan: &ProjectPlan) {
+        render::project::warnings(project_plan);
+        for part in project_plan.parts.iter().filter(|part| part.proposal.state.needs_recovery()) {
             terminal::warning(&format!("stack {} {UNFINISHED}", part.stack()));
         }
         match self.format {
-            PlanFormat::Text => terminal::print(&render::project::text(estate)),
-            PlanFormat::Json => terminal::print_json(&render::project::json(estate)),
-            PlanFormat::Markdown => terminal::print(&render::project::markdown(estate)),
-            PlanFormat::Changeset => {
-                terminal::print_json(&render::project::change_sets(estate, self.include_property_values))
-            }
+            PlanFormat::Text => terminal::print(&render::project::text(project_plan)),
+            PlanFormat::Json => terminal::print_json(&render::project::json(project_plan)),
+            PlanFormat::Markdown => terminal::print(&render::project::markdown(project_plan)),
+            PlanFormat::Changeset => terminal::print_json(&render::project::change_sets(
+                project_plan,
+                self.include_property_values,
+            )),
         }
     }
 
@@ -129,7 +130,7 @@ impl PlanFormatFlags {
         match self.format {
             PlanFormat::Text => terminal::print(&render::plan_text(proposal)),
             PlanFormat::Json => terminal::print_json(&render::plan_json(proposal)),
-            PlanFormat::Markdown => terminal::print(&render::page_markdown(&Page::of_plan(proposal))),
+            PlanFormat::Markdown => terminal::print(&render::page_markdown(&ReviewPage::of_plan(proposal))),
             PlanFormat::Changeset => {
                 terminal::print_json(&render::change_set_json(proposal, self.include_property_values));
             }
@@ -140,7 +141,7 @@ impl PlanFormatFlags {
 /// A slip of the hand must not overwrite a template or a ledger, so only an earlier plan is replaced.
 fn save(path: &Path, text: &str) -> Result<()> {
     let refused =
-        |why: &dyn std::fmt::Display| Error::refused(format!("cannot write {}: {why}", path.display()));
+        |why: &dyn std::fmt::Display| EngineError::refused(format!("cannot write {}: {why}", path.display()));
     let is_plan = || read_text(path).is_ok_and(|file| SavedPlan::is_like(&file));
     if path.metadata().is_ok_and(|found| !found.is_file() || (found.len() > 0 && !is_plan())) {
         return Err(refused(&"it exists, and is not a plan file"));

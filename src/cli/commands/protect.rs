@@ -16,12 +16,12 @@ use crate::model::state::Protection;
 #[command(
     after_help = "Examples:\n  stackledger protect prod:db\n  stackledger protect prod:db --off -m 'Retiring it'"
 )]
-pub struct Protect {
+pub struct ProtectArgs {
     #[command(flatten)]
     switch: Switch,
 }
 
-impl Protect {
+impl ProtectArgs {
     pub async fn run(self, engine: &Engine) -> Result<Exit> {
         self.switch.set(engine, "protected", |protection| &mut protection.protected).await
     }

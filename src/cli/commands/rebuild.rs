@@ -13,7 +13,7 @@ use crate::engine::{Engine, Result};
 /// Recreate the tables behind the views from the log
 #[derive(Args)]
 #[command(after_help = "Example:\n  stackledger verify || stackledger rebuild")]
-pub struct Rebuild {
+pub struct RebuildArgs {
     /// Do not ask; needed without a terminal
     #[arg(short, long)]
     yes: bool,
@@ -21,7 +21,7 @@ pub struct Rebuild {
     format: FormatFlag,
 }
 
-impl Rebuild {
+impl RebuildArgs {
     pub async fn run(self, engine: &Engine) -> Result<Exit> {
         let ledger = existing(engine).await?;
         let interrupt = engine.interrupt.clone();

@@ -8,13 +8,13 @@ use crate::cli::render::html::print_page;
 use crate::cli::render::rows::{ByStack, Printer, RowFormat, pour};
 use crate::cli::time::parse_time;
 use crate::cli::{Exit, terminal};
-use crate::engine::{Engine, Error, Result};
+use crate::engine::{Engine, EngineError, Result};
 use crate::ledger::audit;
 use crate::ledger::audit::Selection;
 use crate::model::state::Target;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-enum Format {
+enum ReportFormat {
     Text,
     Json,
     Csv,
@@ -29,7 +29,7 @@ enum Targets {
 }
 
 fn names() -> PossibleValuesParser {
-    audit::Report::ALL.iter().map(|report| PossibleValue::new(report.name).help(report.about)).into()
+    audit::AuditReport::ALL.iter().map(|report| PossibleValue::new(report.name).help(report.about)).into()
 }
 
 /// Print an audit report
@@ -38,7 +38,7 @@ fn names() -> PossibleValuesParser {
     after_help = "Examples:\n  stackledger report access --stack 'prod:*' --since 30d --format csv\n  \
     stackledger report --format html > audit.html"
 )]
-pub struct Report {
+pub struct ReportArgs {
     /// Without one, the reports are listed or, as HTML, all printed
     #[arg(value_parser = names(), ignore_case = true)]
     name: Option<String>,
@@ -58,13 +58,13 @@ pub struct Report {
     #[arg(long)]
     show_sql: bool,
     #[arg(long, value_enum, default_value = "text", ignore_case = true)]
-    format: Format,
+    format: ReportFormat,
 }
 
-impl Report {
+impl ReportArgs {
     fn selection(&self) -> Result<Selection> {
         if self.since.as_ref().zip(self.until.as_ref()).is_some_and(|(since, until)| since > until) {
-            return Err(Error::refused("--since is later than --until"));
+            return Err(EngineError::refused("--since is later than --until"));
         }
         let target = match self.target {
             Targets::Live => Some(Target::Live),
@@ -80,12 +80,12 @@ impl Report {
     }
 
     pub async fn run(self, engine: &Engine) -> Result<Exit> {
-        let (selection, all) = (self.selection()?, audit::Report::ALL);
+        let (selection, all) = (self.selection()?, audit::AuditReport::ALL);
         let named =
             self.name.as_ref().and_then(|name| all.iter().find(|r| r.name.eq_ignore_ascii_case(name)));
         let reports = named.map_or(all, std::slice::from_ref);
         if self.show_sql {
-            let query = |report: &audit::Report| match named {
+            let query = |report: &audit::AuditReport| match named {
                 Some(_) => format!("{};\n", report.sql(&selection)),
                 None => format!("-- {}\n{};\n\n", report.name, report.sql(&selection)),
             };
@@ -93,10 +93,10 @@ impl Report {
             return Ok(Exit::Done);
         }
         let format = match self.format {
-            Format::Text => RowFormat::Text,
-            Format::Json => RowFormat::Json,
-            Format::Csv => RowFormat::Csv,
-            Format::Html => {
+            ReportFormat::Text => RowFormat::Text,
+            ReportFormat::Json => RowFormat::Json,
+            ReportFormat::Csv => RowFormat::Csv,
+            ReportFormat::Html => {
                 let reading = Reading::open(engine).await?;
                 print_page(&reading.ledger, reports, &selection, &engine.ambient.now()).await?;
                 return Ok(Exit::Done);

@@ -5,23 +5,23 @@ use clap::Args;
 use crate::cli::changing::ChangeFlags;
 use crate::cli::{Exit, advice, terminal};
 use crate::engine::{Engine, Result};
-use crate::model::state::{Deployment, PlanOptions, Status};
+use crate::model::state::{DeploymentState, PlanOptions, Status};
 
 /// Finish a stack's interrupted work, and exit as it would have
 ///
 /// The deployment keeps the message, approver, ticket and --on-failure that it began with.
 #[derive(Args)]
 #[command(after_help = "Example:\n  stackledger resume web")]
-pub struct Resume {
+pub struct ResumeArgs {
     stack: String,
     #[command(flatten)]
     change: ChangeFlags,
 }
 
-impl Resume {
+impl ResumeArgs {
     pub async fn run(self, engine: &mut Engine) -> Result<Exit> {
         let changing = self.change.begin(engine, &PlanOptions::default());
-        let conclusion = engine.resume(&self.stack, &changing.conduct, &changing.prompt).await;
+        let conclusion = engine.resume(&self.stack, &changing.apply_options, &changing.prompt).await;
         let had_no_work = conclusion.as_ref().is_ok_and(|it| it.deployment.is_none());
         let exit = changing.end(conclusion)?;
         if had_no_work && exit == Exit::Done {
@@ -33,7 +33,7 @@ impl Resume {
     /// "Nothing to do" must not pass for "all is well".
     async fn mention_failure(&self, engine: &Engine) -> Result<()> {
         let newest = engine.state_at(&self.stack, None).await?.head.deployment;
-        let has_failed = |it: &Deployment| !matches!(it.status, Status::Succeeded | Status::Running);
+        let has_failed = |it: &DeploymentState| !matches!(it.status, Status::Succeeded | Status::Running);
         let Some(ended) = newest.filter(has_failed) else { return Ok(()) };
         // Without its target, a second rollback could go one deployment further back.
         let again = match ended.restores {

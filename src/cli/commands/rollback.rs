@@ -7,12 +7,12 @@ use crate::cli::Exit;
 use crate::cli::changing::ChangeFlags;
 use crate::cli::options::{InputFlags, ShapeFlags};
 use crate::cli::time::parse_point;
-use crate::engine::{Engine, Error, Point, Result, Wish};
+use crate::engine::{Engine, EngineError, Point, RequestKind, Result};
 
 /// Go back to an earlier deployment, from the ledger alone
 #[derive(Args)]
 #[command(after_help = "Examples:\n  stackledger rollback web\n  stackledger rollback web --to 2h --dry-run")]
-pub struct Rollback {
+pub struct RollbackArgs {
     stack: String,
     /// A deployment's number, or a time [default: the last good deployment before the newest]
     #[arg(long, value_name = "N|TIME", value_parser = parse_point)]
@@ -28,16 +28,16 @@ pub struct Rollback {
     change: ChangeFlags<PlanFormatFlags>,
 }
 
-impl Rollback {
+impl RollbackArgs {
     pub async fn run(self, engine: &mut Engine) -> Result<Exit> {
-        let request = self.inputs.request(&self.stack, Wish::Rollback(self.to), &self.shape)?;
+        let request = self.inputs.request(&self.stack, RequestKind::Rollback(self.to), &self.shape)?;
         if self.dry_run {
             self.change.format.print(&engine.plan(&request).await?);
             return Ok(Exit::Done);
         }
         match self.change.format.format {
             PlanFormat::Text | PlanFormat::Json => self.change.apply(engine, &request).await,
-            _ => Err(Error::refused("that format describes a plan, so it needs --dry-run")),
+            _ => Err(EngineError::refused("that format describes a plan, so it needs --dry-run")),
         }
     }
 }

@@ -7,15 +7,15 @@ use crate::cli::options::FormatFlag;
 use crate::cli::terminal::{BOLD, clean, clean_lines, paint};
 use crate::cli::time::parse_point;
 use crate::cli::{Exit, render, terminal};
-use crate::engine::{Engine, Error, Point, Result};
+use crate::engine::{Engine, EngineError, Point, Result};
 use crate::ledger::Ledger;
-use crate::model::state::{Import, OpenIntent, Record, Standing, State, exports};
+use crate::model::state::{Import, ObjectStatus, OpenIntent, Record, State, exports};
 use crate::model::value::masked_map;
 
 /// Show a stack, now or at any point of its history
 #[derive(Args)]
 #[command(after_help = "Examples:\n  stackledger show web\n  stackledger show web --at 3 --template")]
-pub struct Show {
+pub struct ShowArgs {
     stack: String,
     /// As a deployment left it, or as it was at a time
     #[arg(long, value_name = "N|TIME", value_parser = parse_point)]
@@ -33,7 +33,7 @@ pub struct Show {
     format: FormatFlag,
 }
 
-impl Show {
+impl ShowArgs {
     pub async fn run(self, engine: &Engine) -> Result<Exit> {
         let (ledger, _) = engine.find_stack(&self.stack).await?;
         let held = ledger.held_stacks().await?;
@@ -55,7 +55,7 @@ impl Show {
     }
 
     async fn print_template(&self, ledger: &Ledger, state: &State) -> Result<Exit> {
-        let lacks = |what: String| Error::refused(format!("stack {} has no {what}", self.stack));
+        let lacks = |what: String| EngineError::refused(format!("stack {} has no {what}", self.stack));
         let inputs = state.head.inputs.as_ref();
         let root = &inputs
             .ok_or_else(|| lacks("template at that point; pick a deployment with --at".into()))?
@@ -72,7 +72,7 @@ impl Show {
         };
         let original = stored.original.as_ref().filter(|_| self.original);
         if original.is_some() && stored.sealed.is_some() {
-            return Err(Error::refused(
+            return Err(EngineError::refused(
                 "that template holds a secret, so it is sealed; without --original its expansion is shown masked",
             ));
         }
@@ -92,7 +92,7 @@ fn awaiting_cleanup(state: &State) -> Vec<&Record> {
     let mut old: Vec<&Record> = state
         .objects
         .all()
-        .filter(|tracked| tracked.standing != Standing::Live)
+        .filter(|tracked| tracked.object_status != ObjectStatus::Live)
         .map(|tracked| &*tracked.record)
         .collect();
     old.sort_by_key(|record| &record.address);
@@ -108,7 +108,7 @@ fn in_doubt<'s>(state: &'s State, status: &str) -> Vec<&'s OpenIntent> {
 }
 
 fn as_json(state: &State, status: &str) -> Json {
-    let (head, site) = (&state.head, &state.head.site);
+    let (head, stack_ref) = (&state.head, &state.head.stack_ref);
     let resource = |record: &Record| {
         json!({
             "logical_id": record.address,
@@ -126,20 +126,20 @@ fn as_json(state: &State, status: &str) -> Json {
     };
     let parameters = head.inputs.iter().flat_map(|inputs| &inputs.parameters);
     json!({
-        "stack": site.stack,
-        "stack_id": site.stack_id,
+        "stack": stack_ref.stack,
+        "stack_id": stack_ref.stack_id,
         "status": status,
         "deployment": head.deployment.as_ref().map(|deployment| deployment.number),
-        "target": site.target,
-        "account": site.account,
-        "region": site.region,
+        "target": stack_ref.target,
+        "account": stack_ref.account,
+        "region": stack_ref.region,
         "protected": head.protection.protected,
         "frozen": head.protection.frozen,
         "tags": head.inputs.as_ref().map(|inputs| inputs.tags.clone()).unwrap_or_default(),
         "parameters": parameters.map(|(name, argument)| (name, argument.value.to_masked_json())).collect::<Json>(),
         "outputs": head.outputs.iter().map(|(name, output)| (name, output.value.to_masked_json())).collect::<Json>(),
         "exports": exports(&head.outputs).into_iter().map(|(name, value)| (name, value.to_masked_json())).collect::<Json>(),
-        "imports": head.ties.imports.all().map(ToString::to_string).collect::<Json>(),
+        "imports": head.links.imports.all().map(ToString::to_string).collect::<Json>(),
         "project": head.membership.as_ref().map(|member| &member.project),
         "resources": state.objects.live().map(|record| (&record.address, resource(record))).collect::<Json>(),
         "deposed": awaiting_cleanup(state).into_iter().map(resource).collect::<Json>(),
@@ -148,11 +148,15 @@ fn as_json(state: &State, status: &str) -> Json {
 }
 
 fn as_text(state: &State, status: &str) -> String {
-    let (head, site) = (&state.head, &state.head.site);
+    let (head, stack_ref) = (&state.head, &state.head.stack_ref);
     let guards = [(head.protection.protected, ", protected"), (head.protection.frozen, ", frozen")];
     let guards: String = guards.into_iter().filter(|(on, _)| *on).map(|(_, guard)| guard).collect();
-    let mut text =
-        format!("{} ({}, {}{guards})\n", paint(BOLD, &site.stack), site.target.name(), clean(&site.region));
+    let mut text = format!(
+        "{} ({}, {}{guards})\n",
+        paint(BOLD, &stack_ref.stack),
+        stack_ref.target.name(),
+        clean(&stack_ref.region)
+    );
     if let Some(deployment) = &head.deployment {
         let (operation, time) = (deployment.operation.name(), terminal::short_time(&deployment.started_at));
         text += &format!(
@@ -182,10 +186,10 @@ fn as_text(state: &State, status: &str) -> String {
     );
     let import = |import: &Import| {
         let note =
-            if head.ties.imports.leaving.contains(import) { " (held until a deployment ends)" } else { "" };
+            if head.links.imports.leaving.contains(import) { " (held until a deployment ends)" } else { "" };
         format!("  {}{note}\n", clean(&import.to_string()))
     };
-    section("Imports", head.ties.imports.all().map(import).collect());
+    section("Imports", head.links.imports.all().map(import).collect());
     section("Resources", objects(state.objects.live().map(|record| &**record).collect()));
     section("Deposed, awaiting clean-up", objects(awaiting_cleanup(state)));
     let doubt = |open: &OpenIntent| {

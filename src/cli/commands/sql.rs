@@ -13,14 +13,14 @@ use crate::engine::{Engine, Result};
     audit_drift, audit_actions, current_resources, resource_versions, current_outputs, \
     current_imports\n\n\
     Example:\n  stackledger sql \"SELECT stack, actor, started_at FROM audit_deployments\" --format csv")]
-pub struct Sql {
+pub struct SqlArgs {
     #[arg(allow_hyphen_values = true)]
     query: String,
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     format: RowFormat,
 }
 
-impl Sql {
+impl SqlArgs {
     pub async fn run(self, engine: &Engine) -> Result<Exit> {
         let reading = Reading::open(engine).await?;
         let mut printer = Printer::new(self.format);

@@ -6,10 +6,10 @@ use serde_json::json;
 use crate::cli::options::FormatFlag;
 use crate::cli::terminal::{BOLD, clean, paint};
 use crate::cli::{Exit, terminal};
-use crate::engine::{Engine, Error, Result};
-use crate::model::diff::Need;
+use crate::engine::{Engine, EngineError, Result};
+use crate::model::diff::ProviderQuery;
 use crate::model::schema::{PropertyDescription, Recreation, Schema};
-use crate::model::state::Site;
+use crate::model::state::StackRef;
 use crate::provider::Registry;
 
 const UNSERVED: &str = "none; sandbox only";
@@ -17,7 +17,7 @@ const UNSERVED: &str = "none; sandbox only";
 /// List the resource types, or describe one
 #[derive(Args)]
 #[command(after_help = "Examples:\n  stackledger types sqs --long\n  stackledger types AWS::SQS::Queue")]
-pub struct Types {
+pub struct TypesArgs {
     /// A type, or a part of the names to list
     #[arg(value_name = "TYPE")]
     name: Option<String>,
@@ -29,10 +29,10 @@ pub struct Types {
 }
 
 fn provider_of(schema: &Schema, registry: &Registry) -> Option<String> {
-    registry.provider_name(&Site::default(), Need { schema, wanted: None, live: None }).ok()
+    registry.provider_name(&StackRef::default(), ProviderQuery { schema, wanted: None, live: None }).ok()
 }
 
-impl Types {
+impl TypesArgs {
     pub fn run(self, engine: &Engine) -> Result<Exit> {
         let registry = engine.offline_registry()?;
         let (catalog, asked) = (&registry.catalog, self.name.as_deref().unwrap_or_default());
@@ -48,7 +48,7 @@ impl Types {
         if names.is_empty() {
             let suggestion =
                 catalog.suggest(asked).map(|near| format!("; did you mean {near}?")).unwrap_or_default();
-            return Err(Error::refused(format!("there is no resource type {asked}{suggestion}")));
+            return Err(EngineError::refused(format!("there is no resource type {asked}{suggestion}")));
         }
         if self.long {
             self.list_with_providers(&names, &registry)

@@ -9,14 +9,14 @@ use crate::cli::files::read_template;
 use crate::cli::options::{FormatFlag, InputFlags};
 use crate::cli::terminal::{clean, plural};
 use crate::cli::{Exit, terminal};
-use crate::engine::{Engine, Error, Result, plan_offline};
+use crate::engine::{Engine, EngineError, Result, plan_offline};
 use crate::model::state::{PlanOptions, State};
 use crate::model::template::{Report, Severity};
 
 /// Check a template offline, and report all its faults at once
 #[derive(Args)]
 #[command(after_help = "Example:\n  stackledger validate template.yaml --strict")]
-pub struct Validate {
+pub struct ValidateArgs {
     /// A CloudFormation template, in YAML or JSON
     template: PathBuf,
     /// Treat warnings as errors
@@ -31,7 +31,7 @@ pub struct Validate {
     format: FormatFlag,
 }
 
-impl Validate {
+impl ValidateArgs {
     pub async fn run(self, engine: &Engine) -> Result<Exit> {
         let registry = engine.offline_registry()?;
         let options =
@@ -42,7 +42,7 @@ impl Validate {
         };
         let (resources, mut report) = match planned.await {
             Ok(plan) => (plan.changes.resources.len(), plan.warnings),
-            Err(Error::Faults(report)) => (0, Some(report)),
+            Err(EngineError::Faults(report)) => (0, Some(report)),
             Err(other) => return Err(other),
         };
         for diagnostic in report.iter_mut().flat_map(|report| &mut report.diagnostics).filter(|_| self.strict)

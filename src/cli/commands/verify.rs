@@ -16,7 +16,7 @@ use crate::ledger::Finding;
 /// Check that the history is unaltered, and that the views agree with it
 #[derive(Args)]
 #[command(after_help = "Example:\n  stackledger verify --checkpoint 2026-03.checkpoint")]
-pub struct Verify {
+pub struct VerifyArgs {
     /// Also check that all this checkpoint covers is still there
     #[arg(long, value_name = "FILE")]
     checkpoint: Option<PathBuf>,
@@ -24,13 +24,13 @@ pub struct Verify {
     format: FormatFlag,
 }
 
-impl Verify {
+impl VerifyArgs {
     pub async fn run(self, engine: &Engine) -> Result<Exit> {
         let checkpoint = self.checkpoint.as_deref().map(read_checkpoint).transpose()?;
         let reading = Reading::open(engine).await?;
         let found = reading.ledger.verify(checkpoint.as_ref()).await?;
         let (extent, problems) = (integrity::extent(&found), plural(found.problems.len(), "problem"));
-        let mendable =
+        let repairable =
             found.problems.iter().all(|p| matches!(p.kind, Finding::Projection | Finding::Trigger));
         let last_word = match (found.problems.is_empty(), checkpoint) {
             (true, Some(checkpoint)) => {
@@ -39,7 +39,7 @@ impl Verify {
             (true, None) => {
                 format!("Verified {extent}. Only a checkpoint would show a rewritten or shortened log.")
             }
-            (false, _) if mendable => {
+            (false, _) if repairable => {
                 format!("Found {problems}. The chains hold; `stackledger rebuild` mends the rest.")
             }
             (false, _) => format!("Found {problems}."),

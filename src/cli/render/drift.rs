@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use crate::cli::terminal::{BOLD, DIM, GREEN, RED, YELLOW, clean, paint, plural};
-use crate::engine::Survey;
+use crate::engine::DriftReport;
 use crate::model::diff::Drift;
 use crate::model::state::Difference;
 use crate::model::value::Value;
@@ -18,10 +18,10 @@ fn short(value: &Value) -> String {
     }
 }
 
-pub fn drift_text(survey: &Survey, advises: bool) -> String {
+pub fn drift_text(survey: &DriftReport, advises: bool) -> String {
     let advice = if advises { " `deploy --refresh` mends that; `drift --accept` records it." } else { "" };
-    let site = &survey.site;
-    let mut lines = vec![paint(BOLD, &format!("Drift in {} ({})", site.stack, site.target.name()))];
+    let stack_ref = &survey.stack_ref;
+    let mut lines = vec![paint(BOLD, &format!("Drift in {} ({})", stack_ref.stack, stack_ref.target.name()))];
     for Drift { recorded, found, differences } in &survey.drift {
         let (style, sign, what) =
             if found.is_some() { (YELLOW, "~", "") } else { (RED, "-", "  has vanished") };
@@ -52,7 +52,7 @@ pub fn drift_text(survey: &Survey, advises: bool) -> String {
     lines.join("\n")
 }
 
-pub fn drift_json(survey: &Survey) -> Json {
+pub fn drift_json(survey: &DriftReport) -> Json {
     let difference = |Difference { path, expected, actual }: &Difference| json!({"path": path, "expected": expected.to_masked_json(), "actual": actual.to_masked_json()});
     let drifted = |drift: &Drift| {
         json!({
@@ -67,8 +67,8 @@ pub fn drift_json(survey: &Survey) -> Json {
         all.iter().map(|(address, why)| json!({"logical_id": address, "reason": why})).collect::<Json>()
     };
     json!({
-        "stack": survey.site.stack,
-        "target": survey.site.target,
+        "stack": survey.stack_ref.stack,
+        "target": survey.stack_ref.target,
         "deployment": survey.deployment,
         "read": survey.read,
         "drifted": survey.drift.iter().map(drifted).collect::<Json>(),

@@ -8,10 +8,10 @@ use super::plan_words::look;
 use crate::cli::terminal::clean;
 use crate::engine::Proposal;
 use crate::model::review::{Effect, Impact};
-use crate::model::state::{ObjectId, Record, Standing, State};
-use crate::stacks::{Estate, Part};
+use crate::model::state::{ObjectId, ObjectStatus, Record, State};
+use crate::stacks::{ProjectPlan, StackPlan};
 
-struct Node {
+struct GraphNode {
     address: String,
     resource_type: String,
     change: Option<(Effect, Impact)>,
@@ -20,17 +20,22 @@ struct Node {
 
 pub struct Graph {
     stack: String,
-    nodes: Vec<Node>,
+    nodes: Vec<GraphNode>,
 }
 
-fn recorded(record: &Record, positions: &HashMap<ObjectId, usize>) -> Node {
+fn recorded(record: &Record, positions: &HashMap<ObjectId, usize>) -> GraphNode {
     let mut needs: Vec<usize> =
         record.dependencies.iter().filter_map(|need| positions.get(need).copied()).collect();
     needs.sort_unstable();
-    Node { address: record.address.clone(), resource_type: record.resource_type.clone(), change: None, needs }
+    GraphNode {
+        address: record.address.clone(),
+        resource_type: record.resource_type.clone(),
+        change: None,
+        needs,
+    }
 }
 
-impl Node {
+impl GraphNode {
     fn label(&self, escape: fn(&str) -> String, line_break: &str) -> String {
         let effect = self.change.map(|(effect, _)| look(effect).2);
         let lines = [self.address.as_str(), &self.resource_type].into_iter().chain(effect);
@@ -52,37 +57,40 @@ impl Graph {
     pub fn of_state(state: &State) -> Self {
         let positions = state.objects.live().enumerate().map(|(at, record)| (record.object, at)).collect();
         let nodes = state.objects.live().map(|record| recorded(record, &positions)).collect();
-        Self { stack: state.head.site.stack.clone(), nodes }
+        Self { stack: state.head.stack_ref.stack.clone(), nodes }
     }
 
     /// The template's resources and those that it drops, each marked with what happens to it.
     pub fn of_plan(proposal: &Proposal) -> Self {
         let changes = &proposal.plan.changes;
-        let dropped = changes.removals.iter().filter(|removal| removal.standing == Standing::Live);
+        let dropped = changes.removals.iter().filter(|removal| removal.object_status == ObjectStatus::Live);
         let objects = changes.resources.iter().map(|change| change.live.as_ref());
         let objects = objects.chain(dropped.clone().map(|removal| Some(&removal.record)));
         let positions = objects.enumerate().filter_map(|(at, record)| Some((record?.object, at))).collect();
-        let wanted = changes.resources.iter().map(|change| Node {
+        let wanted = changes.resources.iter().map(|change| GraphNode {
             address: change.address.clone(),
             resource_type: change.resource_type.clone(),
             change: None,
             needs: change.needs.clone(),
         });
-        let mut nodes: Vec<Node> = wanted.chain(dropped.map(|it| recorded(&it.record, &positions))).collect();
+        let mut nodes: Vec<GraphNode> =
+            wanted.chain(dropped.map(|it| recorded(&it.record, &positions))).collect();
         let review = proposal.plan.review(&proposal.state);
-        let live = review.entries.iter().filter(|entry| entry.standing == Standing::Live);
+        let live = review.entries.iter().filter(|entry| entry.object_status == ObjectStatus::Live);
         let effects: HashMap<_, _> =
             live.map(|entry| (&entry.address, (entry.effect, entry.impact()))).collect();
         nodes.iter_mut().for_each(|node| node.change = effects.get(&node.address).copied());
-        Self { stack: proposal.plan.site.stack.clone(), nodes }
+        Self { stack: proposal.plan.stack_ref.stack.clone(), nodes }
     }
 
     /// Each stack, with its place where a resource has its type.
-    pub fn of_estate(estate: &Estate) -> Self {
-        let node = |part: &Part| {
-            let site = &part.proposal.plan.site;
-            let place =
-                [site.target.name()].into_iter().chain(site.account.as_deref()).chain([&*site.region]);
+    pub fn of_project(project_plan: &ProjectPlan) -> Self {
+        let node = |part: &StackPlan| {
+            let stack_ref = &part.proposal.plan.stack_ref;
+            let place = [stack_ref.target.name()]
+                .into_iter()
+                .chain(stack_ref.account.as_deref())
+                .chain([&*stack_ref.region]);
             let change = match super::project::verb(part) {
                 "create" => Some((Effect::Create, Impact::Create)),
                 "update" => Some((Effect::Update, Impact::Update)),
@@ -90,9 +98,9 @@ impl Graph {
                 _ => None,
             };
             let (address, needs) = (part.stack().to_owned(), part.needs.iter().copied().collect());
-            Node { address, resource_type: place.collect::<Vec<_>>().join(" "), change, needs }
+            GraphNode { address, resource_type: place.collect::<Vec<_>>().join(" "), change, needs }
         };
-        Self { stack: estate.project.clone(), nodes: estate.parts.iter().map(node).collect() }
+        Self { stack: project_plan.project.clone(), nodes: project_plan.parts.iter().map(node).collect() }
     }
 
     fn edges(&self) -> impl Iterator<Item = (usize, usize)> {
@@ -131,7 +139,7 @@ impl Graph {
     }
 
     pub fn json(&self) -> Json {
-        let resource = |node: &Node| {
+        let resource = |node: &GraphNode| {
             let needs: Vec<_> =
                 node.needs.iter().filter_map(|need| Some(&self.nodes.get(*need)?.address)).collect();
             let action = node.change.map(|(effect, _)| effect);

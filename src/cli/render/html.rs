@@ -5,9 +5,9 @@ use std::ops::ControlFlow;
 
 use serde_json::Value as Json;
 
-use super::rows::{ByStack, Lines, plain, pour};
+use super::rows::{ByStack, LineWriter, plain, pour};
 use crate::cli::terminal::{clean_lines, short_time};
-use crate::ledger::audit::{Report, Selection, timeline_sql};
+use crate::ledger::audit::{AuditReport, Selection, timeline_sql};
 use crate::ledger::{Ledger, Result, Sink};
 
 const MOST_MARKS: usize = 2000;
@@ -20,13 +20,13 @@ fn escape(text: &str) -> String {
 }
 
 #[derive(Default)]
-struct Page {
-    out: Lines,
+struct HtmlPage {
+    out: LineWriter,
     names: Vec<String>,
     rows: usize,
 }
 
-impl Page {
+impl HtmlPage {
     fn write(&mut self, html: &str) {
         let _ = self.out.push(html);
     }
@@ -37,7 +37,7 @@ impl Page {
     }
 }
 
-impl Sink for Page {
+impl Sink for HtmlPage {
     fn columns(&mut self, names: Vec<String>) {
         self.names = names;
     }
@@ -66,7 +66,7 @@ impl Sink for Page {
     }
 }
 
-struct Mark {
+struct TimelineMark {
     at_ms: i64,
     at: String,
     status: String,
@@ -75,7 +75,7 @@ struct Mark {
 
 /// Deployments by stack, newest first.
 #[derive(Default)]
-struct Timeline(BTreeMap<String, Vec<Mark>>);
+struct Timeline(BTreeMap<String, Vec<TimelineMark>>);
 
 impl Sink for Timeline {
     fn columns(&mut self, _: Vec<String>) {}
@@ -85,7 +85,12 @@ impl Sink for Timeline {
         if let [stack, number, operation, status, actor, message, started_at, started_ms] = texts.as_slice() {
             let at = short_time(started_at);
             let label = format!("#{number} {operation} {status}, by {actor} at {at}\n{message}");
-            let mark = Mark { at_ms: started_ms.parse().unwrap_or(0), at, status: status.to_string(), label };
+            let mark = TimelineMark {
+                at_ms: started_ms.parse().unwrap_or(0),
+                at,
+                status: status.to_string(),
+                label,
+            };
             self.0.entry(stack.to_string()).or_default().push(mark);
         }
         ControlFlow::Continue(())
@@ -93,7 +98,7 @@ impl Sink for Timeline {
 }
 
 impl Timeline {
-    fn draw(&self, page: &mut Page) {
+    fn draw(&self, page: &mut HtmlPage) {
         page.write("<section id=\"timeline\"><h2>Timeline</h2>");
         let marks = || self.0.values().flatten();
         let Some((first, last)) = marks().min_by_key(|m| m.at_ms).zip(marks().max_by_key(|m| m.at_ms)) else {
@@ -106,7 +111,7 @@ impl Timeline {
         let span = (last.at_ms as f64 - first.at_ms as f64).max(1.0);
         for (stack, marks) in &self.0 {
             page.write(&format!("<b>{}</b><div class=\"lane\">", escape(stack)));
-            for Mark { at_ms, status, label, .. } in marks.iter().rev() {
+            for TimelineMark { at_ms, status, label, .. } in marks.iter().rev() {
                 let left = 100.0 * (*at_ms as f64 - first.at_ms as f64) / span;
                 let (status, label) = (escape(status), escape(label.trim_end()));
                 page.write(&format!(
@@ -132,12 +137,17 @@ fn scope(selection: &Selection) -> String {
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
-pub async fn print_page(ledger: &Ledger, reports: &[Report], selection: &Selection, now: &str) -> Result<()> {
+pub async fn print_page(
+    ledger: &Ledger,
+    reports: &[AuditReport],
+    selection: &Selection,
+    now: &str,
+) -> Result<()> {
     let mut timeline = Timeline::default();
     ledger.query(&timeline_sql(selection, MOST_MARKS), &mut timeline).await?;
     let links: String =
         reports.iter().map(|report| format!("<a href=\"#{0}\">{0}</a>", report.name)).collect();
-    let mut page = Page::default();
+    let mut page = HtmlPage::default();
     page.write(&format!(
         "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n\
          <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\

@@ -26,7 +26,7 @@ pub struct Line {
 }
 
 #[derive(Default)]
-pub struct Lines {
+pub struct DiffLines {
     pub all: Vec<Line>,
     /// Whether an unknown value will be known after apply. In an offline diff it stays a symbol.
     pub applies: bool,
@@ -59,11 +59,11 @@ fn inline(value: &Value) -> String {
 }
 
 /// A key or an index, with what it holds before and after.
-type Part<'v> = (String, Option<&'v Value>, Option<&'v Value>);
+type DiffPart<'v> = (String, Option<&'v Value>, Option<&'v Value>);
 
 /// None unless both are maps, or both are lists.
-fn changed_parts<'v>(old: &'v Value, new: &'v Value) -> Option<Vec<Part<'v>>> {
-    let mut parts: Vec<Part<'v>> = Vec::new();
+fn changed_parts<'v>(old: &'v Value, new: &'v Value) -> Option<Vec<DiffPart<'v>>> {
+    let mut parts: Vec<DiffPart<'v>> = Vec::new();
     if let Some((old, new)) = old.as_map().zip(new.as_map()) {
         let keys: BTreeSet<&String> = old.keys().chain(new.keys()).collect();
         parts.extend(keys.into_iter().map(|key| (key.clone(), old.get(key), new.get(key))));
@@ -120,7 +120,7 @@ fn abridged(old: &str, new: &str) -> [String; 2] {
     })
 }
 
-impl Lines {
+impl DiffLines {
     pub fn push(&mut self, depth: usize, sign: char, style: Style, text: impl Into<String>) {
         self.all.push(Line { depth, sign, spans: vec![(style, text.into())] });
     }

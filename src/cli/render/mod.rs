@@ -21,7 +21,7 @@ pub use outcome::{conclusion, conclusion_among_others, discards, moves, outputs,
 pub use plan_json::{change_set_json, plan_json, review_json};
 pub use plan_markdown::page_markdown;
 pub use plan_text::{page_text, plan_text};
-pub use plan_words::Page;
+pub use plan_words::ReviewPage;
 
 use super::terminal;
 use crate::engine::Proposal;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use crate::cli::advice::{again, command};
 use crate::cli::terminal;
 use crate::cli::terminal::{BOLD, CYAN, DIM, GREEN, YELLOW, clean, paint};
-use crate::engine::{CANCELLED, Conclusion};
-use crate::model::plan::Relocation;
+use crate::engine::{CANCELLED, DeploymentOutcome};
+use crate::model::plan::MovePlan;
 use crate::model::state::{Operation, Outputs, Phase, Record, State, Status};
 use crate::model::value::Value;
 
@@ -18,12 +18,12 @@ pub fn outputs(outputs: &Outputs) -> String {
 }
 
 pub fn recovery(state: &State, resuming: bool) -> String {
-    let mut lines = vec![paint(BOLD, &format!("Recovery of {}", state.head.site.stack))];
+    let mut lines = vec![paint(BOLD, &format!("Recovery of {}", state.head.stack_ref.stack))];
     for open in state.intents.values() {
         let (verb, record) = (open.intent.verb.name(), &open.intent.record);
-        let standing = if open.doubt.is_some() { "is in doubt" } else { "was under way" };
+        let object_status = if open.doubt.is_some() { "is in doubt" } else { "was under way" };
         let what = format!(
-            "{}  {}: its {verb} {standing}, and will be settled without acting twice",
+            "{}  {}: its {verb} {object_status}, and will be settled without acting twice",
             record.address, record.resource_type
         );
         lines.push(format!("  {} {}", paint(YELLOW, "?"), clean(&what)));
@@ -62,7 +62,7 @@ pub fn discards(stack: &str, records: &[Arc<Record>]) -> String {
     )
 }
 
-pub fn moves(plan: &Relocation) -> String {
+pub fn moves(plan: &MovePlan) -> String {
     let (here, there) = (&plan.source.stack, &plan.destination.stack);
     let line = |(record, to): &(Arc<Record>, String)| {
         let route = format!("{here}/{} -> {there}/{to}  {}", record.address, record.resource_type);
@@ -82,7 +82,7 @@ pub fn moves(plan: &Relocation) -> String {
     )
 }
 
-fn settle_doubt(conclusion: &Conclusion) -> String {
+fn settle_doubt(conclusion: &DeploymentOutcome) -> String {
     let stack = &conclusion.stack;
     let ask = format!("run `{}`", command(&["resume", stack]));
     match &conclusion.create_in_doubt {
@@ -97,7 +97,7 @@ fn settle_doubt(conclusion: &Conclusion) -> String {
 }
 
 /// A failure leads with its first cause and ends with the command to run next. `again` repeats it.
-fn failure(conclusion: &Conclusion, again: Option<&str>) -> String {
+fn failure(conclusion: &DeploymentOutcome, again: Option<&str>) -> String {
     let (stack, advises, again) = (&conclusion.stack, again.is_some(), again.unwrap_or_default());
     let subject = conclusion
         .deployment
@@ -133,7 +133,7 @@ fn failure(conclusion: &Conclusion, again: Option<&str>) -> String {
 }
 
 /// In a project, what to run next is said once for all stacks.
-pub fn conclusion_among_others(ended: &Conclusion, stdout_is_taken: bool) {
+pub fn conclusion_among_others(ended: &DeploymentOutcome, stdout_is_taken: bool) {
     if ended.status == Status::Succeeded {
         conclusion(ended, stdout_is_taken, false)
     } else {
@@ -142,7 +142,7 @@ pub fn conclusion_among_others(ended: &Conclusion, stdout_is_taken: bool) {
 }
 
 /// `is_repeatable` says that this process's own command would try the same thing again.
-pub fn conclusion(conclusion: &Conclusion, stdout_is_taken: bool, is_repeatable: bool) {
+pub fn conclusion(conclusion: &DeploymentOutcome, stdout_is_taken: bool, is_repeatable: bool) {
     let stack = &conclusion.stack;
     if conclusion.status != Status::Succeeded {
         return terminal::error(&failure(conclusion, Some(&again(conclusion, is_repeatable))));

@@ -6,22 +6,22 @@ use crate::engine::Proposal;
 use crate::model::desired::METADATA;
 use crate::model::diff::{Cause, Hold, RecordChange, Section, SectionChange};
 use crate::model::review::{
-    AccessChange, AccessKind, Effect, Entry, PropertyReview, Reason, Review, change_set,
+    AccessChange, AccessKind, ChangeReason, Effect, PropertyReview, Review, ReviewEntry, change_set,
 };
-use crate::model::state::Standing;
+use crate::model::state::ObjectStatus;
 use crate::model::value::Value;
 
 const FORMAT_VERSION: u32 = 1;
 
 pub fn plan_json(proposal: &Proposal) -> Json {
-    let (plan, site) = (&proposal.plan, &proposal.plan.site);
+    let (plan, stack_ref) = (&proposal.plan, &proposal.plan.stack_ref);
     let mut described = review_json(&plan.review(&proposal.state));
     let imports = plan.changes.sections.iter().filter(|change| change.section == Section::Import);
     let own = [
-        ("stack", json!(site.stack)),
-        ("target", json!(site.target.name())),
-        ("account", json!(site.account)),
-        ("region", json!(site.region)),
+        ("stack", json!(stack_ref.stack)),
+        ("target", json!(stack_ref.target.name())),
+        ("account", json!(stack_ref.account)),
+        ("region", json!(stack_ref.region)),
         ("operation", json!(proposal.operation)),
         ("restores", json!(proposal.restores)),
         ("base_deployment", json!(proposal.state.head.deployment.as_ref().map(|base| base.number))),
@@ -41,7 +41,7 @@ pub fn change_set_json(proposal: &Proposal, with_values: bool) -> Json {
     let parameters = plan.inputs.iter().flat_map(|inputs| &inputs.parameters);
     let tags = plan.inputs.iter().flat_map(|inputs| &inputs.tags);
     json!({
-        "StackName": plan.site.short_name(),
+        "StackName": plan.stack_ref.short_name(),
         "Status": "CREATE_COMPLETE",
         "ExecutionStatus": "AVAILABLE",
         "Parameters": parameters
@@ -108,16 +108,16 @@ fn property_json(property: &PropertyReview) -> Json {
     described
 }
 
-fn reason_json(reason: &Reason) -> Json {
+fn reason_json(reason: &ChangeReason) -> Json {
     let (kind, name) = match reason {
-        Reason::Condition(name, _) => ("condition", Some(name)),
-        Reason::Mapping(name) => ("mapping", Some(name)),
-        Reason::Edited(address, _) | Reason::TypeChanged(address) => ("template", Some(address)),
-        Reason::Evaluated(Cause::Direct) => ("template", None),
-        Reason::Evaluated(Cause::Drift) => ("drift", None),
-        Reason::Evaluated(Cause::Parameter(name)) => ("parameter", Some(name)),
-        Reason::Evaluated(Cause::Lookup(what)) => ("lookup", Some(what)),
-        Reason::Evaluated(Cause::Resource { address, .. }) => ("resource", Some(address)),
+        ChangeReason::Condition(name, _) => ("condition", Some(name)),
+        ChangeReason::Mapping(name) => ("mapping", Some(name)),
+        ChangeReason::Edited(address, _) | ChangeReason::TypeChanged(address) => ("template", Some(address)),
+        ChangeReason::Evaluated(Cause::Direct) => ("template", None),
+        ChangeReason::Evaluated(Cause::Drift) => ("drift", None),
+        ChangeReason::Evaluated(Cause::Parameter(name)) => ("parameter", Some(name)),
+        ChangeReason::Evaluated(Cause::Lookup(what)) => ("lookup", Some(what)),
+        ChangeReason::Evaluated(Cause::Resource { address, .. }) => ("resource", Some(address)),
     };
     json!({"kind": kind, "name": name, "text": reason.to_string()})
 }
@@ -129,13 +129,13 @@ fn record_json(change: &RecordChange) -> Json {
         RecordChange::Provider(old, new) => ("provider", json!(old), json!(new)),
         RecordChange::Dependencies => ("dependencies", Json::Null, Json::Null),
         RecordChange::Sensitivity => ("sensitivity", Json::Null, Json::Null),
-        RecordChange::Unsure => ("failed_update", Json::Null, Json::Null),
+        RecordChange::NeedsUpdate => ("failed_update", Json::Null, Json::Null),
         RecordChange::Standing => ("standing", Json::Null, Json::Null),
     };
     json!({"name": name, "before": before, "after": after})
 }
 
-fn entry_json(entry: &Entry) -> Json {
+fn entry_json(entry: &ReviewEntry) -> Json {
     let (metadata, properties): (Vec<_>, Vec<_>) =
         entry.properties.iter().partition(|it| it.name == METADATA);
     json!({
@@ -153,10 +153,10 @@ fn entry_json(entry: &Entry) -> Json {
         "properties": properties.into_iter().map(property_json).collect::<Json>(),
         "metadata": metadata.into_iter().map(property_json).next(),
         "record_changes": entry.record_changes.iter().map(record_json).collect::<Json>(),
-        "standing": match entry.standing {
-            Standing::Live => "live",
-            Standing::Deposed(_) => "deposed",
-            Standing::Tainted => "tainted",
+        "standing": match entry.object_status {
+            ObjectStatus::Live => "live",
+            ObjectStatus::Deposed(_) => "deposed",
+            ObjectStatus::Tainted => "tainted",
         },
         "disposal": entry.leaves_by(),
         "data_loss": entry.loses_data(),

@@ -1,9 +1,9 @@
 //! A plan or a diff as a pull request comment. Users' text is always escaped or set as code.
 
-use super::lines::{Line, Lines};
-use super::plan_words::{Page, access_heading, because, look, notes};
+use super::lines::{DiffLines, Line};
+use super::plan_words::{ReviewPage, access_heading, because, look, notes};
 use crate::cli::terminal::{clean, plural};
-use crate::model::review::{AccessKind, Entry, Impact};
+use crate::model::review::{AccessKind, Impact, ReviewEntry};
 
 /// A part with more lines is folded.
 const LONGEST_OPEN: usize = 25;
@@ -71,7 +71,7 @@ impl Comment {
         }
     }
 
-    fn diff(&mut self, heading: &str, lines: &Lines) {
+    fn diff(&mut self, heading: &str, lines: &DiffLines) {
         let lines: Vec<String> = lines.all.iter().map(diff_line).collect();
         let longest_run = lines.iter().flat_map(|line| line.split(|c| c != '`')).map(str::len).max();
         let fence = "`".repeat(longest_run.unwrap_or_default().max(2) + 1);
@@ -86,7 +86,7 @@ fn diff_line(line: &Line) -> String {
     format!("{sign} {}{text}", "  ".repeat(line.depth))
 }
 
-fn entry_row(entry: &Entry) -> Vec<String> {
+fn entry_row(entry: &ReviewEntry) -> Vec<String> {
     let strong = |is_strong: bool, words: &str| {
         if is_strong { format!("**{}**", escaped(words)) } else { escaped(words) }
     };
@@ -113,17 +113,17 @@ pub fn overview(title: String, alarms: &[String], header: &[&str], rows: Vec<Vec
     comment.blocks.join("\n\n")
 }
 
-pub fn page_markdown(page: &Page) -> String {
+pub fn page_markdown(page: &ReviewPage) -> String {
     page_within(page, ROOM)
 }
 
-pub fn page_within(page: &Page, room: usize) -> String {
+pub fn page_within(page: &ReviewPage, room: usize) -> String {
     let mut comment = Comment { blocks: vec![format!("### {}", escaped(&page.title))], room };
     comment.blocks.extend(page.preface.iter().map(|sentence| escaped(sentence)));
     comment.blocks.push(format!("**{}**", page.summary()));
     comment.blocks.extend(caution(&page.alarms()));
 
-    let mut entries: Vec<&Entry> = page.review.entries.iter().collect();
+    let mut entries: Vec<&ReviewEntry> = page.review.entries.iter().collect();
     entries.sort_by_key(|entry| std::cmp::Reverse((entry.loses_data(), entry.impact())));
     let rows = entries.into_iter().map(entry_row).collect();
     comment.table("Changes, the worst first", &["action", "resource", "type", "notes"], rows);

@@ -3,17 +3,17 @@
 use anstyle::Style;
 
 use super::lines::Line;
-use super::plan_words::{Page, access_heading};
+use super::plan_words::{ReviewPage, access_heading};
 use crate::cli::terminal;
 use crate::cli::terminal::{ALARM, BOLD, CYAN, DIM, GREEN, RED, paint};
 use crate::engine::Proposal;
 use crate::model::review::{AccessChange, AccessKind};
 
 pub fn plan_text(proposal: &Proposal) -> String {
-    page_text(&Page::of_plan(proposal))
+    page_text(&ReviewPage::of_plan(proposal))
 }
 
-pub fn page_text(page: &Page) -> String {
+pub fn page_text(page: &ReviewPage) -> String {
     let mut out = vec![paint(BOLD, &page.title)];
     out.extend(page.preface.iter().map(|sentence| paint(DIM, sentence)));
     for (heading, lines) in page.parts() {

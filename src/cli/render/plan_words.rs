@@ -4,18 +4,18 @@ use std::collections::BTreeMap;
 
 use anstyle::Style;
 
-use super::lines::Lines;
+use super::lines::DiffLines;
 use crate::cli::terminal::{ALARM, BOLD, CYAN, DIM, GREEN, RED, YELLOW, plural};
 use crate::engine::Proposal;
 use crate::model::desired::METADATA;
 use crate::model::diff::{Hold, RecordChange, Section};
-use crate::model::review::{AccessKind, Chain, Drifted, Effect, Entry, Impact, Reason, Review};
-use crate::model::state::{Operation, Policy, Standing, Target};
+use crate::model::review::{AccessKind, Chain, ChangeReason, Drifted, Effect, Impact, Review, ReviewEntry};
+use crate::model::state::{ObjectStatus, Operation, Policy, Target};
 
 const MOST_NAMED: usize = 10;
 
 /// A review with what it is of.
-pub struct Page {
+pub struct ReviewPage {
     pub title: String,
     /// Sentences that follow the title.
     pub preface: Vec<String>,
@@ -25,9 +25,9 @@ pub struct Page {
     pub changes_nothing: bool,
 }
 
-impl Page {
+impl ReviewPage {
     pub fn of_plan(proposal: &Proposal) -> Self {
-        let (site, stack) = (&proposal.plan.site, &proposal.plan.site.stack);
+        let (stack_ref, stack) = (&proposal.plan.stack_ref, &proposal.plan.stack_ref.stack);
         let title = match (proposal.operation, proposal.restores) {
             (_, Some(number)) => format!("Plan to roll {stack} back to deployment {number}"),
             (Operation::Destroy, _) => format!("Plan to destroy {stack}"),
@@ -35,9 +35,11 @@ impl Page {
             _ if proposal.state.exists() => format!("Plan for {stack}"),
             _ => format!("Plan for the new stack {stack}"),
         };
-        let target = match (site.target, &site.account) {
+        let target = match (stack_ref.target, &stack_ref.account) {
             (Target::Sandbox, _) => "Target: the sandbox, where nothing is made for real.".to_owned(),
-            (Target::Live, Some(account)) => format!("Target: live, account {account}, {}.", site.region),
+            (Target::Live, Some(account)) => {
+                format!("Target: live, account {account}, {}.", stack_ref.region)
+            }
             (Target::Live, None) => "Target: live.".to_owned(),
         };
         let review = proposal.plan.review(&proposal.state);
@@ -84,12 +86,12 @@ impl Page {
 
     /// What nobody should approve without having seen.
     pub fn alarms(&self) -> Vec<String> {
-        let those = |words: &str, test: &dyn Fn(&Entry) -> bool| {
+        let those = |words: &str, test: &dyn Fn(&ReviewEntry) -> bool| {
             let names: Vec<_> =
                 self.review.entries.iter().filter(|it| test(it)).map(|it| it.address.as_str()).collect();
             (!names.is_empty()).then(|| format!("{words}: {}", some_of(&names)))
         };
-        let is_certain = |entry: &Entry| entry.impact() != Impact::MayReplace;
+        let is_certain = |entry: &ReviewEntry| entry.impact() != Impact::MayReplace;
         let broadening = self.review.access.iter().filter(|change| change.broadens());
         let mut broadening: Vec<&str> = broadening.map(|change| change.address.as_str()).collect();
         broadening.sort_unstable();
@@ -122,9 +124,9 @@ impl Page {
     }
 
     /// The parts that have any lines, with their headings.
-    pub fn parts(&self) -> Vec<(&'static str, Lines)> {
+    pub fn parts(&self) -> Vec<(&'static str, DiffLines)> {
         let section = |section: Section| {
-            let mut lines = Lines { applies: self.applies, ..Lines::default() };
+            let mut lines = DiffLines { applies: self.applies, ..DiffLines::default() };
             for change in self.review.sections.iter().filter(|change| change.section == section) {
                 match &change.after {
                     Some(value) if change.before == change.after => {
@@ -136,7 +138,7 @@ impl Page {
             }
             lines
         };
-        let mut resources = Lines { applies: self.applies, ..Lines::default() };
+        let mut resources = DiffLines { applies: self.applies, ..DiffLines::default() };
         self.review.entries.iter().for_each(|entry| entry_lines(entry, &mut resources));
         let parts = [
             ("Parameters", section(Section::Parameter)),
@@ -213,12 +215,12 @@ fn record_words(change: &RecordChange) -> String {
         RecordChange::Provider(old, new) => format!("provider: {old} → {new}"),
         RecordChange::Dependencies => "what it depends on changes".into(),
         RecordChange::Sensitivity => "a value becomes sensitive, or stops being so".into(),
-        RecordChange::Unsure => "an update of it failed halfway, so it is sent again".into(),
+        RecordChange::NeedsUpdate => "an update of it failed halfway, so it is sent again".into(),
         RecordChange::Standing => "it goes back to its earlier place".into(),
     }
 }
 
-fn disposal_words(entry: &Entry) -> Option<String> {
+fn disposal_words(entry: &ReviewEntry) -> Option<String> {
     let replaced = matches!(entry.impact(), Impact::MayReplace | Impact::WillReplace);
     let fate = match entry.leaves_by()? {
         Policy::Delete if !replaced => return None,
@@ -236,7 +238,7 @@ fn disposal_words(entry: &Entry) -> Option<String> {
 }
 
 /// All that is said of an entry besides its properties, with whether it is an alarm.
-pub fn notes(entry: &Entry) -> Vec<(bool, String)> {
+pub fn notes(entry: &ReviewEntry) -> Vec<(bool, String)> {
     let when = |holds: bool, words: &str| holds.then(|| words.to_owned());
     let alarms = [
         when(
@@ -253,8 +255,8 @@ pub fn notes(entry: &Entry) -> Vec<(bool, String)> {
         when(entry.drift == Some(Drifted::Vanished), "its object has vanished, which is recorded"),
         entry.old_type.as_ref().map(|old| format!("its type was {old}")),
         when(entry.effect == Effect::Restore, "an object that was replaced and not yet deleted serves again"),
-        when(matches!(entry.standing, Standing::Deposed(_)), "an old object that has been replaced"),
-        when(entry.standing == Standing::Tainted, "left behind by a failed create"),
+        when(matches!(entry.object_status, ObjectStatus::Deposed(_)), "an old object that has been replaced"),
+        when(entry.object_status == ObjectStatus::Tainted, "left behind by a failed create"),
         entry.taken_over_by.as_ref().map(|new| format!("{new} takes it over, so no delete is sent")),
         disposal_words(entry),
         when(entry.hold == Some(Hold::Excluded), "excluded, or tied to something that is"),
@@ -265,7 +267,7 @@ pub fn notes(entry: &Entry) -> Vec<(bool, String)> {
     alarms.chain(remarks.into_iter().flatten().map(|words| (false, words))).collect()
 }
 
-fn entry_lines(entry: &Entry, lines: &mut Lines) {
+fn entry_lines(entry: &ReviewEntry, lines: &mut DiffLines) {
     let ((sign, style, name), heading) = (look(entry.effect), lines.all.len());
     lines.push(0, sign, style.effects(BOLD.get_effects()), &entry.address);
     lines.annotate(heading, DIM, &entry.resource_type);
@@ -291,7 +293,8 @@ fn entry_lines(entry: &Entry, lines: &mut Lines) {
             _ if !property.certain => lines.annotate(first, DIM, "(may stay the same)"),
             _ => {}
         }
-        let is_news = |reason: &&Reason| !reason.is_own_edit() && entry.because.links.first() != Some(reason);
+        let is_news =
+            |reason: &&ChangeReason| !reason.is_own_edit() && entry.because.links.first() != Some(reason);
         if let Some(reason) = property.reasons.iter().find(is_news) {
             lines.annotate(first, DIM, &format!("(because {reason})"));
         }

@@ -3,29 +3,30 @@
 use serde_json::{Value as Json, json};
 
 use super::plan_markdown::{ROOM, escaped};
-use super::{Page, change_set_json, page_text, plan_json, plan_markdown};
+use super::{ReviewPage, change_set_json, page_text, plan_json, plan_markdown};
 use crate::cli::terminal;
 use crate::cli::terminal::{ALARM, BOLD, paint, plural};
 use crate::model::state::Operation;
-use crate::stacks::{Estate, Fate, Part};
+use crate::stacks::{ProjectPlan, StackOutcome, StackPlan};
 
 /// With less room than this, a stack's part of a comment would be all headings.
 const LEAST_ROOM: usize = 1500;
 
-pub fn warnings(estate: &Estate) {
+pub fn warnings(project_plan: &ProjectPlan) {
     let mut shown = std::collections::HashSet::new();
-    let reports = estate.parts.iter().filter_map(|part| Some(part.proposal.plan.warnings.as_ref()?.render()));
+    let reports =
+        project_plan.parts.iter().filter_map(|part| Some(part.proposal.plan.warnings.as_ref()?.render()));
     reports.filter(|text| shown.insert(text.clone())).for_each(|text| terminal::note(&text));
-    estate.warnings.iter().for_each(|warning| terminal::warning(warning));
+    project_plan.warnings.iter().for_each(|warning| terminal::warning(warning));
 }
 
 /// The page of each stack that has something to do.
-fn pages(estate: &Estate) -> Vec<(&Part, Page)> {
-    let page = |part: &Part| {
-        let mut page = Page::of_plan(&part.proposal);
+fn pages(project_plan: &ProjectPlan) -> Vec<(&StackPlan, ReviewPage)> {
+    let page = |part: &StackPlan| {
+        let mut page = ReviewPage::of_plan(&part.proposal);
         let say = |words: &str, others| {
-            (!estate.names(others).is_empty())
-                .then(|| format!("{words} {}.", estate.names(others).join(", ")))
+            (!project_plan.names(others).is_empty())
+                .then(|| format!("{words} {}.", project_plan.names(others).join(", ")))
         };
         let last = part.exports_last().iter().map(String::as_str).collect::<Vec<_>>().join(", ");
         page.preface.extend(part.is_pruned().then(|| "The project no longer lists it.".to_owned()));
@@ -38,10 +39,10 @@ fn pages(estate: &Estate) -> Vec<(&Part, Page)> {
             .extend(say(&format!("It keeps {last}, and deletes nothing, until after"), &part.importers));
         page
     };
-    estate.parts.iter().filter(|part| part.has_work()).map(|part| (part, page(part))).collect()
+    project_plan.parts.iter().filter(|part| part.has_work()).map(|part| (part, page(part))).collect()
 }
 
-pub fn verb(part: &Part) -> &'static str {
+pub fn verb(part: &StackPlan) -> &'static str {
     match part.proposal.operation {
         _ if !part.has_work() => "leave",
         Operation::Destroy => "destroy",
@@ -50,21 +51,21 @@ pub fn verb(part: &Part) -> &'static str {
     }
 }
 
-fn total(estate: &Estate) -> String {
-    let count = |action| estate.parts.iter().filter(|part| verb(part) == action).count();
+fn total(project_plan: &ProjectPlan) -> String {
+    let count = |action| project_plan.parts.iter().filter(|part| verb(part) == action).count();
     let counts = ["create", "update", "destroy", "leave"].map(|action| (action, count(action)));
     let counts = counts.into_iter().filter(|(_, count)| *count > 0).map(|(action, count)| match action {
         "leave" => format!("{count} unchanged"),
         _ => format!("{count} to {action}"),
     });
-    if estate.has_work() {
+    if project_plan.has_work() {
         format!("Stacks: {}.", counts.collect::<Vec<_>>().join(", "))
     } else {
-        format!("No changes in {}.", plural(estate.parts.len(), "stack"))
+        format!("No changes in {}.", plural(project_plan.parts.len(), "stack"))
     }
 }
 
-fn row((part, page): &(&Part, Page)) -> Vec<String> {
+fn row((part, page): &(&StackPlan, ReviewPage)) -> Vec<String> {
     vec![
         part.stack().to_owned(),
         verb(part).to_owned(),
@@ -72,30 +73,30 @@ fn row((part, page): &(&Part, Page)) -> Vec<String> {
     ]
 }
 
-fn alarms(pages: &[(&Part, Page)]) -> Vec<String> {
-    let of_stack = |(part, page): &(&Part, Page)| -> Vec<String> {
+fn alarms(pages: &[(&StackPlan, ReviewPage)]) -> Vec<String> {
+    let of_stack = |(part, page): &(&StackPlan, ReviewPage)| -> Vec<String> {
         page.alarms().iter().map(|alarm| format!("{}: {alarm}", part.stack())).collect()
     };
     pages.iter().flat_map(of_stack).collect()
 }
 
 /// The overview comes last, beside the question.
-pub fn text(estate: &Estate) -> String {
-    let pages = pages(estate);
+pub fn text(project_plan: &ProjectPlan) -> String {
+    let pages = pages(project_plan);
     let mut out: Vec<String> = pages.iter().map(|(_, page)| page_text(page) + "\n").collect();
-    out.push(paint(BOLD, &format!("Project {}", estate.project)));
+    out.push(paint(BOLD, &format!("Project {}", project_plan.project)));
     if !pages.is_empty() {
         out.push(terminal::table(&["STACK", "ACTION", "RESOURCES"], pages.iter().map(row)));
     }
     out.extend(alarms(&pages).iter().map(|alarm| paint(ALARM, &format!("! {alarm}"))));
-    out.push(paint(BOLD, &total(estate)));
+    out.push(paint(BOLD, &total(project_plan)));
     out.join("\n")
 }
 
 /// One comment: the overview, and then as much of each stack as there is room for.
-pub fn markdown(estate: &Estate) -> String {
-    let pages = pages(estate);
-    let title = format!("## Project {}\n\n**{}**", escaped(&estate.project), total(estate));
+pub fn markdown(project_plan: &ProjectPlan) -> String {
+    let pages = pages(project_plan);
+    let title = format!("## Project {}\n\n**{}**", escaped(&project_plan.project), total(project_plan));
     let rows = pages.iter().map(|page| row(page).iter().map(|cell| escaped(cell)).collect()).collect();
     let mut comment =
         plan_markdown::overview(title, &alarms(&pages), &["stack", "action", "resources"], rows);
@@ -113,53 +114,57 @@ pub fn markdown(estate: &Estate) -> String {
     comment
 }
 
-pub fn json(estate: &Estate) -> Json {
-    let stack = |part: &Part| {
+pub fn json(project_plan: &ProjectPlan) -> Json {
+    let stack = |part: &StackPlan| {
         let mut described = plan_json(&part.proposal);
-        described["depends_on"] = json!(estate.names(&part.needs));
-        described["after"] = json!(estate.names(&part.after));
+        described["depends_on"] = json!(project_plan.names(&part.needs));
+        described["after"] = json!(project_plan.names(&part.after));
         described["exports_dropped_last"] = json!(part.exports_last());
         described["pruned"] = json!(part.is_pruned());
         described
     };
-    let stacks: Json = estate.parts.iter().map(stack).collect();
-    json!({"project": estate.project, "has_changes": estate.differs(), "stacks": stacks})
+    let stacks: Json = project_plan.parts.iter().map(stack).collect();
+    json!({"project": project_plan.project, "has_changes": project_plan.differs(), "stacks": stacks})
 }
 
-pub fn graph_json(estate: &Estate) -> Json {
-    let stack = |part: &Part| {
-        let site = &part.proposal.plan.site;
+pub fn graph_json(project_plan: &ProjectPlan) -> Json {
+    let stack = |part: &StackPlan| {
+        let stack_ref = &part.proposal.plan.stack_ref;
         json!({
-            "stack": site.stack,
-            "target": site.target.name(),
-            "account": site.account,
-            "region": site.region,
+            "stack": stack_ref.stack,
+            "target": stack_ref.target.name(),
+            "account": stack_ref.account,
+            "region": stack_ref.region,
             "action": part.has_work().then(|| verb(part)),
-            "depends_on": estate.names(&part.needs),
+            "depends_on": project_plan.names(&part.needs),
         })
     };
-    json!({"project": estate.project, "stacks": estate.parts.iter().map(stack).collect::<Json>()})
+    json!({"project": project_plan.project, "stacks": project_plan.parts.iter().map(stack).collect::<Json>()})
 }
 
 /// A change set for each stack, by its name in the ledger.
-pub fn change_sets(estate: &Estate, with_values: bool) -> Json {
-    estate.parts.iter().map(|part| (part.stack(), change_set_json(&part.proposal, with_values))).collect()
+pub fn change_sets(project_plan: &ProjectPlan, with_values: bool) -> Json {
+    project_plan
+        .parts
+        .iter()
+        .map(|part| (part.stack(), change_set_json(&part.proposal, with_values)))
+        .collect()
 }
 
 /// Nothing if no stack had anything to do.
-pub fn fates(fates: &[(String, Fate)]) -> String {
-    if fates.iter().all(|(_, fate)| matches!(fate, Fate::Unchanged)) {
+pub fn fates(fates: &[(String, StackOutcome)]) -> String {
+    if fates.iter().all(|(_, fate)| matches!(fate, StackOutcome::Unchanged)) {
         return String::new();
     }
-    let row = |(stack, fate): &(String, Fate)| {
+    let row = |(stack, fate): &(String, StackOutcome)| {
         let words = match fate {
-            Fate::Ran(it) if it.deployment.is_some() || !fate.is_success() => {
+            StackOutcome::Ran(it) if it.deployment.is_some() || !fate.is_success() => {
                 it.status.name().replace('_', " ")
             }
-            Fate::Unchanged | Fate::Ran(_) => "unchanged".to_owned(),
-            Fate::Stopped(_) => "stopped".to_owned(),
-            Fate::Skipped { because_of } => format!("skipped, as it waits for {because_of}"),
-            Fate::NotStarted => "not started".to_owned(),
+            StackOutcome::Unchanged | StackOutcome::Ran(_) => "unchanged".to_owned(),
+            StackOutcome::Stopped(_) => "stopped".to_owned(),
+            StackOutcome::Skipped { because_of } => format!("skipped, as it waits for {because_of}"),
+            StackOutcome::NotStarted => "not started".to_owned(),
         };
         vec![stack.clone(), words]
     };

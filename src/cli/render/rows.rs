@@ -29,9 +29,9 @@ pub enum RowFormat {
 
 /// Standard output, written in chunks of whole lines.
 #[derive(Default)]
-pub struct Lines(String);
+pub struct LineWriter(String);
 
-impl Lines {
+impl LineWriter {
     pub fn push(&mut self, line: &str) -> ControlFlow<()> {
         self.0.extend([line, "\n"]);
         if self.0.len() > CHUNK_BYTES {
@@ -58,7 +58,7 @@ pub struct Printer {
     format: RowFormat,
     names: Vec<String>,
     pub count: usize,
-    out: Lines,
+    out: LineWriter,
     /// The first rows of a table, or the last object of an array, which may yet need a comma.
     held: Vec<Vec<String>>,
     held_bytes: usize,
@@ -68,7 +68,7 @@ pub struct Printer {
 impl Printer {
     pub fn new(format: RowFormat) -> Self {
         let (names, held) = (Vec::new(), Vec::new());
-        Self { format, names, count: 0, out: Lines::default(), held, held_bytes: 0, widths: None }
+        Self { format, names, count: 0, out: LineWriter::default(), held, held_bytes: 0, widths: None }
     }
 
     pub fn finish(mut self) {

@@ -8,9 +8,9 @@ use super::run::Run;
 use crate::ambient::Ambient;
 use crate::ledger::{Committed, Result};
 use crate::model::schema::overlay;
-use crate::model::state::{Event, Intent, Progress, Progressed, Record, Verb};
+use crate::model::state::{Intent, Progress, Progressed, Record, StackEvent, Verb};
 use crate::model::value::{Map, Value};
-use crate::provider::{Call, ErrorCode, Outcome, ProviderError, Served};
+use crate::provider::{ErrorCode, HandlerError, ResolvedProvider, WriteCall, WriteOutcome};
 
 const RETRIES: u32 = 10;
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
@@ -19,10 +19,10 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 const SILENCES: u32 = 3;
 const STEP_LIMIT: Duration = Duration::from_mins(120);
 
-pub enum Answer {
+pub enum CallResult {
     Done(Map),
-    Failed(ProviderError),
-    Unknown(ProviderError),
+    Failed(HandlerError),
+    Unknown(HandlerError),
 }
 
 fn backoff(ambient: &Ambient, attempt: u32) -> Duration {
@@ -30,10 +30,10 @@ fn backoff(ambient: &Ambient, attempt: u32) -> Duration {
 }
 
 /// Repeats a call that has no effect for as long as its error may pass.
-pub async fn read_retrying<T, F: Future<Output = Result<T, ProviderError>>>(
+pub async fn read_retrying<T, F: Future<Output = Result<T, HandlerError>>>(
     ambient: &Ambient,
     read: impl Fn() -> F,
-) -> Result<T, ProviderError> {
+) -> Result<T, HandlerError> {
     for attempt in 0..RETRIES {
         match read().await {
             Err(error) if error.code.is_retryable() => sleep(backoff(ambient, attempt)).await,
@@ -47,10 +47,10 @@ impl Run<'_> {
     /// `may_have_acted` says that the call may have been made before, by a process that died.
     pub async fn call(
         &self,
-        served: &Served,
+        served: &ResolvedProvider,
         intent: &Committed<Intent>,
         mut may_have_acted: bool,
-    ) -> Result<Answer> {
+    ) -> Result<CallResult> {
         let (session, began) = (self.session, Instant::now());
         let previous = self
             .tracked(intent.record.object)
@@ -64,8 +64,8 @@ impl Run<'_> {
         loop {
             // A process that has lost its lease or its ledger makes no further call.
             session.journal.confirm_lease().await?;
-            let call = Call {
-                site: &session.site,
+            let call = WriteCall {
+                stack_ref: &session.stack_ref,
                 schema: &served.schema,
                 intent,
                 previous: previous.as_deref(),
@@ -89,12 +89,15 @@ impl Run<'_> {
                 known
             };
             match outcome {
-                Outcome::Done(model) => return Ok(Answer::Done(so_far(model))),
-                Outcome::Pending(_, delay) if began.elapsed() + delay > STEP_LIMIT => {
+                WriteOutcome::Done(model) => return Ok(CallResult::Done(so_far(model))),
+                WriteOutcome::Pending(_, delay) if began.elapsed() + delay > STEP_LIMIT => {
                     let why = format!("it did not finish within {} minutes", STEP_LIMIT.as_secs() / 60);
-                    return Ok(Answer::Unknown(ProviderError::new(ErrorCode::Other("Timeout".into()), why)));
+                    return Ok(CallResult::Unknown(HandlerError::new(
+                        ErrorCode::Other("Timeout".into()),
+                        why,
+                    )));
                 }
-                Outcome::Pending(Progress { context, model }, delay) => {
+                WriteOutcome::Pending(Progress { context, model }, delay) => {
                     let next = Progress { context, model: so_far(model) };
                     if progress.as_ref() != Some(&next) {
                         self.record_progress(intent, &next).await?;
@@ -104,23 +107,23 @@ impl Run<'_> {
                     let least = (began.elapsed() / 10).min(Duration::from_secs(1));
                     sleep(if delay.is_zero() { least } else { delay }).await;
                 }
-                Outcome::Failed(error)
+                WriteOutcome::Failed(error)
                     if error.code == ErrorCode::NotFound && intent.verb == Verb::Delete =>
                 {
-                    return Ok(Answer::Done(Map::new()));
+                    return Ok(CallResult::Done(Map::new()));
                 }
-                Outcome::Failed(error) if error.code.is_retryable() && retries < RETRIES => {
+                WriteOutcome::Failed(error) if error.code.is_retryable() && retries < RETRIES => {
                     tracing::info!(code = %error.code, retries, "retrying");
                     sleep(backoff(&session.engine.ambient, retries)).await;
                     retries += 1;
                 }
                 // Such an error says nothing of what an earlier call did.
-                Outcome::Failed(error)
+                WriteOutcome::Failed(error)
                     if (may_have_acted || progress.is_some()) && error.code.is_inconclusive() =>
                 {
-                    return Ok(Answer::Unknown(error));
+                    return Ok(CallResult::Unknown(error));
                 }
-                Outcome::Failed(mut error) => {
+                WriteOutcome::Failed(mut error) => {
                     // An identifier that we supplied may name somebody else's object, unless the provider
                     // had already begun on it.
                     let is_ours =
@@ -129,10 +132,12 @@ impl Run<'_> {
                     error.left_behind = Some(model).filter(|model| {
                         is_ours && !model.is_empty() && error.code != ErrorCode::AlreadyExists
                     });
-                    return Ok(Answer::Failed(error));
+                    return Ok(CallResult::Failed(error));
                 }
-                Outcome::Unknown(error) if silences + 1 >= SILENCES => return Ok(Answer::Unknown(error)),
-                Outcome::Unknown(_) => {
+                WriteOutcome::Unknown(error) if silences + 1 >= SILENCES => {
+                    return Ok(CallResult::Unknown(error));
+                }
+                WriteOutcome::Unknown(_) => {
                     sleep(backoff(&session.engine.ambient, silences)).await;
                     (may_have_acted, silences) = (true, silences + 1);
                 }
@@ -145,7 +150,10 @@ impl Run<'_> {
     async fn record_progress(&self, intent: &Intent, progress: &Progress) -> Result<()> {
         match progress.values().try_for_each(|value| self.session.context.keys.seal(value)) {
             Ok(()) => {
-                self.record(Event::Progress(Progressed { token: intent.token, progress: progress.clone() }))?;
+                self.record(StackEvent::Progress(Progressed {
+                    token: intent.token,
+                    progress: progress.clone(),
+                }))?;
                 self.session.journal.flush().await
             }
             Err(error) => {

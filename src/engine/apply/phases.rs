@@ -7,19 +7,19 @@ use futures_util::FutureExt;
 
 use super::run::{FailureKind, Run};
 use super::schedule;
-use super::schedule::{AfterFailure, Ending, Tally};
+use super::schedule::{AfterFailure, DagOutcome, StepOutcome};
 use crate::engine::ops::deploy::blocked_by_doubt;
-use crate::engine::planning::request::Brief;
-use crate::engine::{CANCELLED, Error, Result};
+use crate::engine::planning::request::PlanInput;
+use crate::engine::{CANCELLED, EngineError, Result};
 use crate::model::desired::{Answers, Question};
-use crate::model::diff::{Action, Occasion, ResourceChange, Snapshot};
+use crate::model::diff::{Action, RecordSet, RemovalContext, ResourceChange};
 use crate::model::plan::cleanup;
-use crate::model::plan::{Aim, Goal, Plan, Step, record_lookups};
+use crate::model::plan::{ActionPlan, BoundGoal, Goal, Step, record_lookups};
 use crate::model::state::{
-    Cause, Doomed, Event, Finished, ObjectId, Objects, OnFailure, Operation, Outputs, PlanOptions, Record,
-    Standing, Status, identity_key,
+    CleanupSet, Finished, ObjectId, ObjectStatus, Objects, OnFailure, Operation, Outputs, PhaseCause,
+    PlanOptions, Record, StackEvent, Status, identity_key,
 };
-use crate::provider::{ErrorCode, ProviderError};
+use crate::provider::{ErrorCode, HandlerError};
 
 /// An import is recorded before the steps, so it needs one only to finish its record.
 fn is_idle(change: &ResourceChange) -> bool {
@@ -31,12 +31,12 @@ fn is_idle(change: &ResourceChange) -> bool {
 
 impl Run<'_> {
     pub fn finish(&self, status: Status, error: Option<String>) -> Result<()> {
-        Ok(self.record(Event::DeploymentFinished(Finished { status, error }))?)
+        Ok(self.record(StackEvent::DeploymentFinished(Finished { status, error }))?)
     }
 
     fn suspend(&self) -> Result<()> {
-        let cause = self.notes().pause.clone().unwrap_or_else(|| "interrupted by a signal".into());
-        Ok(self.record(Event::DeploymentSuspended(Cause { cause }))?)
+        let cause = self.run_state().pause.clone().unwrap_or_else(|| "interrupted by a signal".into());
+        Ok(self.record(StackEvent::DeploymentSuspended(PhaseCause { cause }))?)
     }
 
     fn cancelled(&self) -> Option<String> {
@@ -44,43 +44,47 @@ impl Run<'_> {
     }
 
     /// Runs a plan to the deployment's end. `start` is what an undo goes back to.
-    pub async fn forward(&self, plan: Plan, start: Objects, on_failure: OnFailure) -> Result<()> {
+    pub async fn forward(&self, plan: ActionPlan, start: Objects, on_failure: OnFailure) -> Result<()> {
         self.follow(&plan.options);
         let stop = || self.interrupted() || self.cancelled().is_some();
-        let mut tally = self.run_under_alarms(&plan, stop).await?;
+        let mut progress = self.run_under_alarms(&plan, stop).await?;
         let mut outputs = None;
-        if let (Aim::Template(_), false) = (&plan.aim, tally.failed || tally.stopped) {
+        if let (BoundGoal::Template(_), false) = (&plan.aim, progress.failed || progress.stopped) {
             outputs = self.outputs(&plan).await?;
-            tally.failed = outputs.is_none();
+            progress.failed = outputs.is_none();
         }
         if let Some(cause) = self.cancelled() {
             return self.start_undo(cause, start).await;
         }
-        if tally.stopped || (tally.failed && self.interrupted()) {
+        if progress.stopped || (progress.failed && self.interrupted()) {
             return self.suspend();
         }
-        if tally.failed {
+        if progress.failed {
             return self.after_failure(start, on_failure).await;
         }
 
         if let Some((mut inputs, outputs)) = plan.inputs.clone().zip(outputs) {
             let late =
-                self.notes().answers.clone().into_iter().filter_map(|(question, answer)| match question {
-                    Question::Lookup(lookup) if !lookup.is_secure() => {
-                        Some((lookup, answer.ok().filter(|value| !value.has_unknown())?))
-                    }
-                    _ => None,
-                });
+                self.run_state().answers.clone().into_iter().filter_map(
+                    |(question, answer)| match question {
+                        Question::Lookup(lookup) if !lookup.is_secure() => {
+                            Some((lookup, answer.ok().filter(|value| !value.has_unknown())?))
+                        }
+                        _ => None,
+                    },
+                );
             record_lookups(&mut inputs, late.collect());
-            self.record(Event::InputsSet(Some(Arc::new(inputs))))?;
+            self.record(StackEvent::InputsSet(Some(Arc::new(inputs))))?;
             self.publish(outputs)?;
         }
-        let doomed = self.doomed(&plan);
+        let to_release = self.to_release(&plan);
         let blocked = self.session.journal.with_state(|state| blocked_by_doubt(&plan, state));
-        if !doomed.is_empty() || !plan.options.exports_last.is_empty() {
-            self.record(Event::CleanupStarted(Doomed { objects: doomed.iter().copied().collect() }))?;
+        if !to_release.is_empty() || !plan.options.exports_last.is_empty() {
+            self.record(StackEvent::CleanupStarted(CleanupSet {
+                objects: to_release.iter().copied().collect(),
+            }))?;
         }
-        self.clean_up(&doomed, plan.inputs.is_none(), blocked).await
+        self.clean_up(&to_release, plan.inputs.is_none(), blocked).await
     }
 
     pub async fn after_failure(&self, start: Objects, on_failure: OnFailure) -> Result<()> {
@@ -92,17 +96,17 @@ impl Run<'_> {
 
     pub async fn run_plan(
         &self,
-        plan: &Plan,
+        plan: &ActionPlan,
         after_failure: AfterFailure,
         stop: impl Fn() -> bool,
-    ) -> Result<Tally> {
+    ) -> Result<DagOutcome> {
         let changes = &plan.changes;
         // Nothing is awaited between a deployment's first event and its renames, so they commit together.
-        changes.moves.iter().try_for_each(|moved| self.record(Event::Moved(moved.clone())))?;
+        changes.moves.iter().try_for_each(|moved| self.record(StackEvent::Moved(moved.clone())))?;
         {
-            let mut notes = self.notes();
+            let mut run_state = self.run_state();
             let displaced = changes.resources.iter().filter_map(|change| change.displaced());
-            notes.leaving = changes
+            run_state.leaving = changes
                 .removals
                 .iter()
                 .map(|removal| &removal.record)
@@ -110,11 +114,11 @@ impl Run<'_> {
                 .map(|record| record.object)
                 .collect();
             // Attributes may change as their objects do, and what was not found may be about to be made.
-            notes.answers = plan.answers.clone();
-            notes
+            run_state.answers = plan.answers.clone();
+            run_state
                 .answers
                 .retain(|question, answer| matches!(question, Question::Lookup(_)) && answer.is_ok());
-            notes.secrets.extend(
+            run_state.secrets.extend(
                 plan.inputs
                     .iter()
                     .flat_map(|inputs| inputs.values())
@@ -137,13 +141,13 @@ impl Run<'_> {
     }
 
     /// None if they cannot be evaluated, which is recorded as a failure.
-    async fn outputs(&self, plan: &Plan) -> Result<Option<Outputs>> {
-        let Aim::Template(blueprint) = &plan.aim else { return Ok(None) };
+    async fn outputs(&self, plan: &ActionPlan) -> Result<Option<Outputs>> {
+        let BoundGoal::Template(desired_stack) = &plan.aim else { return Ok(None) };
         let earlier = self.session.journal.with_state(|state| state.head.outputs.clone());
         let outputs = self.evaluate(false, |scope| {
-            blueprint.outputs(
+            desired_stack.outputs(
                 scope,
-                &|address| scope.objects.at(address).is_none_or(|record| record.is_mute()),
+                &|address| scope.objects.at(address).is_none_or(|record| record.lacks_attributes()),
                 &earlier,
             )
         });
@@ -151,7 +155,7 @@ impl Run<'_> {
             Ok(outputs) => self
                 .vet_outputs(plan, outputs)
                 .await?
-                .map_err(|why| ProviderError::new(ErrorCode::InvalidRequest, why)),
+                .map_err(|why| HandlerError::new(ErrorCode::InvalidRequest, why)),
             failed => failed,
         };
         match outputs {
@@ -168,18 +172,18 @@ impl Run<'_> {
     }
 
     /// What the plan drops, and what its steps did displace: a planned replacement may have turned out none.
-    fn doomed(&self, plan: &Plan) -> BTreeSet<ObjectId> {
+    fn to_release(&self, plan: &ActionPlan) -> BTreeSet<ObjectId> {
         let dropped: BTreeSet<ObjectId> =
             plan.changes.removals.iter().map(|removal| removal.record.object).collect();
-        let is_wanted =
-            |object: ObjectId| matches!(&plan.aim, Aim::Records(snapshot) if snapshot.get(object).is_some());
-        let mut doomed = self.notes().leaving.clone();
-        doomed.retain(|object| {
-            let standing = self.tracked(*object).map(|tracked| tracked.standing);
-            standing.is_some_and(|standing| standing != Standing::Live || dropped.contains(object))
+        let is_wanted = |object: ObjectId| matches!(&plan.aim, BoundGoal::Records(snapshot) if snapshot.get(object).is_some());
+        let mut to_release = self.run_state().leaving.clone();
+        to_release.retain(|object| {
+            let object_status = self.tracked(*object).map(|tracked| tracked.object_status);
+            object_status
+                .is_some_and(|object_status| object_status != ObjectStatus::Live || dropped.contains(object))
                 && !is_wanted(*object)
         });
-        doomed
+        to_release
     }
 
     /// Notes which of these objects another stack holds too, so that none of those is deleted.
@@ -196,36 +200,36 @@ impl Run<'_> {
         let owners = self
             .session
             .ledger
-            .other_owners(&self.session.site, &keyed.keys().cloned().collect::<Vec<_>>())
+            .other_owners(&self.session.stack_ref, &keyed.keys().cloned().collect::<Vec<_>>())
             .await?;
-        self.notes().shared.extend(owners.keys().filter_map(|key| keyed.get(key)));
+        self.run_state().shared.extend(owners.keys().filter_map(|key| keyed.get(key)));
         Ok(())
     }
 
     /// Returns, with the tally, whether anything had to be held back.
     async fn release_all(
         &self,
-        doomed: &BTreeSet<ObjectId>,
+        to_release: &BTreeSet<ObjectId>,
         stop: impl Fn() -> bool,
-    ) -> Result<(Tally, bool)> {
-        let occasion = {
-            let notes = self.notes();
-            Occasion::of(notes.undoing, notes.going_back)
+    ) -> Result<(DagOutcome, bool)> {
+        let removal_context = {
+            let run_state = self.run_state();
+            RemovalContext::of(run_state.undoing, run_state.going_back)
         };
-        self.note_shared(doomed).await?;
-        let planned = self.session.journal.with_state(|state| cleanup(state, doomed, occasion));
+        self.note_shared(to_release).await?;
+        let planned = self.session.journal.with_state(|state| cleanup(state, to_release, removal_context));
         let start = |step| match step {
             Step::Release(object, policy) => Some(self.release(object, policy)),
             Step::Converge(_) => None,
         };
-        let tally = schedule::run(&planned.dag, self.limits(), AfterFailure::GoOn, stop, start).await?;
-        Ok((tally, !planned.held_back.is_empty()))
+        let progress = schedule::run(&planned.dag, self.limits(), AfterFailure::GoOn, stop, start).await?;
+        Ok((progress, !planned.held_back.is_empty()))
     }
 
     /// Ends a deployment whose forward phase is over. `blocked` says why it has not reached its goal.
     pub async fn clean_up(
         &self,
-        doomed: &BTreeSet<ObjectId>,
+        to_release: &BTreeSet<ObjectId>,
         destroying: bool,
         blocked: Option<String>,
     ) -> Result<()> {
@@ -236,20 +240,20 @@ impl Run<'_> {
                 self.finish(Status::CleanupFailed, Some(obstacle))
             };
         }
-        let (tally, held_back) =
-            self.release_all(doomed, || self.interrupted() || self.cancelled().is_some()).await?;
-        if (tally.stopped || self.notes().pause.is_some()) && self.cancelled().is_none() {
+        let (progress, held_back) =
+            self.release_all(to_release, || self.interrupted() || self.cancelled().is_some()).await?;
+        if (progress.stopped || self.run_state().pause.is_some()) && self.cancelled().is_none() {
             return self.suspend();
         }
-        if tally.failed || tally.stopped {
+        if progress.failed || progress.stopped {
             return self.finish(Status::CleanupFailed, self.cancelled());
         }
         if destroying
             && self.session.journal.with_state(|state| state.objects.len() == 0 && state.intents.is_empty())
         {
-            self.record(Event::OutputsSet(Outputs::new()))?;
-            self.record(Event::InputsSet(None))?;
-            self.cut_ties()?;
+            self.record(StackEvent::OutputsSet(Outputs::new()))?;
+            self.record(StackEvent::InputsSet(None))?;
+            self.clear_links()?;
         } else if !held_back && blocked.is_none() {
             self.release_imports()?;
         }
@@ -257,54 +261,54 @@ impl Run<'_> {
     }
 
     async fn start_undo(&self, cause: String, start: Objects) -> Result<()> {
-        self.record(Event::UndoStarted(Cause { cause }))?;
+        self.record(StackEvent::UndoStarted(PhaseCause { cause }))?;
         self.undo(start).await
     }
 
     /// Goes back to the records held at the deployment's start, as far as it can.
     #[tracing::instrument(skip_all)]
     pub async fn undo(&self, start: Objects) -> Result<()> {
-        self.notes().undoing = true;
+        self.run_state().undoing = true;
         let (session, state) = (self.session, self.session.state());
-        let goal = Goal::Records(Arc::new(Snapshot::to_undo_to(start)));
-        let brief = Brief {
+        let goal = Goal::Records(Arc::new(RecordSet::to_undo_to(start)));
+        let input = PlanInput {
             operation: Operation::Rollback,
             goal,
             answers: Answers::new(),
             options: PlanOptions::default(),
             restores: None,
         };
-        let plan = match session.engine.plan_brief(brief, &state, &session.context).await {
+        let plan = match session.engine.plan_input(input, &state, &session.context).await {
             Ok(plan) => plan,
-            Err(Error::Ledger(error)) => return Err(error.into()),
+            Err(EngineError::Ledger(error)) => return Err(error.into()),
             Err(refusal) => {
                 let about = Record {
                     address: "Undo".into(),
                     resource_type: "Stackledger::Undo".into(),
                     ..Record::default()
                 };
-                let error = ProviderError::new(ErrorCode::InvalidRequest, refusal.to_string());
-                let _: Ending = self.fail(&about, None, &error, FailureKind::Final)?;
+                let error = HandlerError::new(ErrorCode::InvalidRequest, refusal.to_string());
+                let _: StepOutcome = self.fail(&about, None, &error, FailureKind::Final)?;
                 return self.finish(Status::Failed, None);
             }
         };
-        let mut tally = self.run_plan(&plan, AfterFailure::GoOn, || self.interrupted()).await?;
+        let mut progress = self.run_plan(&plan, AfterFailure::GoOn, || self.interrupted()).await?;
         let mut held_back = !plan.held_back.is_empty();
         // Until every old object serves again, the new ones may be all that does.
-        if !tally.failed && !tally.stopped {
-            let released = self.release_all(&self.doomed(&plan), || self.interrupted()).await?;
-            (tally, held_back) = (released.0, held_back || released.1);
+        if !progress.failed && !progress.stopped {
+            let released = self.release_all(&self.to_release(&plan), || self.interrupted()).await?;
+            (progress, held_back) = (released.0, held_back || released.1);
         }
-        if tally.stopped || self.notes().pause.is_some() {
+        if progress.stopped || self.run_state().pause.is_some() {
             return self.suspend();
         }
         let in_doubt = session
             .journal
             .with_state(|state| state.intents.values().any(|open| open.deployment == Some(self.number)));
-        if tally.failed || held_back || in_doubt {
+        if progress.failed || held_back || in_doubt {
             return self.finish(Status::Failed, None);
         }
-        self.restore_ties()?;
+        self.restore_links()?;
         self.finish(Status::RolledBack, None)
     }
 }

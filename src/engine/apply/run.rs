@@ -6,26 +6,28 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use foldhash::HashMap;
 
-use super::schedule::Ending;
-use crate::engine::Conduct;
+use super::schedule::StepOutcome;
+use crate::engine::ApplyOptions;
 use crate::engine::planning::proposal::LOOKUP_ROUNDS;
 use crate::engine::session::Session;
 use crate::ledger::Result;
-use crate::model::desired::{Answers, Settled, World};
-use crate::model::state::{Event, Failure, Intent, ObjectId, PlanOptions, Record, Tracked, identity_key};
+use crate::model::desired::{Answers, ApplyScope, ExternalValues};
+use crate::model::state::{
+    Failure, Intent, ObjectId, PlanOptions, Record, StackEvent, Tracked, identity_key,
+};
 use crate::model::template::{Diagnostic, Severity};
 use crate::model::value::{Scrubber, Value};
-use crate::provider::{ErrorCode, ProviderError};
+use crate::provider::{ErrorCode, HandlerError};
 
 pub struct Run<'s> {
     pub session: &'s Session<'s>,
     pub number: i64,
     pub concurrency: usize,
-    notes: Mutex<Notes>,
+    run_state: Mutex<RunState>,
 }
 
 #[derive(Default)]
-pub struct Notes {
+pub struct RunState {
     /// The objects that clean-up will let go of, or that a step still to come will displace.
     pub leaving: BTreeSet<ObjectId>,
     /// Recovery has no plan at hand, so any object may be taken over.
@@ -56,12 +58,12 @@ pub fn holder_key(record: &Record) -> Option<String> {
 }
 
 impl<'s> Run<'s> {
-    pub fn new(session: &'s Session<'s>, number: i64, conduct: &Conduct) -> Self {
-        Self { session, number, concurrency: conduct.concurrency, notes: Mutex::default() }
+    pub fn new(session: &'s Session<'s>, number: i64, apply_options: &ApplyOptions) -> Self {
+        Self { session, number, concurrency: apply_options.concurrency, run_state: Mutex::default() }
     }
 
-    pub fn notes(&self) -> MutexGuard<'_, Notes> {
-        self.notes.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn run_state(&self) -> MutexGuard<'_, RunState> {
+        self.run_state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// How many steps may run at once in this stack, and the turns that it shares with a project's others.
@@ -70,16 +72,16 @@ impl<'s> Run<'s> {
     }
 
     pub fn follow(&self, options: &PlanOptions) {
-        let mut notes = self.notes();
-        (notes.additive, notes.going_back) = (options.additive, options.going_back);
+        let mut run_state = self.run_state();
+        (run_state.additive, run_state.going_back) = (options.additive, options.going_back);
     }
 
-    pub fn record(&self, event: Event) -> Result<()> {
+    pub fn record(&self, event: StackEvent) -> Result<()> {
         self.session.journal.record(Some(self.number), event)
     }
 
     pub fn interrupted(&self) -> bool {
-        self.session.engine.interrupt.load(Ordering::Relaxed) || self.notes().pause.is_some()
+        self.session.engine.interrupt.load(Ordering::Relaxed) || self.run_state().pause.is_some()
     }
 
     pub fn tracked(&self, object: ObjectId) -> Option<Tracked> {
@@ -102,12 +104,12 @@ impl<'s> Run<'s> {
                     .collect()
             })
         };
-        let holder = *self.notes().holders.get_or_insert_with(all).get(&key)?;
+        let holder = *self.run_state().holders.get_or_insert_with(all).get(&key)?;
         self.tracked(holder).filter(|other| holder != record.object && holder_key(&other.record) == Some(key))
     }
 
     pub fn note_holder(&self, record: &Record) {
-        if let Some((holders, key)) = self.notes().holders.as_mut().zip(holder_key(record)) {
+        if let Some((holders, key)) = self.run_state().holders.as_mut().zip(holder_key(record)) {
             holders.insert(key, record.object);
         }
     }
@@ -117,23 +119,24 @@ impl<'s> Run<'s> {
         &self,
         about: &Record,
         intent: Option<&Intent>,
-        error: &ProviderError,
+        error: &HandlerError,
         kind: FailureKind,
-    ) -> Result<Ending> {
+    ) -> Result<StepOutcome> {
         let previous = self.tracked(about.object);
         let message = {
-            let notes = self.notes();
-            let answers = notes.answers.values().flatten();
+            let run_state = self.run_state();
+            let answers = run_state.answers.values().flatten();
             let held = previous.iter().flat_map(|tracked| tracked.record.values());
-            Scrubber::of(about.values().chain(held).chain(&notes.secrets).chain(answers)).text(&error.message)
+            Scrubber::of(about.values().chain(held).chain(&run_state.secrets).chain(answers))
+                .text(&error.message)
         };
         // Nothing could be undone without credentials, and with new ones the deployment can go on.
         let is_pause = error.code == ErrorCode::ExpiredCredentials;
-        if is_pause && self.notes().pause.replace(message.clone()).is_none() {
+        if is_pause && self.run_state().pause.replace(message.clone()).is_none() {
             tracing::warn!("{}: {message}", about.address);
         }
         tracing::debug!(address = about.address, code = %error.code, message, "step failed");
-        self.record(Event::StepFailed(Failure {
+        self.record(StackEvent::StepFailed(Failure {
             address: about.address.clone(),
             resource_type: about.resource_type.clone(),
             object: Some(about.object).filter(|object| *object != ObjectId::default()),
@@ -143,7 +146,7 @@ impl<'s> Run<'s> {
             in_doubt: kind == FailureKind::InDoubt,
             tolerated: is_pause || kind == FailureKind::Tolerated,
         }))?;
-        Ok(Ending::Failed)
+        Ok(StepOutcome::Failed)
     }
 
     /// Evaluates against the objects as they are now, answering what the evaluation asks on the way.
@@ -151,22 +154,24 @@ impl<'s> Run<'s> {
     pub async fn evaluate<T>(
         &self,
         afresh: bool,
-        evaluate: impl Fn(&Settled<'_>) -> (T, Vec<Diagnostic>),
-    ) -> Result<T, ProviderError> {
-        let Session { engine, site, journal, context, .. } = self.session;
-        let invalid = |message: String| ProviderError::new(ErrorCode::InvalidRequest, message);
+        evaluate: impl Fn(&ApplyScope<'_>) -> (T, Vec<Diagnostic>),
+    ) -> Result<T, HandlerError> {
+        let Session { engine, stack_ref, journal, context, .. } = self.session;
+        let invalid = |message: String| HandlerError::new(ErrorCode::InvalidRequest, message);
         let mut own = afresh.then(|| {
-            let mut kept = self.notes().answers.clone();
+            let mut kept = self.run_state().answers.clone();
             kept.retain(|question, _| !question.is_dynamic_reference());
             kept
         });
         for _ in 0..LOOKUP_ROUNDS {
             let (value, faults, questions) = {
-                let notes = self.notes();
-                let world = World::new(Some(site), own.as_ref().unwrap_or(&notes.answers));
-                let (value, faults) =
-                    journal.with_state(|state| evaluate(&Settled { world: &world, objects: &state.objects }));
-                (value, faults, world.take_open_questions())
+                let run_state = self.run_state();
+                let external =
+                    ExternalValues::new(Some(stack_ref), own.as_ref().unwrap_or(&run_state.answers));
+                let (value, faults) = journal.with_state(|state| {
+                    evaluate(&ApplyScope { external: &external, objects: &state.objects })
+                });
+                (value, faults, external.take_open_questions())
             };
             if questions.is_empty() {
                 let errors = faults.into_iter().filter(|fault| matches!(fault.severity, Severity::Error));
@@ -174,10 +179,10 @@ impl<'s> Run<'s> {
                 return if errors.is_empty() { Ok(value) } else { Err(invalid(errors.join("; "))) };
             }
             let record = |object| self.tracked(object).map(|tracked| tracked.record);
-            let mut answers = engine.answer_all(questions, site, &record, context).await;
+            let mut answers = engine.answer_all(questions, stack_ref, &record, context).await;
             self.hold_late_imports(&mut answers).await;
             own.iter_mut().for_each(|own| own.extend(answers.clone()));
-            self.notes().answers.extend(answers);
+            self.run_state().answers.extend(answers);
         }
         Err(invalid(format!("lookups that depend on lookups pass the limit of {LOOKUP_ROUNDS} levels")))
     }

@@ -13,7 +13,7 @@ use crate::ledger::Result;
 use crate::model::plan::{Dag, Step};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
+pub enum StepOutcome {
     Done,
     Failed,
 }
@@ -27,7 +27,7 @@ pub enum AfterFailure {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub struct Tally {
+pub struct DagOutcome {
     pub failed: bool,
     /// Steps that could have run were not started, because `stop` said so.
     pub stopped: bool,
@@ -35,13 +35,13 @@ pub struct Tally {
 
 /// `start` gives None for a step with nothing to do. Running steps always finish, even when the ledger
 /// has failed: a call that is abandoned is one more in doubt. `shared` bounds the steps of several stacks.
-pub async fn run<F: Future<Output = Result<Ending>>>(
+pub async fn run<F: Future<Output = Result<StepOutcome>>>(
     dag: &Dag,
     (concurrency, shared): (usize, Option<&Semaphore>),
     after_failure: AfterFailure,
     stop: impl Fn() -> bool,
     start: impl Fn(Step) -> Option<F>,
-) -> Result<Tally> {
+) -> Result<DagOutcome> {
     let mut waiting_for: Vec<usize> =
         dag.node_indices().map(|node| dag.neighbors_directed(node, Incoming).count()).collect();
     let mut ready: VecDeque<NodeIndex> =
@@ -56,18 +56,18 @@ pub async fn run<F: Future<Output = Result<Ending>>>(
     };
     let (stop, is_halted) = (&stop, &AtomicBool::new(false));
     let mut running = FuturesUnordered::new();
-    let (mut tally, mut broken) = (Tally { failed: false, stopped: false }, None);
-    let halts = |tally: &Tally, broken: &Option<_>| {
-        broken.is_some() || (tally.failed && after_failure == AfterFailure::Stop)
+    let (mut progress, mut broken) = (DagOutcome { failed: false, stopped: false }, None);
+    let halts = |progress: &DagOutcome, broken: &Option<_>| {
+        broken.is_some() || (progress.failed && after_failure == AfterFailure::Stop)
     };
     loop {
-        let halted = halts(&tally, &broken);
+        let halted = halts(&progress, &broken);
         is_halted.store(halted, Ordering::Relaxed);
-        while !halted && !tally.stopped && running.len() < concurrency.max(1) {
+        while !halted && !progress.stopped && running.len() < concurrency.max(1) {
             let Some(node) = ready.pop_front() else { break };
             match start(dag[node]) {
                 None => release(node, &mut ready),
-                Some(_) if stop() => tally.stopped = true,
+                Some(_) if stop() => progress.stopped = true,
                 Some(step) => running.push(async move {
                     let Some(shared) = shared else { return Some((node, step.await)) };
                     let _turn = shared.acquire().await;
@@ -77,16 +77,16 @@ pub async fn run<F: Future<Output = Result<Ending>>>(
         }
         let mut ended = running.next().await;
         if ended.is_none() {
-            return broken.map_or(Ok(tally), Err);
+            return broken.map_or(Ok(progress), Err);
         }
         while let Some(step) = ended {
             match step {
-                Some((node, Ok(Ending::Done))) => release(node, &mut ready),
-                Some((_, Ok(Ending::Failed))) => tally.failed = true,
+                Some((node, Ok(StepOutcome::Done))) => release(node, &mut ready),
+                Some((_, Ok(StepOutcome::Failed))) => progress.failed = true,
                 Some((_, Err(error))) => broken = broken.or(Some(error)),
-                None => tally.stopped |= !halted,
+                None => progress.stopped |= !halted,
             }
-            if halts(&tally, &broken) != halted {
+            if halts(&progress, &broken) != halted {
                 break;
             }
             ended = running.next().now_or_never().flatten();

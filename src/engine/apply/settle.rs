@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use super::calls::Answer;
+use super::calls::CallResult;
 use super::run::{FailureKind, Run};
-use super::schedule::Ending;
+use super::schedule::StepOutcome;
 use crate::ledger::Result;
 use crate::model::schema::{Schema, insert_dotted, overlay};
 use crate::model::state::{
-    Displaced, Event, Gone, Intent, ObjectId, Phase, Placed, Policy, Reason, Record, Standing, Tracked, Verb,
+    Displaced, Intent, ObjectDropped, ObjectId, ObjectStatus, ObjectWritten, Phase, Policy, Reason, Record,
+    StackEvent, Tracked, Verb,
 };
 use crate::model::value::{Map, Value};
-use crate::provider::{ErrorCode, ProviderError, Served};
+use crate::provider::{ErrorCode, HandlerError, ResolvedProvider};
 
 /// The record with what a model says of its object: identifier, Ref and attributes.
 pub fn with_model(
@@ -58,24 +59,29 @@ fn answered(schema: &Schema, intent: &Intent, model: Map) -> Result<Record, Stri
 }
 
 impl Run<'_> {
-    pub async fn conclude(&self, served: &Served, intent: &Intent, answer: Answer) -> Result<Ending> {
+    pub async fn conclude(
+        &self,
+        served: &ResolvedProvider,
+        intent: &Intent,
+        answer: CallResult,
+    ) -> Result<StepOutcome> {
         let record = intent.record.as_ref();
         match (intent.verb, answer) {
-            (Verb::Delete, Answer::Done(_)) => self.removed(intent),
-            (_, Answer::Done(model)) => match answered(&served.schema, intent, model) {
+            (Verb::Delete, CallResult::Done(_)) => self.removed(intent),
+            (_, CallResult::Done(model)) => match answered(&served.schema, intent, model) {
                 Ok(done) if intent.verb == Verb::Create => self.added(intent, done),
                 Ok(done) if self.is_another_object(served, &done) => self.replaced(intent, done),
                 Ok(done) => self.modified(done, Some(intent), None),
                 Err(why) => {
-                    let error = ProviderError::new(
+                    let error = HandlerError::new(
                         ErrorCode::InternalFailure,
                         format!("the provider reported success, but {why}"),
                     );
                     self.fail(record, Some(intent), &error, FailureKind::InDoubt)
                 }
             },
-            (_, Answer::Unknown(error)) => self.fail(record, Some(intent), &error, FailureKind::InDoubt),
-            (verb, Answer::Failed(mut error)) => {
+            (_, CallResult::Unknown(error)) => self.fail(record, Some(intent), &error, FailureKind::InDoubt),
+            (verb, CallResult::Failed(mut error)) => {
                 match verb {
                     Verb::Create => self.track_leftover(served, intent, error.left_behind.take())?,
                     Verb::Update => self.track_partial_update(served, intent, &error).await?,
@@ -86,14 +92,17 @@ impl Run<'_> {
         }
     }
 
-    pub fn removed(&self, intent: &Intent) -> Result<Ending> {
+    pub fn removed(&self, intent: &Intent) -> Result<StepOutcome> {
         let deposed = self
             .tracked(intent.record.object)
-            .is_some_and(|tracked| matches!(tracked.standing, Standing::Deposed(_)));
-        let reason =
-            if self.notes().undoing { Some(Reason::Undone) } else { deposed.then_some(Reason::Replacement) };
-        self.record(Event::Removed(Gone::of(&intent.record, Some(intent.token), reason)))
-            .map(|()| Ending::Done)
+            .is_some_and(|tracked| matches!(tracked.object_status, ObjectStatus::Deposed(_)));
+        let reason = if self.run_state().undoing {
+            Some(Reason::Undone)
+        } else {
+            deposed.then_some(Reason::Replacement)
+        };
+        self.record(StackEvent::Removed(ObjectDropped::of(&intent.record, Some(intent.token), reason)))
+            .map(|()| StepOutcome::Done)
     }
 
     /// Records a new record for a tracked object, which keeps its standing.
@@ -102,30 +111,31 @@ impl Run<'_> {
         record: Record,
         intent: Option<&Intent>,
         reason: Option<Reason>,
-    ) -> Result<Ending> {
-        let standing = self.tracked(record.object).map_or(Standing::Live, |tracked| tracked.standing);
-        let reason = reason.or(self.notes().undoing.then_some(Reason::Undone));
+    ) -> Result<StepOutcome> {
+        let object_status =
+            self.tracked(record.object).map_or(ObjectStatus::Live, |tracked| tracked.object_status);
+        let reason = reason.or(self.run_state().undoing.then_some(Reason::Undone));
         self.note_holder(&record);
         let token = intent.map(|intent| intent.token);
-        self.record(Event::Modified(Placed {
+        self.record(StackEvent::Modified(ObjectWritten {
             record: Arc::new(record),
-            standing,
+            object_status,
             token,
             reason,
-            ..Placed::default()
+            ..ObjectWritten::default()
         }))
-        .map(|()| Ending::Done)
+        .map(|()| StepOutcome::Done)
     }
 
     /// A custom resource's handler makes a replacement of an update by answering with a new physical id.
-    fn is_another_object(&self, served: &Served, updated: &Record) -> bool {
+    fn is_another_object(&self, served: &ResolvedProvider, updated: &Record) -> bool {
         served.schema.is_custom_resource()
             && self.tracked(updated.object).is_some_and(|before| {
-                before.standing == Standing::Live && !has_same_id(&before.record, updated)
+                before.object_status == ObjectStatus::Live && !has_same_id(&before.record, updated)
             })
     }
 
-    fn replaced(&self, intent: &Intent, updated: Record) -> Result<Ending> {
+    fn replaced(&self, intent: &Intent, updated: Record) -> Result<StepOutcome> {
         let displaces = Some(Displaced { object: updated.object, policy: updated.replace_policy });
         let object = ObjectId(self.session.engine.ambient.uuid());
         self.added(&Intent { displaces, ..intent.clone() }, Record { object, imported: false, ..updated })
@@ -136,7 +146,7 @@ impl Run<'_> {
     fn namesake_of(&self, record: &Record) -> Option<Tracked> {
         let handler = record.properties.get("ServiceToken")?;
         self.session.journal.with_state(|state| {
-            let mut earlier = state.objects.all().filter(|it| it.standing != Standing::Live);
+            let mut earlier = state.objects.all().filter(|it| it.object_status != ObjectStatus::Live);
             let same = earlier.find(|Tracked { record: other, .. }| {
                 other.address == record.address
                     && other.properties.get("ServiceToken") == Some(handler)
@@ -146,13 +156,13 @@ impl Run<'_> {
         })
     }
 
-    fn added(&self, intent: &Intent, record: Record) -> Result<Ending> {
+    fn added(&self, intent: &Intent, record: Record) -> Result<StepOutcome> {
         let live = self.live_at(&record.address);
         let holder = self.holder_of(&record);
         let may_take = |holder: &Tracked| {
-            let notes = self.notes();
-            notes.recovering
-                || notes.leaving.contains(&holder.record.object)
+            let run_state = self.run_state();
+            run_state.recovering
+                || run_state.leaving.contains(&holder.record.object)
                 || live.as_ref() == Some(&holder.record)
         };
         if let Some(holder) = holder.as_ref().filter(|holder| !may_take(holder)) {
@@ -163,7 +173,7 @@ impl Run<'_> {
             return self.fail(
                 &intent.record,
                 Some(intent),
-                &ProviderError::new(ErrorCode::AlreadyExists, why),
+                &HandlerError::new(ErrorCode::AlreadyExists, why),
                 FailureKind::Final,
             );
         }
@@ -182,54 +192,66 @@ impl Run<'_> {
         let reason = (record.lineage != record.object).then_some(Reason::Replacement);
         let namesake = self.namesake_of(&record);
         self.note_holder(&record);
-        self.record(Event::Added(Placed {
+        self.record(StackEvent::Added(ObjectWritten {
             record: Arc::new(record),
-            standing: if steps_aside { Standing::Deposed(Policy::Delete) } else { Standing::Live },
+            object_status: if steps_aside {
+                ObjectStatus::Deposed(Policy::Delete)
+            } else {
+                ObjectStatus::Live
+            },
             displaces,
             token: Some(intent.token),
-            reason: if self.notes().undoing { Some(Reason::Undone) } else { reason },
-            ..Placed::default()
+            reason: if self.run_state().undoing { Some(Reason::Undone) } else { reason },
+            ..ObjectWritten::default()
         }))?;
-        self.notes().leaving.extend(displaces.map(|displaced| displaced.object));
+        self.run_state().leaving.extend(displaces.map(|displaced| displaced.object));
         if let Some(holder) = holder.or(namesake) {
-            self.record(Event::Discarded(Gone::of(&holder.record, None, Some(Reason::Obsolete))))?;
+            self.record(StackEvent::Discarded(ObjectDropped::of(
+                &holder.record,
+                None,
+                Some(Reason::Obsolete),
+            )))?;
         }
-        Ok(Ending::Done)
+        Ok(StepOutcome::Done)
     }
 
-    fn track_leftover(&self, served: &Served, intent: &Intent, model: Option<Map>) -> Result<()> {
+    fn track_leftover(&self, served: &ResolvedProvider, intent: &Intent, model: Option<Map>) -> Result<()> {
         let leftover = model.and_then(|model| {
             with_model(&served.schema, Record::clone(&intent.record), &intent.generated, model).ok()
         });
         let Some(record) = leftover.filter(|record| self.holder_of(record).is_none()) else { return Ok(()) };
         let record = Arc::new(record);
-        self.record(Event::Added(Placed {
+        self.record(StackEvent::Added(ObjectWritten {
             record,
-            standing: Standing::Tainted,
+            object_status: ObjectStatus::Tainted,
             reason: Some(Reason::Partial),
-            ..Placed::default()
+            ..ObjectWritten::default()
         }))
     }
 
     /// Reads an object. None if it is gone.
-    pub async fn read(&self, served: &Served, record: &Record) -> Result<Option<Map>, ProviderError> {
-        let crate::engine::session::Session { engine, site, context, .. } = self.session;
+    pub async fn read(
+        &self,
+        served: &ResolvedProvider,
+        record: &Record,
+    ) -> Result<Option<Map>, HandlerError> {
+        let crate::engine::session::Session { engine, stack_ref, context, .. } = self.session;
         if !served.readable {
-            return Err(ProviderError::new(
+            return Err(HandlerError::new(
                 ErrorCode::Unavailable,
                 format!("{} cannot be read", record.resource_type),
             ));
         }
-        engine.read(served, site, record, context).await
+        engine.read(served, stack_ref, record, context).await
     }
 
     /// A failed update may have been applied in part. Whatever a read shows of that is recorded, so that
     /// the undo takes it back; where no read can tell, the record is marked unsure.
     pub async fn track_partial_update(
         &self,
-        served: &Served,
+        served: &ResolvedProvider,
         intent: &Intent,
-        error: &ProviderError,
+        error: &HandlerError,
     ) -> Result<()> {
         let never_began =
             matches!(error.code, ErrorCode::Unavailable | ErrorCode::NotFound | ErrorCode::NotUpdatable);
@@ -258,11 +280,11 @@ impl Run<'_> {
                     now.properties.extend(alone(new));
                     now.attributes.remove(name);
                 }
-                _ => now.unsure = true,
+                _ => now.needs_update = true,
             }
         }
         // A custom resource's handler is told what to undo by the old properties of its next request.
-        if schema.is_custom_resource() && now.unsure {
+        if schema.is_custom_resource() && now.needs_update {
             now.properties.clone_from(sent);
         }
         if now != *before {

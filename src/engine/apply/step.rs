@@ -2,40 +2,46 @@
 
 use std::sync::Arc;
 
-use super::calls::{Answer, read_retrying};
+use super::calls::{CallResult, read_retrying};
 use super::run::{FailureKind, Run};
-use super::schedule::Ending;
+use super::schedule::StepOutcome;
 use super::settle::with_model;
 use crate::ledger::Result;
 use crate::model::desired::METADATA;
 use crate::model::diff::{Action, ResourceChange, can_become, keep_unnamed, property_changes};
-use crate::model::plan::{Aim, Plan};
+use crate::model::plan::{ActionPlan, BoundGoal};
 use crate::model::state::{
-    Displaced, Event, Gone, Intent, ObjectId, Placed, Policy, Reason, Record, Standing, Verb,
+    Displaced, Intent, ObjectDropped, ObjectId, ObjectStatus, ObjectWritten, Policy, Reason, Record,
+    StackEvent, Verb,
 };
 use crate::model::value::{Map, Unrevealable, Value};
-use crate::provider::{ErrorCode, ProviderError, Served, Subject};
+use crate::provider::{ErrorCode, HandlerError, ResolvedProvider, Subject};
 
 impl Run<'_> {
-    fn served(&self, resource_type: &str) -> Result<Served, ProviderError> {
-        self.session.context.registry.served(self.session.site.target, resource_type)
+    fn served(&self, resource_type: &str) -> Result<ResolvedProvider, HandlerError> {
+        self.session.context.registry.served(self.session.stack_ref.target, resource_type)
     }
 
     /// The record that the goal wants, now that every value it reads is known.
-    async fn desired(&self, plan: &Plan, position: usize, served: &Served) -> Result<Record, ProviderError> {
+    async fn desired(
+        &self,
+        plan: &ActionPlan,
+        position: usize,
+        served: &ResolvedProvider,
+    ) -> Result<Record, HandlerError> {
         let change = &plan.changes.resources[position];
-        let lost = || ProviderError::new(ErrorCode::InternalFailure, "the plan has no such resource");
+        let lost = || HandlerError::new(ErrorCode::InternalFailure, "the plan has no such resource");
         match &plan.aim {
-            Aim::Records(snapshot) => {
+            BoundGoal::Records(snapshot) => {
                 let wanted = snapshot.wanted(position).ok_or_else(lost)?;
                 Ok(self.session.journal.with_state(|state| snapshot.resolve(&wanted.record, &state.objects)))
             }
-            Aim::Template(blueprint) => {
+            BoundGoal::Template(desired_stack) => {
                 let resource =
-                    (change.address.as_str(), blueprint.resource(&change.address).ok_or_else(lost)?);
+                    (change.address.as_str(), desired_stack.resource(&change.address).ok_or_else(lost)?);
                 let record = self.evaluate(change.late_lookups, |scope| {
                     let mut resolved =
-                        blueprint.resolve(resource, Some(&served.schema), change.live.as_deref(), scope);
+                        desired_stack.resolve(resource, Some(&served.schema), change.live.as_deref(), scope);
                     resolved.link(scope.objects);
                     (resolved.record, resolved.faults)
                 });
@@ -51,7 +57,7 @@ impl Run<'_> {
     }
 
     #[tracing::instrument(name = "step", skip_all, fields(address = plan.changes.resources[position].address))]
-    pub async fn converge(&self, plan: &Plan, position: usize) -> Result<Ending> {
+    pub async fn converge(&self, plan: &ActionPlan, position: usize) -> Result<StepOutcome> {
         let change = &plan.changes.resources[position];
         let prepared = async {
             let served = self.served(&change.resource_type)?;
@@ -95,12 +101,17 @@ impl Run<'_> {
         }
         // What was deposed at the start steps down before it takes its old record back: another object
         // may serve that record's address by now.
-        if let Aim::Records(snapshot) = &plan.aim
+        if let BoundGoal::Records(snapshot) = &plan.aim
             && let Some((wanted, now)) = snapshot.wanted(position).zip(self.tracked(current.object))
-            && wanted.standing != now.standing
+            && wanted.object_status != now.object_status
         {
-            let (record, standing, reason) = (now.record, wanted.standing, Some(Reason::Undone));
-            self.record(Event::Modified(Placed { record, standing, reason, ..Placed::default() }))?;
+            let (record, object_status, reason) = (now.record, wanted.object_status, Some(Reason::Undone));
+            self.record(StackEvent::Modified(ObjectWritten {
+                record,
+                object_status,
+                reason,
+                ..ObjectWritten::default()
+            }))?;
         }
         self.update(&served, change, &current, desired).await
     }
@@ -109,23 +120,23 @@ impl Run<'_> {
         let record = Arc::new(Record { address: change.address.clone(), ..deposed.clone() });
         let displaced = self.live_at(&change.address).filter(|live| live.object != deposed.object);
         let displaces = displaced.map(|live| Displaced { object: live.object, policy: change.disposal });
-        self.record(Event::Modified(Placed {
+        self.record(StackEvent::Modified(ObjectWritten {
             record: record.clone(),
             displaces,
             reason: Some(Reason::Restored),
-            ..Placed::default()
+            ..ObjectWritten::default()
         }))?;
-        self.notes().leaving.extend(displaces.map(|displaced| displaced.object));
+        self.run_state().leaving.extend(displaces.map(|displaced| displaced.object));
         Ok(record)
     }
 
     async fn update(
         &self,
-        served: &Served,
+        served: &ResolvedProvider,
         change: &ResourceChange,
         current: &Record,
         desired: Record,
-    ) -> Result<Ending> {
+    ) -> Result<StepOutcome> {
         let mut next = Record {
             object: current.object,
             lineage: current.lineage,
@@ -135,7 +146,7 @@ impl Run<'_> {
             attributes: current.attributes.clone(),
             imported: current.imported,
             overwritten: current.overwritten.clone(),
-            unsure: false,
+            needs_update: false,
             ..desired.clone()
         };
         // An unchanged secret keeps its sealed form, or a new key would make it look changed in the audit.
@@ -148,15 +159,15 @@ impl Run<'_> {
         }
         let mut changes = property_changes(&served.schema, current, &next, &next);
         changes.retain(|property| property.name != METADATA);
-        if !change.may_call() || (changes.is_empty() && !current.unsure) {
+        if !change.may_call() || (changes.is_empty() && !current.needs_update) {
             if !changes.is_empty() {
                 // The plan listed no call, so this difference is left for the next plan to show.
                 next.properties.clone_from(&current.properties);
             }
-            next.unsure = current.unsure;
+            next.needs_update = current.needs_update;
             let is_same = Record { schema_digest: current.schema_digest.clone(), ..next.clone() } == *current;
             return if is_same {
-                Ok(Ending::Done)
+                Ok(StepOutcome::Done)
             } else {
                 self.modified(next, None, Some(Reason::RecordOnly))
             };
@@ -173,13 +184,13 @@ impl Run<'_> {
             return self.fail(
                 &next,
                 None,
-                &ProviderError::new(ErrorCode::NotUpdatable, why),
+                &HandlerError::new(ErrorCode::NotUpdatable, why),
                 FailureKind::Final,
             );
         }
         let (additive, undoing) = {
-            let notes = self.notes();
-            (notes.additive, notes.undoing)
+            let run_state = self.run_state();
+            (run_state.additive, run_state.undoing)
         };
         next.overwritten = match self.overwritten(served, &next, current).await {
             Ok(found) => found,
@@ -195,7 +206,7 @@ impl Run<'_> {
         };
         let intent = self.session.journal.commit_intent(self.number, intent).await?;
         match self.call(served, &intent, false).await? {
-            Answer::Failed(error) if error.code == ErrorCode::NotUpdatable && may_replace => {
+            CallResult::Failed(error) if error.code == ErrorCode::NotUpdatable && may_replace => {
                 self.fail(&intent.record, Some(&intent), &error, FailureKind::Tolerated)?;
                 self.create(served, change, desired).await
             }
@@ -205,16 +216,16 @@ impl Run<'_> {
 
     async fn overwritten(
         &self,
-        served: &Served,
+        served: &ResolvedProvider,
         next: &Record,
         current: &Record,
-    ) -> Result<Map, ProviderError> {
-        if self.notes().undoing {
+    ) -> Result<Map, HandlerError> {
+        if self.run_state().undoing {
             return Ok(Map::new());
         }
         let (context, subject) = (
             &self.session.context,
-            Subject { site: &self.session.site, schema: &served.schema, record: next },
+            Subject { stack_ref: &self.session.stack_ref, schema: &served.schema, record: next },
         );
         let found =
             read_retrying(&self.session.engine.ambient, || served.provider.overwritten(subject, current))
@@ -224,16 +235,21 @@ impl Run<'_> {
     }
 
     /// A missing key fails the step here, where it would fail the whole append later.
-    fn seal<'v>(&self, mut values: impl Iterator<Item = &'v Value>) -> Result<(), ProviderError> {
+    fn seal<'v>(&self, mut values: impl Iterator<Item = &'v Value>) -> Result<(), HandlerError> {
         let sealed = values.try_for_each(|value| self.session.context.keys.seal(value));
-        sealed.map_err(|error| ProviderError::new(ErrorCode::Unavailable, error.to_string()))
+        sealed.map_err(|error| HandlerError::new(ErrorCode::Unavailable, error.to_string()))
     }
 
-    async fn create(&self, served: &Served, change: &ResourceChange, desired: Record) -> Result<Ending> {
+    async fn create(
+        &self,
+        served: &ResolvedProvider,
+        change: &ResourceChange,
+        desired: Record,
+    ) -> Result<StepOutcome> {
         if let Some(old) = self.live_at(&change.address).filter(|_| change.deletes_first)
-            && self.release(old.object, change.disposal).await? == Ending::Failed
+            && self.release(old.object, change.disposal).await? == StepOutcome::Failed
         {
-            return Ok(Ending::Failed);
+            return Ok(StepOutcome::Failed);
         }
         let object = ObjectId(self.session.engine.ambient.uuid());
         let inherited = Some(desired.lineage).filter(|lineage| *lineage != ObjectId::default());
@@ -249,7 +265,7 @@ impl Run<'_> {
             reference,
             identifier,
             attributes,
-            unsure: false,
+            needs_update: false,
             adopted: false,
             imported: false,
             overwritten: Map::new(),
@@ -268,32 +284,33 @@ impl Run<'_> {
     }
 
     /// A create may overwrite an attachment that this deployment is letting go of, and no other.
-    async fn prepare(&self, served: &Served, record: &Record) -> Result<Map, ProviderError> {
-        let subject = Subject { site: &self.session.site, schema: &served.schema, record };
+    async fn prepare(&self, served: &ResolvedProvider, record: &Record) -> Result<Map, HandlerError> {
+        let subject = Subject { stack_ref: &self.session.stack_ref, schema: &served.schema, record };
         let prepared = read_retrying(&self.session.engine.ambient, || served.provider.prepare(subject)).await;
         prepared.or_else(|mut error| {
             let in_the_way = error.left_behind.take();
             let in_the_way = in_the_way
                 .and_then(|model| with_model(&served.schema, record.clone(), &Map::new(), model).ok());
             match in_the_way.and_then(|found| self.holder_of(&found)) {
-                Some(holder) if self.notes().leaving.contains(&holder.record.object) => Ok(Map::new()),
+                Some(holder) if self.run_state().leaving.contains(&holder.record.object) => Ok(Map::new()),
                 _ => Err(error),
             }
         })
     }
 
     #[tracing::instrument(name = "step", skip_all, fields(address))]
-    pub async fn release(&self, object: ObjectId, policy: Policy) -> Result<Ending> {
-        let Some(tracked) = self.tracked(object) else { return Ok(Ending::Done) };
+    pub async fn release(&self, object: ObjectId, policy: Policy) -> Result<StepOutcome> {
+        let Some(tracked) = self.tracked(object) else { return Ok(StepOutcome::Done) };
         let record = tracked.record;
         tracing::Span::current().record("address", &record.address);
-        let is_held_here = || self.holder_of(&record).is_some_and(|other| other.standing == Standing::Live);
-        let is_shared = self.notes().shared.contains(&object);
+        let is_held_here =
+            || self.holder_of(&record).is_some_and(|other| other.object_status == ObjectStatus::Live);
+        let is_shared = self.run_state().shared.contains(&object);
         if policy.retains() || is_shared || is_held_here() {
             let reason = if policy.retains() { Reason::Retained } else { Reason::Obsolete };
             return self
-                .record(Event::Discarded(Gone::of(&record, None, Some(reason))))
-                .map(|()| Ending::Done);
+                .record(StackEvent::Discarded(ObjectDropped::of(&record, None, Some(reason))))
+                .map(|()| StepOutcome::Done);
         }
         match self.served(&record.resource_type) {
             Ok(served) => {
@@ -321,7 +338,7 @@ impl Run<'_> {
         }
     }
 
-    async fn perform(&self, served: &Served, intent: Intent) -> Result<Ending> {
+    async fn perform(&self, served: &ResolvedProvider, intent: Intent) -> Result<StepOutcome> {
         let intent = self.session.journal.commit_intent(self.number, intent).await?;
         let answer = self.call(served, &intent, false).await?;
         self.conclude(served, &intent, answer).await

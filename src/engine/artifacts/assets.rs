@@ -7,44 +7,47 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use super::contents::off_thread;
 use crate::engine::apply::calls::read_retrying;
 use crate::engine::session::Session;
-use crate::engine::{Error, Result};
-use crate::model::desired::Frame;
+use crate::engine::{EngineError, Result};
+use crate::model::desired::TemplateInstance;
 use crate::model::lookup::Lookup;
-use crate::model::plan::Plan;
-use crate::model::state::{Site, Target};
+use crate::model::plan::ActionPlan;
+use crate::model::state::{StackRef, Target};
 use crate::model::value::Value;
-use crate::provider::ProviderError;
-use crate::source::package::{Asset, CdkFile, Manifest};
+use crate::provider::HandlerError;
+use crate::source::package::{Asset, AssetManifest, CdkFile};
 
 const SANDBOX_BUCKET: &str = "sandbox-assets";
 const UPLOADS_AT_ONCE: usize = 4;
 
 /// The answer to `Lookup::Asset`.
-pub async fn place(path: &str, zip: bool, site: &Site) -> Result<Value, String> {
+pub async fn place(path: &str, zip: bool, stack_ref: &StackRef) -> Result<Value, String> {
     let path = path.to_owned();
     let hashed = off_thread(move || {
         Asset::at(Path::new(&path), zip)
             .and_then(|asset| Ok((asset.digest()?, asset.ending())))
-            .map_err(Error::refused)
+            .map_err(EngineError::refused)
     });
     let (digest, ending) = hashed.await.map_err(|error| error.to_string())?;
-    let bucket =
-        site.staging.bucket.as_deref().or((site.target == Target::Sandbox).then_some(SANDBOX_BUCKET));
+    let bucket = stack_ref
+        .staging
+        .bucket
+        .as_deref()
+        .or((stack_ref.target == Target::Sandbox).then_some(SANDBOX_BUCKET));
     let bucket = bucket.ok_or("it has to be uploaded to S3; name a bucket with --s3-bucket")?;
-    let key = site.staging.key(&format!("{digest}{ending}"));
+    let key = stack_ref.staging.key(&format!("{digest}{ending}"));
     Ok(Value::List([bucket.to_owned(), key, digest].map(Value::Text).into()))
 }
 
 /// The answer to `Lookup::CdkAssets`.
-pub fn of_cdk_template(template: &str, site: &Site) -> Result<Value, String> {
-    let manifest = Manifest::of(template)?;
-    if manifest.has_images() && site.is_on_aws() {
+pub fn of_cdk_template(template: &str, stack_ref: &StackRef) -> Result<Value, String> {
+    let manifest = AssetManifest::of(template)?;
+    if manifest.has_images() && stack_ref.is_on_aws() {
         tracing::warn!(
             "container images are neither built nor pushed; publish them first with `npx cdk-assets publish -p {}`",
             manifest.name
         );
     }
-    Ok(Value::from_json(serde_json::json!(manifest.files(site)?)))
+    Ok(Value::from_json(serde_json::json!(manifest.files(stack_ref)?)))
 }
 
 struct Upload {
@@ -53,12 +56,13 @@ struct Upload {
     digest: Option<String>,
 }
 
-fn uploads(plan: &Plan) -> Vec<Upload> {
-    let frames: &[Frame] = plan.blueprint().map_or(&[], |blueprint| &blueprint.frames);
+fn uploads(plan: &ActionPlan) -> Vec<Upload> {
+    let instances: &[TemplateInstance] =
+        plan.desired_stack().map_or(&[], |desired_stack| &desired_stack.instances);
     let is_used = |file: &CdkFile| {
-        let is_child = frames.iter().any(|frame| frame.document.file.name == file.path);
+        let is_child = instances.iter().any(|instance| instance.document.file.name == file.path);
         let name = file.key.rsplit('/').next().unwrap_or_default();
-        !is_child && frames.iter().any(|frame| frame.document.file.text.contains(name))
+        !is_child && instances.iter().any(|instance| instance.document.file.text.contains(name))
     };
     let mut uploads = Vec::new();
     for (lookup, answer) in plan.inputs.iter().flat_map(|inputs| &inputs.lookups) {
@@ -84,8 +88,8 @@ fn uploads(plan: &Plan) -> Vec<Upload> {
 
 impl Session<'_> {
     /// An upload changes no resource, and is named by its content, so it needs no intent.
-    pub async fn upload_assets(&self, plan: &Plan) -> Result<()> {
-        let uploads = if self.site.is_on_aws() { uploads(plan) } else { Vec::new() };
+    pub async fn upload_assets(&self, plan: &ActionPlan) -> Result<()> {
+        let uploads = if self.stack_ref.is_on_aws() { uploads(plan) } else { Vec::new() };
         if uploads.iter().any(|upload| upload.digest.is_none()) {
             tracing::warn!("`cdk gc` cannot see which assets this stack uses, and would delete them");
         }
@@ -97,22 +101,22 @@ impl Session<'_> {
         let CdkFile { path, zip, bucket, key } = file;
         let (aws, ambient) = (self.context.registry.aws(), &self.engine.ambient);
         let failed =
-            |error: ProviderError| Error::refused(format!("cannot upload {path}: {}", error.message));
+            |error: HandlerError| EngineError::refused(format!("cannot upload {path}: {}", error.message));
         // The CDK's bucket has a name that anyone could have taken first.
         let place = crate::provider::Staged { bucket: &bucket, key: &key, must_own: digest.is_none() };
-        if read_retrying(ambient, || aws.has(&self.site, place)).await.map_err(failed)? {
+        if read_retrying(ambient, || aws.has(&self.stack_ref, place)).await.map_err(failed)? {
             return Ok(());
         }
         let lost = format!("s3://{bucket}/{key} is not there, and {path}");
         let (source, why) = (path.clone(), lost.clone());
         let built = off_thread(move || {
             let built = Asset::at(Path::new(&source), zip).and_then(|asset| asset.build());
-            built.map_err(|error| Error::refused(format!("{why} cannot take its place: {error}")))
+            built.map_err(|error| EngineError::refused(format!("{why} cannot take its place: {error}")))
         });
         let (archive, found) = built.await?;
         if digest.is_some_and(|planned| planned != found) {
-            return Err(Error::Stale(format!("{lost} has changed since that was planned")));
+            return Err(EngineError::Stale(format!("{lost} has changed since that was planned")));
         }
-        read_retrying(ambient, || aws.upload(&self.site, place, archive.path())).await.map_err(failed)
+        read_retrying(ambient, || aws.upload(&self.stack_ref, place, archive.path())).await.map_err(failed)
     }
 }

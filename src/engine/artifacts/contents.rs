@@ -12,13 +12,13 @@ use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 
 use crate::engine::session::Session;
-use crate::engine::{Error, Result};
+use crate::engine::{EngineError, Result};
 use crate::ledger::{Batch, Ledger, LedgerError};
 use crate::model::diff::ResourceChange;
 use crate::model::lookup::Lookup;
-use crate::model::plan::Plan;
+use crate::model::plan::ActionPlan;
 use crate::model::seal::{Keyring, sha256};
-use crate::model::state::{Event, Inputs, Operation, Site, Target, cells};
+use crate::model::state::{Inputs, Operation, StackEvent, StackRef, Target, cells};
 use crate::model::value::Value;
 use crate::provider::{Contents, hash_source, read_source};
 
@@ -26,7 +26,7 @@ use crate::provider::{Contents, hash_source, read_source};
 const BATCH_BYTES: usize = 2 << 20;
 
 pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    spawn_blocking(work).await.map_err(|error| Error::Failed(error.to_string()))?
+    spawn_blocking(work).await.map_err(|error| EngineError::Failed(error.to_string()))?
 }
 
 /// For work that holds a whole content. The allocator keeps a thread's buffers until that thread runs again,
@@ -36,14 +36,15 @@ async fn on_contents_thread<T: Send + 'static>(
 ) -> Result<T> {
     static POOL: LazyLock<io::Result<Runtime>> =
         LazyLock::new(|| Builder::new_current_thread().max_blocking_threads(1).build());
-    let pool = POOL.as_ref().map_err(|error| Error::Failed(error.to_string()))?;
-    pool.spawn_blocking(work).await.map_err(|error| Error::Failed(error.to_string()))?
+    let pool = POOL.as_ref().map_err(|error| EngineError::Failed(error.to_string()))?;
+    pool.spawn_blocking(work).await.map_err(|error| EngineError::Failed(error.to_string()))?
 }
 
 /// The answer to `Lookup::FileHash`.
 pub async fn hash(path: &str) -> Result<Value, String> {
     let path = path.to_owned();
-    let hashed = off_thread(move || hash_source(&path).map_err(|error| Error::refused(error.to_string())));
+    let hashed =
+        off_thread(move || hash_source(&path).map_err(|error| EngineError::refused(error.to_string())));
     hashed.await.map(Value::Text).map_err(|error| error.to_string())
 }
 
@@ -56,16 +57,21 @@ struct Index {
 }
 
 impl Index {
-    async fn blob_of(&mut self, ledger: &Ledger, site: &Site, content: &str) -> Result<Option<String>> {
+    async fn blob_of(
+        &mut self,
+        ledger: &Ledger,
+        stack_ref: &StackRef,
+        content: &str,
+    ) -> Result<Option<String>> {
         if !self.blobs.contains_key(content) {
-            let stack_id = site.stack_id.to_string();
+            let stack_id = stack_ref.stack_id.to_string();
             let starts = "SELECT started_seq FROM deployments WHERE stack_id = $1 ORDER BY number DESC";
             for row in ledger.fetch(starts, cells![&stack_id]).await? {
                 let seq = row.get("started_seq")?;
                 if self.starts_read.contains(&seq) {
                     continue;
                 }
-                if let Event::DeploymentStarted(started) = ledger.event_at(&stack_id, seq).await? {
+                if let StackEvent::DeploymentStarted(started) = ledger.event_at(&stack_id, seq).await? {
                     for (content, blob) in started.inputs.iter().flat_map(|inputs| &inputs.template.files) {
                         self.blobs.entry(content.clone()).or_insert_with(|| blob.clone());
                     }
@@ -92,18 +98,21 @@ impl StoredContents {
         Self { ledger, keys, indexes: Mutex::default() }
     }
 
-    async fn write_out(&self, site: &Site, content: &str, mut into: File) -> Result<()> {
+    async fn write_out(&self, stack_ref: &StackRef, content: &str, mut into: File) -> Result<()> {
         let mut indexes = self.indexes.lock().await;
-        let blob = indexes.entry(site.stack_id).or_default().blob_of(&self.ledger, site, content).await?;
+        let blob =
+            indexes.entry(stack_ref.stack_id).or_default().blob_of(&self.ledger, stack_ref, content).await?;
         let blob = blob.ok_or_else(|| {
-            Error::Failed(format!("the ledger holds only the hash of that content ({content}), not a copy"))
+            EngineError::Failed(format!(
+                "the ledger holds only the hash of that content ({content}), not a copy"
+            ))
         })?;
         let (body, keys) = (self.ledger.blob(&blob).await?, self.keys.clone());
         let copy = on_contents_thread(move || {
             let sealed =
                 serde_json::from_str(&body).map_err(|error| LedgerError::Damaged(error.to_string()))?;
             drop(body);
-            into.write_all(&keys.open_bytes(&sealed)?).map_err(|error| Error::Failed(error.to_string()))
+            into.write_all(&keys.open_bytes(&sealed)?).map_err(|error| EngineError::Failed(error.to_string()))
         });
         copy.await
     }
@@ -111,32 +120,32 @@ impl StoredContents {
 
 #[async_trait]
 impl Contents for StoredContents {
-    async fn copy(&self, site: &Site, sha256: &str, into: File) -> Result<(), String> {
-        self.write_out(site, sha256, into).await.map_err(|error| error.to_string())
+    async fn copy(&self, stack_ref: &StackRef, sha256: &str, into: File) -> Result<(), String> {
+        self.write_out(stack_ref, sha256, into).await.map_err(|error| error.to_string())
     }
 }
 
 /// A file as a blob's hash and body, if it is still what the plan saw.
 fn seal_file(path: &str, content: &str, keys: &Keyring) -> Result<(String, String)> {
-    let bytes = read_source(path).map_err(|error| Error::refused(format!("cannot read {path}: {error}")))?;
+    let bytes =
+        read_source(path).map_err(|error| EngineError::refused(format!("cannot read {path}: {error}")))?;
     if sha256(&bytes) != content {
-        return Err(Error::Stale(format!("{path} has changed since the plan was made; plan again")));
+        return Err(EngineError::Stale(format!("{path} has changed since the plan was made; plan again")));
     }
     let sealed = keys.seal_bytes(&bytes)?;
     drop(bytes);
-    let body = serde_json::to_string(&sealed).map_err(|error| Error::Failed(error.to_string()))?;
+    let body = serde_json::to_string(&sealed).map_err(|error| EngineError::Failed(error.to_string()))?;
     Ok((sha256(&body), body))
 }
 
 /// The files that a plan overwrites whose present content no record or earlier `Source` holds.
-fn overwritten_unrecorded(plan: &Plan, current: Option<&Inputs>) -> Vec<String> {
+fn overwritten_unrecorded(plan: &ActionPlan, current: Option<&Inputs>) -> Vec<String> {
     let drifted: BTreeSet<_> =
         plan.changes.observed.drift.iter().map(|drift| drift.recorded.object).collect();
-    let files = plan
-        .changes
-        .resources
-        .iter()
-        .filter(|change| plan.site.target == Target::Live && change.resource_type == "Local::FS::File");
+    let files =
+        plan.changes.resources.iter().filter(|change| {
+            plan.stack_ref.target == Target::Live && change.resource_type == "Local::FS::File"
+        });
     let at_risk = |change: &ResourceChange| {
         let old = change.subject.as_ref()?;
         let rewritten = change
@@ -166,7 +175,7 @@ impl Session<'_> {
     /// Makes each content that a plan's template names durable. Returns the blobs' hashes by content.
     pub async fn store_contents(
         &self,
-        plan: &Plan,
+        plan: &ActionPlan,
         operation: Operation,
     ) -> Result<BTreeMap<String, String>> {
         let lookups = plan.inputs.iter().flat_map(|inputs| &inputs.lookups);
@@ -193,7 +202,7 @@ impl Session<'_> {
         for (content, path) in sources {
             let stored = match &current {
                 _ if operation == Operation::Rollback => {
-                    index.blob_of(self.ledger, &self.site, &content).await?
+                    index.blob_of(self.ledger, &self.stack_ref, &content).await?
                 }
                 Some(inputs) if !changing.contains(&*content) => inputs.template.files.get(&content).cloned(),
                 _ => None,
@@ -221,7 +230,7 @@ impl Session<'_> {
         }
         let batch = Batch { sealing_key: self.context.keys.key_in_use(), ..batch };
         let mut tx = self.ledger.write().await?;
-        batch.write(&mut tx, &self.site.stack_id.to_string()).await?;
+        batch.write(&mut tx, &self.stack_ref.stack_id.to_string()).await?;
         Ok(tx.commit().await?)
     }
 }

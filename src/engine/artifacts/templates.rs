@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::engine::{Error, Result};
+use crate::engine::{EngineError, Result};
 use crate::ledger::{Ledger, LedgerError};
-use crate::model::desired::{Blueprint, Child, Frame};
+use crate::model::desired::{Child, DesiredStack, TemplateInstance};
 use crate::model::plan::TemplateGoal;
 use crate::model::seal::{Keyring, sha256};
 use crate::model::state::{Inputs, StoredTemplate};
@@ -14,11 +14,11 @@ use crate::model::template::{Document, SourceFile};
 /// Bodies by hash.
 pub type Blobs = BTreeMap<String, String>;
 
-fn store_frame(frame: &Frame, keys: &Keyring, blobs: &mut Blobs) -> Result<StoredTemplate> {
+fn store_instance(instance: &TemplateInstance, keys: &Keyring, blobs: &mut Blobs) -> Result<StoredTemplate> {
     let mut keep = |text: &str, sealed: bool| -> Result<String> {
         let body = if sealed {
             serde_json::to_string(&keys.seal_bytes(text.as_bytes())?)
-                .map_err(|error| Error::Failed(error.to_string()))?
+                .map_err(|error| EngineError::Failed(error.to_string()))?
         } else {
             // Postgres cannot store NUL. The parsers accept it nowhere but in a comment.
             text.replace('\0', " ")
@@ -27,10 +27,10 @@ fn store_frame(frame: &Frame, keys: &Keyring, blobs: &mut Blobs) -> Result<Store
         blobs.insert(hash.clone(), body);
         Ok(hash)
     };
-    let (document, is_secret) = (&frame.document, frame.holds_secret());
+    let (document, is_secret) = (&instance.document, instance.holds_secret());
     Ok(StoredTemplate {
         name: document.file.name.clone(),
-        readable: keep(&frame.readable_text(), false)?,
+        readable: keep(&instance.readable_text(), false)?,
         sealed: is_secret.then(|| keep(&document.file.text, true)).transpose()?,
         original: document.original.as_ref().map(|file| keep(&file.text, is_secret)).transpose()?,
         ..StoredTemplate::default()
@@ -38,13 +38,16 @@ fn store_frame(frame: &Frame, keys: &Keyring, blobs: &mut Blobs) -> Result<Store
 }
 
 /// The reference to a template and its children, and the blobs that it names.
-pub fn store(blueprint: &Blueprint, keys: &Keyring) -> Result<(StoredTemplate, Blobs)> {
+pub fn store(desired_stack: &DesiredStack, keys: &Keyring) -> Result<(StoredTemplate, Blobs)> {
     let mut blobs = Blobs::new();
-    let mut stored = store_frame(blueprint.root(), keys, &mut blobs)?;
-    for (frame, nest) in blueprint.frames.iter().filter_map(|frame| Some((frame, frame.nest.as_ref()?))) {
-        stored
-            .children
-            .insert(frame.address.clone(), (nest.location.clone(), store_frame(frame, keys, &mut blobs)?));
+    let mut stored = store_instance(desired_stack.root(), keys, &mut blobs)?;
+    for (instance, nest) in
+        desired_stack.instances.iter().filter_map(|instance| Some((instance, instance.nest.as_ref()?)))
+    {
+        stored.children.insert(
+            instance.address.clone(),
+            (nest.location.clone(), store_instance(instance, keys, &mut blobs)?),
+        );
     }
     Ok((stored, blobs))
 }
@@ -58,8 +61,8 @@ fn open_document(stored: &StoredTemplate, blobs: &Blobs, keys: &Keyring) -> Resu
         }
         let sealed = serde_json::from_str(body).map_err(|error| LedgerError::Damaged(error.to_string()))?;
         let bytes = keys.open_bytes(&sealed);
-        let bytes =
-            bytes.map_err(|error| Error::refused(format!("the stored template holds a secret: {error}")))?;
+        let bytes = bytes
+            .map_err(|error| EngineError::refused(format!("the stored template holds a secret: {error}")))?;
         Ok(SourceFile::decode(&stored.name, &bytes)?)
     };
     let document = Document::parse(file(stored.sealed.as_ref().unwrap_or(&stored.readable))?)?;

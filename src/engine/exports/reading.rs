@@ -2,47 +2,49 @@
 
 use std::collections::BTreeMap;
 
-use crate::engine::member::Member;
-use crate::engine::{Context, Engine, Error, Result};
+use crate::engine::member::ProjectMember;
+use crate::engine::{Context, Engine, EngineError, Result};
 use crate::ledger::Conflict;
 use crate::model::lookup::Lookup;
-use crate::model::plan::Plan;
-use crate::model::state::{Import, Record, Site, Target, exports, identity_key};
+use crate::model::plan::ActionPlan;
+use crate::model::state::{Import, Record, StackRef, Target, exports, identity_key};
 use crate::model::value::Value;
 
 pub const OWN_EXPORT: &str = "a stack cannot import its own export";
 
 impl Engine {
     /// The stacks on the same target that have an export which a stack cannot find in its own place.
-    async fn exporters_elsewhere(&self, lookup: &Lookup, site: &Site) -> Result<Vec<Site>> {
+    async fn exporters_elsewhere(&self, lookup: &Lookup, stack_ref: &StackRef) -> Result<Vec<StackRef>> {
         let (Lookup::Export { name }, Some(ledger)) = (lookup, self.ledger().await?) else {
             return Ok(Vec::new());
         };
         let mut others = ledger.exporters_anywhere(name).await?;
-        others.retain(|other| other.target == site.target);
+        others.retain(|other| other.target == stack_ref.target);
         Ok(others)
     }
 
     /// Whether a live stack with no account needs one, to import from a stack on AWS.
-    pub async fn imports_from_aws(&self, lookup: &Lookup, site: &Site) -> bool {
-        let is_foreseen = || self.member.as_ref().and_then(Member::foresight).is_some_and(|it| it.needs_aws);
-        site.target == Target::Live
+    pub async fn imports_from_aws(&self, lookup: &Lookup, stack_ref: &StackRef) -> bool {
+        let is_foreseen =
+            || self.member.as_ref().and_then(ProjectMember::foresight).is_some_and(|it| it.needs_aws);
+        stack_ref.target == Target::Live
             && (is_foreseen()
                 || self
-                    .exporters_elsewhere(lookup, site)
+                    .exporters_elsewhere(lookup, stack_ref)
                     .await
-                    .is_ok_and(|it| it.iter().any(Site::is_on_aws)))
+                    .is_ok_and(|it| it.iter().any(StackRef::is_on_aws)))
     }
 
     /// Says that there is no such thing, and where there is an export of that name.
-    pub async fn not_found(&self, lookup: &Lookup, site: &Site) -> String {
-        let missing = format!("there is no {lookup} on the {} target", site.target.name());
-        let others = self.exporters_elsewhere(lookup, site).await.unwrap_or_default();
-        let Some(other) = others.iter().min_by_key(|other| other.environment() != site.environment()) else {
+    pub async fn not_found(&self, lookup: &Lookup, stack_ref: &StackRef) -> String {
+        let missing = format!("there is no {lookup} on the {} target", stack_ref.target.name());
+        let others = self.exporters_elsewhere(lookup, stack_ref).await.unwrap_or_default();
+        let Some(other) = others.iter().min_by_key(|other| other.environment() != stack_ref.environment())
+        else {
             return missing;
         };
-        let (here, there) = (site.place(), other.place());
-        let apart = if there.account.is_empty() && site.is_on_aws() {
+        let (here, there) = (stack_ref.place(), other.place());
+        let apart = if there.account.is_empty() && stack_ref.is_on_aws() {
             "has never needed AWS, so it is in no account; read its output with Fn::GetStackOutput".to_owned()
         } else if there.environment != here.environment {
             "is in another environment".to_owned()
@@ -54,26 +56,31 @@ impl Engine {
         format!("{missing} for this stack: {} exports one, but {apart}", other.stack)
     }
 
-    pub async fn other_stacks_output(&self, lookup: &Lookup, site: &Site) -> Result<Option<Value>> {
+    pub async fn other_stacks_output(&self, lookup: &Lookup, stack_ref: &StackRef) -> Result<Option<Value>> {
         let Some(ledger) = self.ledger().await? else { return Ok(None) };
-        let (stack, output) = match Import::of(lookup, site) {
+        let (stack, output) = match Import::of(lookup, stack_ref) {
             Some(Import::Output { stack, output }) => (stack, output),
             Some(Import::Export(name)) => {
-                return match ledger.exporter(site, &name).await? {
-                    Some(head) if head.site.stack == site.stack => Err(Error::refused(OWN_EXPORT)),
+                return match ledger.exporter(stack_ref, &name).await? {
+                    Some(head) if head.stack_ref.stack == stack_ref.stack => {
+                        Err(EngineError::refused(OWN_EXPORT))
+                    }
                     head => Ok(head.and_then(|head| exports(&head.outputs).get(&name).copied().cloned())),
                 };
             }
             None => return Ok(None),
         };
-        let head = ledger.head(&stack, site.target).await?.filter(|head| can_read(lookup, site, &head.site));
+        let head = ledger
+            .head(&stack, stack_ref.target)
+            .await?
+            .filter(|head| can_read(lookup, stack_ref, &head.stack_ref));
         Ok(head.and_then(|mut head| head.outputs.remove(&output)).map(|output| output.value))
     }
 
     /// Refuses what would take an export from another stack, or overwrite its attachment.
     pub async fn check_against_other_stacks(
         &self,
-        plan: &Plan,
+        plan: &ActionPlan,
         conflicts: &[Conflict],
         context: &Context,
     ) -> Result<()> {
@@ -104,20 +111,21 @@ impl Engine {
             });
         let attachments: BTreeMap<String, &String> = attachments.collect();
         if let Some(ledger) = ledger {
-            let owners =
-                ledger.other_owners(&plan.site, &attachments.keys().cloned().collect::<Vec<_>>()).await?;
+            let owners = ledger
+                .other_owners(&plan.stack_ref, &attachments.keys().cloned().collect::<Vec<_>>())
+                .await?;
             let clashes = owners.iter().filter_map(|(key, owner)| Some((attachments.get(key)?, owner)));
             refusals.extend(clashes.map(|(address, owner)| {
                 format!("{address} would overwrite the object that {owner} manages")
             }));
         }
-        if refusals.is_empty() { Ok(()) } else { Err(Error::Refused(refusals)) }
+        if refusals.is_empty() { Ok(()) } else { Err(EngineError::Refused(refusals)) }
     }
 }
 
 /// Whether `Fn::GetStackOutput` reaches a stack: in the region that it names, and only with a role in
 /// another account.
-pub fn can_read(lookup: &Lookup, reader: &Site, source: &Site) -> bool {
+pub fn can_read(lookup: &Lookup, reader: &StackRef, source: &StackRef) -> bool {
     let Lookup::StackOutput { region, role_arn, .. } = lookup else { return false };
     let account = role_arn.as_ref().map_or(reader.account.as_deref(), |arn| arn.split(':').nth(4));
     source.target == reader.target
@@ -126,20 +134,20 @@ pub fn can_read(lookup: &Lookup, reader: &Site, source: &Site) -> bool {
 }
 
 /// `FILE:LINE: ` for the output that has an export, or nothing if the plan has none.
-pub fn line_of_export(plan: &Plan, export: &str) -> String {
+pub fn line_of_export(plan: &ActionPlan, export: &str) -> String {
     let find = || {
         let (address, _) =
             plan.changes.outputs.iter().rfind(|(_, it)| it.export_name.as_deref() == Some(export))?;
         let (stack, output) = address.rsplit_once('/').unwrap_or(("", address));
-        let frame = plan.blueprint()?.frames.iter().find(|frame| frame.address == stack)?;
-        let span = frame.bound.template.outputs.get(output)?.export_name.as_ref()?.span;
-        let file = &frame.document.file;
+        let instance = plan.desired_stack()?.instances.iter().find(|instance| instance.address == stack)?;
+        let span = instance.bound.template.outputs.get(output)?.export_name.as_ref()?.span;
+        let file = &instance.document.file;
         Some(format!("{}:{}: ", file.name, file.text.get(..span.range().start)?.matches('\n').count() + 1))
     };
     find().unwrap_or_default()
 }
 
-pub fn describe(conflict: &Conflict, plan: &Plan) -> String {
+pub fn describe(conflict: &Conflict, plan: &ActionPlan) -> String {
     let (Conflict::Taken { export, .. }
     | Conflict::InUse { export, .. }
     | Conflict::Claimed { export, .. }

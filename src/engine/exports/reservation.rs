@@ -6,48 +6,51 @@ use crate::engine::apply::run::Run;
 use crate::engine::session::Session;
 use crate::engine::{Engine, Result};
 use crate::ledger;
-use crate::ledger::{Conflict, Terms};
-use crate::model::desired::{Answers, Question, World};
+use crate::ledger::{Conflict, ExportPreconditions};
+use crate::model::desired::{Answers, ExternalValues, Question};
 use crate::model::diff::{ResourceChange, Section, SectionChange};
 use crate::model::lookup::Lookup;
-use crate::model::plan::Plan;
-use crate::model::state::{Claims, Event, Head, Import, Imports, Output, Outputs, Site, Ties, exports};
+use crate::model::plan::ActionPlan;
+use crate::model::state::{
+    Claims, Head, Import, Imports, Output, Outputs, StackEvent, StackLinks, StackRef, exports,
+};
 use crate::model::value::Value;
 
 /// What a plan does to a stack's ties, and what must be true of other stacks for that.
 #[derive(Clone, Default)]
-pub struct Bargain {
+pub struct ExportReservation {
     /// While the deployment runs.
-    pub ties: Ties,
-    pub terms: Terms,
+    pub links: StackLinks,
+    pub preconditions: ExportPreconditions,
     /// What stood in the way at plan time. Only a plan for several stacks is kept with any.
     pub conflicts: Vec<Conflict>,
 }
 
 /// The terms for going from some outputs to others. `is_lost` says of an export whose new value is
 /// unknown whether it is sure to differ.
-fn terms_of_exports(
-    site: &Site,
+fn export_preconditions(
+    stack_ref: &StackRef,
     before: &Outputs,
     after: &Outputs,
     is_lost: impl Fn(&String) -> bool,
-) -> Terms {
+) -> ExportPreconditions {
     let (before, after) = (exports(before), exports(after));
-    let mut terms = Terms { site: site.clone(), ..Terms::default() };
+    let mut preconditions =
+        ExportPreconditions { stack_ref: stack_ref.clone(), ..ExportPreconditions::default() };
     for name in before.keys().chain(after.keys()).copied() {
         match (before.get(name), after.get(name)) {
             (old, new) if old == new => continue,
-            (None, _) => _ = terms.free.insert(name.clone()),
+            (None, _) => _ = preconditions.free.insert(name.clone()),
             (_, Some(new)) if new.has_unknown() && !is_lost(name) => {}
-            _ => _ = terms.unused.insert(name.clone()),
+            _ => _ = preconditions.unused.insert(name.clone()),
         }
-        terms.claimed.insert(name.clone());
+        preconditions.claimed.insert(name.clone());
     }
-    terms
+    preconditions
 }
 
 /// The outputs that read no object which is replaced, or which may be and would then be past restoring.
-fn lasting_outputs(plan: &Plan) -> Outputs {
+fn lasting_outputs(plan: &ActionPlan) -> Outputs {
     let is_lost = |change: &&ResourceChange| {
         change.subject.is_none()
             || change.displaced().is_some()
@@ -55,19 +58,20 @@ fn lasting_outputs(plan: &Plan) -> Outputs {
     };
     let lost: BTreeSet<&str> =
         plan.changes.resources.iter().filter(is_lost).map(|it| it.address.as_str()).collect();
-    let world = World::new(Some(&plan.site), &plan.answers);
-    let lasting =
-        plan.blueprint().map(|it| it.outputs(&world, &|address| lost.contains(address), &Outputs::new()));
+    let external = ExternalValues::new(Some(&plan.stack_ref), &plan.answers);
+    let lasting = plan
+        .desired_stack()
+        .map(|it| it.outputs(&external, &|address| lost.contains(address), &Outputs::new()));
     lasting.unwrap_or_default().0
 }
 
 /// The imports that a plan reads, with those held before. Also lists the difference in the plan.
-fn imports_of(plan: &mut Plan, head: &Head) -> Imports {
-    let (held, site) = (&head.ties.imports, &plan.site);
+fn imports_of(plan: &mut ActionPlan, head: &Head) -> Imports {
+    let (held, stack_ref) = (&head.links.imports, &plan.stack_ref);
     let by_import = |lookups: &[(Lookup, Value)]| -> BTreeMap<Import, Value> {
         lookups
             .iter()
-            .filter_map(|(lookup, value)| Some((Import::of(lookup, site)?, value.clone())))
+            .filter_map(|(lookup, value)| Some((Import::of(lookup, stack_ref)?, value.clone())))
             .collect()
     };
     let (now, earlier) =
@@ -100,62 +104,68 @@ fn imports_of(plan: &mut Plan, head: &Head) -> Imports {
 }
 
 impl Engine {
-    pub async fn bargain(&self, plan: &mut Plan, head: &Head) -> Result<Bargain> {
+    pub async fn reservation(&self, plan: &mut ActionPlan, head: &Head) -> Result<ExportReservation> {
         let (imports, ledger) = (imports_of(plan, head), self.ledger().await?);
         let may_differ =
             plan.changes.outputs.values().any(|it| it.export_name.is_some() && it.value.has_unknown());
         let lasting = if may_differ { lasting_outputs(plan) } else { Outputs::new() };
         let lasting = exports(&lasting);
-        let mut terms = terms_of_exports(&plan.site, &head.outputs, &plan.changes.outputs, |name| {
-            !lasting.contains_key(name)
-        });
+        let mut preconditions =
+            export_preconditions(&plan.stack_ref, &head.outputs, &plan.changes.outputs, |name| {
+                !lasting.contains_key(name)
+            });
         let kept = exports(&plan.changes.outputs);
-        terms.unused.retain(|name| kept.contains_key(name) || !plan.options.exports_last.contains(name));
+        preconditions
+            .unused
+            .retain(|name| kept.contains_key(name) || !plan.options.exports_last.contains(name));
 
         let mut conflicts = Vec::new();
         if let Some(ledger) = ledger {
             // A stack's first AWS call binds it to an account, and its exports go there with it.
             if !exports(&head.outputs).is_empty()
-                && let Some(stored) = ledger.head(&plan.site.stack, plan.site.target).await?
-                && stored.site.place() != plan.site.place()
+                && let Some(stored) = ledger.head(&plan.stack_ref.stack, plan.stack_ref.target).await?
+                && stored.stack_ref.place() != plan.stack_ref.place()
             {
-                let left = terms_of_exports(&stored.site, &head.outputs, &Outputs::new(), |_| true);
+                let left = export_preconditions(&stored.stack_ref, &head.outputs, &Outputs::new(), |_| true);
                 conflicts = ledger.conflicts(&left).await?;
-                terms = terms_of_exports(&plan.site, &Outputs::new(), &plan.changes.outputs, |_| true);
+                preconditions =
+                    export_preconditions(&plan.stack_ref, &Outputs::new(), &plan.changes.outputs, |_| true);
             }
             for (lookup, value) in &plan.imported {
                 if let Lookup::Export { name } = lookup
-                    && !head.ties.imports.holds(&Import::Export(name.clone()))
+                    && !head.links.imports.holds(&Import::Export(name.clone()))
                 {
-                    terms.steady.insert(name.clone(), self.in_ledger(name, value, &plan.site));
+                    preconditions
+                        .unchanged
+                        .insert(name.clone(), self.in_ledger(name, value, &plan.stack_ref));
                 }
             }
-            conflicts.extend(ledger.conflicts(&terms).await?);
+            conflicts.extend(ledger.conflicts(&preconditions).await?);
         }
-        let claims = head.ties.claims.union(&terms.claimed).cloned().collect();
-        Ok(Bargain { ties: Ties { imports, claims }, terms, conflicts })
+        let claims = head.links.claims.union(&preconditions.claimed).cloned().collect();
+        Ok(ExportReservation { links: StackLinks { imports, claims }, preconditions, conflicts })
     }
 
     /// The value that the ledger must still have for an export, unless CloudFormation gave it.
-    fn in_ledger(&self, name: &str, value: &Value, site: &Site) -> Option<Value> {
+    fn in_ledger(&self, name: &str, value: &Value, stack_ref: &StackRef) -> Option<Value> {
         let foreign = self.foreign_exports.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
-        (!foreign.contains(&(site.place(), name.to_owned()))).then(|| value.clone())
+        (!foreign.contains(&(stack_ref.place(), name.to_owned()))).then(|| value.clone())
     }
 }
 
 impl Session<'_> {
-    fn ties(&self) -> Ties {
-        self.journal.with_state(|state| state.head.ties.clone())
+    fn links(&self) -> StackLinks {
+        self.journal.with_state(|state| state.head.links.clone())
     }
 
     /// Records whichever part differs from the stack's.
-    pub fn set_ties(&self, number: i64, Ties { imports, claims }: Ties) -> ledger::Result<()> {
-        let held = self.ties();
+    pub fn set_links(&self, number: i64, StackLinks { imports, claims }: StackLinks) -> ledger::Result<()> {
+        let held = self.links();
         if imports != held.imports {
-            self.journal.record(Some(number), Event::ImportsSet(imports))?;
+            self.journal.record(Some(number), StackEvent::ImportsSet(imports))?;
         }
         if claims != held.claims {
-            self.journal.record(Some(number), Event::ExportsClaimed(claims))?;
+            self.journal.record(Some(number), StackEvent::ExportsClaimed(claims))?;
         }
         Ok(())
     }
@@ -168,43 +178,52 @@ fn in_words(conflicts: &[Conflict]) -> Option<String> {
 impl Run<'_> {
     /// Adds the ties to a deployment's first commit, which is refused if another stack got there first.
     /// Every call waits for a later event's commit, so none is made before that is settled.
-    pub fn tie(&self, Bargain { ties, terms, .. }: Bargain) -> ledger::Result<()> {
-        self.session.set_ties(self.number, ties)?;
-        if !terms.is_empty() {
-            self.notes().secured = terms.free.union(&terms.unused).cloned().collect();
-            self.session.journal.require(terms);
+    pub fn reserve_exports(
+        &self,
+        ExportReservation { links, preconditions, .. }: ExportReservation,
+    ) -> ledger::Result<()> {
+        self.session.set_links(self.number, links)?;
+        if !preconditions.is_empty() {
+            self.run_state().secured = preconditions.free.union(&preconditions.unused).cloned().collect();
+            self.session.journal.require(preconditions);
         }
         Ok(())
     }
 
     /// For what only a running deployment learns: it commits its own ties, and then looks for rivals.
-    async fn confirm(&self, ties: Ties, terms: &Terms) -> ledger::Result<Option<String>> {
-        self.session.set_ties(self.number, ties)?;
-        if terms.is_empty() {
+    async fn confirm(
+        &self,
+        links: StackLinks,
+        preconditions: &ExportPreconditions,
+    ) -> ledger::Result<Option<String>> {
+        self.session.set_links(self.number, links)?;
+        if preconditions.is_empty() {
             return Ok(None);
         }
         self.session.journal.flush().await?;
-        Ok(in_words(&self.session.ledger.final_conflicts(terms).await?))
+        Ok(in_words(&self.session.ledger.final_conflicts(preconditions).await?))
     }
 
     /// Holds the imports whose names the plan could not know. One that cannot be held is not answered.
     pub async fn hold_late_imports(&self, answers: &mut Answers) {
-        let Session { engine, site, .. } = self.session;
+        let Session { engine, stack_ref, .. } = self.session;
         for (question, answer) in answers {
             let (Question::Lookup(lookup), Ok(value)) = (question, &answer) else { continue };
-            let Some(import) = Import::of(lookup, site) else { continue };
-            let (mut ties, mut terms) =
-                (self.session.ties(), Terms { site: site.clone(), ..Terms::default() });
+            let Some(import) = Import::of(lookup, stack_ref) else { continue };
+            let (mut links, mut preconditions) = (
+                self.session.links(),
+                ExportPreconditions { stack_ref: stack_ref.clone(), ..ExportPreconditions::default() },
+            );
             let was_held = self.session.journal.with_state(|state| {
-                state.head.deployment.as_ref().is_some_and(|open| open.ties_at_start.imports.holds(&import))
+                state.head.deployment.as_ref().is_some_and(|open| open.links_at_start.imports.holds(&import))
             });
             if let (Import::Export(name), false) = (&import, was_held) {
-                terms.steady.insert(name.clone(), engine.in_ledger(name, value, site));
+                preconditions.unchanged.insert(name.clone(), engine.in_ledger(name, value, stack_ref));
             }
-            ties.imports.leaving.remove(&import);
-            ties.imports.used.insert(import);
+            links.imports.leaving.remove(&import);
+            links.imports.used.insert(import);
             if let Some(why) =
-                self.confirm(ties, &terms).await.unwrap_or_else(|error| Some(error.to_string()))
+                self.confirm(links, &preconditions).await.unwrap_or_else(|error| Some(error.to_string()))
             {
                 *answer = Err(why);
             }
@@ -212,10 +231,11 @@ impl Run<'_> {
     }
 
     /// The plan for the rest of a deployment may know names that its first plan did not.
-    pub async fn hold_new_imports(&self, plan: &mut Plan) {
-        let used = self.session.ties().imports.used;
-        let is_new =
-            |lookup| Import::of(lookup, &self.session.site).is_some_and(|import| !used.contains(&import));
+    pub async fn hold_new_imports(&self, plan: &mut ActionPlan) {
+        let used = self.session.links().imports.used;
+        let is_new = |lookup| {
+            Import::of(lookup, &self.session.stack_ref).is_some_and(|import| !used.contains(&import))
+        };
         let new = plan.imported.iter().filter(|(lookup, _)| is_new(lookup)).cloned();
         let mut answers = new.map(|(lookup, value)| (Question::Lookup(lookup), Ok(value))).collect();
         self.hold_late_imports(&mut answers).await;
@@ -223,7 +243,11 @@ impl Run<'_> {
     }
 
     /// The outputs to record, or why these cannot be. An export that is to go last is kept among them.
-    pub async fn vet_outputs(&self, plan: &Plan, mut outputs: Outputs) -> Result<Result<Outputs, String>> {
+    pub async fn vet_outputs(
+        &self,
+        plan: &ActionPlan,
+        mut outputs: Outputs,
+    ) -> Result<Result<Outputs, String>> {
         let earlier = self.session.journal.with_state(|state| state.head.outputs.clone());
         let mut last = plan.options.exports_last.clone();
         exports(&outputs).into_keys().for_each(|name| _ = last.remove(name));
@@ -237,22 +261,22 @@ impl Run<'_> {
         if exports(&outputs).len() < outputs.values().filter(|output| output.export_name.is_some()).count() {
             return Ok(Err("two outputs turn out to export the same name".into()));
         }
-        let mut terms = terms_of_exports(&self.session.site, &earlier, &outputs, |_| true);
-        for names in [&mut terms.free, &mut terms.unused, &mut terms.claimed] {
-            names.retain(|name| !self.notes().secured.contains(name));
+        let mut preconditions = export_preconditions(&self.session.stack_ref, &earlier, &outputs, |_| true);
+        for names in [&mut preconditions.free, &mut preconditions.unused, &mut preconditions.claimed] {
+            names.retain(|name| !self.run_state().secured.contains(name));
         }
-        let mut ties = self.session.ties();
-        ties.claims.extend(terms.claimed.iter().cloned());
-        Ok(self.confirm(ties, &terms).await?.map_or(Ok(outputs), Err))
+        let mut links = self.session.links();
+        links.claims.extend(preconditions.claimed.iter().cloned());
+        Ok(self.confirm(links, &preconditions).await?.map_or(Ok(outputs), Err))
     }
 
     /// Records the outputs, and ends the claims on all but the exports that are still to go.
     pub fn publish(&self, outputs: Outputs) -> ledger::Result<()> {
         let claims = leaving_exports(&outputs);
         if self.session.journal.with_state(|state| state.head.outputs != outputs) {
-            self.record(Event::OutputsSet(outputs))?;
+            self.record(StackEvent::OutputsSet(outputs))?;
         }
-        self.session.set_ties(self.number, Ties { claims, ..self.session.ties() })
+        self.session.set_links(self.number, StackLinks { claims, ..self.session.links() })
     }
 
     /// Drops the exports that were kept for their last importers. Returns why it cannot, if it cannot.
@@ -266,8 +290,12 @@ impl Run<'_> {
         if let Some(member) = &self.session.engine.member {
             member.let_importers_go_first().await;
         }
-        let terms = Terms { site: self.session.site.clone(), unused, ..Terms::default() };
-        let obstacle = self.confirm(self.session.ties(), &terms).await?;
+        let preconditions = ExportPreconditions {
+            stack_ref: self.session.stack_ref.clone(),
+            unused,
+            ..ExportPreconditions::default()
+        };
+        let obstacle = self.confirm(self.session.links(), &preconditions).await?;
         if obstacle.is_none() {
             outputs.retain(|_, output| !output.leaving);
             self.publish(outputs)?;
@@ -277,24 +305,24 @@ impl Run<'_> {
 
     /// After clean-up, no object uses what the template stopped importing.
     pub fn release_imports(&self) -> ledger::Result<()> {
-        let mut ties = self.session.ties();
-        ties.imports.leaving.clear();
-        self.session.set_ties(self.number, ties)
+        let mut links = self.session.links();
+        links.imports.leaving.clear();
+        self.session.set_links(self.number, links)
     }
 
     /// After a complete undo.
-    pub fn restore_ties(&self) -> ledger::Result<()> {
+    pub fn restore_links(&self) -> ledger::Result<()> {
         let start =
-            self.session.journal.with_state(|state| Some(state.open_deployment()?.ties_at_start.clone()));
-        start.map_or(Ok(()), |ties| self.session.set_ties(self.number, ties))
+            self.session.journal.with_state(|state| Some(state.open_deployment()?.links_at_start.clone()));
+        start.map_or(Ok(()), |links| self.session.set_links(self.number, links))
     }
 
     /// Once a destroy has left nothing.
-    pub fn cut_ties(&self) -> ledger::Result<()> {
+    pub fn clear_links(&self) -> ledger::Result<()> {
         if self.session.journal.with_state(|state| state.head.membership.is_some()) {
-            self.record(Event::ProjectSet(None))?;
+            self.record(StackEvent::ProjectSet(None))?;
         }
-        self.session.set_ties(self.number, Ties::default())
+        self.session.set_links(self.number, StackLinks::default())
     }
 }
 

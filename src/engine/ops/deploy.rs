@@ -9,19 +9,20 @@ use crate::engine::artifacts::templates;
 use crate::engine::planning::account::Purpose;
 use crate::engine::session::{Session, check_protection};
 use crate::engine::{
-    Approval, Conclusion, Conduct, Context, Engine, Error, Proposal, Request, Result, Reviewer, Wish,
+    ApplyOptions, ApprovalRequest, ChangeRequest, Context, DeploymentOutcome, Engine, EngineError, Proposal,
+    RequestKind, Result, Reviewer,
 };
-use crate::model::plan::{Aim, Plan};
-use crate::model::state::{Event, PlanOptions, Provenance, Started, State, Status, StoredTemplate};
+use crate::model::plan::{ActionPlan, BoundGoal};
+use crate::model::state::{PlanOptions, Provenance, StackEvent, Started, State, Status, StoredTemplate};
 use crate::model::value::Value;
 
 impl Engine {
     pub async fn change(
         &self,
-        request: &Request,
-        conduct: &Conduct,
+        request: &ChangeRequest,
+        apply_options: &ApplyOptions,
         reviewer: &dyn Reviewer,
-    ) -> Result<Conclusion> {
+    ) -> Result<DeploymentOutcome> {
         // With no ledger yet, the plan comes first, so that a bad template leaves nothing behind.
         let (ledger, first) = match self.ledger().await? {
             Some(ledger) => (ledger, None),
@@ -30,10 +31,10 @@ impl Engine {
                 (self.create_ledger().await?.0, Some(first))
             }
         };
-        let unborn = first.as_ref().map(|first| State::unborn(first.plan.site.clone()));
-        let start = |found: Option<State>| self.starting_state(request, found.or(unborn));
-        let mut session = self.lease(ledger, &request.stack, conduct.wait, start).await?;
-        let outcome = session.change(request, first, conduct, reviewer).await;
+        let new_stack = first.as_ref().map(|first| State::new_stack(first.plan.stack_ref.clone()));
+        let start = |found: Option<State>| self.starting_state(request, found.or(new_stack));
+        let mut session = self.lease(ledger, &request.stack, apply_options.wait, start).await?;
+        let outcome = session.change(request, first, apply_options, reviewer).await;
         session.close(outcome).await
     }
 }
@@ -41,11 +42,11 @@ impl Engine {
 impl Session<'_> {
     async fn change(
         &mut self,
-        request: &Request,
+        request: &ChangeRequest,
         first: Option<Proposal>,
-        conduct: &Conduct,
+        apply_options: &ApplyOptions,
         reviewer: &dyn Reviewer,
-    ) -> Result<Conclusion> {
+    ) -> Result<DeploymentOutcome> {
         self.refuse_if_frozen()?;
         let state = self.state();
         let mut proposed = match first.filter(|first| first.plan.base_seq == state.seq) {
@@ -57,10 +58,10 @@ impl Session<'_> {
             // rests on the state may be cured by it.
             match &proposed {
                 Ok(proposal) => self.refuse_if_protected(&proposal.plan)?,
-                Err(Error::Refused(_)) if matches!(request.wish, Wish::Deploy { .. }) => {}
+                Err(EngineError::Refused(_)) if matches!(request.kind, RequestKind::Deploy { .. }) => {}
                 Err(_) => return proposed.map(|_| self.conclusion(false)),
             }
-            self.recover(conduct, reviewer).await?;
+            self.recover(apply_options, reviewer).await?;
             proposed = self.engine.propose(Purpose::Apply, request, self.state(), &self.context).await;
         }
         let proposal = proposed?;
@@ -69,31 +70,31 @@ impl Session<'_> {
         // A plain `rollback` is recorded even so, or the next one could never go further back.
         if proposal.changes_nothing()
             && !proposal.follows_move
-            && !matches!(request.wish, Wish::Rollback(None))
+            && !matches!(request.kind, RequestKind::Rollback(None))
         {
             let error = blocked_by_doubt(&proposal.plan, &proposal.state);
             let status = if error.is_some() { Status::Failed } else { Status::Succeeded };
-            return Ok(Conclusion { status, error, ..self.conclusion(false) });
+            return Ok(DeploymentOutcome { status, error, ..self.conclusion(false) });
         }
         if needs_key(&proposal.plan, &self.context) {
             self.context.keys.sealing_key()?;
         }
-        reviewer.review(Approval::Plan(&proposal)).await?;
-        self.site = proposal.plan.site.clone();
-        self.apply(proposal, conduct).await
+        reviewer.review(ApprovalRequest::Plan(&proposal)).await?;
+        self.stack_ref = proposal.plan.stack_ref.clone();
+        self.apply(proposal, apply_options).await
     }
 
-    fn refuse_if_protected(&self, plan: &Plan) -> Result<()> {
+    fn refuse_if_protected(&self, plan: &ActionPlan) -> Result<()> {
         self.journal.with_state(|state| check_protection(&state.head, plan.inputs.is_none()))
     }
 
-    async fn apply(&self, proposal: Proposal, conduct: &Conduct) -> Result<Conclusion> {
-        let Proposal { operation, restores, mut plan, state, caller, bargain, .. } = proposal;
+    async fn apply(&self, proposal: Proposal, apply_options: &ApplyOptions) -> Result<DeploymentOutcome> {
+        let Proposal { operation, restores, mut plan, state, caller, reservation, .. } = proposal;
         self.prepare_target()?;
         self.upload_assets(&plan).await?;
         let files = self.store_contents(&plan, operation).await?;
-        if let (Aim::Template(blueprint), Some(inputs)) = (&plan.aim, &mut plan.inputs) {
-            let (stored, blobs) = templates::store(blueprint, &self.context.keys)?;
+        if let (BoundGoal::Template(desired_stack), Some(inputs)) = (&plan.aim, &mut plan.inputs) {
+            let (stored, blobs) = templates::store(desired_stack, &self.context.keys)?;
             inputs.template = StoredTemplate { files, ..stored };
             blobs.into_iter().for_each(|(hash, body)| self.journal.attach(hash, body));
         }
@@ -103,7 +104,7 @@ impl Session<'_> {
             provenance: Provenance {
                 plan_digest: Some(plan.digest()),
                 aws_caller: caller,
-                ..conduct.provenance.clone()
+                ..apply_options.provenance.clone()
             },
             restores,
             inputs: inputs.clone(),
@@ -114,30 +115,34 @@ impl Session<'_> {
                 refresh: false,
                 ..plan.options.clone()
             },
-            on_failure: conduct.on_failure,
+            on_failure: apply_options.on_failure,
             steps: plan.summary(),
         })?;
         self.record_observed(number, &plan.changes.observed)?;
         self.join_project(Some(number))?;
-        let run = Run::new(self, number, conduct);
-        run.tie(bargain)?;
-        let span =
-            tracing::info_span!("deployment", stack = self.site.stack, number, operation = operation.name());
-        run.forward(plan, state.objects, conduct.on_failure).instrument(span).await?;
-        Ok(Conclusion { inputs, ..self.conclusion(true) })
+        let run = Run::new(self, number, apply_options);
+        run.reserve_exports(reservation)?;
+        let span = tracing::info_span!(
+            "deployment",
+            stack = self.stack_ref.stack,
+            number,
+            operation = operation.name()
+        );
+        run.forward(plan, state.objects, apply_options.on_failure).instrument(span).await?;
+        Ok(DeploymentOutcome { inputs, ..self.conclusion(true) })
     }
 }
 
 /// Whether something will have to be sealed. It is better to learn of a missing key now than halfway.
-pub fn needs_key(plan: &Plan, context: &Context) -> bool {
+pub fn needs_key(plan: &ActionPlan, context: &Context) -> bool {
     let unsealed = |value: &Value| {
         value.any_leaf(&mut |leaf| matches!(leaf, Value::Secret(secret) if secret.sealed().is_none()))
     };
     let answers_in_secret =
         |kind: &str| context.registry.catalog.get(kind).is_some_and(|schema| schema.has_secret_attributes());
-    matches!(&plan.aim, Aim::Template(blueprint) if blueprint.holds_secret())
+    matches!(&plan.aim, BoundGoal::Template(desired_stack) if desired_stack.holds_secret())
         || plan.inputs.iter().flat_map(|inputs| inputs.values()).any(unsealed)
-        || plan.changes.observed.events().iter().flat_map(Event::values).any(unsealed)
+        || plan.changes.observed.events().iter().flat_map(StackEvent::values).any(unsealed)
         || plan.changes.outputs.values().any(|output| unsealed(&output.value))
         || plan.changes.resources.iter().any(|change| {
             change.desired.iter().flat_map(|desired| desired.values()).any(unsealed)
@@ -146,7 +151,7 @@ pub fn needs_key(plan: &Plan, context: &Context) -> bool {
 }
 
 /// Why a plan cannot reach its goal, if a call in doubt keeps it from that.
-pub fn blocked_by_doubt(plan: &Plan, state: &State) -> Option<String> {
+pub fn blocked_by_doubt(plan: &ActionPlan, state: &State) -> Option<String> {
     let mut blocked = plan.blocked();
     if plan.inputs.is_none() {
         blocked.extend(state.intents.values().map(|open| open.intent.record.address.as_str()));

@@ -6,9 +6,12 @@ use uuid::Uuid;
 
 use crate::engine::apply::run::Run;
 use crate::engine::session::Session;
-use crate::engine::{Approval, Conclusion, Conduct, Engine, Error, Result, Reviewer};
+use crate::engine::{
+    ApplyOptions, ApprovalRequest, DeploymentOutcome, Engine, EngineError, Result, Reviewer,
+};
 use crate::model::state::{
-    Event, Gone, NESTED_STACK, Operation, PlanOptions, Reason, Record, Standing, Started, State, Status, Verb,
+    NESTED_STACK, ObjectDropped, ObjectStatus, Operation, PlanOptions, Reason, Record, StackEvent, Started,
+    State, Status, Verb,
 };
 
 /// What `id` names, as a logical or a physical id, each with its open intent. Where a logical id has
@@ -27,10 +30,9 @@ fn named(state: &State, id: &str) -> Vec<(Arc<Record>, Option<Uuid>)> {
         .map(|open| &open.intent)
         .filter(|intent| intent.verb == Verb::Create && matches(&intent.record));
     let tracked = |live: bool| {
-        let found = state
-            .objects
-            .all()
-            .filter(|tracked| matches(&tracked.record) && (tracked.standing == Standing::Live) == live);
+        let found = state.objects.all().filter(|tracked| {
+            matches(&tracked.record) && (tracked.object_status == ObjectStatus::Live) == live
+        });
         let token = |record: &Record| {
             state
                 .intents
@@ -56,24 +58,29 @@ impl Engine {
         &self,
         stack: &str,
         id: &str,
-        conduct: &Conduct,
+        apply_options: &ApplyOptions,
         reviewer: &dyn Reviewer,
-    ) -> Result<Conclusion> {
-        let session = self.lease_existing(stack, conduct.wait).await?;
-        let outcome = session.discard(id, conduct, reviewer).await;
+    ) -> Result<DeploymentOutcome> {
+        let session = self.lease_existing(stack, apply_options.wait).await?;
+        let outcome = session.discard(id, apply_options, reviewer).await;
         session.close(outcome).await
     }
 }
 
 impl Session<'_> {
-    async fn discard(&self, id: &str, conduct: &Conduct, reviewer: &dyn Reviewer) -> Result<Conclusion> {
+    async fn discard(
+        &self,
+        id: &str,
+        apply_options: &ApplyOptions,
+        reviewer: &dyn Reviewer,
+    ) -> Result<DeploymentOutcome> {
         self.refuse_if_frozen()?;
-        let stack = &self.site.stack;
+        let stack = &self.stack_ref.stack;
         let meant = self.journal.with_state(|state| named(state, id));
         if meant.is_empty() {
-            return Err(Error::refused(format!("stack {stack} tracks no resource {id}")));
+            return Err(EngineError::refused(format!("stack {stack} tracks no resource {id}")));
         }
-        self.recover(conduct, reviewer).await?;
+        self.recover(apply_options, reviewer).await?;
         // Recovery may have settled what was meant. Nothing else is ever discarded in its place.
         let targets: Vec<_> = self.journal.with_state(|state| {
             let still_there = meant.iter().filter_map(|(record, token)| {
@@ -87,20 +94,20 @@ impl Session<'_> {
             return Ok(self.conclusion(false));
         }
         let records: Vec<_> = targets.iter().map(|(record, _)| record.clone()).collect();
-        reviewer.review(Approval::Discard { stack, records: &records }).await?;
+        reviewer.review(ApprovalRequest::Discard { stack, records: &records }).await?;
         let number = self.begin(Started {
             operation: Operation::Discard,
-            provenance: conduct.provenance.clone(),
+            provenance: apply_options.provenance.clone(),
             restores: None,
             inputs: self.journal.with_state(|state| state.head.inputs.clone()),
             options: PlanOptions::default(),
-            on_failure: conduct.on_failure,
+            on_failure: apply_options.on_failure,
             steps: [("discard".to_owned(), records.iter().map(|record| record.address.clone()).collect())]
                 .into(),
         })?;
-        let run = Run::new(self, number, conduct);
+        let run = Run::new(self, number, apply_options);
         for (record, token) in targets {
-            run.record(Event::Discarded(Gone::of(&record, token, Some(Reason::Forgotten))))?;
+            run.record(StackEvent::Discarded(ObjectDropped::of(&record, token, Some(Reason::Forgotten))))?;
         }
         run.finish(Status::Succeeded, None)?;
         Ok(self.conclusion(true))

@@ -8,18 +8,20 @@ use crate::engine::apply::calls::read_retrying;
 use crate::engine::apply::run::Run;
 use crate::engine::apply::settle::with_model;
 use crate::engine::session::Session;
-use crate::engine::{Approval, Conduct, Context, Engine, Error, Result, Reviewer};
+use crate::engine::{ApplyOptions, ApprovalRequest, Context, Engine, EngineError, Result, Reviewer};
 use crate::model::diff::{Drift, Observed, as_found};
 use crate::model::schema::Schema;
 use crate::model::seal::SealError;
-use crate::model::state::{Event, Operation, PlanOptions, Record, Site, Started, State, Status, WorldRead};
+use crate::model::state::{
+    Operation, PlanOptions, Record, StackEvent, StackRef, Started, State, Status, WorldRead,
+};
 use crate::model::value::{Map, Scrubber};
-use crate::provider::{ProviderError, Served, Subject};
+use crate::provider::{HandlerError, ResolvedProvider, Subject};
 
 /// What a read of a whole stack found.
 #[derive(Default)]
-pub struct Survey {
-    pub site: Site,
+pub struct DriftReport {
+    pub stack_ref: StackRef,
     pub read: usize,
     pub drift: Vec<Drift>,
     /// The addresses that cannot be compared, each with the reason.
@@ -32,7 +34,7 @@ pub struct Survey {
 
 impl Context {
     /// A provider's model as it may be kept: secret attributes and echoed secrets concealed.
-    pub fn concealed(&self, served: &Served, requests: &[&Record], mut model: Map) -> Map {
+    pub fn concealed(&self, served: &ResolvedProvider, requests: &[&Record], mut model: Map) -> Map {
         model.values().for_each(|value| self.keys.open(value));
         let scrubber = Scrubber::of(requests.iter().flat_map(|record| record.values()));
         model.iter_mut().for_each(|(_, value)| *value = scrubber.value(std::mem::take(value)));
@@ -44,22 +46,24 @@ impl Engine {
     /// An object's model. None if it is gone.
     pub async fn read(
         &self,
-        served: &Served,
-        site: &Site,
+        served: &ResolvedProvider,
+        stack_ref: &StackRef,
         record: &Record,
         context: &Context,
-    ) -> Result<Option<Map>, ProviderError> {
-        let subject = Subject { site, schema: &served.schema, record };
+    ) -> Result<Option<Map>, HandlerError> {
+        let subject = Subject { stack_ref, schema: &served.schema, record };
         let model = read_retrying(&self.ambient, || served.provider.read(subject)).await?;
         Ok(model.map(|model| context.concealed(served, &[record], model)))
     }
 
     /// Only the differences are kept, so memory does not grow with what the objects hold.
-    pub async fn survey(&self, state: &State, context: &Context, concurrency: usize) -> Survey {
-        let site = &state.head.site;
+    pub async fn survey(&self, state: &State, context: &Context, concurrency: usize) -> DriftReport {
+        let stack_ref = &state.head.stack_ref;
         let look = async |record: &Arc<Record>| -> Result<Result<Option<Drift>, &str>, String> {
-            let served =
-                context.registry.served(site.target, &record.resource_type).map_err(|error| error.message)?;
+            let served = context
+                .registry
+                .served(stack_ref.target, &record.resource_type)
+                .map_err(|error| error.message)?;
             if !served.readable {
                 return Ok(Err("its type cannot be read"));
             }
@@ -71,8 +75,8 @@ impl Engine {
             if let Some(key) = visible.find_map(|set| set.missing_key()) {
                 return Err(SealError::MissingKey(key).to_string());
             }
-            let masked = |error: ProviderError| Scrubber::of(record.values()).text(&error.to_string());
-            let Some(model) = self.read(&served, site, record, context).await.map_err(masked)? else {
+            let masked = |error: HandlerError| Scrubber::of(record.values()).text(&error.to_string());
+            let Some(model) = self.read(&served, stack_ref, record, context).await.map_err(masked)? else {
                 return Ok(Ok(Some(Drift {
                     recorded: record.clone(),
                     found: None,
@@ -99,7 +103,7 @@ impl Engine {
         let mut looks = stream::iter(records)
             .map(|record| async move { (look(&record).await, record) })
             .buffer_unordered(concurrency.max(1));
-        let mut survey = Survey { site: site.clone(), ..Survey::default() };
+        let mut survey = DriftReport { stack_ref: stack_ref.clone(), ..DriftReport::default() };
         while let Some((outcome, record)) = looks.next().await {
             match outcome {
                 Ok(Ok(drift)) => {
@@ -122,11 +126,11 @@ impl Engine {
         &self,
         stack: &str,
         accept: bool,
-        conduct: &Conduct,
+        apply_options: &ApplyOptions,
         reviewer: &dyn Reviewer,
-    ) -> Result<Survey> {
-        let session = self.lease_existing(stack, conduct.wait).await?;
-        let outcome = session.drift(accept, conduct, reviewer).await;
+    ) -> Result<DriftReport> {
+        let session = self.lease_existing(stack, apply_options.wait).await?;
+        let outcome = session.drift(accept, apply_options, reviewer).await;
         session.close(outcome).await
     }
 }
@@ -145,14 +149,14 @@ pub fn found_record(
     with_model(schema, record.clone(), &Map::new(), model)
 }
 
-impl Survey {
+impl DriftReport {
     pub fn into_observed(self) -> Result<Observed> {
         if self.failed.is_empty() {
             return Ok(Observed { drift: self.drift, adoptions: Vec::new() });
         }
         let failures: Vec<String> =
             self.failed.iter().map(|(address, error)| format!("cannot read {address}: {error}")).collect();
-        Err(Error::Failed(failures.join("\n")))
+        Err(EngineError::Failed(failures.join("\n")))
     }
 }
 
@@ -161,20 +165,25 @@ impl Session<'_> {
     pub fn record_observed(&self, number: i64, observed: &Observed) -> Result<()> {
         if !observed.is_empty() {
             let read = WorldRead { drifted: observed.drift.len(), imported: observed.adoptions.len() };
-            for event in observed.events().into_iter().chain([Event::WorldRead(read)]) {
+            for event in observed.events().into_iter().chain([StackEvent::WorldRead(read)]) {
                 self.journal.record(Some(number), event)?;
             }
         }
         Ok(())
     }
 
-    async fn drift(&self, accept: bool, conduct: &Conduct, reviewer: &dyn Reviewer) -> Result<Survey> {
+    async fn drift(
+        &self,
+        accept: bool,
+        apply_options: &ApplyOptions,
+        reviewer: &dyn Reviewer,
+    ) -> Result<DriftReport> {
         if accept {
             self.refuse_if_frozen()?;
-            self.recover(conduct, reviewer).await?;
+            self.recover(apply_options, reviewer).await?;
         }
         let state = self.state();
-        let mut survey = self.engine.survey(&state, &self.context, conduct.concurrency).await;
+        let mut survey = self.engine.survey(&state, &self.context, apply_options.concurrency).await;
         if survey.drift.is_empty() || state.open_deployment().is_some() {
             return Ok(survey);
         }
@@ -182,22 +191,22 @@ impl Session<'_> {
         observed
             .events()
             .iter()
-            .flat_map(Event::values)
+            .flat_map(StackEvent::values)
             .try_for_each(|value| self.context.keys.seal(value))?;
         if accept {
-            reviewer.review(Approval::Drift(&survey)).await?;
+            reviewer.review(ApprovalRequest::Drift(&survey)).await?;
         }
         let addresses = survey.drift.iter().map(|drift| drift.recorded.address.clone()).collect();
         let number = self.begin(Started {
             operation: Operation::Drift,
-            provenance: conduct.provenance.clone(),
+            provenance: apply_options.provenance.clone(),
             restores: None,
             inputs: None,
             options: PlanOptions::default(),
-            on_failure: conduct.on_failure,
+            on_failure: apply_options.on_failure,
             steps: [(if accept { "accept" } else { "drift" }.to_owned(), addresses)].into(),
         })?;
-        let run = Run::new(self, number, conduct);
+        let run = Run::new(self, number, apply_options);
         if accept {
             self.record_observed(number, &observed)?;
         } else {

@@ -2,16 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::engine::planning::proposal::plan_as_briefed;
-use crate::engine::planning::request::Brief;
+use crate::engine::planning::proposal::plan_with_answers;
+use crate::engine::planning::request::PlanInput;
 use crate::engine::session::Session;
-use crate::engine::{Approval, Conclusion, Conduct, Engine, Error, Result, Reviewer};
-use crate::ledger::{Conflict, Terms};
-use crate::model::desired::{Settled, World};
+use crate::engine::{
+    ApplyOptions, ApprovalRequest, DeploymentOutcome, Engine, EngineError, Result, Reviewer,
+};
+use crate::ledger::{Conflict, ExportPreconditions};
+use crate::model::desired::{ApplyScope, ExternalValues};
 use crate::model::eval::Source;
-use crate::model::plan::{Reliance, Relocation, relocate};
+use crate::model::plan::{MovePlan, StackDependency, relocate};
 use crate::model::state::{
-    Event, Finished, Head, Import, Operation, Outputs, PlanOptions, Site, Started, State, Status, exports,
+    Finished, Head, Import, Operation, Outputs, PlanOptions, StackEvent, StackRef, Started, State, Status,
+    exports,
 };
 use crate::source::project::check_name;
 
@@ -28,12 +31,12 @@ pub struct MoveRequest {
 fn uses(user: &Head, used: &Head) -> bool {
     let is_from_it = |import: &Import| match import {
         Import::Export(name) => {
-            user.site.place() == used.site.place() && exports(&used.outputs).contains_key(name)
+            user.stack_ref.place() == used.stack_ref.place() && exports(&used.outputs).contains_key(name)
         }
-        Import::Output { stack, .. } => *stack == used.site.stack,
+        Import::Output { stack, .. } => *stack == used.stack_ref.stack,
     };
-    user.ties.imports.used.iter().any(is_from_it)
-        || user.membership.as_ref().is_some_and(|member| member.depends_on.contains(&used.site.stack))
+    user.links.imports.used.iter().any(is_from_it)
+        || user.membership.as_ref().is_some_and(|member| member.depends_on.contains(&used.stack_ref.stack))
 }
 
 impl Engine {
@@ -41,29 +44,29 @@ impl Engine {
     pub async fn relocate(
         &self,
         request: &MoveRequest,
-        conduct: &Conduct,
+        apply_options: &ApplyOptions,
         reviewer: &dyn Reviewer,
-    ) -> Result<Vec<Conclusion>> {
+    ) -> Result<Vec<DeploymentOutcome>> {
         let MoveRequest { source, destination, .. } = request;
         if source == destination {
-            let session = self.lease_existing(source, conduct.wait).await?;
-            let outcome = session.relocate(None, request, conduct, reviewer).await;
+            let session = self.lease_existing(source, apply_options.wait).await?;
+            let outcome = session.relocate(None, request, apply_options, reviewer).await;
             return session.close(outcome).await;
         }
         let (ledger, _) = self.find_stack(source).await?;
-        let mut unborn = None;
+        let mut new_stack = None;
         if let Err(unknown) = self.find_stack(destination).await {
-            let (Error::Refused(_), true) = (&unknown, request.may_create) else {
+            let (EngineError::Refused(_), true) = (&unknown, request.may_create) else {
                 return Err(match unknown {
-                    Error::Refused(why) => {
-                        Error::refused(format!("{}\n--create-stack creates it", why.join("\n")))
+                    EngineError::Refused(why) => {
+                        EngineError::refused(format!("{}\n--create-stack creates it", why.join("\n")))
                     }
                     other => other,
                 });
             };
-            check_name(destination).map_err(Error::refused)?;
-            let beside = self.state_at(source, None).await?.head.site;
-            unborn = Some(State::unborn(Site {
+            check_name(destination).map_err(EngineError::refused)?;
+            let beside = self.state_at(source, None).await?.head.stack_ref;
+            new_stack = Some(State::new_stack(StackRef {
                 stack_id: self.ambient.uuid(),
                 stack: destination.clone(),
                 ..beside
@@ -72,10 +75,10 @@ impl Engine {
         let lease = async |stack: &String| {
             let start = |found: Option<State>| async {
                 found
-                    .or_else(|| unborn.clone())
-                    .ok_or_else(|| Error::refused(format!("there is no stack {stack}")))
+                    .or_else(|| new_stack.clone())
+                    .ok_or_else(|| EngineError::refused(format!("there is no stack {stack}")))
             };
-            self.lease(ledger, stack, conduct.wait, start).await
+            self.lease(ledger, stack, apply_options.wait, start).await
         };
         // In name order, so that two moves in opposite directions do not wait for each other.
         let first = lease(source.min(destination)).await?;
@@ -86,7 +89,7 @@ impl Engine {
         let mut first = first;
         tracing::debug!("both stacks are held");
         let (from, to) = if source < destination { (&first, &mut second) } else { (&second, &mut first) };
-        let outcome = from.relocate(Some(to), request, conduct, reviewer).await;
+        let outcome = from.relocate(Some(to), request, apply_options, reviewer).await;
         first.close(second.close(outcome).await).await
     }
 }
@@ -96,25 +99,26 @@ impl Session<'_> {
         &self,
         mut other: Option<&mut Session<'_>>,
         request: &MoveRequest,
-        conduct: &Conduct,
+        apply_options: &ApplyOptions,
         reviewer: &dyn Reviewer,
-    ) -> Result<Vec<Conclusion>> {
+    ) -> Result<Vec<DeploymentOutcome>> {
         let destination = other.as_deref().unwrap_or(self);
         self.refuse_if_frozen().and(destination.refuse_if_frozen())?;
-        self.recover(conduct, reviewer).await?;
+        self.recover(apply_options, reviewer).await?;
         if let Some(other) = &other {
-            other.recover(conduct, reviewer).await?;
+            other.recover(apply_options, reviewer).await?;
         }
         let (source, destination) = (self.state(), destination.state());
-        let reliance = Reliance {
+        let dependency = StackDependency {
             source_uses_destination: uses(&source.head, &destination.head),
             destination_uses_source: uses(&destination.head, &source.head),
         };
-        let plan = relocate(&request.addresses, &source, &destination, reliance).map_err(Error::Refused)?;
-        if other.is_some() && !reliance.source_uses_destination {
+        let plan =
+            relocate(&request.addresses, &source, &destination, dependency).map_err(EngineError::Refused)?;
+        if other.is_some() && !dependency.source_uses_destination {
             self.refuse_if_imported(&plan, &source).await?;
         }
-        let mut imports = destination.head.ties.imports.clone();
+        let mut imports = destination.head.links.imports.clone();
         if other.is_some() {
             let own = exports(&destination.head.outputs);
             let mut read = self.imports_of_moved(&plan, &source).await?;
@@ -123,40 +127,45 @@ impl Session<'_> {
             });
             imports.leaving.append(&mut read);
         }
-        reviewer.review(Approval::Move(&plan)).await?;
+        reviewer.review(ApprovalRequest::Move(&plan)).await?;
 
         let (old, new) = plan.moves.iter().map(|(record, to)| (record.address.clone(), to.clone())).unzip();
         let Some(other) = &mut other else {
-            self.record_move(new, plan.source_events, conduct)?;
+            self.record_move(new, plan.source_events, apply_options)?;
             return Ok(vec![self.conclusion(true)]);
         };
-        other.site.account = plan.destination.account;
-        self.record_move(old, plan.source_events, conduct)?;
-        let held = (imports != destination.head.ties.imports).then_some(Event::ImportsSet(imports));
-        other.record_move(new, plan.destination_events.into_iter().chain(held).collect(), conduct)?;
+        other.stack_ref.account = plan.destination.account;
+        self.record_move(old, plan.source_events, apply_options)?;
+        let held = (imports != destination.head.links.imports).then_some(StackEvent::ImportsSet(imports));
+        other.record_move(new, plan.destination_events.into_iter().chain(held).collect(), apply_options)?;
         self.journal.commit_with(&other.journal).await?;
         Ok(vec![self.conclusion(true), other.conclusion(true)])
     }
 
     /// Nothing is awaited, so the whole deployment shares one commit.
-    fn record_move(&self, addresses: Vec<String>, events: Vec<Event>, conduct: &Conduct) -> Result<()> {
+    fn record_move(
+        &self,
+        addresses: Vec<String>,
+        events: Vec<StackEvent>,
+        apply_options: &ApplyOptions,
+    ) -> Result<()> {
         let number = self.begin(Started {
             operation: Operation::Move,
-            provenance: conduct.provenance.clone(),
+            provenance: apply_options.provenance.clone(),
             restores: None,
             inputs: None,
             options: PlanOptions::default(),
-            on_failure: conduct.on_failure,
+            on_failure: apply_options.on_failure,
             steps: [("move".to_owned(), addresses)].into(),
         })?;
-        let end = Event::DeploymentFinished(Finished { status: Status::Succeeded, error: None });
+        let end = StackEvent::DeploymentFinished(Finished { status: Status::Succeeded, error: None });
         Ok(events.into_iter().chain([end]).try_for_each(|event| self.journal.record(Some(number), event))?)
     }
 
     /// The addresses of what moves, as the stored template has them: it may be older than other moves.
-    async fn as_written(&self, plan: &Relocation, state: &State) -> Result<BTreeSet<String>> {
+    async fn as_written(&self, plan: &MovePlan, state: &State) -> Result<BTreeSet<String>> {
         let since = state.head.inputs_seq.unwrap_or_default();
-        let earlier = self.ledger.moves_after(&self.site.stack_id.to_string(), since).await?;
+        let earlier = self.ledger.moves_after(&self.stack_ref.stack_id.to_string(), since).await?;
         let addresses = plan.moves.iter().map(|(record, _)| {
             let first = earlier.iter().find(|moved| moved.lineage == record.lineage);
             first.map_or(&record.address, |moved| &moved.from).clone()
@@ -164,32 +173,34 @@ impl Session<'_> {
         Ok(addresses.collect())
     }
 
-    async fn stored_brief(&self, state: &State) -> Result<Brief> {
+    async fn stored_input(&self, state: &State) -> Result<PlanInput> {
         let options =
             PlanOptions { allow_unknown_properties: true, going_back: true, ..PlanOptions::default() };
         let inputs = state.head.inputs.as_deref();
-        Brief::from_inputs(Operation::Move, inputs, options, self.ledger, &self.context).await
+        PlanInput::from_inputs(Operation::Move, inputs, options, self.ledger, &self.context).await
     }
 
     /// The imports that the moving objects may use: all, but for those that the stored template shows
     /// only others to read. Their new stack holds them until it is deployed.
-    async fn imports_of_moved(&self, plan: &Relocation, state: &State) -> Result<BTreeSet<Import>> {
-        let held: BTreeSet<Import> = state.head.ties.imports.all().cloned().collect();
+    async fn imports_of_moved(&self, plan: &MovePlan, state: &State) -> Result<BTreeSet<Import>> {
+        let held: BTreeSet<Import> = state.head.links.imports.all().cloned().collect();
         if held.is_empty() {
             return Ok(held);
         }
-        let (site, moving) = (&self.site, self.as_written(plan, state).await?);
-        let left_behind = |brief: Brief| {
-            let stored = plan_as_briefed(&brief, state, &self.context).ok()?;
-            let (blueprint, world) = (stored.blueprint()?, World::new(Some(site), &stored.answers));
-            let scope = Settled { world: &world, objects: &state.objects };
+        let (stack_ref, moving) = (&self.stack_ref, self.as_written(plan, state).await?);
+        let left_behind = |input: PlanInput| {
+            let stored = plan_with_answers(&input, state, &self.context).ok()?;
+            let (desired_stack, external) =
+                (stored.desired_stack()?, ExternalValues::new(Some(stack_ref), &stored.answers));
+            let scope = ApplyScope { external: &external, objects: &state.objects };
             let mut others: BTreeSet<Import> =
-                stored.imported.iter().filter_map(|(lookup, _)| Import::of(lookup, site)).collect();
+                stored.imported.iter().filter_map(|(lookup, _)| Import::of(lookup, stack_ref)).collect();
             for address in &moving {
-                let resolved = blueprint.resolve((address, blueprint.resource(address)?), None, None, &scope);
+                let resolved =
+                    desired_stack.resolve((address, desired_stack.resource(address)?), None, None, &scope);
                 for read in resolved.reads.values().flatten() {
                     if let Source::Lookup(lookup) = &read.source
-                        && let Some(import) = Import::of(lookup, site)
+                        && let Some(import) = Import::of(lookup, stack_ref)
                     {
                         others.remove(&import);
                     }
@@ -197,15 +208,21 @@ impl Session<'_> {
             }
             Some(others)
         };
-        Ok(&held - &self.stored_brief(state).await.ok().and_then(left_behind).unwrap_or_default())
+        Ok(&held - &self.stored_input(state).await.ok().and_then(left_behind).unwrap_or_default())
     }
 
     /// A third stack that imports an export depends on the objects that the export is made of.
-    async fn refuse_if_imported(&self, plan: &Relocation, state: &State) -> Result<()> {
-        let (site, there) = (&self.site, &plan.destination.stack);
+    async fn refuse_if_imported(&self, plan: &MovePlan, state: &State) -> Result<()> {
+        let (stack_ref, there) = (&self.stack_ref, &plan.destination.stack);
         let unused = exports(&state.head.outputs).into_keys().cloned().collect();
-        let conflicts =
-            self.ledger.conflicts(&Terms { site: site.clone(), unused, ..Terms::default() }).await?;
+        let conflicts = self
+            .ledger
+            .conflicts(&ExportPreconditions {
+                stack_ref: stack_ref.clone(),
+                unused,
+                ..ExportPreconditions::default()
+            })
+            .await?;
         let imported = conflicts.into_iter().filter_map(|conflict| match conflict {
             Conflict::InUse { export, mut importers } => {
                 importers.retain(|importer| importer != there);
@@ -218,11 +235,11 @@ impl Session<'_> {
             return Ok(());
         }
         let moving = self.as_written(plan, state).await?;
-        let stored = self.engine.plan_brief(self.stored_brief(state).await?, state, &self.context).await?;
-        let world = World::new(Some(site), &stored.answers);
+        let stored = self.engine.plan_input(self.stored_input(state).await?, state, &self.context).await?;
+        let external = ExternalValues::new(Some(stack_ref), &stored.answers);
         let unaffected = stored
-            .blueprint()
-            .map(|it| it.outputs(&world, &|address| moving.contains(address), &Outputs::new()).0);
+            .desired_stack()
+            .map(|it| it.outputs(&external, &|address| moving.contains(address), &Outputs::new()).0);
         let unaffected = unaffected.unwrap_or_default();
         let parted = imported.into_iter().filter(|(export, _)| !exports(&unaffected).contains_key(export));
         let refusals: Vec<String> = parted
@@ -230,10 +247,10 @@ impl Session<'_> {
                 format!(
                     "the export {export}, which {importers} imports, reads what would move: remove that import, \
                      or first deploy {} with an import from {there}",
-                    site.stack
+                    stack_ref.stack
                 )
             })
             .collect();
-        if refusals.is_empty() { Ok(()) } else { Err(Error::Refused(refusals)) }
+        if refusals.is_empty() { Ok(()) } else { Err(EngineError::Refused(refusals)) }
     }
 }

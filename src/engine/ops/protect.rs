@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::engine::session::Session;
 use crate::engine::{Engine, Result};
 use crate::model::seal::SealError;
-use crate::model::state::{Event, Outputs, Protection, ProtectionSet, Revealed};
+use crate::model::state::{Outputs, Protection, ProtectionSet, Revealed, StackEvent};
 
 impl Engine {
     /// Returns the protection that the stack now has, and whether that is news.
@@ -22,8 +22,9 @@ impl Engine {
         change(&mut protection);
         let mut recorded = Ok(());
         if protection != before {
-            recorded =
-                session.journal.record(None, Event::ProtectionSet(ProtectionSet { protection, message }));
+            recorded = session
+                .journal
+                .record(None, StackEvent::ProtectionSet(ProtectionSet { protection, message }));
         }
         session.close(recorded.map(|()| (protection, protection != before)).map_err(Into::into)).await
     }
@@ -49,7 +50,7 @@ impl Session<'_> {
             secret.push(name.clone());
         }
         if !secret.is_empty() {
-            self.journal.record(None, Event::SecretRevealed(Revealed { outputs: secret }))?;
+            self.journal.record(None, StackEvent::SecretRevealed(Revealed { outputs: secret }))?;
         }
         Ok(outputs)
     }

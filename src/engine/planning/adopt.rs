@@ -10,23 +10,23 @@ use futures_util::{StreamExt, stream};
 use uuid::Uuid;
 
 use super::proposal::READS_AT_ONCE;
-use super::request::Brief;
+use super::request::PlanInput;
 use super::takeover::whole_id;
 use crate::engine::apply::calls::read_retrying;
 use crate::engine::ops::drift::found_record;
-use crate::engine::{Context, Engine, Error, Result};
-use crate::model::desired::Blueprint;
+use crate::engine::{Context, Engine, EngineError, Result};
+use crate::model::desired::DesiredStack;
 use crate::model::diff::{Action, Adoption, ResourceChange, as_found, can_become};
-use crate::model::plan::Plan;
+use crate::model::plan::ActionPlan;
 use crate::model::schema::{Schema, insert_dotted};
 use crate::model::seal::sha256;
 use crate::model::state::{Displaced, Intent, ObjectId, PlanOptions, Record, State, Verb, identity_key};
 use crate::model::value::{Map, Scrubber, Value};
-use crate::provider::{ProviderError, Served, Subject};
+use crate::provider::{HandlerError, ResolvedProvider, Subject};
 
 /// The same for the same state, so that a saved plan is the same plan when it is made again.
 fn object_id(state: &State, address: &str) -> ObjectId {
-    let digest = sha256(format!("{}/{}/{address}", state.head.site.stack_id, state.seq));
+    let digest = sha256(format!("{}/{}/{address}", state.head.stack_ref.stack_id, state.seq));
     let bytes = Uuid::parse_str(&digest[..32]).unwrap_or_default().into_bytes();
     ObjectId(uuid::Builder::from_random_bytes(bytes).into_uuid())
 }
@@ -69,21 +69,21 @@ impl Engine {
     /// Lays the adopted objects over `state`, and returns them with the plan that is left.
     pub async fn adopt(
         &self,
-        brief: Brief,
+        input: PlanInput,
         state: &mut State,
         context: &Context,
-    ) -> Result<(Vec<Adoption>, Plan)> {
-        let (mut named, additive) = (brief.options.imports.clone(), brief.options.additive);
+    ) -> Result<(Vec<Adoption>, ActionPlan)> {
+        let (mut named, additive) = (input.options.imports.clone(), input.options.additive);
         let in_doubt = take_creates_in_doubt(state, &named);
         already_tracked(state, &mut named, &in_doubt)?;
         // A plan that adopts nothing yet shows each resource as a create, with the record that it wants.
-        let mut probe = Brief {
-            options: PlanOptions { imports: BTreeMap::new(), ..brief.options.clone() },
-            ..brief.clone()
+        let mut probe = PlanInput {
+            options: PlanOptions { imports: BTreeMap::new(), ..input.options.clone() },
+            ..input.clone()
         };
         let (mut adoptions, mut decided) = (Vec::new(), BTreeSet::new());
         loop {
-            let plan = self.plan_brief(probe.clone(), state, context).await?;
+            let plan = self.plan_input(probe.clone(), state, context).await?;
             probe.answers.clone_from(&plan.answers);
             probe.goal = plan.supplied(probe.goal);
             let resources = &plan.changes.resources;
@@ -96,15 +96,15 @@ impl Engine {
                 is_open(change) && !change.needs.iter().any(|need| is_open(&resources[*need]))
             });
             let read = plan
-                .blueprint()
-                .filter(|_| brief.options.from_cloudformation)
-                .map(Blueprint::read_by_attribute)
+                .desired_stack()
+                .filter(|_| input.options.from_cloudformation)
+                .map(DesiredStack::read_by_attribute)
                 .unwrap_or_default();
             let looks = ready.map(|change| async {
                 let address = &change.address;
                 let id = named.get(address).map(|id| Named {
                     id,
-                    by_cloudformation: brief.options.from_cloudformation,
+                    by_cloudformation: input.options.from_cloudformation,
                     is_read: read.contains(address),
                 });
                 let found = self.find(change, id, in_doubt.get(address), state, context).await;
@@ -117,7 +117,7 @@ impl Engine {
             }
             let refusal = |(address, found): (&String, &Result<_, String>)| {
                 let why = found.as_ref().err()?;
-                Some(match brief.options.from_cloudformation {
+                Some(match input.options.from_cloudformation {
                     true => format!(
                         "cannot import {address}: {why}; `--resource {address}=PHYSICAL` gives another id"
                     ),
@@ -126,7 +126,7 @@ impl Engine {
             };
             let refusals: Vec<String> = found.iter().filter_map(refusal).collect();
             if !refusals.is_empty() {
-                return Err(Error::Refused(refusals));
+                return Err(EngineError::Refused(refusals));
             }
             for (address, adoption) in found {
                 let adoption = adoption.unwrap_or_default();
@@ -136,14 +136,14 @@ impl Engine {
             }
         }
         if let Some(address) = named.keys().find(|address| !decided.contains(*address)) {
-            return Err(Error::refused(format!(
+            return Err(EngineError::refused(format!(
                 "cannot import {address}: the template has no such resource, or it is excluded or in doubt"
             )));
         }
         self.refuse_second_owners(&adoptions, state).await?;
         Ok((
             adoptions,
-            self.plan_brief(Brief { answers: probe.answers, goal: probe.goal, ..brief }, state, context)
+            self.plan_input(PlanInput { answers: probe.answers, goal: probe.goal, ..input }, state, context)
                 .await?,
         ))
     }
@@ -156,11 +156,14 @@ impl Engine {
         state: &State,
         context: &Context,
     ) -> Result<Option<Adoption>, String> {
-        let site = &state.head.site;
+        let stack_ref = &state.head.stack_ref;
         let physical_id = named.map(|named| named.id);
-        let served =
-            context.registry.served(site.target, &change.resource_type).map_err(|error| error.message)?;
-        let (Served { schema, provider, .. }, object) = (&served, object_id(state, &change.address));
+        let served = context
+            .registry
+            .served(stack_ref.target, &change.resource_type)
+            .map_err(|error| error.message)?;
+        let (ResolvedProvider { schema, provider, .. }, object) =
+            (&served, object_id(state, &change.address));
         let desired =
             change.desired.as_deref().or(change.live.as_deref()).ok_or("it is not in the template")?;
         let lineage = change.live.as_ref().map_or(object, |live| live.lineage);
@@ -187,10 +190,10 @@ impl Engine {
             record = identified(schema, record, named)?;
         }
         // Only an update makes a custom resource tell its attributes again.
-        record.unsure = schema.is_custom_resource() && named.is_some_and(|named| named.is_read);
+        record.needs_update = schema.is_custom_resource() && named.is_some_and(|named| named.is_read);
 
-        let masked = |error: ProviderError| Scrubber::of(record.values()).text(&error.to_string());
-        let subject = Subject { site, schema, record: &record };
+        let masked = |error: HandlerError| Scrubber::of(record.values()).text(&error.to_string());
+        let subject = Subject { stack_ref, schema, record: &record };
         let model = match physical_id {
             _ if !served.readable && (in_doubt.is_some() || is_vouched_for) => Some(Map::new()),
             Some(_) if !served.readable => {
@@ -198,7 +201,7 @@ impl Engine {
             }
             None if !served.readable => None,
             Some(id) => Some(
-                self.read(&served, site, &record, context)
+                self.read(&served, stack_ref, &record, context)
                     .await
                     .map_err(masked)?
                     .ok_or(format!("there is no {} {id}", change.resource_type))?,
@@ -262,7 +265,7 @@ impl Engine {
         let keys: Vec<String> =
             adoptions.iter().filter_map(|adoption| identity_key(&adoption.record)).collect();
         let elsewhere = match self.ledger().await? {
-            Some(ledger) => ledger.other_owners(&state.head.site, &keys).await?,
+            Some(ledger) => ledger.other_owners(&state.head.stack_ref, &keys).await?,
             None => BTreeMap::new(),
         };
         let refusal = |Adoption { record, .. }: &Adoption| {
@@ -274,7 +277,7 @@ impl Engine {
             Some(format!("cannot import {}: {owner} already manages {}", record.address, record.physical_id))
         };
         let refusals: Vec<String> = adoptions.iter().filter_map(refusal).collect();
-        if refusals.is_empty() { Ok(()) } else { Err(Error::Refused(refusals)) }
+        if refusals.is_empty() { Ok(()) } else { Err(EngineError::Refused(refusals)) }
     }
 }
 
@@ -301,7 +304,7 @@ fn already_tracked(
         .filter(|address| !in_doubt.contains_key(*address))
         .find_map(|address| state.objects.at(address))
     {
-        Some(live) => Err(Error::refused(format!(
+        Some(live) => Err(EngineError::refused(format!(
             "cannot import {}: it already tracks {}; `stackledger discard` lets go of that",
             live.address, live.physical_id
         ))),

@@ -5,31 +5,32 @@ use std::sync::Arc;
 
 use crate::ambient::Ambient;
 use crate::engine::apply::calls::read_retrying;
-use crate::engine::{Error, Result};
-use crate::model::desired::{Answers, Child, Wanted, World};
+use crate::engine::{EngineError, Result};
+use crate::model::desired::{Answers, Child, ExternalValues, TemplateRequest};
 use crate::model::plan::{Goal, TemplateGoal};
-use crate::model::state::{Site, Target};
+use crate::model::state::{StackRef, Target};
 use crate::model::template::{Diagnostic, Document, INCLUDE, Report, SourceFile, beside, read_bounded};
 use crate::model::value::{Map, Value};
 use crate::provider::Registry;
 use crate::source::package;
-use crate::source::package::{Manifest, Snippets};
+use crate::source::package::{AssetManifest, Snippets};
 
 const OFFLINE_REGION: &str = "us-east-1";
 
 /// None offline.
 #[derive(Clone, Copy)]
-pub struct Supplier<'a>(pub Option<(&'a Site, &'a Registry, &'a Ambient)>);
+pub struct TemplateLoader<'a>(pub Option<(&'a StackRef, &'a Registry, &'a Ambient)>);
 
-impl Supplier<'_> {
-    pub async fn supply(self, wanted: Vec<Wanted>, goal: &mut Goal) -> Result<()> {
+impl TemplateLoader<'_> {
+    pub async fn supply(self, wanted: Vec<TemplateRequest>, goal: &mut Goal) -> Result<()> {
         let Goal::Template(TemplateGoal { document: root, children, .. }) = goal else { return Ok(()) };
-        let (manifest, place) = (Manifest::of(&root.file.name), self.0.map(|(site, ..)| site.clone()));
+        let (manifest, place) =
+            (AssetManifest::of(&root.file.name), self.0.map(|(stack_ref, ..)| stack_ref.clone()));
         let published =
-            manifest.and_then(|it| it.files(&place.unwrap_or_default())).map_err(Error::refused)?;
+            manifest.and_then(|it| it.files(&place.unwrap_or_default())).map_err(EngineError::refused)?;
         for wanted in wanted {
             match wanted {
-                Wanted::Child { address, location, parent } => {
+                TemplateRequest::Child { address, location, parent } => {
                     // The CDK names a child by where it will upload it.
                     let local = published.iter().find(|file| location.ends_with(&format!("/{}", file.key)));
                     let document = match local {
@@ -38,7 +39,7 @@ impl Supplier<'_> {
                     };
                     children.insert(address, Child { location: Some(location), document, stack_id: None });
                 }
-                Wanted::Expansion { address, document, parameters } => {
+                TemplateRequest::Expansion { address, document, parameters } => {
                     let expanded = self.expand(&document, &parameters).await?;
                     match children.get_mut(&address) {
                         Some(child) => child.document = Ok(Some(expanded)),
@@ -55,11 +56,11 @@ impl Supplier<'_> {
         let is_remote = location.contains("://");
         let read = match self.0 {
             None if is_remote || location.contains("${") => return Ok(Ok(None)),
-            Some((site, ..)) if is_remote && site.target == Target::Sandbox => Err(format!(
+            Some((stack_ref, ..)) if is_remote && stack_ref.target == Target::Sandbox => Err(format!(
                 "the sandbox does not reach S3 for {location}; rehearse with a relative path in its place"
             )),
-            Some((site, registry, ambient)) if is_remote => {
-                let bytes = read_retrying(ambient, || registry.aws().download(site, location)).await;
+            Some((stack_ref, registry, ambient)) if is_remote => {
+                let bytes = read_retrying(ambient, || registry.aws().download(stack_ref, location)).await;
                 bytes
                     .map(|bytes| (location.to_owned(), bytes))
                     .map_err(|error| format!("cannot read {location}: {}", error.message))
@@ -74,20 +75,24 @@ impl Supplier<'_> {
     }
 
     async fn expand(self, document: &Document, parameters: &Map) -> Result<Arc<Document>> {
-        let (name, site) = (&document.file.name, self.0.map(|(site, ..)| site));
+        let (name, stack_ref) = (&document.file.name, self.0.map(|(stack_ref, ..)| stack_ref));
         let faults = |why: String| {
-            Error::Faults(Report::new(document.file.clone(), why.lines().map(Diagnostic::general).collect()))
+            EngineError::Faults(Report::new(
+                document.file.clone(),
+                why.lines().map(Diagnostic::general).collect(),
+            ))
         };
         let mut template = package::as_json(document)?;
         let locations =
-            package::locations(&template, parameters, &World::new(site, &Answers::new())).map_err(faults)?;
+            package::locations(&template, parameters, &ExternalValues::new(stack_ref, &Answers::new()))
+                .map_err(faults)?;
         let mut snippets = Snippets::new();
         for (written, location) in locations {
             let snippet = match &location {
                 Value::Text(location) => self.fetch(name, location).await?.map_err(faults)?,
                 _ => None,
             };
-            let lacking = || match site {
+            let lacking = || match stack_ref {
                 Some(_) => {
                     format!("the Location of an {INCLUDE} must follow from the parameters: {location}")
                 }
@@ -103,7 +108,7 @@ impl Supplier<'_> {
             snippets.insert(written, content);
         }
         package::splice(&mut template, &snippets).map_err(faults)?;
-        let region = site.map_or(OFFLINE_REGION, |site| &site.region);
+        let region = stack_ref.map_or(OFFLINE_REGION, |stack_ref| &stack_ref.region);
         let template = package::translate(template, name, parameters, region).await.map_err(faults)?;
         Ok(package::from_json(&template, document)?)
     }

@@ -10,7 +10,7 @@ use crate::engine::apply::calls::read_retrying;
 use crate::engine::{Context, Engine};
 use crate::model::desired::{Answers, Question};
 use crate::model::lookup::Lookup;
-use crate::model::state::{ObjectId, Record, Site};
+use crate::model::state::{ObjectId, Record, StackRef};
 use crate::model::value::{Map, Scrubber, Value};
 use crate::provider::Subject;
 
@@ -18,15 +18,15 @@ impl Engine {
     pub async fn answer_all(
         &self,
         questions: BTreeSet<Question>,
-        site: &Site,
+        stack_ref: &StackRef,
         record: &(dyn Fn(ObjectId) -> Option<Arc<Record>> + Sync),
         context: &Context,
     ) -> Answers {
         let answers = questions.into_iter().map(|question| async move {
             let answer = match &question {
-                Question::Lookup(lookup) => self.look_up(lookup, site, context).await,
+                Question::Lookup(lookup) => self.look_up(lookup, stack_ref, context).await,
                 Question::Attribute { object, name, as_list } => match record(*object) {
-                    Some(record) => self.attribute(&record, name, *as_list, site, context).await,
+                    Some(record) => self.attribute(&record, name, *as_list, stack_ref, context).await,
                     None => Err("the resource no longer exists".to_owned()),
                 },
             };
@@ -41,13 +41,13 @@ impl Engine {
         record: &Record,
         name: &str,
         as_list: bool,
-        site: &Site,
+        stack_ref: &StackRef,
         context: &Context,
     ) -> Result<Value, String> {
         let scrubber = Scrubber::of(record.values());
         let failed = |error| scrubber.text(&format!("cannot read {}.{name}: {error}", record.address));
-        let served = context.registry.served(site.target, &record.resource_type).map_err(failed)?;
-        let subject = Subject { site, schema: &served.schema, record };
+        let served = context.registry.served(stack_ref.target, &record.resource_type).map_err(failed)?;
+        let subject = Subject { stack_ref, schema: &served.schema, record };
         let found = read_retrying(&self.ambient, || served.provider.attribute(subject, name, as_list))
             .await
             .map_err(failed)?;
@@ -58,26 +58,31 @@ impl Engine {
         Ok(concealed.remove(name).unwrap_or_default())
     }
 
-    async fn look_up(&self, lookup: &Lookup, site: &Site, context: &Context) -> Result<Value, String> {
+    async fn look_up(
+        &self,
+        lookup: &Lookup,
+        stack_ref: &StackRef,
+        context: &Context,
+    ) -> Result<Value, String> {
         let ask_provider = async || {
-            let found = read_retrying(&self.ambient, || context.registry.look_up(site, lookup.plain()));
+            let found = read_retrying(&self.ambient, || context.registry.look_up(stack_ref, lookup.plain()));
             found.await.map_err(|error| error.message)
         };
         let found = match lookup {
             Lookup::Export { .. } | Lookup::StackOutput { .. } => {
-                match self.other_stacks_output(lookup, site).await {
+                match self.other_stacks_output(lookup, stack_ref).await {
                     // A team can leave CloudFormation one stack at a time.
-                    Ok(None) if site.is_on_aws() => {
+                    Ok(None) if stack_ref.is_on_aws() => {
                         let found = ask_provider().await;
                         if let (Lookup::Export { name }, Ok(Some(_))) = (lookup, &found) {
                             let mut foreign =
                                 self.foreign_exports.lock().unwrap_or_else(PoisonError::into_inner);
-                            foreign.insert((site.place(), name.clone()));
+                            foreign.insert((stack_ref.place(), name.clone()));
                         }
                         found
                     }
                     // The plan is made again once the stack is bound.
-                    Ok(None) if self.imports_from_aws(lookup, site).await => {
+                    Ok(None) if self.imports_from_aws(lookup, stack_ref).await => {
                         context.registry.aws();
                         Ok(None)
                     }
@@ -86,16 +91,16 @@ impl Engine {
             }
             Lookup::Machine { template } => crate::provider::describe_machine(template).map(Some),
             Lookup::Asset { path, zip } => {
-                crate::engine::artifacts::assets::place(path, *zip, site).await.map(Some)
+                crate::engine::artifacts::assets::place(path, *zip, stack_ref).await.map(Some)
             }
             Lookup::CdkAssets { template } => {
-                crate::engine::artifacts::assets::of_cdk_template(template, site).map(Some)
+                crate::engine::artifacts::assets::of_cdk_template(template, stack_ref).map(Some)
             }
             Lookup::FileHash { path } => crate::engine::artifacts::contents::hash(path).await.map(Some),
             _ => ask_provider().await,
         };
         let found = match &self.member {
-            Some(member) => member.foresee(lookup, site, found),
+            Some(member) => member.foresee(lookup, stack_ref, found),
             None => found,
         };
         let found = found.map_err(|why| match lookup {
@@ -106,7 +111,7 @@ impl Engine {
             Lookup::Asset { path, .. } => format!("cannot package {path}: {why}"),
             _ => format!("cannot look up {lookup}: {why}"),
         })?;
-        let Some(found) = found else { return Err(self.not_found(lookup, site).await) };
+        let Some(found) = found else { return Err(self.not_found(lookup, stack_ref).await) };
         Ok(if lookup.is_secure() { found.concealed() } else { found })
     }
 }

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::loader::Supplier;
-use crate::engine::{Engine, Error, Result};
+use super::loader::TemplateLoader;
+use crate::engine::{Engine, EngineError, Result};
 use crate::model::desired::Answers;
-use crate::model::plan::{Goal, Plan, Planner, TemplateGoal, Unplanned};
+use crate::model::plan::{ActionPlan, Goal, Planner, TemplateGoal, Unplanned};
 use crate::model::schema::Catalog;
 use crate::model::seal::{Keyring, SealError};
 use crate::model::state::{PlanOptions, State};
@@ -18,7 +18,7 @@ impl Engine {
     /// The providers, for their schemas and names alone.
     pub fn offline_registry(&self) -> Result<Registry> {
         let no_keys = Keyring::new(Vec::new(), || Err(SealError::NoKey("nothing is sealed offline".into())));
-        Registry::new(&self.config.providers, no_keys).map_err(Error::refused)
+        Registry::new(&self.config.providers, no_keys).map_err(EngineError::refused)
     }
 }
 
@@ -29,7 +29,7 @@ pub async fn plan_offline(
     options: &PlanOptions,
     state: &State,
     catalog: &Catalog,
-) -> Result<Plan> {
+) -> Result<ActionPlan> {
     let given = parameters
         .iter()
         .filter_map(|(name, value)| Some((name.clone(), Value::text(value.as_ref()?))))
@@ -49,11 +49,11 @@ pub async fn plan_offline(
         .plan(&goal);
         match planned {
             Ok(plan) => return Ok(plan),
-            Err(Unplanned::Templates(wanted)) => Supplier(None).supply(wanted, &mut goal).await?,
-            Err(Unplanned::Faults(report)) => return Err(Error::Faults(report)),
-            Err(Unplanned::Refused(reasons)) => return Err(Error::Refused(reasons)),
+            Err(Unplanned::Templates(wanted)) => TemplateLoader(None).supply(wanted, &mut goal).await?,
+            Err(Unplanned::Faults(report)) => return Err(EngineError::Faults(report)),
+            Err(Unplanned::Refused(reasons)) => return Err(EngineError::Refused(reasons)),
             Err(Unplanned::Questions(_)) => {
-                return Err(Error::Failed("an offline plan asked for a lookup".into()));
+                return Err(EngineError::Failed("an offline plan asked for a lookup".into()));
             }
         }
     }

@@ -5,22 +5,22 @@ use std::sync::Arc;
 
 use super::takeover::Takeover;
 use crate::engine::artifacts::templates;
-use crate::engine::{Context, Engine, Error, Result, SavedPlan};
+use crate::engine::{Context, Engine, EngineError, Result, SavedPlan};
 use crate::ledger::Ledger;
 use crate::model::desired::{Answers, Question};
 use crate::model::plan::{Goal, TemplateGoal};
-use crate::model::state::{Inputs, Operation, PlanOptions, Site, State, Target};
+use crate::model::state::{Inputs, Operation, PlanOptions, StackRef, State, Target};
 use crate::model::template::Document;
 use crate::model::value::Value;
 use crate::provider::SANDBOX_ACCOUNT;
 use crate::source::project::check_name;
 
 #[derive(Clone)]
-pub struct Request {
+pub struct ChangeRequest {
     pub stack: String,
     /// None keeps the stack's own, and makes a new stack live.
     pub target: Option<Target>,
-    pub wish: Wish,
+    pub kind: RequestKind,
     /// A value of None keeps the one given before.
     pub parameters: BTreeMap<String, Option<String>>,
     pub options: PlanOptions,
@@ -28,7 +28,7 @@ pub struct Request {
 }
 
 #[derive(Clone)]
-pub enum Wish {
+pub enum RequestKind {
     /// With no `tags` the stack keeps those that it has.
     Deploy {
         document: Arc<Document>,
@@ -50,7 +50,7 @@ pub enum Point {
 
 /// All that planning starts from, besides the state.
 #[derive(Clone)]
-pub struct Brief {
+pub struct PlanInput {
     pub operation: Operation,
     pub goal: Goal,
     /// Values looked up earlier that still hold.
@@ -59,7 +59,7 @@ pub struct Brief {
     pub restores: Option<i64>,
 }
 
-impl Brief {
+impl PlanInput {
     /// To plan again from recorded inputs, which are None after a destroy. Secure lookups were not
     /// recorded, so they are made afresh.
     pub async fn from_inputs(
@@ -69,7 +69,7 @@ impl Brief {
         ledger: &Ledger,
         context: &Context,
     ) -> Result<Self> {
-        let mut brief = Self {
+        let mut input = Self {
             operation,
             goal: Goal::Records(Arc::default()),
             answers: Answers::new(),
@@ -78,32 +78,32 @@ impl Brief {
         };
         if let Some(inputs) = inputs {
             inputs.values().for_each(|value| context.keys.open(value));
-            brief.goal = Goal::Template(templates::load(inputs, ledger, &context.keys).await?);
-            brief.answers = inputs
+            input.goal = Goal::Template(templates::load(inputs, ledger, &context.keys).await?);
+            input.answers = inputs
                 .lookups
                 .iter()
                 .map(|(lookup, answer)| (Question::Lookup(lookup.clone()), Ok(answer.clone())))
                 .collect();
         }
-        Ok(brief)
+        Ok(input)
     }
 }
 
 impl Engine {
     /// The state that a request starts from: the stack's own, or a new stack's.
-    pub async fn starting_state(&self, request: &Request, found: Option<State>) -> Result<State> {
+    pub async fn starting_state(&self, request: &ChangeRequest, found: Option<State>) -> Result<State> {
         let stack = &request.stack;
-        let found = match &request.wish {
-            Wish::Saved(saved) => Some(saved.starting_state(found)?),
+        let found = match &request.kind {
+            RequestKind::Saved(saved) => Some(saved.starting_state(found)?),
             _ => found,
         };
         let Some(state) = found else {
-            if !matches!(request.wish, Wish::Deploy { .. }) {
+            if !matches!(request.kind, RequestKind::Deploy { .. }) {
                 return Err(self.unknown_stack(stack).await);
             }
-            check_name(stack).map_err(Error::refused)?;
+            check_name(stack).map_err(EngineError::refused)?;
             let target = request.target.unwrap_or_default();
-            return Ok(State::unborn(Site {
+            return Ok(State::new_stack(StackRef {
                 stack_id: request
                     .takeover
                     .as_ref()
@@ -115,40 +115,47 @@ impl Engine {
                 account: (target == Target::Sandbox)
                     .then(|| self.config.account.as_deref().unwrap_or(SANDBOX_ACCOUNT).to_owned()),
                 region: self.config.region.clone().unwrap_or_else(|| self.config.default_region.clone()),
-                ..Site::default()
+                ..StackRef::default()
             }));
         };
-        let site = &state.head.site;
+        let stack_ref = &state.head.stack_ref;
         let elsewhere = |what: &str, own: &str, asked: &str| {
-            let other = format!("other:{}", site.short_name());
-            Error::refused(format!(
+            let other = format!("other:{}", stack_ref.short_name());
+            EngineError::refused(format!(
                 "stack {stack} is bound to the {what} {own}, not {asked}; deploy there under another name, such as {other}"
             ))
         };
-        if let Some(asked) = request.target.filter(|asked| *asked != site.target) {
-            return Err(elsewhere("target", site.target.name(), asked.name()));
+        if let Some(asked) = request.target.filter(|asked| *asked != stack_ref.target) {
+            return Err(elsewhere("target", stack_ref.target.name(), asked.name()));
         }
-        if let Some((own, asked)) = site.account.as_ref().zip(self.config.account.as_ref())
+        if let Some((own, asked)) = stack_ref.account.as_ref().zip(self.config.account.as_ref())
             && own != asked
-            && site.is_on_aws()
+            && stack_ref.is_on_aws()
         {
             return Err(elsewhere("account", own, asked));
         }
-        match self.config.region.as_ref().filter(|asked| **asked != site.region) {
-            Some(asked) => Err(elsewhere("region", &site.region, asked)),
+        match self.config.region.as_ref().filter(|asked| **asked != stack_ref.region) {
+            Some(asked) => Err(elsewhere("region", &stack_ref.region, asked)),
             None => Ok(state),
         }
     }
 
-    pub async fn brief(&self, request: &Request, state: &State, context: &Context) -> Result<Brief> {
+    pub async fn input(
+        &self,
+        request: &ChangeRequest,
+        state: &State,
+        context: &Context,
+    ) -> Result<PlanInput> {
         let (options, current) = (request.options.clone(), state.head.inputs.as_deref());
         let plain =
-            |operation, goal| Brief { operation, goal, answers: Answers::new(), options, restores: None };
-        let mut brief = match &request.wish {
-            Wish::Destroy => plain(Operation::Destroy, Goal::Records(Arc::default())),
-            Wish::Saved(saved) => saved.brief(context)?,
-            Wish::Rollback(to) => self.rollback_brief(to.as_ref(), &request.options, state, context).await?,
-            Wish::Deploy { document, tags } => {
+            |operation, goal| PlanInput { operation, goal, answers: Answers::new(), options, restores: None };
+        let mut input = match &request.kind {
+            RequestKind::Destroy => plain(Operation::Destroy, Goal::Records(Arc::default())),
+            RequestKind::Saved(saved) => saved.input(context)?,
+            RequestKind::Rollback(to) => {
+                self.rollback_input(to.as_ref(), &request.options, state, context).await?
+            }
+            RequestKind::Deploy { document, tags } => {
                 let tags =
                     tags.clone().or_else(|| current.map(|inputs| inputs.tags.clone())).unwrap_or_default();
                 let remembered = current.map(Inputs::given).unwrap_or_default();
@@ -165,7 +172,7 @@ impl Engine {
                 )
             }
         };
-        if let Goal::Template(goal) = &mut brief.goal {
+        if let Goal::Template(goal) = &mut input.goal {
             for (name, value) in &request.parameters {
                 let previous = || {
                     current
@@ -173,13 +180,13 @@ impl Engine {
                         .map(|argument| argument.value.clone())
                 };
                 let value = value.as_ref().map(Value::text).or_else(previous).ok_or_else(|| {
-                    Error::refused(format!(
+                    EngineError::refused(format!(
                         "parameter {name} has UsePreviousValue, but the stack has no value for it"
                     ))
                 })?;
                 goal.given.insert(name.clone(), value);
             }
         }
-        Ok(brief)
+        Ok(input)
     }
 }

@@ -2,24 +2,24 @@
 
 use std::collections::HashMap;
 
-use super::request::Brief;
-use crate::engine::{Context, Engine, Error, Point, Result};
+use super::request::PlanInput;
+use crate::engine::{Context, Engine, EngineError, Point, Result};
 use crate::ledger::{DeploymentRow, Ledger, LedgerError};
 use crate::model::desired::Question;
 use crate::model::diff::{MoveKind, PastMove};
-use crate::model::state::{Cell, Event, Operation, PlanOptions, State, cells};
+use crate::model::state::{Cell, Operation, PlanOptions, StackEvent, State, cells};
 
 /// A deployment whose template was applied in full, or a destroy. A drift record changes no template, and a
 /// `discard` after a failed first deployment has none: going back to it would delete everything.
 const GOOD: &str = "d.status IN ('succeeded', 'cleanup_failed') AND d.operation <> 'drift' \
                     AND (d.inputs_seq IS NOT NULL OR d.operation = 'destroy')";
 
-struct History<'a> {
+struct RollbackHistory<'a> {
     ledger: &'a Ledger,
     stack_id: String,
 }
 
-impl History<'_> {
+impl RollbackHistory<'_> {
     async fn last(&self, condition: &str, parameter: Option<Cell>) -> Result<Option<DeploymentRow>> {
         let rest = format!("WHERE d.stack_id = $1 AND {condition} ORDER BY d.number DESC LIMIT 1");
         let parameters = cells![&self.stack_id].into_iter().chain(parameter).collect();
@@ -55,15 +55,18 @@ impl History<'_> {
         let rows = self.ledger.fetch(select, cells![&self.stack_id, inputs_seq]).await?;
         let Some(row) = rows.first() else { return Ok(false) };
         let start = self.ledger.event_at(&self.stack_id, row.get("started_seq")?).await?;
-        Ok(matches!(start, Event::DeploymentStarted(started) if started.options.allow_unknown_properties))
+        Ok(
+            matches!(start, StackEvent::DeploymentStarted(started) if started.options.allow_unknown_properties),
+        )
     }
 
     async fn target(&self, stack: &str, to: Option<&Point>) -> Result<DeploymentRow> {
         let found = match to {
             Some(Point::Deployment(number)) => {
                 let asked = self.ledger.deployment(&self.stack_id, *number).await?;
-                let asked = asked
-                    .ok_or_else(|| Error::refused(format!("stack {stack} has no deployment {number}")))?;
+                let asked = asked.ok_or_else(|| {
+                    EngineError::refused(format!("stack {stack} has no deployment {number}"))
+                })?;
                 if is_good(&asked) {
                     return Ok(asked);
                 }
@@ -72,13 +75,13 @@ impl History<'_> {
                     .await?
                     .map(|good| format!("; the last good one before it is {}", good.number));
                 let (status, instead) = (&asked.status, instead.unwrap_or_default());
-                return Err(Error::refused(format!(
+                return Err(EngineError::refused(format!(
                     "deployment {number} of {stack} left no template applied in full ({status}){instead}"
                 )));
             }
             Some(Point::Time(time)) => {
                 return self.last_good_by(time).await?.ok_or_else(|| {
-                    Error::refused(format!("stack {stack} had no good deployment by {time}"))
+                    EngineError::refused(format!("stack {stack} had no good deployment by {time}"))
                 });
             }
             // A rollback that was itself undone went nowhere, so asking again means the same target.
@@ -97,7 +100,7 @@ impl History<'_> {
             },
         };
         found.ok_or_else(|| {
-            Error::refused(format!("stack {stack} has no earlier good deployment to go back to"))
+            EngineError::refused(format!("stack {stack} has no earlier good deployment to go back to"))
         })
     }
 }
@@ -112,23 +115,23 @@ fn is_destroy(deployment: &DeploymentRow) -> bool {
 }
 
 impl Engine {
-    pub async fn rollback_brief(
+    pub async fn rollback_input(
         &self,
         to: Option<&Point>,
         options: &PlanOptions,
         state: &State,
         context: &Context,
-    ) -> Result<Brief> {
-        let stack = &state.head.site.stack;
+    ) -> Result<PlanInput> {
+        let stack = &state.head.stack_ref.stack;
         let (ledger, stack_id) = self.find_stack(stack).await?;
-        let history = History { ledger, stack_id };
+        let history = RollbackHistory { ledger, stack_id };
         let target = history.target(stack, to).await?;
         // A destroy that could not delete everything still has the inputs from before it.
         let inputs_seq = target.inputs_seq.filter(|_| !is_destroy(&target));
         let inputs = match inputs_seq {
             None => None,
             Some(seq) => match ledger.event_at(&history.stack_id, seq).await? {
-                Event::InputsSet(inputs) => inputs,
+                StackEvent::InputsSet(inputs) => inputs,
                 _ => {
                     return Err(
                         LedgerError::Damaged(format!("deployment {} has no inputs", target.number)).into()
@@ -152,7 +155,7 @@ impl Engine {
             } else {
                 format!("{stack}/{from} to {to}")
             };
-            return Err(Error::refused(format!(
+            return Err(EngineError::refused(format!(
                 "cannot roll {stack} back to deployment {}: its template is from before deployment {deployment}, \
                  which moved {route}; deploy a template instead",
                 target.number
@@ -164,12 +167,12 @@ impl Engine {
                 options.moves.entry(record.address.clone()).or_insert_with(|| address.to_string());
             }
         }
-        let mut brief =
-            Brief::from_inputs(Operation::Rollback, inputs.as_deref(), options, ledger, context).await?;
+        let mut input =
+            PlanInput::from_inputs(Operation::Rollback, inputs.as_deref(), options, ledger, context).await?;
         // What another stack gave then may name an object that it has deleted since.
         for (lookup, then) in inputs.iter().flat_map(|it| &it.lookups).filter(|(it, _)| it.reads_a_stack()) {
-            brief.answers.remove(&Question::Lookup(lookup.clone()));
-            if let Ok(Some(now)) = self.other_stacks_output(lookup, &state.head.site).await {
+            input.answers.remove(&Question::Lookup(lookup.clone()));
+            if let Ok(Some(now)) = self.other_stacks_output(lookup, &state.head.stack_ref).await {
                 context.keys.open(&now);
                 if now != *then {
                     let number = target.number;
@@ -179,6 +182,6 @@ impl Engine {
                 }
             }
         }
-        Ok(Brief { restores: Some(target.number), ..brief })
+        Ok(PlanInput { restores: Some(target.number), ..input })
     }
 }

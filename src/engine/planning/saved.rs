@@ -6,14 +6,14 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use super::request::Brief;
+use super::request::PlanInput;
 use crate::engine::artifacts::templates;
-use crate::engine::{Context, Engine, Error, Proposal, Request, Result, Wish};
+use crate::engine::{ChangeRequest, Context, Engine, EngineError, Proposal, RequestKind, Result};
 use crate::model::desired::Question;
 use crate::model::lookup::Lookup;
-use crate::model::plan::{Goal, Plan};
+use crate::model::plan::{ActionPlan, Goal};
 use crate::model::seal::{SealError, sha256};
-use crate::model::state::{Inputs, Operation, PlanOptions, Provenance, Site, State};
+use crate::model::state::{Inputs, Operation, PlanOptions, Provenance, StackRef, State};
 use crate::model::template::SourceFile;
 use crate::model::value::from_stored;
 
@@ -21,7 +21,7 @@ const FORMAT: &str = "stackledger-plan";
 const VERSION: u64 = 1;
 
 #[derive(Serialize)]
-struct Envelope {
+struct PlanFile {
     format: &'static str,
     version: u64,
     /// Of `plan` as compact JSON with sorted keys, so that line ends and indentation do not count.
@@ -33,7 +33,8 @@ struct Envelope {
 pub struct SavedPlan {
     /// None if there was no ledger yet.
     ledger: Option<String>,
-    pub site: Site,
+    #[serde(rename = "site")]
+    pub stack_ref: StackRef,
     /// The stack's newest deployment, and the event that finished it.
     base: Option<(i64, Option<i64>)>,
     digest: String,
@@ -52,7 +53,7 @@ impl SavedPlan {
     pub fn parse(file: &SourceFile) -> Result<Self> {
         let name = &file.name;
         let damaged =
-            |why: &str| Error::refused(format!("the plan file {name} is damaged: {why}; plan again"));
+            |why: &str| EngineError::refused(format!("the plan file {name} is damaged: {why}; plan again"));
         let envelope: Json = match from_stored(&file.text) {
             Ok(envelope) => envelope,
             Err(error) if Self::is_like(file) => return Err(damaged(&error.to_string())),
@@ -65,7 +66,7 @@ impl SavedPlan {
         match envelope["version"].as_u64() {
             Some(VERSION) => {}
             Some(newer) if newer > VERSION => {
-                return Err(Error::refused(format!(
+                return Err(EngineError::refused(format!(
                     "the plan file {name} was written by a newer stackledger (format {newer}; this one reads \
                      {VERSION}); upgrade, or plan again"
                 )));
@@ -85,27 +86,27 @@ impl SavedPlan {
         opening.starts_with(&format!("{{\"format\":\"{FORMAT}\""))
     }
 
-    pub fn foreign(name: &str) -> Error {
-        Error::refused(format!(
+    pub fn foreign(name: &str) -> EngineError {
+        EngineError::refused(format!(
             "{name} is not a stackledger plan file; `stackledger plan --out FILE` writes one"
         ))
     }
 
-    fn stale(&self, why: &str) -> Error {
-        Error::Stale(format!("the saved plan for {} is stale: {why}; plan again", self.site.stack))
+    fn stale(&self, why: &str) -> EngineError {
+        EngineError::Stale(format!("the saved plan for {} is stale: {why}; plan again", self.stack_ref.stack))
     }
 
     /// The state to plan from, unless the stack has moved on.
     pub fn starting_state(&self, found: Option<State>) -> Result<State> {
-        let state = found.unwrap_or_else(|| State::unborn(self.site.clone()));
+        let state = found.unwrap_or_else(|| State::new_stack(self.stack_ref.clone()));
         match base_of(&state) {
-            now if now == self.base && state.head.site.stack_id == self.site.stack_id => Ok(state),
+            now if now == self.base && state.head.stack_ref.stack_id == self.stack_ref.stack_id => Ok(state),
             Some((number, _)) => Err(self.stale(&format!("deployment {number} has run since it was made"))),
             None => Err(self.stale("the ledger no longer has the stack")),
         }
     }
 
-    pub fn brief(&self, context: &Context) -> Result<Brief> {
+    pub fn input(&self, context: &Context) -> Result<PlanInput> {
         let inputs = &self.inputs;
         for value in inputs.values() {
             context.keys.open(value);
@@ -117,7 +118,7 @@ impl SavedPlan {
         let kept = (inputs.lookups.iter()).filter(|(lookup, _)| {
             !matches!(lookup, Lookup::Export { .. } | Lookup::StackOutput { .. } | Lookup::FileHash { .. })
         });
-        Ok(Brief {
+        Ok(PlanInput {
             operation: Operation::Deploy,
             goal: Goal::Template(goal),
             answers: kept
@@ -128,7 +129,7 @@ impl SavedPlan {
         })
     }
 
-    pub fn refuse_if_different(&self, plan: &Plan) -> Result<()> {
+    pub fn refuse_if_different(&self, plan: &ActionPlan) -> Result<()> {
         if plan.digest() == self.digest {
             return Ok(());
         }
@@ -147,15 +148,15 @@ impl Engine {
     /// The text of a plan file. Secrets are sealed as they would be in the ledger.
     pub async fn save_plan(&self, proposal: &Proposal, from: Provenance) -> Result<String> {
         let plan = &proposal.plan;
-        let (Some(blueprint), Some(inputs)) = (plan.blueprint(), &plan.inputs) else {
-            return Err(Error::refused("only the plan for a template can be saved"));
+        let (Some(desired_stack), Some(inputs)) = (plan.desired_stack(), &plan.inputs) else {
+            return Err(EngineError::refused("only the plan for a template can be saved"));
         };
         let keys = self.context().await?.keys;
         inputs.values().try_for_each(|value| keys.seal(value))?;
-        let (template, blobs) = templates::store(blueprint, &keys)?;
+        let (template, blobs) = templates::store(desired_stack, &keys)?;
         let saved = SavedPlan {
             ledger: self.ledger_id().await?,
-            site: plan.site.clone(),
+            stack_ref: plan.stack_ref.clone(),
             base: base_of(&proposal.state),
             digest: plan.digest(),
             git: (from.git_commit, from.git_dirty),
@@ -163,29 +164,29 @@ impl Engine {
             inputs: Inputs { template, ..inputs.clone() },
             blobs,
         };
-        let failed = |error: serde_json::Error| Error::Failed(format!("cannot save the plan: {error}"));
+        let failed = |error: serde_json::Error| EngineError::Failed(format!("cannot save the plan: {error}"));
         let plan: Json = serde_json::to_string(&saved).and_then(|text| from_stored(&text)).map_err(failed)?;
         let envelope =
-            Envelope { format: FORMAT, version: VERSION, checksum: sha256(plan.to_string()), plan };
+            PlanFile { format: FORMAT, version: VERSION, checksum: sha256(plan.to_string()), plan };
         serde_json::to_string_pretty(&envelope).map(|text| text + "\n").map_err(failed)
     }
 
     /// The request that carries out a saved plan, unless that was made for another ledger.
-    pub async fn saved_request(&self, saved: SavedPlan) -> Result<Request> {
+    pub async fn saved_request(&self, saved: SavedPlan) -> Result<ChangeRequest> {
         let (ours, location) = (self.ledger_id().await?, &self.config.ledger);
         if let Some(theirs) = saved.ledger.as_ref().filter(|theirs| Some(*theirs) != ours.as_ref()) {
             let here = ours.map_or_else(|| "does not exist".to_owned(), |id| format!("is {id}"));
-            return Err(Error::refused(format!(
+            return Err(EngineError::refused(format!(
                 "the plan was made for another ledger ({theirs}), and {location} {here}; name that one with --ledger"
             )));
         }
-        Ok(Request {
-            stack: saved.site.stack.clone(),
-            target: Some(saved.site.target),
+        Ok(ChangeRequest {
+            stack: saved.stack_ref.stack.clone(),
+            target: Some(saved.stack_ref.target),
             parameters: BTreeMap::new(),
             takeover: None,
             options: saved.options.clone(),
-            wish: Wish::Saved(Arc::new(saved)),
+            kind: RequestKind::Saved(Arc::new(saved)),
         })
     }
 }

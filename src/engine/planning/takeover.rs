@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use super::account::Purpose;
 use crate::engine::apply::calls::read_retrying;
-use crate::engine::{Context, Engine, Error, Request, Result, Wish};
+use crate::engine::{ChangeRequest, Context, Engine, EngineError, RequestKind, Result};
 use crate::model::desired::{Child, Children};
 use crate::model::schema::Schema;
-use crate::model::state::{NESTED_STACK, PlanOptions, Site, Target};
+use crate::model::state::{NESTED_STACK, PlanOptions, StackRef, Target};
 use crate::model::template::{Document, SourceFile};
 use crate::model::value::{MASK, Map, Value, at_dotted};
 use crate::provider::ForeignStack;
@@ -43,32 +43,32 @@ impl Engine {
         name: &str,
         given: BTreeMap<String, Option<String>>,
         mut options: PlanOptions,
-    ) -> Result<Request> {
+    ) -> Result<ChangeRequest> {
         let found = match self.ledger().await? {
             Some(ledger) => ledger.load(stack).await?,
             None => None,
         };
-        let unborn = || Site { stack: stack.to_owned(), ..Site::default() };
-        let (mut site, context) =
-            (found.map_or_else(unborn, |(state, _)| state.head.site), self.context().await?);
-        if target.unwrap_or(site.target) == Target::Sandbox {
-            return Err(Error::refused(
+        let new_stack = || StackRef { stack: stack.to_owned(), ..StackRef::default() };
+        let (mut stack_ref, context) =
+            (found.map_or_else(new_stack, |(state, _)| state.head.stack_ref), self.context().await?);
+        if target.unwrap_or(stack_ref.target) == Target::Sandbox {
+            return Err(EngineError::refused(
                 "a CloudFormation stack is on AWS, so it cannot be imported into the sandbox",
             ));
         }
-        self.bind(Purpose::Apply, &mut site, &context).await?;
-        let root = self.read_foreign(&site, name, &context).await?;
+        self.bind(Purpose::Apply, &mut stack_ref, &context).await?;
+        let root = self.read_foreign(&stack_ref, name, &context).await?;
         if let Some(parent) = &root.parent {
-            return Err(Error::refused(format!(
+            return Err(EngineError::refused(format!(
                 "{name} is nested in {parent}; import that one, and it follows"
             )));
         }
-        if root.name != site.short_name() {
+        if root.name != stack_ref.short_name() {
             tracing::warn!(
                 "AWS::StackName changes from {} to {}, and with it whatever is made of it; \
                  importing under the same name avoids that",
                 root.name,
-                site.short_name()
+                stack_ref.short_name()
             );
         }
         for setting in &root.left_behind {
@@ -86,7 +86,7 @@ impl Engine {
             for resource in foreign.resources.into_iter().filter(|resource| !resource.is_gone) {
                 let address = format!("{prefix}{}", resource.logical_id);
                 if resource.resource_type == NESTED_STACK {
-                    let child = self.read_foreign(&site, &resource.physical_id, &context).await?;
+                    let child = self.read_foreign(&stack_ref, &resource.physical_id, &context).await?;
                     let (document, stack_id) =
                         (Ok(Some(document_of(&child)?)), Some(resource.physical_id.clone()));
                     children.insert(address.clone(), Child { location: None, document, stack_id });
@@ -96,9 +96,9 @@ impl Engine {
             }
         }
         (options.from_cloudformation, options.skip_signals) = (true, true);
-        let wish = Wish::Deploy { document, tags };
-        Ok(Request {
-            wish,
+        let kind = RequestKind::Deploy { document, tags };
+        Ok(ChangeRequest {
+            kind,
             parameters,
             options,
             takeover: Some(Arc::new(Takeover { stack_id, children })),
@@ -107,13 +107,19 @@ impl Engine {
         })
     }
 
-    async fn read_foreign(&self, site: &Site, name: &str, context: &Context) -> Result<ForeignStack> {
+    async fn read_foreign(
+        &self,
+        stack_ref: &StackRef,
+        name: &str,
+        context: &Context,
+    ) -> Result<ForeignStack> {
         let read =
-            read_retrying(&self.ambient, || context.registry.aws().cloudformation_stack(site, name)).await;
-        let stack = read.map_err(|error| Error::refused(error.message))?;
+            read_retrying(&self.ambient, || context.registry.aws().cloudformation_stack(stack_ref, name))
+                .await;
+        let stack = read.map_err(|error| EngineError::refused(error.message))?;
         if !AT_REST.contains(&stack.status.as_str()) {
             let ForeignStack { name, status, .. } = stack;
-            return Err(Error::refused(format!(
+            return Err(EngineError::refused(format!(
                 "the CloudFormation stack {name} is {status}, so its template may not describe its resources; \
                  bring it to a complete state first"
             )));
@@ -140,7 +146,7 @@ fn parameters(
             _ => _ = given.insert(name.clone(), Some(value.clone())),
         }
     }
-    if hidden.is_empty() { Ok(given) } else { Err(Error::Refused(hidden)) }
+    if hidden.is_empty() { Ok(given) } else { Err(EngineError::Refused(hidden)) }
 }
 
 /// A part of an identifier that follows from a property of another name.

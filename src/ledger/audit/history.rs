@@ -30,7 +30,7 @@ fn now_at() -> String {
 
 /// An event of the five kinds, with its deployment.
 #[derive(Clone, Debug, Serialize)]
-pub struct Cause {
+pub struct ChangeEvent {
     pub stack: String,
     pub seq: i64,
     pub deployment: Option<i64>,
@@ -56,24 +56,24 @@ pub struct Edit {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Change {
+pub struct ResourceEdit {
     #[serde(flatten)]
-    pub cause: Cause,
+    pub cause: ChangeEvent,
     pub properties: Vec<Edit>,
 }
 
 /// A property's value, and the change that gave it.
 #[derive(Clone, Debug, Serialize)]
-pub struct Origin {
+pub struct PropertyOrigin {
     pub path: String,
     pub value: String,
     pub before: Option<String>,
     #[serde(flatten)]
-    pub cause: Cause,
+    pub cause: ChangeEvent,
 }
 
-fn cause_in(row: &SqlRow) -> Result<Cause> {
-    Ok(Cause {
+fn cause_in(row: &SqlRow) -> Result<ChangeEvent> {
+    Ok(ChangeEvent {
         stack: row.get("stack")?,
         seq: row.get("seq")?,
         deployment: row.get("deployment")?,
@@ -92,7 +92,12 @@ fn cause_in(row: &SqlRow) -> Result<Cause> {
     })
 }
 
-async fn changes(ledger: &Ledger, lineages: &str, stack_id: &str, address: &str) -> Result<Vec<Change>> {
+async fn changes(
+    ledger: &Ledger,
+    lineages: &str,
+    stack_id: &str,
+    address: &str,
+) -> Result<Vec<ResourceEdit>> {
     let select = format!(
         "SELECT s.stack, c.*, d.operation, d.message, d.git_commit, p.path, p.old_value, p.new_value \
          FROM changes c LEFT JOIN stacks s ON s.stack_id = c.stack_id \
@@ -100,11 +105,11 @@ async fn changes(ledger: &Ledger, lineages: &str, stack_id: &str, address: &str)
          LEFT JOIN property_changes p ON p.stack_id = c.stack_id AND p.seq = c.seq \
          WHERE c.lineage IN ({lineages}) ORDER BY c.recorded_at, c.stack_id, c.seq, p.ordinal"
     );
-    let mut changes: Vec<Change> = Vec::new();
+    let mut changes: Vec<ResourceEdit> = Vec::new();
     for row in ledger.fetch(&select, cells![stack_id, address]).await? {
         let (stack, seq): (&str, i64) = (row.get("stack")?, row.get("seq")?);
         if changes.last().is_none_or(|last| last.cause.seq != seq || last.cause.stack != stack) {
-            changes.push(Change { cause: cause_in(&row)?, properties: Vec::new() });
+            changes.push(ResourceEdit { cause: cause_in(&row)?, properties: Vec::new() });
         }
         if let Some((change, path)) = changes.last_mut().zip(row.get("path")?) {
             change.properties.push(Edit {
@@ -118,20 +123,22 @@ async fn changes(ledger: &Ledger, lineages: &str, stack_id: &str, address: &str)
 }
 
 /// Every change to whatever has had this address, through its moves and replacements, oldest first.
-pub async fn resource_history(ledger: &Ledger, stack_id: &str, address: &str) -> Result<Vec<Change>> {
+pub async fn resource_history(ledger: &Ledger, stack_id: &str, address: &str) -> Result<Vec<ResourceEdit>> {
     changes(ledger, &ever_at(), stack_id, address).await
 }
 
 /// The origin of each property, by path. None if no resource has the address now.
-pub async fn blame(ledger: &Ledger, stack_id: &str, address: &str) -> Result<Option<Vec<Origin>>> {
+pub async fn blame(ledger: &Ledger, stack_id: &str, address: &str) -> Result<Option<Vec<PropertyOrigin>>> {
     let changes = changes(ledger, &now_at(), stack_id, address).await?;
     if changes.is_empty() {
         return Ok(None);
     }
-    let mut origins: BTreeMap<String, Origin> = BTreeMap::new();
+    let mut origins: BTreeMap<String, PropertyOrigin> = BTreeMap::new();
     let (mut deployment, mut at_its_start) = (None, BTreeMap::new());
     // A move makes no call, so it sets nothing.
-    for Change { cause, properties } in changes.into_iter().filter(|change| change.cause.kind != "moved") {
+    for ResourceEdit { cause, properties } in
+        changes.into_iter().filter(|change| change.cause.kind != "moved")
+    {
         if std::mem::replace(&mut deployment, cause.deployment) != cause.deployment {
             at_its_start = origins.clone();
         }
@@ -143,13 +150,13 @@ pub async fn blame(ledger: &Ledger, stack_id: &str, address: &str) -> Result<Opt
                 continue;
             };
             // Two masked values may differ, unless the deployment is going back.
-            let is_same = |earlier: &&Origin| {
+            let is_same = |earlier: &&PropertyOrigin| {
                 earlier.value == value && (value != MASK || cause.reason.as_deref() != Some("replacement"))
             };
             let earlier = at_its_start.get(&path).filter(|_| carries_on).filter(is_same).cloned();
             origins.insert(
                 path.clone(),
-                earlier.unwrap_or(Origin { path, value, before, cause: cause.clone() }),
+                earlier.unwrap_or(PropertyOrigin { path, value, before, cause: cause.clone() }),
             );
         }
     }

@@ -3,8 +3,8 @@
 mod history;
 mod reports;
 
-pub use history::{Change, EventFilter, Feed, Origin, blame, resource_history};
-pub use reports::{Report, Selection, timeline_sql};
+pub use history::{EventFilter, Feed, PropertyOrigin, ResourceEdit, blame, resource_history};
+pub use reports::{AuditReport, Selection, timeline_sql};
 
 /// Text as an SQL string. Reports print their queries ready to run, so they cannot use placeholders.
 fn literal(text: &str) -> String {

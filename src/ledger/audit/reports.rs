@@ -3,7 +3,7 @@
 use super::literal;
 use crate::model::state::Target;
 
-pub struct Report {
+pub struct AuditReport {
     pub name: &'static str,
     pub about: &'static str,
     /// How many of the last columns describe a row's whole stack, and so repeat.
@@ -118,11 +118,11 @@ FROM audit_deployments d
 WHERE {where d.started_at}
 ORDER BY d.started_at DESC";
 
-const fn report(name: &'static str, about: &'static str, query: &'static str) -> Report {
-    Report { name, about, stack_columns: 0, query }
+const fn report(name: &'static str, about: &'static str, query: &'static str) -> AuditReport {
+    AuditReport { name, about, stack_columns: 0, query }
 }
 
-impl Report {
+impl AuditReport {
     pub const ALL: &[Self] = &[
         Self {
             stack_columns: 3,

@@ -1,22 +1,22 @@
 //! Puts its place in S3 where a property names a local file or folder, as `aws cloudformation package` does.
 
 use crate::model::lookup::Lookup;
-use crate::model::schema::{Surroundings, insert_dotted};
+use crate::model::schema::{RuleContext, insert_dotted};
 use crate::model::template::beside;
 use crate::model::value::{Map, Value, at_dotted};
 
 #[derive(Clone, Copy)]
-enum Form {
+enum AssetForm {
     /// `s3://bucket/key`
     Url,
     /// A map, with these names for the bucket and the key.
     Parts(&'static str, &'static str),
 }
 
-use Form::{Parts, Url};
+use AssetForm::{Parts, Url};
 
 /// A type, a dotted property, what takes the path's place, and whether a plain file is zipped too.
-const PACKAGED: &[(&str, &str, Form, bool)] = &[
+const PACKAGED: &[(&str, &str, AssetForm, bool)] = &[
     ("AWS::ApiGateway::RestApi", "BodyS3Location", Parts("Bucket", "Key"), false),
     ("AWS::ApiGatewayV2::Api", "BodyS3Location", Parts("Bucket", "Key"), false),
     ("AWS::AppSync::FunctionConfiguration", "CodeS3Location", Url, false),
@@ -38,7 +38,7 @@ const PACKAGED: &[(&str, &str, Form, bool)] = &[
 pub fn package(
     resource_type: &str,
     properties: &mut Map,
-    around: &Surroundings<'_>,
+    around: &RuleContext<'_>,
 ) -> Vec<(&'static str, String)> {
     let mut faults = Vec::new();
     for (_, property, form, zip) in PACKAGED.iter().filter(|(kind, ..)| *kind == resource_type) {

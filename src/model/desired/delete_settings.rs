@@ -7,10 +7,10 @@ use crate::model::template::{Diagnostic, Resource};
 use crate::model::value::Value;
 
 /// A type, its property, and the value that says what happens anyway.
-type Setting = (&'static str, &'static str, &'static str);
+type DeleteSetting = (&'static str, &'static str, &'static str);
 
 /// Without these, a delete would lose what the template wants kept.
-const KEEPING: &[Setting] = &[
+const KEEPING: &[DeleteSetting] = &[
     ("AWS::EKS::Addon", "PreserveOnDelete", "false"),
     ("AWS::ElastiCache::ServerlessCache", "FinalSnapshotName", ""),
     ("AWS::MemoryDB::Cluster", "FinalSnapshotName", ""),
@@ -20,7 +20,7 @@ const KEEPING: &[Setting] = &[
 ];
 
 /// Without these, a delete fails, leaves something behind or takes longer.
-const CLEARING: &[Setting] = &[
+const CLEARING: &[DeleteSetting] = &[
     ("AWS::AppConfig::ConfigurationProfile", "DeletionProtectionCheck", "ACCOUNT_DEFAULT"),
     ("AWS::AppConfig::Environment", "DeletionProtectionCheck", "ACCOUNT_DEFAULT"),
     ("AWS::Athena::WorkGroup", "RecursiveDeleteOption", "false"),
@@ -43,7 +43,7 @@ pub fn check(resource: &Resource, wanted: &Record) -> Option<Diagnostic> {
     if wanted.deletion_policy.retains() && wanted.replace_policy.retains() {
         return None;
     }
-    let set_among = |settings: &[Setting]| {
+    let set_among = |settings: &[DeleteSetting]| {
         let (_, name, anyway) = settings.iter().find(|(kind, ..)| *kind == wanted.resource_type)?;
         let value = wanted.properties.get(*name).filter(|it| **it != Value::Null)?;
         let why = format!("{}: a delete through Cloud Control ignores `{name}: {value}`", wanted.address);

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::eval::{Pseudo, Scope, Source, Stop};
 use crate::model::lookup::Lookup;
-use crate::model::state::{ObjectId, Objects, Record, Site};
+use crate::model::state::{ObjectId, Objects, Record, StackRef};
 use crate::model::value::Value;
 
 /// Something that only I/O can answer.
@@ -31,26 +31,26 @@ pub type Answers = BTreeMap<Question, Result<Value, String>>;
 
 /// The pure side of looking things up: an open question reads as unknown and is noted, so that the
 /// engine can answer it and evaluate again.
-pub struct World<'a> {
+pub struct ExternalValues<'a> {
     /// None offline, where the account, the region and every lookup are unknown.
-    site: Option<&'a Site>,
+    stack_ref: Option<&'a StackRef>,
     answers: &'a Answers,
     open: RefCell<BTreeSet<Question>>,
     used: RefCell<BTreeMap<Lookup, Value>>,
     misses: std::cell::Cell<usize>,
 }
 
-impl<'a> World<'a> {
-    pub fn new(site: Option<&'a Site>, answers: &'a Answers) -> Self {
-        Self { site, answers, open: RefCell::default(), used: RefCell::default(), misses: 0.into() }
+impl<'a> ExternalValues<'a> {
+    pub fn new(stack_ref: Option<&'a StackRef>, answers: &'a Answers) -> Self {
+        Self { stack_ref, answers, open: RefCell::default(), used: RefCell::default(), misses: 0.into() }
     }
 
     pub fn is_offline(&self) -> bool {
-        self.site.is_none()
+        self.stack_ref.is_none()
     }
 
-    pub fn site(&self) -> Option<&Site> {
-        self.site
+    pub fn stack_ref(&self) -> Option<&StackRef> {
+        self.stack_ref
     }
 
     /// Goes up with each read of an open question.
@@ -102,21 +102,21 @@ impl<'a> World<'a> {
     }
 
     fn pseudo(&self, pseudo: Pseudo) -> Value {
-        let Some(site) = self.site else { return Value::Unknown(format!("${{{pseudo}}}")) };
+        let Some(stack_ref) = self.stack_ref else { return Value::Unknown(format!("${{{pseudo}}}")) };
         match pseudo {
-            Pseudo::AccountId => Value::text(site.account_id()),
+            Pseudo::AccountId => Value::text(stack_ref.account_id()),
             Pseudo::NotificationArns => Value::List(Vec::new()),
-            Pseudo::Partition => Value::text(site.partition()),
-            Pseudo::Region => Value::text(&site.region),
-            Pseudo::StackId => Value::Text(site.stack_arn()),
-            Pseudo::StackName => Value::text(site.short_name()),
-            Pseudo::UrlSuffix => Value::text(site.url_suffix()),
+            Pseudo::Partition => Value::text(stack_ref.partition()),
+            Pseudo::Region => Value::text(&stack_ref.region),
+            Pseudo::StackId => Value::Text(stack_ref.stack_arn()),
+            Pseudo::StackName => Value::text(stack_ref.short_name()),
+            Pseudo::UrlSuffix => Value::text(stack_ref.url_suffix()),
         }
     }
 }
 
 /// Everything but resources, which read as unknown.
-impl Scope for World<'_> {
+impl Scope for ExternalValues<'_> {
     fn read(&self, source: &Source) -> Result<Value, Stop> {
         match source {
             Source::Pseudo(pseudo) => Ok(self.pseudo(*pseudo)),
@@ -135,12 +135,12 @@ impl Scope for World<'_> {
 }
 
 /// The scope at apply time: every resource that is read is already in place.
-pub struct Settled<'a> {
-    pub world: &'a World<'a>,
+pub struct ApplyScope<'a> {
+    pub external: &'a ExternalValues<'a>,
     pub objects: &'a Objects,
 }
 
-impl Scope for Settled<'_> {
+impl Scope for ApplyScope<'_> {
     fn read(&self, source: &Source) -> Result<Value, Stop> {
         let at = |address: &str| {
             self.objects
@@ -150,9 +150,9 @@ impl Scope for Settled<'_> {
         match source {
             Source::Resource(address) => Ok(at(address)?.reference().clone()),
             Source::Attribute { resource, name, as_list } => {
-                self.world.attribute(at(resource)?, name, *as_list)
+                self.external.attribute(at(resource)?, name, *as_list)
             }
-            other => self.world.read(other),
+            other => self.external.read(other),
         }
     }
 }

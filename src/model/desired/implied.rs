@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, NodeIndex};
 
-use super::Blueprint;
+use super::DesiredStack;
 use crate::model::eval::{Scope, Source, Stop};
 use crate::model::schema::Catalog;
 use crate::model::template::Diagnostic;
@@ -36,8 +36,12 @@ impl Scope for Names<'_> {
     }
 }
 
-pub fn find(blueprint: &Blueprint, catalog: &Catalog, scope: &dyn Scope) -> (Implied, Vec<Diagnostic>) {
-    let active = || blueprint.resources();
+pub fn find(
+    desired_stack: &DesiredStack,
+    catalog: &Catalog,
+    scope: &dyn Scope,
+) -> (Implied, Vec<Diagnostic>) {
+    let active = || desired_stack.resources();
     let ruled = |kind: &str| catalog.registered(kind).filter(|schema| schema.rules().is_some());
     if !active().any(|(_, resource)| ruled(&resource.resource_type).is_some()) {
         return Default::default();
@@ -47,7 +51,7 @@ pub fn find(blueprint: &Blueprint, catalog: &Catalog, scope: &dyn Scope) -> (Imp
     let nodes: HashMap<&str, NodeIndex> =
         active().map(|(address, _)| (address, graph.add_node(address))).collect();
     for (address, resource) in active() {
-        for need in blueprint.resolve((address, resource), None, None, scope).needs.keys() {
+        for need in desired_stack.resolve((address, resource), None, None, scope).needs.keys() {
             graph.add_edge(nodes[address], nodes[need.as_str()], ());
         }
     }
@@ -58,14 +62,15 @@ pub fn find(blueprint: &Blueprint, catalog: &Catalog, scope: &dyn Scope) -> (Imp
     // Each resource comes after those that it reads.
     for node in kosaraju_scc(&graph).into_iter().flatten() {
         let address = graph[node];
-        let Some(resource) = blueprint.resource(address) else { continue };
+        let Some(resource) = desired_stack.resource(address) else { continue };
         let Some(schema) = ruled(&resource.resource_type) else { continue };
-        let properties = blueprint.resolve((address, resource), Some(schema), None, &names).record.properties;
+        let properties =
+            desired_stack.resolve((address, resource), Some(schema), None, &names).record.properties;
         let links = schema.rules().map(|rules| rules.links(&properties)).unwrap_or_default();
         if let Some(other) = links.is.clone().and_then(|name| owners.insert(name, address)) {
             let [first, second] = if other < address { [other, address] } else { [address, other] };
             let message = format!("{first} and {second} describe the same object");
-            faults.push(blueprint.at_resource(
+            faults.push(desired_stack.at_resource(
                 address,
                 Diagnostic::error(resource.span, message).with_help("keep one of them"),
             ));

@@ -12,6 +12,6 @@ mod secrecy;
 pub mod signals;
 mod stack;
 
-pub use external::{Answers, Question, Settled, World};
-pub use nesting::{Child, Children, Frame, Ground, Wanted};
-pub use stack::{Blueprint, METADATA, Resolved, Settings};
+pub use external::{Answers, ApplyScope, ExternalValues, Question};
+pub use nesting::{Child, Children, ExpandContext, TemplateInstance, TemplateRequest};
+pub use stack::{DesiredOptions, DesiredStack, METADATA, Resolved};

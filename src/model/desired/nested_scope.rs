@@ -4,8 +4,8 @@
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, HashMap};
 
-use super::Blueprint;
-use super::nesting::{Own, passed_alone, property};
+use super::DesiredStack;
+use super::nesting::{ChildScope, passed_alone, property};
 use crate::model::eval::{Evaluated, Read, Scope, Source, Stop};
 use crate::model::lookup::Lookup;
 use crate::model::template::{Diagnostic, Expr, did_you_mean};
@@ -23,12 +23,12 @@ pub fn as_text(value: Value) -> Value {
 }
 
 #[derive(Clone)]
-struct Found {
+struct NestedValue {
     value: Result<Value, Stop>,
     sources: BTreeSet<Source>,
 }
 
-impl Found {
+impl NestedValue {
     fn stop(message: String, help: Option<String>) -> Self {
         Self { value: Err(Stop { message, help }), sources: BTreeSet::new() }
     }
@@ -42,65 +42,70 @@ impl Found {
     }
 }
 
-pub struct Crossing<'a> {
-    blueprint: &'a Blueprint,
+pub struct NestedScope<'a> {
+    desired_stack: &'a DesiredStack,
     outer: &'a dyn Scope,
     /// By frame. What several values read is evaluated once.
-    found: RefCell<HashMap<(usize, Source), Found>>,
+    found: RefCell<HashMap<(usize, Source), NestedValue>>,
     depth: Cell<usize>,
 }
 
-struct Within<'a> {
-    crossing: &'a Crossing<'a>,
-    frame: usize,
+struct InstanceScope<'a> {
+    crossing: &'a NestedScope<'a>,
+    instance: usize,
 }
 
-impl<'a> Crossing<'a> {
-    pub fn new(blueprint: &'a Blueprint, outer: &'a dyn Scope) -> Self {
-        Self { blueprint, outer, found: RefCell::default(), depth: Cell::new(0) }
+impl<'a> NestedScope<'a> {
+    pub fn new(desired_stack: &'a DesiredStack, outer: &'a dyn Scope) -> Self {
+        Self { desired_stack, outer, found: RefCell::default(), depth: Cell::new(0) }
     }
 
-    pub fn evaluate(&self, frame: usize, expr: &Expr) -> Evaluated {
-        self.within(frame, |scope| self.blueprint.frames[frame].bound.evaluate(expr, scope))
+    pub fn evaluate(&self, instance: usize, expr: &Expr) -> Evaluated {
+        self.within(instance, |scope| self.desired_stack.instances[instance].bound.evaluate(expr, scope))
     }
 
-    pub fn within(&self, frame: usize, evaluate: impl FnOnce(&dyn Scope) -> Evaluated) -> Evaluated {
-        if self.blueprint.frames.len() == 1 {
+    pub fn within(&self, instance: usize, evaluate: impl FnOnce(&dyn Scope) -> Evaluated) -> Evaluated {
+        if self.desired_stack.instances.len() == 1 {
             return evaluate(self.outer);
         }
-        let mut evaluated = evaluate(&Within { crossing: self, frame });
+        let mut evaluated = evaluate(&InstanceScope { crossing: self, instance });
         let traced = std::mem::take(&mut evaluated.reads).into_iter().flat_map(|Read { source, span }| {
-            self.sources(frame, source).into_iter().map(move |source| Read { source, span })
+            self.sources(instance, source).into_iter().map(move |source| Read { source, span })
         });
         Evaluated { reads: traced.collect(), ..evaluated }
     }
 
     /// What reading something in a frame comes down to.
-    fn sources(&self, frame: usize, source: Source) -> Vec<Source> {
-        if let Some(found) = self.found.borrow().get(&(frame, source.clone())) {
+    fn sources(&self, instance: usize, source: Source) -> Vec<Source> {
+        if let Some(found) = self.found.borrow().get(&(instance, source.clone())) {
             return found.sources.iter().cloned().collect();
         }
-        match (&source, &self.blueprint.frames[frame].nest) {
+        match (&source, &self.desired_stack.instances[instance].nest) {
             (Source::Parameter(name), Some(nest)) => nest.sources.get(name).cloned().unwrap_or_default(),
-            _ => vec![self.in_full(frame, &source)],
+            _ => vec![self.in_full(instance, &source)],
         }
     }
 
-    fn in_full(&self, frame: usize, source: &Source) -> Source {
+    fn in_full(&self, instance: usize, source: &Source) -> Source {
         let mut source = source.clone();
         if let Source::Resource(id) | Source::Attribute { resource: id, .. } = &mut source {
-            *id = self.blueprint.frames[frame].address_of(id);
+            *id = self.desired_stack.instances[instance].address_of(id);
         }
         source
     }
 
-    fn cross(&self, frame: usize, source: &Source, find: impl FnOnce() -> Found) -> Result<Value, Stop> {
-        let key = (frame, source.clone());
+    fn cross(
+        &self,
+        instance: usize,
+        source: &Source,
+        find: impl FnOnce() -> NestedValue,
+    ) -> Result<Value, Stop> {
+        let key = (instance, source.clone());
         if let Some(found) = self.found.borrow().get(&key) {
             return found.value.clone();
         }
         let endless = "a value is passed between nested stacks in a circle, or more than 200 times";
-        self.found.borrow_mut().insert(key.clone(), Found::stop(endless.into(), None));
+        self.found.borrow_mut().insert(key.clone(), NestedValue::stop(endless.into(), None));
         if self.depth.replace(self.depth.get() + 1) < MOST_CROSSINGS {
             let found = find();
             self.found.borrow_mut().insert(key.clone(), found);
@@ -110,9 +115,9 @@ impl<'a> Crossing<'a> {
     }
 
     /// A parameter whose value depends on a resource.
-    fn parameter(&self, frame: usize, name: &str) -> Found {
-        let child = &self.blueprint.frames[frame];
-        let passing = child.nest.as_ref().zip(self.blueprint.resource(&child.address));
+    fn parameter(&self, instance: usize, name: &str) -> NestedValue {
+        let child = &self.desired_stack.instances[instance];
+        let passing = child.nest.as_ref().zip(self.desired_stack.resource(&child.address));
         let passed = passing.and_then(|(nest, resource)| {
             Some(match passed_alone(resource, name) {
                 Some(expr) => self.evaluate(nest.parent, expr),
@@ -122,8 +127,8 @@ impl<'a> Crossing<'a> {
                 }
             })
         });
-        let Some(found) = passed.map(Found::of) else {
-            return Found::stop(format!("{} gives no value for `{name}`", child.address), None);
+        let Some(found) = passed.map(NestedValue::of) else {
+            return NestedValue::stop(format!("{} gives no value for `{name}`", child.address), None);
         };
         let value = found.value.and_then(|given| {
             let value = child.bound.late_value(name, &as_text(given), self.outer);
@@ -132,50 +137,54 @@ impl<'a> Crossing<'a> {
                 help: fault.help,
             })
         });
-        Found { value, ..found }
+        NestedValue { value, ..found }
     }
 
     /// As in CloudFormation, an output is there only once all of its stack is.
-    fn output(&self, frame: usize, name: &str) -> Found {
-        let child = &self.blueprint.frames[frame];
+    fn output(&self, instance: usize, name: &str) -> NestedValue {
+        let child = &self.desired_stack.instances[instance];
         let (address, outputs) = (&child.address, &child.bound.template.outputs);
         let mut found = match outputs.get(name) {
             Some(output) if child.bound.is_active(output.condition.as_deref()) => {
-                Found::of(self.evaluate(frame, &output.value))
+                NestedValue::of(self.evaluate(instance, &output.value))
             }
-            Some(_) => {
-                Found::stop(format!("{address} has no output `{name}`, because its condition is false"), None)
-            }
-            None => {
-                Found::stop(format!("{address} has no output `{name}`"), did_you_mean(name, outputs.keys()))
-            }
+            Some(_) => NestedValue::stop(
+                format!("{address} has no output `{name}`, because its condition is false"),
+                None,
+            ),
+            None => NestedValue::stop(
+                format!("{address} has no output `{name}`"),
+                did_you_mean(name, outputs.keys()),
+            ),
         };
         found.sources.insert(Source::Resource(address.clone()));
-        Found { value: found.value.map(as_text), ..found }
+        NestedValue { value: found.value.map(as_text), ..found }
     }
 }
 
-impl Scope for Within<'_> {
+impl Scope for InstanceScope<'_> {
     fn read(&self, source: &Source) -> Result<Value, Stop> {
-        let Self { crossing, frame } = *self;
-        let (blueprint, own) = (crossing.blueprint, &crossing.blueprint.frames[frame]);
+        let Self { crossing, instance } = *self;
+        let (desired_stack, own) = (crossing.desired_stack, &crossing.desired_stack.instances[instance]);
         match source {
-            Source::Parameter(name) => crossing.cross(frame, source, || crossing.parameter(frame, name)),
+            Source::Parameter(name) => {
+                crossing.cross(instance, source, || crossing.parameter(instance, name))
+            }
             Source::Attribute { resource, name, .. }
                 if let Some(output) = name.strip_prefix("Outputs.")
-                    && let Some(child) = blueprint.positions.get(&own.address_of(resource)) =>
+                    && let Some(child) = desired_stack.positions.get(&own.address_of(resource)) =>
             {
-                crossing.cross(frame, source, || crossing.output(*child, output))
+                crossing.cross(instance, source, || crossing.output(*child, output))
             }
             Source::Lookup(Lookup::Export { name })
                 if let Some((child, output)) =
-                    blueprint.exports.get(name).filter(|(child, _)| *child != frame) =>
+                    desired_stack.exports.get(name).filter(|(child, _)| *child != instance) =>
             {
-                crossing.cross(frame, source, || crossing.output(*child, output))
+                crossing.cross(instance, source, || crossing.output(*child, output))
             }
             _ => {
                 let stack = own.nest.as_ref().map(|nest| &nest.stack);
-                Own { stack, outer: crossing.outer }.read(&crossing.in_full(frame, source))
+                ChildScope { stack, outer: crossing.outer }.read(&crossing.in_full(instance, source))
             }
         }
     }

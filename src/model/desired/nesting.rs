@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use super::nested_scope::{Crossing, as_text};
-use super::{Blueprint, World};
+use super::nested_scope::{NestedScope, as_text};
+use super::{DesiredStack, ExternalValues};
 use crate::model::eval::{Arguments, Bound, Read, Scope, Source, Stop, bind};
 use crate::model::state::{NESTED_STACK, NestedStack, Objects};
 use crate::model::template::{Diagnostic, Document, Expr, ExprKind, Resource, Span, did_you_mean};
@@ -30,7 +30,7 @@ pub struct Child {
 
 /// A template that only I/O can supply. The root's address is empty.
 #[derive(Clone)]
-pub enum Wanted {
+pub enum TemplateRequest {
     Child {
         address: String,
         location: String,
@@ -45,7 +45,7 @@ pub enum Wanted {
 }
 
 /// One template in its place.
-pub struct Frame {
+pub struct TemplateInstance {
     /// That of its stack resource; empty for the root.
     pub address: String,
     pub document: Arc<Document>,
@@ -53,11 +53,11 @@ pub struct Frame {
     /// Where the template's own text holds a secret.
     pub hidden: Vec<Span>,
     pub tags: BTreeMap<String, String>,
-    pub nest: Option<Nest>,
+    pub nest: Option<ParentLink>,
 }
 
 /// What only a child has.
-pub struct Nest {
+pub struct ParentLink {
     pub location: String,
     pub parent: usize,
     pub stack: NestedStack,
@@ -69,13 +69,13 @@ pub struct Nest {
     pub sources: HashMap<String, Vec<Source>>,
 }
 
-impl Frame {
+impl TemplateInstance {
     pub fn address_of(&self, logical_id: &str) -> String {
         if self.address.is_empty() { logical_id.to_owned() } else { format!("{}/{logical_id}", self.address) }
     }
 
     pub fn as_child(&self) -> Option<Child> {
-        let Nest { location, stack, .. } = self.nest.as_ref()?;
+        let ParentLink { location, stack, .. } = self.nest.as_ref()?;
         Some(Child {
             location: Some(location.clone()),
             document: Ok(Some(self.document.clone())),
@@ -119,8 +119,8 @@ pub fn passed_alone<'r>(resource: &'r Resource, name: &str) -> Option<&'r Expr> 
 
 /// What frames are built from.
 #[derive(Clone, Copy)]
-pub struct Ground<'a> {
-    pub world: &'a World<'a>,
+pub struct ExpandContext<'a> {
+    pub external: &'a ExternalValues<'a>,
     pub children: &'a Children,
     pub objects: &'a Objects,
     /// The renames that the plan makes first, old address to new.
@@ -128,7 +128,7 @@ pub struct Ground<'a> {
 }
 
 /// A resource reads as its object does now. A child's conditions are settled on that, and held to it later.
-impl Scope for Ground<'_> {
+impl Scope for ExpandContext<'_> {
     fn read(&self, source: &Source) -> Result<Value, Stop> {
         match source {
             Source::Resource(address) if let Some(record) = self.object_for(address) => {
@@ -139,12 +139,12 @@ impl Scope for Ground<'_> {
             {
                 Ok(value.clone())
             }
-            other => self.world.read(other),
+            other => self.external.read(other),
         }
     }
 }
 
-impl Ground<'_> {
+impl ExpandContext<'_> {
     fn object_for(&self, address: &str) -> Option<&crate::model::state::Record> {
         let from = self.moves.iter().find(|(_, to)| *to == address).map(|(from, _)| from.as_str());
         from.and_then(|from| self.objects.at(from)).or_else(|| self.objects.at(address)).map(Arc::as_ref)
@@ -154,21 +154,21 @@ impl Ground<'_> {
     fn identity(&self, address: &str, child: &Child) -> NestedStack {
         let held = self.object_for(address).filter(|record| record.resource_type == NESTED_STACK);
         let known = held.and_then(|record| record.physical_id.scalar()).or(child.stack_id.as_deref());
-        let (None, Some(site)) = (known, self.world.site()) else {
+        let (None, Some(stack_ref)) = (known, self.external.stack_ref()) else {
             return NestedStack(known.map(str::to_owned));
         };
         let is_free = |id: &String| self.objects.all().all(|it| it.record.physical_id.scalar() != Some(id));
-        NestedStack((0..).map(|attempt| site.nested_arn(address, attempt)).find(is_free))
+        NestedStack((0..).map(|attempt| stack_ref.nested_arn(address, attempt)).find(is_free))
     }
 }
 
 pub struct Nesting<'a> {
-    pub blueprint: Blueprint,
-    pub ground: Ground<'a>,
+    pub desired_stack: DesiredStack,
+    pub ground: ExpandContext<'a>,
     /// The parameters to treat as NoEcho, by their frame's address.
     pub sensitive: &'a HashMap<String, BTreeSet<String>>,
     pub faults: Vec<Diagnostic>,
-    pub wanted: Vec<Wanted>,
+    pub wanted: Vec<TemplateRequest>,
 }
 
 fn is_late(read: &Read) -> bool {
@@ -199,25 +199,26 @@ pub fn normal(name: &str) -> PathBuf {
 
 impl Nesting<'_> {
     /// Adds a frame, and then those of its children.
-    pub fn add(&mut self, mut frame: Frame, mut arguments: Arguments) {
-        arguments.sensitive.extend(self.sensitive.get(&frame.address).into_iter().flatten().cloned());
-        let at = self.blueprint.frames.len();
-        let own = frame.nest.as_ref().map(|nest| &nest.stack);
+    pub fn add(&mut self, mut instance: TemplateInstance, mut arguments: Arguments) {
+        arguments.sensitive.extend(self.sensitive.get(&instance.address).into_iter().flatten().cloned());
+        let at = self.desired_stack.instances.len();
+        let own = instance.nest.as_ref().map(|nest| &nest.stack);
         let (bound, faults) =
-            bind(&frame.document, &arguments, &Own { stack: own, outer: self.ground.world });
-        frame.bound = bound;
-        let addresses = frame
+            bind(&instance.document, &arguments, &ChildScope { stack: own, outer: self.ground.external });
+        instance.bound = bound;
+        let addresses = instance
             .nest
             .is_some()
-            .then(|| frame.bound.template.resources.keys().map(|id| frame.address_of(id)));
-        if let Some((addresses, nest)) = addresses.map(Iterator::collect).zip(frame.nest.as_mut()) {
+            .then(|| instance.bound.template.resources.keys().map(|id| instance.address_of(id)));
+        if let Some((addresses, nest)) = addresses.map(Iterator::collect).zip(instance.nest.as_mut()) {
             nest.addresses = addresses;
         }
-        self.blueprint.positions.insert(frame.address.clone(), at);
-        self.blueprint.frames.push(frame);
-        self.faults.extend(faults.into_iter().map(|fault| self.blueprint.in_file_of(at, fault)));
+        self.desired_stack.positions.insert(instance.address.clone(), at);
+        self.desired_stack.instances.push(instance);
+        self.faults.extend(faults.into_iter().map(|fault| self.desired_stack.in_file_of(at, fault)));
 
-        let stacks = self.blueprint.frames[at].resources().filter(|(_, it)| it.resource_type == NESTED_STACK);
+        let stacks =
+            self.desired_stack.instances[at].resources().filter(|(_, it)| it.resource_type == NESTED_STACK);
         let mut waiting: Vec<(String, Resource)> =
             stacks.map(|(address, it)| (address.to_owned(), it.clone())).collect();
         // One whose parameters come from another's outputs follows it. A cycle is reported later.
@@ -228,33 +229,34 @@ impl Nesting<'_> {
             };
             let (address, resource) = waiting.remove(waiting.iter().position(is_ready).unwrap_or_default());
             if let Err(fault) = self.nest(at, address, &resource) {
-                self.faults.push(self.blueprint.in_file_of(at, fault));
+                self.faults.push(self.desired_stack.in_file_of(at, fault));
             }
         }
         if at > 0 {
-            let exports = self.blueprint.export_names(at, self.ground.world);
-            self.blueprint.exports.extend(exports.into_iter().map(|(name, output)| (name, (at, output))));
+            let exports = self.desired_stack.export_names(at, self.ground.external);
+            self.desired_stack.exports.extend(exports.into_iter().map(|(name, output)| (name, (at, output))));
         }
     }
 
     fn needs(&self, at: usize, resource: &Resource) -> BTreeSet<String> {
-        let (frame, crossing) = (&self.blueprint.frames[at], Crossing::new(&self.blueprint, &self.ground));
+        let (instance, crossing) =
+            (&self.desired_stack.instances[at], NestedScope::new(&self.desired_stack, &self.ground));
         let reads: Vec<Read> =
             resource.properties.iter().flat_map(|it| crossing.evaluate(at, &it.value).reads).collect();
         (reads.iter().filter_map(resource_read).cloned())
-            .chain(resource.depends_on.iter().map(|(id, _)| frame.address_of(id)))
-            .chain(frame.nest.iter().flat_map(|nest| nest.needs.clone()))
+            .chain(resource.depends_on.iter().map(|(id, _)| instance.address_of(id)))
+            .chain(instance.nest.iter().flat_map(|nest| nest.needs.clone()))
             .collect()
     }
 
     /// The child's template, unless it has yet to be fetched or cannot be had offline.
     fn child(&mut self, at: usize, address: &str, url: &Expr) -> Result<Option<(String, Child)>, Diagnostic> {
         let fault = |why: &str| Diagnostic::error(url.span, format!("{address}: {why}"));
-        let evaluated = Crossing::new(&self.blueprint, self.ground.world).evaluate(at, url);
+        let evaluated = NestedScope::new(&self.desired_stack, self.ground.external).evaluate(at, url);
         let is_late = evaluated.reads.iter().any(|read| resource_read(read).is_some());
         let location = match evaluated.value {
             Some(Value::Text(location)) => location,
-            Some(Value::Unknown(spelt)) if self.ground.world.is_offline() => spelt,
+            Some(Value::Unknown(spelt)) if self.ground.external.is_offline() => spelt,
             Some(Value::Unknown(_)) if is_late => {
                 let help =
                     "the plan needs the child's template, so give a path or a URL that parameters decide";
@@ -266,21 +268,22 @@ impl Nesting<'_> {
         };
         let answers = |child: &&Child| child.location.as_ref().is_none_or(|own| *own == location);
         let Some(child) = self.ground.children.get(address).filter(answers) else {
-            let parent = self.blueprint.frames[at].document.clone();
-            self.wanted.push(Wanted::Child { address: address.to_owned(), location, parent });
+            let parent = self.desired_stack.instances[at].document.clone();
+            self.wanted.push(TemplateRequest::Child { address: address.to_owned(), location, parent });
             return Ok(None);
         };
         let Some(document) = child.document.as_ref().map_err(|why| fault(why))? else { return Ok(None) };
-        let frames = &self.blueprint.frames;
-        let around =
-            std::iter::successors(Some(&frames[at]), |frame| Some(&frames[frame.nest.as_ref()?.parent]));
-        let mut names: Vec<&str> = around.map(|frame| frame.document.file.name.as_str()).collect();
+        let instances = &self.desired_stack.instances;
+        let around = std::iter::successors(Some(&instances[at]), |instance| {
+            Some(&instances[instance.nest.as_ref()?.parent])
+        });
+        let mut names: Vec<&str> = around.map(|instance| instance.document.file.name.as_str()).collect();
         if let Some(again) = names.iter().position(|name| normal(name) == normal(&document.file.name)) {
             names.truncate(again + 1);
             let path: Vec<&str> = names.iter().rev().chain(names.last()).copied().collect();
             return Err(fault(&format!("a template cannot nest itself: {}", path.join(" -> "))));
         }
-        if names.len() > DEEPEST || frames.len() > MOST_FRAMES {
+        if names.len() > DEEPEST || instances.len() > MOST_FRAMES {
             return Err(fault(&format!(
                 "nested stacks pass the limit of {DEEPEST} levels or {MOST_FRAMES} in all"
             )));
@@ -296,16 +299,16 @@ impl Nesting<'_> {
         if document.has_transforms() {
             let mut parameters = arguments.given;
             parameters.retain(|name, _| !arguments.late.contains(name));
-            self.wanted.push(Wanted::Expansion { address, document, parameters });
+            self.wanted.push(TemplateRequest::Expansion { address, document, parameters });
             return Ok(());
         }
         for entry in resource.properties.iter().filter(|entry| IDLE.contains(&entry.key.as_str())) {
             let why = format!("{address}: {} has no effect, as no CloudFormation stack is made", entry.key);
-            self.faults.push(self.blueprint.in_file_of(at, Diagnostic::warning(entry.key_span, why)));
+            self.faults.push(self.desired_stack.in_file_of(at, Diagnostic::warning(entry.key_span, why)));
         }
-        let mut tags = self.blueprint.frames[at].tags.clone();
+        let mut tags = self.desired_stack.instances[at].tags.clone();
         if let Some(expr) = property(resource, "Tags") {
-            let own = Crossing::new(&self.blueprint, self.ground.world).evaluate(at, expr);
+            let own = NestedScope::new(&self.desired_stack, self.ground.external).evaluate(at, expr);
             if own.reads.iter().any(is_late) || own.value.as_ref().is_some_and(Value::has_secret) {
                 let why = format!("{address}: a nested stack's Tags cannot depend on a resource or a secret");
                 return Err(Diagnostic::error(expr.span, why));
@@ -314,9 +317,9 @@ impl Nesting<'_> {
             tags.extend(own.value.iter().filter_map(Value::as_list).flatten().filter_map(pair));
         }
         let (stack, needs) = (self.ground.identity(&address, &child), self.needs(at, resource));
-        let nest = Some(Nest { location, parent: at, stack, addresses: Vec::new(), needs, sources });
+        let nest = Some(ParentLink { location, parent: at, stack, addresses: Vec::new(), needs, sources });
         self.add(
-            Frame { address, document, bound: Bound::default(), hidden: Vec::new(), tags, nest },
+            TemplateInstance { address, document, bound: Bound::default(), hidden: Vec::new(), tags, nest },
             arguments,
         );
         Ok(())
@@ -330,12 +333,12 @@ impl Nesting<'_> {
         resource: &Resource,
         child: &Document,
     ) -> (Arguments, HashMap<String, Vec<Source>>) {
-        let crossing = Crossing::new(&self.blueprint, &self.ground);
+        let crossing = NestedScope::new(&self.desired_stack, &self.ground);
         let expr = property(resource, "Parameters");
         let all = expr.map(|expr| crossing.evaluate(at, expr));
         let whole = all.as_ref().and_then(|all| all.value.clone()).unwrap_or_default();
         let declared = child.root.get("Parameters").and_then(|it| it.as_map()).unwrap_or_default();
-        let mut arguments = Arguments { lenient: self.ground.world.is_offline(), ..Arguments::default() };
+        let mut arguments = Arguments { lenient: self.ground.external.is_offline(), ..Arguments::default() };
         let (mut sources, mut faults) = (HashMap::new(), Vec::new());
         for pair in declared {
             let name = pair.key.to_string();
@@ -370,18 +373,18 @@ impl Nesting<'_> {
                 );
             }
         }
-        self.faults.extend(faults.into_iter().map(|fault| self.blueprint.in_file_of(at, fault)));
+        self.faults.extend(faults.into_iter().map(|fault| self.desired_stack.in_file_of(at, fault)));
         (arguments, sources)
     }
 }
 
 /// A scope in which a child has its own name and id.
-pub struct Own<'a> {
+pub struct ChildScope<'a> {
     pub stack: Option<&'a NestedStack>,
     pub outer: &'a dyn Scope,
 }
 
-impl Scope for Own<'_> {
+impl Scope for ChildScope<'_> {
     fn read(&self, source: &Source) -> Result<Value, Stop> {
         use crate::model::eval::Pseudo::{StackId, StackName};
         let own = match (source, self.stack) {

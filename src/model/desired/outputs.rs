@@ -2,18 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use super::nested_scope::{Crossing, as_text};
+use super::nested_scope::{NestedScope, as_text};
 use super::nesting::resource_read;
-use super::{Answers, Blueprint, World};
+use super::{Answers, DesiredStack, ExternalValues};
 use crate::model::eval::{Scope, Source};
 use crate::model::state::{Output, Outputs};
 use crate::model::template;
 use crate::model::template::{Diagnostic, Expr};
 use crate::model::value::Value;
 
-impl Blueprint {
-    fn active_outputs(&self, frame: usize) -> impl Iterator<Item = (&String, &template::Output)> {
-        let bound = &self.frames[frame].bound;
+impl DesiredStack {
+    fn active_outputs(&self, instance: usize) -> impl Iterator<Item = (&String, &template::TemplateOutput)> {
+        let bound = &self.instances[instance].bound;
         bound.template.outputs.iter().filter(|(_, output)| bound.is_active(output.condition.as_deref()))
     }
 
@@ -25,15 +25,15 @@ impl Blueprint {
         absent: &dyn Fn(&str) -> bool,
         earlier: &Outputs,
     ) -> (Outputs, Vec<Diagnostic>) {
-        let (mut outputs, mut faults, crossing) = (Outputs::new(), Vec::new(), Crossing::new(self, scope));
-        for (at, frame) in self.frames.iter().enumerate() {
+        let (mut outputs, mut faults, crossing) = (Outputs::new(), Vec::new(), NestedScope::new(self, scope));
+        for (at, instance) in self.instances.iter().enumerate() {
             for (name, output) in self.active_outputs(at) {
-                let (name, mut evaluated) = (frame.address_of(name), crossing.evaluate(at, &output.value));
+                let (name, mut evaluated) = (instance.address_of(name), crossing.evaluate(at, &output.value));
                 let mut read = evaluated
                     .reads
                     .iter()
                     .filter_map(resource_read)
-                    .chain((at > 0).then_some(&frame.address));
+                    .chain((at > 0).then_some(&instance.address));
                 if read.any(|address| absent(address)) {
                     outputs.extend(earlier.get(&name).map(|kept| (name, kept.clone())));
                     continue;
@@ -54,11 +54,11 @@ impl Blueprint {
     /// The resources of which a resource or an output reads an attribute.
     pub fn read_by_attribute(&self) -> BTreeSet<String> {
         let answers = Answers::new();
-        let world = World::new(None, &answers);
-        let (crossing, mut read) = (Crossing::new(self, &world), BTreeSet::new());
-        for (at, frame) in self.frames.iter().enumerate() {
+        let external = ExternalValues::new(None, &answers);
+        let (crossing, mut read) = (NestedScope::new(self, &external), BTreeSet::new());
+        for (at, instance) in self.instances.iter().enumerate() {
             let properties =
-                frame.resources().flat_map(|(_, resource)| &resource.properties).map(|it| &it.value);
+                instance.resources().flat_map(|(_, resource)| &resource.properties).map(|it| &it.value);
             for expr in properties.chain(self.active_outputs(at).map(|(_, output)| &output.value)) {
                 read.extend(crossing.evaluate(at, expr).reads.into_iter().filter_map(
                     |read| match read.source {
@@ -72,17 +72,21 @@ impl Blueprint {
     }
 
     /// What a frame exports, each with its output's name.
-    pub fn export_names(&self, frame: usize, scope: &dyn Scope) -> Vec<(String, String)> {
-        let crossing = Crossing::new(self, scope);
-        let named = self.active_outputs(frame).filter_map(|(name, output)| {
-            Some((export_name(&crossing, frame, output.export_name.as_ref()?).ok()??, name.clone()))
+    pub fn export_names(&self, instance: usize, scope: &dyn Scope) -> Vec<(String, String)> {
+        let crossing = NestedScope::new(self, scope);
+        let named = self.active_outputs(instance).filter_map(|(name, output)| {
+            Some((export_name(&crossing, instance, output.export_name.as_ref()?).ok()??, name.clone()))
         });
         named.collect()
     }
 }
 
-fn export_name(crossing: &Crossing<'_>, frame: usize, expr: &Expr) -> Result<Option<String>, Diagnostic> {
-    let evaluated = crossing.evaluate(frame, expr);
+fn export_name(
+    crossing: &NestedScope<'_>,
+    instance: usize,
+    expr: &Expr,
+) -> Result<Option<String>, Diagnostic> {
+    let evaluated = crossing.evaluate(instance, expr);
     if let Some(fault) = evaluated.faults.into_iter().next() {
         return Err(fault);
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::Blueprint;
+use super::DesiredStack;
 use crate::model::eval::Bound;
 use crate::model::schema::Catalog;
 use crate::model::state::NESTED_STACK;
@@ -59,27 +59,27 @@ fn trace(bound: &Bound, catalog: &Catalog, passed_on: &dyn Fn(&str) -> Vec<Strin
 /// By each frame's address: the parameters to treat as NoEcho though they are not declared so, and where
 /// its text holds a secret. `earlier` names the root's parameters that were secret before.
 pub fn across(
-    blueprint: &Blueprint,
+    desired_stack: &DesiredStack,
     earlier: &BTreeSet<String>,
     catalog: &Catalog,
 ) -> (HashMap<String, BTreeSet<String>>, HashMap<String, Vec<Span>>) {
     let (mut sensitive, mut hidden) = (HashMap::new(), HashMap::new());
     let mut secret_inside: HashMap<&str, Vec<String>> = HashMap::new();
-    for frame in blueprint.frames.iter().rev() {
-        let passed_on = |id: &str| secret_inside.get(&*frame.address_of(id)).cloned().unwrap_or_default();
-        let Secrecy { mut parameters, literals } = trace(&frame.bound, catalog, &passed_on);
-        parameters.extend(earlier.iter().filter(|_| frame.nest.is_none()).cloned());
-        let declared = &frame.bound.template.parameters;
+    for instance in desired_stack.instances.iter().rev() {
+        let passed_on = |id: &str| secret_inside.get(&*instance.address_of(id)).cloned().unwrap_or_default();
+        let Secrecy { mut parameters, literals } = trace(&instance.bound, catalog, &passed_on);
+        parameters.extend(earlier.iter().filter(|_| instance.nest.is_none()).cloned());
+        let declared = &instance.bound.template.parameters;
         parameters.retain(|name| declared.get(name).is_some_and(|declared| !declared.no_echo));
         let defaults =
             parameters.iter().filter_map(|name| declared.get(name)).flat_map(|it| it.default_spans.clone());
         hidden.insert(
-            frame.address.clone(),
-            [frame.document.no_echo_spans(), literals, defaults.collect()].concat(),
+            instance.address.clone(),
+            [instance.document.no_echo_spans(), literals, defaults.collect()].concat(),
         );
         let no_echo = declared.iter().filter(|(_, declared)| declared.no_echo).map(|(name, _)| name);
-        secret_inside.insert(&frame.address, no_echo.chain(&parameters).cloned().collect());
-        sensitive.extend((!parameters.is_empty()).then(|| (frame.address.clone(), parameters)));
+        secret_inside.insert(&instance.address, no_echo.chain(&parameters).cloned().collect());
+        sensitive.extend((!parameters.is_empty()).then(|| (instance.address.clone(), parameters)));
     }
     (sensitive, hidden)
 }

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use litemap::LiteMap;
 
 use super::implied::Implied;
-use super::nested_scope::Crossing;
+use super::nested_scope::NestedScope;
 use super::nesting::{Nesting, normal, property, resource_read};
 use super::retention::policy;
-use super::{Frame, Ground, Wanted, assets, implied, secrecy};
+use super::{ExpandContext, TemplateInstance, TemplateRequest, assets, implied, secrecy};
 use crate::model::eval::{Arguments, Bound, Read, Scope, Source};
 use crate::model::lookup::Lookup;
-use crate::model::schema::{Catalog, Schema, Surroundings, Violation, ViolationKind};
+use crate::model::schema::{Catalog, RuleContext, Schema, Violation, ViolationKind};
 use crate::model::state::{Argument, Inputs, NESTED_STACK, Objects, Origin, Policy, Record, StoredTemplate};
 use crate::model::template::{Diagnostic, Document, Expr, ExprKind, Report, Resource, SourceFile, Span};
 use crate::model::value::{Map, Value};
@@ -21,7 +21,7 @@ use crate::model::value::{Map, Value};
 pub const METADATA: &str = "::Metadata";
 
 #[derive(Clone, Debug, Default)]
-pub struct Settings {
+pub struct DesiredOptions {
     pub tags: BTreeMap<String, String>,
     pub allow_unknown_properties: bool,
     /// Each resource keeps the safer of the template's retention policies and its live object's.
@@ -35,10 +35,10 @@ pub struct Settings {
 const CDK_TEMPLATE: &str = ".template.json";
 
 #[derive(Default)]
-pub struct Blueprint {
+pub struct DesiredStack {
     /// The root's first, and each before its children's.
-    pub frames: Vec<Frame>,
-    pub settings: Settings,
+    pub instances: Vec<TemplateInstance>,
+    pub settings: DesiredOptions,
     /// The frames, by address.
     pub positions: HashMap<String, usize>,
     /// What nested stacks export, each with its frame and output. Their siblings may import it.
@@ -81,68 +81,75 @@ impl Resolved {
 }
 
 /// A blueprint with what is wrong with it, and the templates that it still lacks.
-pub type Drawn = (Blueprint, Vec<Diagnostic>, Vec<Wanted>);
+pub type Expanded = (DesiredStack, Vec<Diagnostic>, Vec<TemplateRequest>);
 
-impl Blueprint {
+impl DesiredStack {
     pub fn new(
         document: Arc<Document>,
         arguments: Arguments,
-        settings: Settings,
+        settings: DesiredOptions,
         catalog: &Catalog,
-        ground: Ground<'_>,
-    ) -> Drawn {
+        ground: ExpandContext<'_>,
+    ) -> Expanded {
         let draw = |sensitive: &HashMap<String, BTreeSet<String>>| {
-            let blueprint = Self { settings: settings.clone(), ..Self::default() };
+            let desired_stack = Self { settings: settings.clone(), ..Self::default() };
             let mut nesting =
-                Nesting { blueprint, ground, sensitive, faults: Vec::new(), wanted: Vec::new() };
+                Nesting { desired_stack, ground, sensitive, faults: Vec::new(), wanted: Vec::new() };
             let (address, document, tags) = (String::new(), document.clone(), settings.tags.clone());
-            let root =
-                Frame { address, document, bound: Bound::default(), hidden: Vec::new(), tags, nest: None };
+            let root = TemplateInstance {
+                address,
+                document,
+                bound: Bound::default(),
+                hidden: Vec::new(),
+                tags,
+                nest: None,
+            };
             nesting.add(root, arguments.clone());
-            (nesting.blueprint, nesting.faults, nesting.wanted)
+            (nesting.desired_stack, nesting.faults, nesting.wanted)
         };
-        let (mut blueprint, mut faults, mut wanted) = draw(&HashMap::new());
-        let (sensitive, mut hidden) = secrecy::across(&blueprint, &arguments.sensitive, catalog);
+        let (mut desired_stack, mut faults, mut wanted) = draw(&HashMap::new());
+        let (sensitive, mut hidden) = secrecy::across(&desired_stack, &arguments.sensitive, catalog);
         if !sensitive.is_empty() {
-            (blueprint, faults, wanted) = draw(&sensitive);
+            (desired_stack, faults, wanted) = draw(&sensitive);
         }
-        for frame in &mut blueprint.frames {
-            frame.hidden = hidden.remove(&frame.address).unwrap_or_else(|| frame.document.no_echo_spans());
+        for instance in &mut desired_stack.instances {
+            instance.hidden =
+                hidden.remove(&instance.address).unwrap_or_else(|| instance.document.no_echo_spans());
         }
         if document.file.name.ends_with(CDK_TEMPLATE) {
             let assets = ground
-                .world
+                .external
                 .read(&Source::Lookup(Lookup::CdkAssets { template: document.file.name.clone() }));
             faults.extend(assets.err().map(|stop| Diagnostic::general(stop.message)));
         }
-        let (implied, clashes) = implied::find(&blueprint, catalog, ground.world);
-        (Self { implied, ..blueprint }, [faults, clashes].concat(), wanted)
+        let (implied, clashes) = implied::find(&desired_stack, catalog, ground.external);
+        (Self { implied, ..desired_stack }, [faults, clashes].concat(), wanted)
     }
 
-    pub fn root(&self) -> &Frame {
-        &self.frames[0]
+    pub fn root(&self) -> &TemplateInstance {
+        &self.instances[0]
     }
 
     /// The frames' files come first in it, and then, in the same order, what was written before a transform.
     pub fn report(&self, mut diagnostics: Vec<Diagnostic>) -> Report {
         let mut files: Vec<_> =
-            self.frames.iter().map(|it| (it.document.file.clone(), it.hidden.clone())).collect();
+            self.instances.iter().map(|it| (it.document.file.clone(), it.hidden.clone())).collect();
         files.extend_from_within(..);
-        for (at, frame) in
-            self.frames.iter().enumerate().filter(|_| !diagnostics.is_empty()).collect::<Vec<_>>()
+        for (at, instance) in
+            self.instances.iter().enumerate().filter(|_| !diagnostics.is_empty()).collect::<Vec<_>>()
         {
-            let (Some(original), expanded) = (&frame.document.original, &frame.document.file) else {
+            let (Some(original), expanded) = (&instance.document.original, &instance.document.file) else {
                 continue;
             };
             let name = format!("{} (expanded)", expanded.name);
             files[at].0 = Arc::new(SourceFile { name, text: expanded.text.clone() });
             // Where the secrets are is known only of the expansion.
-            let hidden = frame.holds_secret().then(|| Span::new(0, original.text.len()));
-            let file = self.frames.len() + at;
+            let hidden = instance.holds_secret().then(|| Span::new(0, original.text.len()));
+            let file = self.instances.len() + at;
             files[file] = (original.clone(), Vec::from_iter(hidden));
             let Ok(written) = Document::parse(original.clone()) else { continue };
             for fault in diagnostics.iter_mut().filter(|fault| fault.file == at) {
-                if let Some(placed) = frame.document.as_written(&written, fault) {
+                if let Some(placed) = instance.document.as_written(&written, fault) {
                     *fault = Diagnostic { file, ..placed };
                 }
             }
@@ -152,24 +159,24 @@ impl Blueprint {
     }
 
     /// Marks a fault as lying in a frame's file. Frames of one file share their faults.
-    pub fn in_file_of(&self, frame: usize, fault: Diagnostic) -> Diagnostic {
-        let text = &self.frames[frame].document.file;
-        let is_same = |other: &Frame| {
+    pub fn in_file_of(&self, instance: usize, fault: Diagnostic) -> Diagnostic {
+        let text = &self.instances[instance].document.file;
+        let is_same = |other: &TemplateInstance| {
             other.document.file.text == text.text && normal(&other.document.file.name) == normal(&text.name)
         };
         Diagnostic {
-            file: if frame == 0 { 0 } else { self.frames.iter().position(is_same).unwrap_or(frame) },
+            file: if instance == 0 { 0 } else { self.instances.iter().position(is_same).unwrap_or(instance) },
             ..fault
         }
     }
 
     /// The same for the file that declares a resource.
     pub fn at_resource(&self, address: &str, fault: Diagnostic) -> Diagnostic {
-        self.in_file_of(self.locate(address).map_or(0, |(frame, _)| frame), fault)
+        self.in_file_of(self.locate(address).map_or(0, |(instance, _)| instance), fault)
     }
 
     pub fn holds_secret(&self) -> bool {
-        self.frames.iter().any(Frame::holds_secret)
+        self.instances.iter().any(TemplateInstance::holds_secret)
     }
 
     /// The inputs, apart from the template's hashes and the values looked up.
@@ -220,8 +227,8 @@ impl Blueprint {
 
     /// The resource at an address, unless its condition is false, with the address as the blueprint holds it.
     pub fn entry(&self, address: &str) -> Option<(&str, &Resource)> {
-        let (frame, id) = self.locate(address)?;
-        let Frame { bound, nest, .. } = &self.frames[frame];
+        let (instance, id) = self.locate(address)?;
+        let TemplateInstance { bound, nest, .. } = &self.instances[instance];
         let (at, id, resource) = bound.template.resources.get_full(id)?;
         let address = nest.as_ref().map_or(id, |nest| &nest.addresses[at]);
         bound.is_active(resource.condition.as_deref()).then_some((address, resource))
@@ -233,7 +240,7 @@ impl Blueprint {
 
     /// Every resource whose condition is not false, by address.
     pub fn resources(&self) -> impl Iterator<Item = (&str, &Resource)> {
-        self.frames.iter().flat_map(Frame::resources)
+        self.instances.iter().flat_map(TemplateInstance::resources)
     }
 
     /// `schema` is None for an unknown type, whose functions are still checked.
@@ -245,7 +252,7 @@ impl Blueprint {
         scope: &dyn Scope,
     ) -> Resolved {
         let (at, id) = self.locate(address).unwrap_or((0, address));
-        let (frame, crossing) = (&self.frames[at], Crossing::new(self, scope));
+        let (instance, crossing) = (&self.instances[at], NestedScope::new(self, scope));
         let (mut properties, mut reads, mut faults) =
             (Map::with_capacity(resource.properties.len()), LiteMap::new_vec(), Vec::new());
         for entry in &resource.properties {
@@ -264,30 +271,31 @@ impl Blueprint {
             ..Record::default()
         };
         if let Some(metadata) = &resource.metadata {
-            let evaluated = crossing.within(at, |scope| frame.bound.evaluate_metadata(id, metadata, scope));
+            let evaluated =
+                crossing.within(at, |scope| instance.bound.evaluate_metadata(id, metadata, scope));
             record.metadata = evaluated.value.unwrap_or_default();
             reads.insert(METADATA.to_owned(), evaluated.reads);
             faults.extend(evaluated.faults);
         }
         let child = self.positions.get(address).copied();
-        let inner = child.map(|child| &self.frames[child]);
+        let inner = child.map(|child| &self.instances[child]);
         inner.inspect(|inner| conceal_passed(inner, &mut properties));
         let mut default_policy = Policy::Delete;
         if let Some(schema) = schema {
             let look_up = |lookup| scope.read(&Source::Lookup(lookup)).map_err(|stop| stop.message);
-            let around = Surroundings { template: &frame.document.file.name, look_up: &look_up };
+            let around = RuleContext { template: &instance.document.file.name, look_up: &look_up };
             for (name, why) in assets::package(&resource.resource_type, &mut properties, &around) {
                 let span = property(resource, name.split('.').next().unwrap_or(name))
                     .map_or(resource.span, |it| it.span);
                 faults.push(Diagnostic::error(span, format!("{address}: {why}")));
             }
             let (conformed, violations) = schema.interpret(properties, &around);
-            properties = schema.with_stack_tags(conformed, &frame.tags);
+            properties = schema.with_stack_tags(conformed, &instance.tags);
             let held = violations.into_iter().filter(|violation| !self.is_made_up(violation, &reads));
             faults.extend(held.map(|violation| self.diagnose(address, resource, violation)));
             record.schema_digest = schema.digest().to_owned();
             if schema.is_custom_resource() {
-                record.nested_in = frame.nest.as_ref().and_then(|nest| nest.stack.0.clone());
+                record.nested_in = instance.nest.as_ref().and_then(|nest| nest.stack.0.clone());
             }
             if schema.snapshots_by_default(&properties) {
                 default_policy = Policy::Snapshot;
@@ -326,11 +334,11 @@ impl Blueprint {
         let named =
             reads.values().flatten().filter_map(|read| Some((resource_read(read)?.clone(), read.span)));
         // A nested stack's resource stands for all that is in it.
-        let inside = inner.into_iter().flat_map(Frame::resources).map(|(address, _)| address);
-        let around = frame.nest.iter().flat_map(|nest| &nest.needs);
+        let inside = inner.into_iter().flat_map(TemplateInstance::resources).map(|(address, _)| address);
+        let around = instance.nest.iter().flat_map(|nest| &nest.needs);
         let implied =
             self.implied.get(address).into_iter().flatten().chain(around).map(String::as_str).chain(inside);
-        let declared = resource.depends_on.iter().map(|(id, span)| (frame.address_of(id), *span));
+        let declared = resource.depends_on.iter().map(|(id, span)| (instance.address_of(id), *span));
         let needs = implied.map(|name| (name.to_owned(), resource.span)).chain(named).chain(declared);
         let needs = needs.filter(|(name, _)| self.resource(name).is_some()).collect();
         let faults = faults.into_iter().map(|fault| self.in_file_of(at, fault)).collect();
@@ -338,9 +346,9 @@ impl Blueprint {
     }
 
     /// The most careful DeletionPolicy of the nested stacks around a frame.
-    fn policy_around(&self, crossing: &Crossing<'_>, at: usize) -> Policy {
-        let frame = &self.frames[at];
-        let Some((nest, stack)) = frame.nest.as_ref().zip(self.resource(&frame.address)) else {
+    fn policy_around(&self, crossing: &NestedScope<'_>, at: usize) -> Policy {
+        let instance = &self.instances[at];
+        let Some((nest, stack)) = instance.nest.as_ref().zip(self.resource(&instance.address)) else {
             return Policy::Delete;
         };
         let own = stack.deletion_policy.as_ref().and_then(|expr| {
@@ -353,8 +361,8 @@ impl Blueprint {
 
     /// A condition of a frame that has turned out otherwise than it was planned, now that the resources
     /// behind its parameters are there.
-    fn surprise(&self, crossing: &Crossing<'_>, at: usize, span: Span) -> Option<Diagnostic> {
-        let Frame { bound, address, .. } = &self.frames[at];
+    fn surprise(&self, crossing: &NestedScope<'_>, at: usize, span: Span) -> Option<Diagnostic> {
+        let TemplateInstance { bound, address, .. } = &self.instances[at];
         let mut conditions = bound.template.conditions.iter().filter(|_| !bound.late.is_empty());
         let (name, _) = conditions.find(|(name, condition)| {
             let now = crossing.evaluate(at, &condition.test).value;
@@ -412,7 +420,7 @@ impl Blueprint {
 }
 
 /// What is secret inside a nested stack is so in its parent's record of it.
-fn conceal_passed(inner: &Frame, properties: &mut Map) {
+fn conceal_passed(inner: &TemplateInstance, properties: &mut Map) {
     let Some(Value::Map(passed)) = properties.get_mut("Parameters") else { return };
     for (name, value) in passed {
         if inner.bound.parameters.get(name).is_some_and(|bound| bound.argument.has_secret()) {

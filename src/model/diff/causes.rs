@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::properties::{differs, value_of};
-use super::scope::{Foresight, fate};
-use super::{Cause, Comparison, Fate, Likelihood, PropertyChange};
+use super::scope::{PlanScope, fate};
+use super::{Cause, Comparison, Likelihood, PropertyChange, UpstreamChange};
 use crate::model::desired::Resolved;
 use crate::model::eval::{Read, Scope, Source};
 use crate::model::schema::{Recreation, Schema};
@@ -19,7 +19,7 @@ impl Comparison<'_> {
         before: &Record,
         resolved: &Resolved,
         past: Option<&Record>,
-        scope: &Foresight<'_>,
+        scope: &PlanScope<'_>,
     ) {
         for (name, reads) in resolved.reads.iter().filter(|_| past.is_some()) {
             if !properties.iter().any(|property| property.name == *name)
@@ -46,8 +46,9 @@ impl Comparison<'_> {
             if of_its_own || causes.is_empty() {
                 let inputs: Vec<Cause> =
                     reads.iter().filter_map(|read| self.input_cause(read, before, &property.name)).collect();
-                let reads_new =
-                    causes.iter().any(|cause| matches!(cause, Cause::Resource { fate: Fate::Created, .. }));
+                let reads_new = causes
+                    .iter()
+                    .any(|cause| matches!(cause, Cause::Resource { fate: UpstreamChange::Created, .. }));
                 causes.extend((inputs.is_empty() && !reads_new).then_some(Cause::Direct));
                 causes.extend(inputs);
             }
@@ -59,7 +60,7 @@ impl Comparison<'_> {
         let earlier = self.head.inputs.as_deref();
         match &read.source {
             Source::Parameter(name) => {
-                let bound = &self.blueprint.root().bound;
+                let bound = &self.desired_stack.root().bound;
                 let was =
                     earlier.and_then(|inputs| inputs.parameters.get(name)).map(|argument| &argument.value);
                 let was_read = before
@@ -74,7 +75,7 @@ impl Comparison<'_> {
             }
             Source::Lookup(lookup) => {
                 let was = earlier.and_then(|inputs| inputs.lookups.iter().find(|(asked, _)| asked == lookup));
-                (was.map(|(_, answer)| answer) != self.world.answer(lookup))
+                (was.map(|(_, answer)| answer) != self.external.answer(lookup))
                     .then(|| Cause::Lookup(lookup.to_string()))
             }
             _ => None,
@@ -82,7 +83,7 @@ impl Comparison<'_> {
     }
 }
 
-fn resource_causes(reads: &[Read], scope: &Foresight<'_>) -> BTreeSet<Cause> {
+fn resource_causes(reads: &[Read], scope: &PlanScope<'_>) -> BTreeSet<Cause> {
     let cause = |read: &Read| {
         let (address, attribute) = match &read.source {
             Source::Resource(address) => (address, None),
@@ -97,11 +98,12 @@ fn resource_causes(reads: &[Read], scope: &Foresight<'_>) -> BTreeSet<Cause> {
             };
             source.changed_properties().any(|property| identifies(&property.name))
         };
-        (attribute.is_some() || fate != Fate::Updated || renamed()).then(|| Cause::Resource {
+        (attribute.is_some() || fate != UpstreamChange::Updated || renamed()).then(|| Cause::Resource {
             address: address.clone(),
             attribute,
             fate,
-            stays: fate == Fate::Updated && scope.read(&read.source).is_ok_and(|value| !value.has_unknown()),
+            stays: fate == UpstreamChange::Updated
+                && scope.read(&read.source).is_ok_and(|value| !value.has_unknown()),
         })
     };
     reads.iter().filter_map(cause).collect()

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use crate::model::desired::METADATA;
 use crate::model::schema::Recreation;
-use crate::model::state::{Outputs, Placed, Policy, Record, Standing};
+use crate::model::state::{ObjectStatus, ObjectWritten, Outputs, Policy, Record};
 use crate::model::value::{Map, Scrubber, Value};
 
 #[derive(Clone, Debug, Default)]
 pub struct Changes {
     /// Renames, as the events that carry them out before any step.
-    pub moves: Vec<Placed>,
+    pub moves: Vec<ObjectWritten>,
     /// Drift and existing objects, which the rest was planned against.
     pub observed: super::Observed,
     /// Every resource of the goal, unchanged ones too, each after those that it needs.
@@ -124,7 +124,7 @@ impl ResourceChange {
             Action::Keep | Action::Record | Action::Import => false,
             Action::Restore => {
                 self.changed_properties().next().is_some()
-                    || self.record_changes.contains(&RecordChange::Unsure)
+                    || self.record_changes.contains(&RecordChange::NeedsUpdate)
             }
             Action::Update | Action::Create | Action::Replace => true,
         }
@@ -172,12 +172,12 @@ pub enum Cause {
     Lookup(String),
     /// A Ref, or with an attribute a GetAtt, of a resource that is changing. What `stays` the same is a
     /// cause only in a change set.
-    Resource { address: String, attribute: Option<String>, fate: Fate, stays: bool },
+    Resource { address: String, attribute: Option<String>, fate: UpstreamChange, stays: bool },
 }
 
 /// What a deployment does to a resource, as those that read it see it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Fate {
+pub enum UpstreamChange {
     Updated,
     MayBeReplaced,
     Replaced,
@@ -194,7 +194,7 @@ pub enum RecordChange {
     /// A value became sensitive, or stopped being so.
     Sensitivity,
     /// A failed update left the object in a state that is not fully known.
-    Unsure,
+    NeedsUpdate,
     /// An undo deposes again what the deployment had restored.
     Standing,
 }
@@ -202,7 +202,7 @@ pub enum RecordChange {
 #[derive(Clone, Debug)]
 pub struct Removal {
     pub record: Arc<Record>,
-    pub standing: Standing,
+    pub object_status: ObjectStatus,
     pub policy: Policy,
     pub stateful: bool,
     /// It is deleted before the forward steps end, so an undo cannot bring it back.
@@ -213,7 +213,7 @@ pub struct Removal {
 
 impl Removal {
     pub fn loses_data(&self) -> bool {
-        self.stateful && !self.policy.retains() && self.standing != Standing::Tainted
+        self.stateful && !self.policy.retains() && self.object_status != ObjectStatus::Tainted
     }
 }
 

@@ -7,27 +7,27 @@ use foldhash::HashSet;
 
 use super::properties::can_become;
 use super::removals::{is_stateful, unwanted};
-use super::scope::{Foresight, Outlook, fate};
+use super::scope::{Assume, PlanScope, fate};
 use super::{
     Action, Changes, Hold, Likelihood, PropertyChange, RecordChange, ResourceChange, property_changes,
     record_changes, sections,
 };
 use crate::model::desired::METADATA;
-use crate::model::desired::{Blueprint, Resolved, World};
+use crate::model::desired::{DesiredStack, ExternalValues, Resolved};
 use crate::model::eval::Source;
 use crate::model::schema::{Catalog, Recreation, Schema};
-use crate::model::state::{Head, ObjectId, Objects, Policy, Record, Standing, Tracked};
+use crate::model::state::{Head, ObjectId, ObjectStatus, Objects, Policy, Record, Tracked};
 use crate::model::template::{Diagnostic, Resource, Span};
 
 /// Each is reported with its path, and one wrong edge can close thousands.
 const MOST_CYCLES: usize = 20;
 
 /// Names the provider that serves a type, or says why none does and what to do.
-pub type Providers<'a> = &'a dyn Fn(Need<'_>) -> Result<String, (String, String)>;
+pub type Providers<'a> = &'a dyn Fn(ProviderQuery<'_>) -> Result<String, (String, String)>;
 
 /// What a provider is asked to serve.
 #[derive(Clone, Copy)]
-pub struct Need<'a> {
+pub struct ProviderQuery<'a> {
     pub schema: &'a Schema,
     /// None for an object that is only to be deleted, or for the type as such.
     pub wanted: Option<&'a Record>,
@@ -35,10 +35,10 @@ pub struct Need<'a> {
 }
 
 pub struct Comparison<'a> {
-    pub blueprint: &'a Blueprint,
+    pub desired_stack: &'a DesiredStack,
     pub catalog: &'a Catalog,
     pub providers: Providers<'a>,
-    pub world: &'a World<'a>,
+    pub external: &'a ExternalValues<'a>,
     pub head: &'a Head,
     /// With the renames already applied.
     pub objects: &'a Objects,
@@ -49,7 +49,7 @@ pub struct Comparison<'a> {
 
 /// The resources decided so far.
 #[derive(Default)]
-struct Walk<'a> {
+struct DecidedSoFar<'a> {
     decided: Vec<ResourceChange>,
     positions: foldhash::HashMap<&'a str, usize>,
     deposed: HashMap<String, Vec<&'a Tracked>>,
@@ -59,22 +59,24 @@ struct Walk<'a> {
 
 impl<'a> Comparison<'a> {
     pub fn run(&self) -> (Changes, Vec<Diagnostic>) {
-        let mut walk = Walk::default();
+        let mut walk = DecidedSoFar::default();
         let addresses: foldhash::HashMap<ObjectId, &String> =
             self.objects.live().map(|live| (live.lineage, &live.address)).collect();
-        for tracked in self.objects.all().filter(|tracked| matches!(tracked.standing, Standing::Deposed(_))) {
+        for tracked in
+            self.objects.all().filter(|tracked| matches!(tracked.object_status, ObjectStatus::Deposed(_)))
+        {
             let address = addresses.get(&tracked.record.lineage).copied().unwrap_or(&tracked.record.address);
             walk.deposed.entry(address.clone()).or_default().push(tracked);
         }
-        for (address, _) in self.blueprint.resources() {
+        for (address, _) in self.desired_stack.resources() {
             self.visit(address, &mut walk);
         }
 
-        let scope = self.foresight(&walk, Outlook::Honest, false);
+        let scope = self.foresight(&walk, Assume::AllChange, false);
         let absent = |address: &str| {
             scope.change_of(address).is_some_and(|change| change.hold.is_some() && change.live.is_none())
         };
-        let (outputs, output_faults) = self.blueprint.outputs(&scope, &absent, &self.head.outputs);
+        let (outputs, output_faults) = self.desired_stack.outputs(&scope, &absent, &self.head.outputs);
         let changes = Changes {
             moves: Vec::new(),
             observed: Default::default(),
@@ -82,43 +84,48 @@ impl<'a> Comparison<'a> {
                 self.objects,
                 &walk.decided,
                 self.catalog,
-                super::Occasion::of(false, self.blueprint.settings.safer_policies),
+                super::RemovalContext::of(false, self.desired_stack.settings.safer_policies),
             ),
-            sections: sections(self.head, Some(&self.blueprint.inputs()), &outputs),
+            sections: sections(self.head, Some(&self.desired_stack.inputs()), &outputs),
             resources: walk.decided,
             outputs,
         };
         (changes, [walk.faults, output_faults].concat())
     }
 
-    fn foresight<'w>(&'w self, walk: &'w Walk<'a>, outlook: Outlook, late_lookups: bool) -> Foresight<'w> {
-        let Self { world, blueprint, catalog, .. } = *self;
-        Foresight {
-            world,
-            blueprint,
+    fn foresight<'w>(
+        &'w self,
+        walk: &'w DecidedSoFar<'a>,
+        assume: Assume,
+        late_lookups: bool,
+    ) -> PlanScope<'w> {
+        let Self { external, desired_stack, catalog, .. } = *self;
+        PlanScope {
+            external,
+            desired_stack,
             catalog,
             decided: &walk.decided,
             positions: &walk.positions,
-            outlook,
+            assume,
             late_lookups,
         }
     }
 
     /// Decides a resource and, first, all that it needs. Only evaluating it tells what that is, so one
     /// that needs something undecided is evaluated again afterwards. Iterative, for chains of any length.
-    fn visit(&self, first: &'a str, walk: &mut Walk<'a>) {
+    fn visit(&self, first: &'a str, walk: &mut DecidedSoFar<'a>) {
         let mut path: Vec<(&'a str, Vec<(&'a str, Span)>)> = Vec::new();
         let mut on_path: HashSet<&str> = HashSet::default();
         let mut next = Some(first);
         loop {
             if let Some(address) = next.take().filter(|address| !walk.positions.contains_key(address))
-                && let Some(resource) = self.blueprint.resource(address)
+                && let Some(resource) = self.desired_stack.resource(address)
             {
                 let waiting = self.try_decide(address, resource, walk, false);
                 if !waiting.is_empty() {
                     let named = waiting
                         .into_iter()
-                        .filter_map(|(name, span)| Some((self.blueprint.entry(&name)?.0, span)));
+                        .filter_map(|(name, span)| Some((self.desired_stack.entry(&name)?.0, span)));
                     path.push((address, named.rev().collect()));
                     on_path.insert(address);
                 }
@@ -131,14 +138,15 @@ impl<'a> Comparison<'a> {
                     walk.cycles += 1;
                     let cycle = path.iter().map(|(name, _)| *name).skip_while(|name| *name != need);
                     walk.faults.push(
-                        self.blueprint.at_resource(address, cycle_fault(cycle.chain([need]).collect(), span)),
+                        self.desired_stack
+                            .at_resource(address, cycle_fault(cycle.chain([need]).collect(), span)),
                     );
                 }
                 Some((need, _)) => next = Some(need),
                 None => {
                     path.pop();
                     on_path.remove(address);
-                    if let Some(resource) = self.blueprint.resource(address) {
+                    if let Some(resource) = self.desired_stack.resource(address) {
                         self.try_decide(address, resource, walk, true);
                     }
                 }
@@ -152,15 +160,19 @@ impl<'a> Comparison<'a> {
         &self,
         address: &'a str,
         resource: &Resource,
-        walk: &mut Walk<'a>,
+        walk: &mut DecidedSoFar<'a>,
         regardless: bool,
     ) -> Vec<(String, Span)> {
         let schema = self.catalog.get(&resource.resource_type);
         let live = self.objects.at(address);
-        let resolve = |walk: &Walk<'a>, outlook, late| {
-            let scope = self.foresight(walk, outlook, late);
-            let mut resolved =
-                self.blueprint.resolve((address, resource), schema.as_deref(), live.map(Arc::as_ref), &scope);
+        let resolve = |walk: &DecidedSoFar<'a>, assume, late| {
+            let scope = self.foresight(walk, assume, late);
+            let mut resolved = self.desired_stack.resolve(
+                (address, resource),
+                schema.as_deref(),
+                live.map(Arc::as_ref),
+                &scope,
+            );
             if let Some(live) = live.filter(|live| live.resource_type == resource.resource_type) {
                 resolved.record.adopted = live.adopted && resource.deletion_policy.is_none();
                 if self.additive {
@@ -169,8 +181,8 @@ impl<'a> Comparison<'a> {
             }
             resolved
         };
-        let misses = self.world.misses();
-        let mut resolved = resolve(walk, Outlook::Honest, false);
+        let misses = self.external.misses();
+        let mut resolved = resolve(walk, Assume::AllChange, false);
         if !regardless && resolved.needs.keys().any(|need| !walk.positions.contains_key(need.as_str())) {
             return resolved.needs.into_iter().collect();
         }
@@ -181,12 +193,12 @@ impl<'a> Comparison<'a> {
         change.late_lookups =
             self.must_look_up_late(&resolved, change.needs.iter().map(|need| &walk.decided[*need]));
         if change.late_lookups {
-            resolved = resolve(walk, Outlook::Honest, true);
+            resolved = resolve(walk, Assume::AllChange, true);
         }
         let mut faults = std::mem::take(&mut resolved.faults);
         if self.is_for_real() && schema.as_deref().is_some_and(Schema::is_bundled) {
             let ignored = crate::model::desired::delete_settings::check(resource, &resolved.record);
-            faults.extend(ignored.map(|fault| self.blueprint.at_resource(address, fault)));
+            faults.extend(ignored.map(|fault| self.desired_stack.at_resource(address, fault)));
         }
         let inherited = change.needs.iter().find_map(|need| walk.decided[*need].hold);
         let around = address
@@ -194,15 +206,15 @@ impl<'a> Comparison<'a> {
             .find_map(|(at, _)| self.holds.get(&address[..at]).filter(|hold| **hold == Hold::Excluded));
         change.hold = self.holds.get(address).or(around).copied().or(inherited);
         match self.serve(resource, schema.as_deref(), &resolved.record) {
-            Err(fault) => faults.push(self.blueprint.at_resource(address, fault)),
+            Err(fault) => faults.push(self.desired_stack.at_resource(address, fault)),
             // With a question still open this pass is thrown away. Leaving the resource unchanged lets
             // those after it ask theirs in the same pass.
-            Ok(_) if change.hold.is_some() || self.world.misses() != misses => {}
+            Ok(_) if change.hold.is_some() || self.external.misses() != misses => {}
             Ok((schema, provider)) => {
                 resolved.record.provider = provider;
                 let late = change.late_lookups;
-                self.decide(&mut change, schema, resolved, walk, &|outlook| {
-                    resolve(walk, outlook, late).record
+                self.decide(&mut change, schema, resolved, walk, &|assume| {
+                    resolve(walk, assume, late).record
                 });
             }
         }
@@ -226,17 +238,17 @@ impl<'a> Comparison<'a> {
                 _ => None,
             })
             .peekable();
-        if self.world.is_offline() || references.peek().is_none() {
+        if self.external.is_offline() || references.peek().is_none() {
             return false;
         }
-        let not_there_yet = references.any(|lookup| self.world.has_no_answer(lookup));
+        let not_there_yet = references.any(|lookup| self.external.has_no_answer(lookup));
         let is_source =
             |kind: &str| kind == "AWS::SSM::Parameter" || kind.starts_with("AWS::SecretsManager::");
         needs.filter(|need| need.may_call()).any(|need| not_there_yet || is_source(&need.resource_type))
     }
 
     fn is_for_real(&self) -> bool {
-        !self.blueprint.settings.rehearsal && !self.world.is_offline()
+        !self.desired_stack.settings.rehearsal && !self.external.is_offline()
     }
 
     fn serve<'s>(
@@ -258,10 +270,14 @@ impl<'a> Comparison<'a> {
         })?;
         let live =
             self.objects.at(&wanted.address).map(Arc::as_ref).filter(|live| live.resource_type == *kind);
-        let provider = (self.providers)(Need { schema, wanted: Some(wanted), live })
+        let provider = (self.providers)(ProviderQuery { schema, wanted: Some(wanted), live })
             .map_err(|(why, help)| Diagnostic::error(resource.type_span, why).with_help(help))?;
         if self.is_for_real() {
-            crate::model::desired::signals::check(resource, wanted, self.blueprint.settings.skip_signals)?;
+            crate::model::desired::signals::check(
+                resource,
+                wanted,
+                self.desired_stack.settings.skip_signals,
+            )?;
         }
         Ok((schema, provider))
     }
@@ -271,15 +287,15 @@ impl<'a> Comparison<'a> {
         change: &mut ResourceChange,
         schema: &Schema,
         mut resolved: Resolved,
-        walk: &Walk<'a>,
-        resolve_again: &dyn Fn(Outlook) -> Record,
+        walk: &DecidedSoFar<'a>,
+        resolve_again: &dyn Fn(Assume) -> Record,
     ) {
         let needs = || change.needs.iter().map(|need| &walk.decided[*need]);
         let unsettled = change.late_lookups || needs().any(|need| fate(need).is_some());
         let repointed = needs().any(ResourceChange::may_change_object);
         let deposed = walk.deposed.get(&change.address).map_or(&[][..], Vec::as_slice);
         let has_past = change.live.is_some() || !deposed.is_empty();
-        let hoped = (unsettled && has_past).then(|| resolve_again(Outlook::Hopeful));
+        let hoped = (unsettled && has_past).then(|| resolve_again(Assume::AttributesStay));
         resolved.link(self.objects);
         let (desired, hoped) = (&resolved.record, hoped.as_ref().unwrap_or(&resolved.record));
 
@@ -294,8 +310,8 @@ impl<'a> Comparison<'a> {
 
         if let Some(before) = change.subject.as_ref().or(change.live.as_ref()) {
             let mut properties = property_changes(schema, before, desired, hoped);
-            let past = unsettled.then(|| resolve_again(Outlook::Past));
-            let scope = self.foresight(walk, Outlook::Honest, false);
+            let past = unsettled.then(|| resolve_again(Assume::NothingChanges));
+            let scope = self.foresight(walk, Assume::AllChange, false);
             self.explain(&mut properties, schema, before, &resolved, past.as_ref(), &scope);
             change.record_changes = record_changes(before, desired);
             // A link to an object that has left the stack orders nothing any more.
@@ -342,7 +358,9 @@ fn cycle_fault(cycle: Vec<&str>, span: Span) -> Diagnostic {
 pub fn in_place_action(change: &ResourceChange) -> Action {
     let metadata =
         |property: &PropertyChange| property.name == METADATA && property.likelihood != Likelihood::Unchanged;
-    if change.changed_properties().next().is_some() || change.record_changes.contains(&RecordChange::Unsure) {
+    if change.changed_properties().next().is_some()
+        || change.record_changes.contains(&RecordChange::NeedsUpdate)
+    {
         Action::Update
     } else if !change.record_changes.is_empty() || change.properties.iter().any(metadata) {
         Action::Record

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::{Action, Cause, Changes};
 use crate::model::schema::Schema;
 use crate::model::state::{
-    Difference, Displaced, DriftSeen, Event, Gone, Objects, Placed, Reason, Record, Standing, Tracked,
+    Difference, Displaced, DriftSeen, ObjectDropped, ObjectStatus, ObjectWritten, Objects, Reason, Record,
+    StackEvent, Tracked,
 };
 use crate::model::value::{Map, Value, leaves};
 
@@ -67,9 +68,9 @@ pub fn as_found(schema: &Schema, recorded: &Map, model: &Map) -> (Map, Vec<Diffe
 }
 
 impl Drift {
-    pub fn seen(&self) -> Event {
-        let about = Gone::of(&self.recorded, None, None);
-        Event::DriftSeen(DriftSeen {
+    pub fn seen(&self) -> StackEvent {
+        let about = ObjectDropped::of(&self.recorded, None, None);
+        StackEvent::DriftSeen(DriftSeen {
             about,
             vanished: self.found.is_none(),
             differences: self.differences.clone(),
@@ -77,14 +78,14 @@ impl Drift {
     }
 
     /// Makes the ledger agree with the world.
-    fn accepted(&self) -> Event {
+    fn accepted(&self) -> StackEvent {
         match &self.found {
-            Some(found) => Event::Modified(Placed {
+            Some(found) => StackEvent::Modified(ObjectWritten {
                 record: found.clone(),
                 reason: Some(Reason::Drift),
-                ..Placed::default()
+                ..ObjectWritten::default()
             }),
-            None => Event::Discarded(Gone::of(&self.recorded, None, Some(Reason::Vanished))),
+            None => StackEvent::Discarded(ObjectDropped::of(&self.recorded, None, Some(Reason::Vanished))),
         }
     }
 }
@@ -92,7 +93,7 @@ impl Drift {
 fn live(record: &Arc<Record>) -> Tracked {
     Tracked {
         record: record.clone(),
-        standing: Standing::Live,
+        object_status: ObjectStatus::Live,
         record_seq: 0,
         since_seq: 0,
         since: Default::default(),
@@ -104,7 +105,7 @@ impl Adoption {
         if let Some((old, displaced)) =
             self.displaces.and_then(|displaced| Some((objects.remove(displaced.object)?, displaced)))
         {
-            objects.insert(Tracked { standing: Standing::Deposed(displaced.policy), ..old });
+            objects.insert(Tracked { object_status: ObjectStatus::Deposed(displaced.policy), ..old });
         }
         objects.insert(live(&self.record));
     }
@@ -125,16 +126,16 @@ impl Observed {
         }
     }
 
-    pub fn events(&self) -> Vec<Event> {
+    pub fn events(&self) -> Vec<StackEvent> {
         let adopted = self.adoptions.iter().map(|Adoption { record, token, displaces }| {
-            let placed = Placed {
+            let placed = ObjectWritten {
                 record: record.clone(),
                 token: *token,
                 displaces: *displaces,
                 reason: Some(Reason::Imported),
-                ..Placed::default()
+                ..ObjectWritten::default()
             };
-            Event::Added(placed)
+            StackEvent::Added(placed)
         });
         self.drift.iter().flat_map(|drift| [drift.seen(), drift.accepted()]).chain(adopted).collect()
     }

@@ -12,10 +12,10 @@ mod scope;
 mod sections;
 
 pub use changes::*;
-pub use compare::{Comparison, Need, Providers, in_place_action};
+pub use compare::{Comparison, ProviderQuery, Providers, in_place_action};
 pub use drift::{Adoption, Drift, Observed, as_found};
 pub use moves::{MoveKind, PastMove, apply_moves, missed_moves};
 pub use properties::{can_become, keep_unnamed, property_changes, record_changes, value_of};
-pub use record_set::Snapshot;
-pub use removals::{Occasion, disposal};
+pub use record_set::RecordSet;
+pub use removals::{RemovalContext, disposal};
 pub use sections::sections;

@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{Action, Changes};
-use crate::model::desired::Blueprint;
-use crate::model::state::{Displaced, ObjectId, Objects, Placed, Record, Standing, Tracked};
+use crate::model::desired::DesiredStack;
+use crate::model::state::{Displaced, ObjectId, ObjectStatus, ObjectWritten, Objects, Record, Tracked};
 use crate::model::template::{Diagnostic, Severity};
 
 /// Moves live objects, all at once, and returns the events that do the same one by one.
 ///
 /// An object in the way is deposed under its own DeletionPolicy. In a swap or a chain of renames its
 /// own move follows, in the same commit, and makes it live again.
-pub fn apply_moves(objects: &mut Objects, moves: &BTreeMap<String, String>) -> Vec<Placed> {
+pub fn apply_moves(objects: &mut Objects, moves: &BTreeMap<String, String>) -> Vec<ObjectWritten> {
     let moving =
         moves.iter().filter_map(|(from, to)| Some((objects.get(objects.at(from)?.object)?.clone(), to)));
     let mut events = Vec::new();
@@ -20,12 +20,17 @@ pub fn apply_moves(objects: &mut Objects, moves: &BTreeMap<String, String>) -> V
         let in_the_way = objects.at(to).and_then(|record| objects.get(record.object)).cloned();
         let displaces = in_the_way.map(|other| {
             let displaced = Displaced { object: other.record.object, policy: other.record.on_removal() };
-            objects.insert(Tracked { standing: Standing::Deposed(displaced.policy), ..other });
+            objects.insert(Tracked { object_status: ObjectStatus::Deposed(displaced.policy), ..other });
             displaced
         });
         let record = Arc::new(Record { address: to.clone(), ..Record::clone(&tracked.record) });
         let moved_from = Some(tracked.record.address.clone());
-        events.push(Placed { record: record.clone(), displaces, moved_from, ..Placed::default() });
+        events.push(ObjectWritten {
+            record: record.clone(),
+            displaces,
+            moved_from,
+            ..ObjectWritten::default()
+        });
         objects.insert(Tracked { record, ..tracked });
     }
     events
@@ -54,7 +59,7 @@ pub struct PastMove {
 /// Warns where a template still has a resource that `move` took away, or lacks one that it brought.
 /// `template_seq` is the event that last set the stack's template.
 pub fn missed_moves(
-    blueprint: &Blueprint,
+    desired_stack: &DesiredStack,
     changes: &Changes,
     past: &[PastMove],
     template_seq: i64,
@@ -74,13 +79,13 @@ pub fn missed_moves(
         let message = format!(
             "{from} was moved to {to} by deployment {deployment}, and this template would create another"
         );
-        let span = blueprint.resource(from).map(|resource| resource.span);
-        blueprint.at_resource(
+        let span = desired_stack.resource(from).map(|resource| resource.span);
+        desired_stack.at_resource(
             from,
             Diagnostic { span, ..warning(message, "remove it here, unless a second one is meant") },
         )
     });
-    let dropped = changes.removals.iter().filter(|removal| removal.standing == Standing::Live).filter_map(|removal| {
+    let dropped = changes.removals.iter().filter(|removal| removal.object_status == ObjectStatus::Live).filter_map(|removal| {
         let PastMove { from, deployment, .. } = came
             .get(&removal.record.lineage)
             .filter(|moved| moved.seq > template_seq || remade.contains_key(&moved.lineage))?;

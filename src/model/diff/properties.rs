@@ -90,7 +90,7 @@ pub fn record_changes(before: &Record, after: &Record) -> Vec<RecordChange> {
             .then(|| RecordChange::Provider(before.provider.clone(), after.provider.clone())),
         (before.dependencies != after.dependencies).then_some(RecordChange::Dependencies),
         after.properties.iter().any(sensitivity).then_some(RecordChange::Sensitivity),
-        before.unsure.then_some(RecordChange::Unsure),
+        before.needs_update.then_some(RecordChange::NeedsUpdate),
     ]
     .into_iter()
     .flatten()

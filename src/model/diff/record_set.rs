@@ -14,18 +14,18 @@ use super::{
     Action, Changes, Hold, RecordChange, ResourceChange, apply_moves, property_changes, record_changes,
 };
 use crate::model::schema::Catalog;
-use crate::model::state::{ObjectId, Objects, Origin, Policy, Record, Standing, State, Tracked};
+use crate::model::state::{ObjectId, ObjectStatus, Objects, Origin, Policy, Record, State, Tracked};
 use crate::model::value::Value;
 
 #[derive(Default)]
-pub struct Snapshot {
+pub struct RecordSet {
     held: Objects,
     /// Each after those that it depends on. A plan's resources are in the same order.
     order: Vec<ObjectId>,
     undoing: bool,
 }
 
-impl Snapshot {
+impl RecordSet {
     pub fn to_undo_to(held: Objects) -> Self {
         let mut graph = DiGraph::<ObjectId, ()>::new();
         let nodes: BTreeMap<ObjectId, NodeIndex> = held
@@ -59,7 +59,7 @@ impl Snapshot {
         let wanted = self
             .held
             .get(lost)
-            .filter(|wanted| wanted.standing == Standing::Live && objects.get(lost).is_none())?;
+            .filter(|wanted| wanted.object_status == ObjectStatus::Live && objects.get(lost).is_none())?;
         Some((&wanted.record, objects.at(&wanted.record.address)?))
     }
 
@@ -96,7 +96,7 @@ impl Snapshot {
     pub fn compare(&self, state: &State, catalog: &Catalog, going_back: bool) -> Changes {
         let mut objects = state.objects.clone();
         let renamed = self.held.live().filter_map(|wanted| {
-            let now = objects.get(wanted.object).filter(|now| now.standing == Standing::Live)?;
+            let now = objects.get(wanted.object).filter(|now| now.object_status == ObjectStatus::Live)?;
             (now.record.address != wanted.address)
                 .then(|| (now.record.address.clone(), wanted.address.clone()))
         });
@@ -107,7 +107,7 @@ impl Snapshot {
         let mut positions: HashMap<ObjectId, usize> = HashMap::new();
         for wanted in self.order.iter().filter_map(|object| self.held.get(*object)) {
             let record = &wanted.record;
-            let live = objects.at(&record.address).filter(|_| wanted.standing == Standing::Live);
+            let live = objects.at(&record.address).filter(|_| wanted.object_status == ObjectStatus::Live);
             let mut change = ResourceChange::new(&record.address, &record.resource_type, live);
             change.needs =
                 record.dependencies.iter().filter_map(|need| positions.get(need).copied()).collect();
@@ -125,7 +125,12 @@ impl Snapshot {
         }
         Changes {
             moves,
-            removals: unwanted(&objects, &resources, catalog, super::Occasion::of(self.undoing, going_back)),
+            removals: unwanted(
+                &objects,
+                &resources,
+                catalog,
+                super::RemovalContext::of(self.undoing, going_back),
+            ),
             resources,
             ..Changes::default()
         }
@@ -146,9 +151,9 @@ impl Snapshot {
             .dependencies
             .iter()
             .any(|need| objects.get(*need).is_none() && self.held.get(*need).is_some());
-        let untouched =
-            tracked.is_some_and(|now| now.record == wanted.record && now.standing == wanted.standing);
-        let gone_for_good = tracked.is_none() && wanted.standing != Standing::Live;
+        let untouched = tracked
+            .is_some_and(|now| now.record == wanted.record && now.object_status == wanted.object_status);
+        let gone_for_good = tracked.is_none() && wanted.object_status != ObjectStatus::Live;
         let Some(schema) =
             catalog.get(&change.resource_type).filter(|_| !gone_for_good && (repointed || !untouched))
         else {
@@ -175,22 +180,22 @@ impl Snapshot {
             .record_changes
             .extend(wanted.record.dependencies.iter().any(recreated).then_some(RecordChange::Dependencies));
         let misplaced = tracked.is_some_and(|now| {
-            now.standing != wanted.standing || now.record.address != wanted.record.address
+            now.object_status != wanted.object_status || now.record.address != wanted.record.address
         });
         change.record_changes.extend(misplaced.then_some(RecordChange::Standing));
         change.action = match (&change.subject, &change.live) {
             (None, None) => Action::Create,
             (None, Some(_)) => Action::Replace,
-            _ if misplaced && wanted.standing == Standing::Live => Action::Restore,
+            _ if misplaced && wanted.object_status == ObjectStatus::Live => Action::Restore,
             _ => in_place_action(change),
         };
         change.disposal = match change
             .live
             .as_ref()
             .and_then(|live| self.held.get(live.object))
-            .map(|held| held.standing)
+            .map(|held| held.object_status)
         {
-            Some(Standing::Deposed(policy)) => policy,
+            Some(ObjectStatus::Deposed(policy)) => policy,
             _ => Policy::Delete,
         };
         change.deletes_first = change.action == Action::Replace && schema.deletes_first();

@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use super::{Removal, ResourceChange};
 use crate::model::schema::Catalog;
-use crate::model::state::{ObjectId, Objects, Policy, Record, Standing, Tracked};
+use crate::model::state::{ObjectId, ObjectStatus, Objects, Policy, Record, Tracked};
 
 pub fn is_stateful(catalog: &Catalog, record: &Record) -> bool {
     record.resource_type != crate::model::state::NESTED_STACK
@@ -13,13 +13,13 @@ pub fn is_stateful(catalog: &Catalog, record: &Record) -> bool {
 
 /// Why objects are being let go of.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Occasion {
+pub enum RemovalContext {
     Change,
     Undo,
     Rollback,
 }
 
-impl Occasion {
+impl RemovalContext {
     pub fn of(undoing: bool, going_back: bool) -> Self {
         match (undoing, going_back) {
             (true, _) => Self::Undo,
@@ -31,15 +31,17 @@ impl Occasion {
 
 /// What becomes of a tracked object that is no longer wanted. An undo deletes what its deployment made,
 /// except a new resource that asks to be retained. A rollback takes an import back without deleting anything.
-pub fn disposal(tracked: &Tracked, occasion: Occasion) -> Policy {
-    let (record, undoing) = (&tracked.record, occasion == Occasion::Undo);
-    match (tracked.standing, record.on_removal()) {
-        (Standing::Tainted, _) => Policy::Delete,
-        (Standing::Deposed(policy), _) => policy,
-        (Standing::Live, _) if occasion == Occasion::Rollback && record.imported => Policy::Retain,
-        (Standing::Live, Policy::RetainExceptOnCreate) if undoing => Policy::Delete,
-        (Standing::Live, _) if undoing && record.lineage != record.object => Policy::Delete,
-        (Standing::Live, policy) => policy,
+pub fn disposal(tracked: &Tracked, removal_context: RemovalContext) -> Policy {
+    let (record, undoing) = (&tracked.record, removal_context == RemovalContext::Undo);
+    match (tracked.object_status, record.on_removal()) {
+        (ObjectStatus::Tainted, _) => Policy::Delete,
+        (ObjectStatus::Deposed(policy), _) => policy,
+        (ObjectStatus::Live, _) if removal_context == RemovalContext::Rollback && record.imported => {
+            Policy::Retain
+        }
+        (ObjectStatus::Live, Policy::RetainExceptOnCreate) if undoing => Policy::Delete,
+        (ObjectStatus::Live, _) if undoing && record.lineage != record.object => Policy::Delete,
+        (ObjectStatus::Live, policy) => policy,
     }
 }
 
@@ -48,14 +50,14 @@ pub fn unwanted(
     objects: &Objects,
     resources: &[ResourceChange],
     catalog: &Catalog,
-    occasion: Occasion,
+    removal_context: RemovalContext,
 ) -> Vec<Removal> {
     let claimed = resources.iter().flat_map(|change| change.live.iter().chain(&change.subject));
     let claimed: HashSet<ObjectId> = claimed.map(|record| record.object).collect();
     let removal = |tracked: &Tracked| Removal {
         record: tracked.record.clone(),
-        standing: tracked.standing,
-        policy: disposal(tracked, occasion),
+        object_status: tracked.object_status,
+        policy: disposal(tracked, removal_context),
         stateful: is_stateful(catalog, &tracked.record),
         early: false,
         taken_over_by: None,

@@ -2,8 +2,8 @@
 
 use foldhash::HashMap;
 
-use super::{Action, Fate, ResourceChange};
-use crate::model::desired::{Blueprint, World};
+use super::{Action, ResourceChange, UpstreamChange};
+use crate::model::desired::{DesiredStack, ExternalValues};
 use crate::model::eval::{Scope, Source, Stop};
 use crate::model::schema::Catalog;
 use crate::model::state::Record;
@@ -11,41 +11,41 @@ use crate::model::value::Value;
 
 /// How to read a resource that is changing.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Outlook {
+pub enum Assume {
     /// Whatever could change is unknown.
-    Honest,
+    AllChange,
     /// Updates change no attribute and never turn into replacements.
-    Hopeful,
+    AttributesStay,
     /// As it is before the deployment.
-    Past,
+    NothingChanges,
 }
 
 #[derive(Clone, Copy)]
-pub struct Foresight<'a> {
-    pub world: &'a World<'a>,
-    pub blueprint: &'a Blueprint,
+pub struct PlanScope<'a> {
+    pub external: &'a ExternalValues<'a>,
+    pub desired_stack: &'a DesiredStack,
     pub catalog: &'a Catalog,
     pub decided: &'a [ResourceChange],
     pub positions: &'a HashMap<&'a str, usize>,
-    pub outlook: Outlook,
+    pub assume: Assume,
     /// Dynamic references are left for the step to resolve.
     pub late_lookups: bool,
 }
 
 /// None for a resource that no reader needs to look at again.
-pub fn fate(change: &ResourceChange) -> Option<Fate> {
+pub fn fate(change: &ResourceChange) -> Option<UpstreamChange> {
     match change.action {
-        Action::Create => Some(Fate::Created),
-        Action::Replace | Action::Restore => Some(Fate::Replaced),
-        _ if change.may_replace => Some(Fate::MayBeReplaced),
-        Action::Update => Some(Fate::Updated),
+        Action::Create => Some(UpstreamChange::Created),
+        Action::Replace | Action::Restore => Some(UpstreamChange::Replaced),
+        _ if change.may_replace => Some(UpstreamChange::MayBeReplaced),
+        Action::Update => Some(UpstreamChange::Updated),
         Action::Keep | Action::Record | Action::Import => {
-            (!change.properties.is_empty()).then_some(Fate::Updated)
+            (!change.properties.is_empty()).then_some(UpstreamChange::Updated)
         }
     }
 }
 
-impl Foresight<'_> {
+impl PlanScope<'_> {
     pub fn change_of(&self, address: &str) -> Option<&ResourceChange> {
         self.positions.get(address).and_then(|position| self.decided.get(*position))
     }
@@ -57,9 +57,9 @@ impl Foresight<'_> {
         attribute: Option<&str>,
     ) -> Result<&'c Record, &'static str> {
         let missing = if change.live.is_some() { "new " } else { "" };
-        let record = if self.outlook == Outlook::Past { &change.live } else { &change.subject };
+        let record = if self.assume == Assume::NothingChanges { &change.live } else { &change.subject };
         let record = record.as_deref().ok_or(missing)?;
-        if self.outlook != Outlook::Honest || !change.may_call() {
+        if self.assume != Assume::AllChange || !change.may_call() {
             return Ok(record);
         }
         let schema = self.catalog.get(&change.resource_type).ok_or("updated ")?;
@@ -80,8 +80,10 @@ impl Foresight<'_> {
     }
 
     fn check_attribute(&self, address: &str, name: &str) -> Result<(), Stop> {
-        let schema =
-            self.blueprint.resource(address).and_then(|resource| self.catalog.get(&resource.resource_type));
+        let schema = self
+            .desired_stack
+            .resource(address)
+            .and_then(|resource| self.catalog.get(&resource.resource_type));
         let Some(schema) = schema else { return Ok(()) };
         schema.check_attribute(name).map_err(|suggestion| Stop {
             message: format!("{address} ({}) has no attribute `{name}`", schema.type_name()),
@@ -93,29 +95,29 @@ impl Foresight<'_> {
     }
 }
 
-impl Scope for Foresight<'_> {
+impl Scope for PlanScope<'_> {
     fn read(&self, source: &Source) -> Result<Value, Stop> {
         match source {
             Source::Resource(address) => {
                 match self.change_of(address).map(|change| self.source_record(change, None)) {
                     Some(Ok(record)) => Ok(record.reference().clone()),
                     Some(Err(why)) => Ok(Value::Unknown(format!("${{{why}{address}}}"))),
-                    None => self.world.read(source),
+                    None => self.external.read(source),
                 }
             }
             Source::Attribute { resource, name, as_list } => {
                 self.check_attribute(resource, name)?;
                 match self.change_of(resource).map(|change| self.source_record(change, Some(name))) {
-                    Some(Ok(record)) => self.world.attribute(record, name, *as_list),
+                    Some(Ok(record)) => self.external.attribute(record, name, *as_list),
                     Some(Err(why)) => Ok(Value::Unknown(format!("${{{why}{resource}.{name}}}"))),
-                    None => self.world.read(source),
+                    None => self.external.read(source),
                 }
             }
             Source::Lookup(lookup) if self.late_lookups && lookup.is_dynamic_reference() => {
-                let known = self.world.answer(lookup).filter(|_| self.outlook != Outlook::Honest);
+                let known = self.external.answer(lookup).filter(|_| self.assume != Assume::AllChange);
                 Ok(known.cloned().unwrap_or_else(|| Value::Unknown(format!("${{{lookup}}}"))))
             }
-            other => self.world.read(other),
+            other => self.external.read(other),
         }
     }
 }

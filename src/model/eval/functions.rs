@@ -5,7 +5,7 @@ use base64::Engine;
 use super::evaluator::{Evaluator, derived, invalid, is_unknown, pending, spelling};
 use super::{Pseudo, Source, cidr};
 use crate::model::lookup::Lookup;
-use crate::model::template::{Diagnostic, Entry, Expr, ExprKind, Span, Sub, SubPart, did_you_mean};
+use crate::model::template::{Diagnostic, Expr, ExprKind, MapEntry, Span, Sub, SubPart, did_you_mean};
 use crate::model::value::Value;
 
 const MOST_CANDIDATES: usize = 200;
@@ -265,7 +265,7 @@ impl Evaluator<'_> {
         }
     }
 
-    pub fn stack_output(&mut self, entries: &[Entry], span: Span) -> Value {
+    pub fn stack_output(&mut self, entries: &[MapEntry], span: Span) -> Value {
         let values = ["StackName", "OutputName", "Region", "RoleArn"].map(|key| {
             let expr = &entries.iter().find(|entry| entry.key == key)?.value;
             let value = self.optional(expr)?;

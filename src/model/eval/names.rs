@@ -7,7 +7,7 @@ use crate::model::template::{Diagnostic, Expr, ExprKind, Resource, Severity, Spa
 const MOST_SUGGESTIONS: usize = 50;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Section {
+enum NameContext {
     /// Evaluated before any resource exists.
     Early,
     Body,
@@ -22,18 +22,18 @@ struct Checker<'a> {
 
 pub(super) fn check_constant(bound: &Bound, expr: &Expr, faults: &mut Vec<Diagnostic>) {
     let suggestions_left = MOST_SUGGESTIONS.saturating_sub(faults.len());
-    Checker { bound, faults, suggestions_left }.expr(expr, Section::Early, true);
+    Checker { bound, faults, suggestions_left }.expr(expr, NameContext::Early, true);
 }
 
 pub(super) fn check_template(bound: &Bound, faults: &mut Vec<Diagnostic>) {
     let template = &bound.template;
     let mut checker = Checker { bound, faults, suggestions_left: MOST_SUGGESTIONS };
     for condition in template.conditions.values() {
-        checker.expr(&condition.test, Section::Early, true);
+        checker.expr(&condition.test, NameContext::Early, true);
     }
     for rule in template.rules.values() {
         let tests = rule.condition.iter().chain(rule.assertions.iter().map(|assertion| &assertion.test));
-        tests.for_each(|test| checker.expr(test, Section::Early, true));
+        tests.for_each(|test| checker.expr(test, NameContext::Early, true));
     }
     for (name, resource) in &template.resources {
         checker.resource(name, resource);
@@ -44,7 +44,7 @@ pub(super) fn check_template(bound: &Bound, faults: &mut Vec<Diagnostic>) {
             .export_name
             .iter()
             .chain([&output.value])
-            .for_each(|expr| checker.expr(expr, Section::Body, live));
+            .for_each(|expr| checker.expr(expr, NameContext::Body, live));
     }
 }
 
@@ -64,9 +64,9 @@ impl Checker<'_> {
         ];
         for expr in resource.properties.iter().map(|entry| &entry.value).chain(policies.into_iter().flatten())
         {
-            self.expr(expr, Section::Body, live);
+            self.expr(expr, NameContext::Body, live);
         }
-        resource.metadata.iter().for_each(|expr| self.expr(expr, Section::Metadata, live));
+        resource.metadata.iter().for_each(|expr| self.expr(expr, NameContext::Metadata, live));
     }
 
     /// Checks a condition's name, and says whether what it guards is evaluated.
@@ -84,19 +84,19 @@ impl Checker<'_> {
         self.bound.is_active(condition)
     }
 
-    fn expr(&mut self, expr: &Expr, section: Section, live: bool) {
+    fn expr(&mut self, expr: &Expr, section: NameContext, live: bool) {
         let template = &self.bound.template;
         // CloudFormation drops what is not evaluated before it resolves Refs and mappings.
         let severity = if live { Severity::Error } else { Severity::Warning };
         match &expr.kind {
             ExprKind::Ref(name) => self.reference(name, expr.span, section, severity),
-            ExprKind::GetAtt { resource, .. } if section == Section::Early => {
+            ExprKind::GetAtt { resource, .. } if section == NameContext::Early => {
                 let message =
                     format!("an attribute of `{resource}` cannot be used here, before any resource exists");
                 self.faults.push(Diagnostic::error(expr.span, message));
             }
             ExprKind::GetAtt { resource, .. }
-                if section == Section::Metadata && resource.starts_with("AWS::") => {}
+                if section == NameContext::Metadata && resource.starts_with("AWS::") => {}
             ExprKind::GetAtt { resource, .. } => self.resource_name("Fn::GetAtt", resource, expr.span),
             ExprKind::Condition(name) => {
                 self.guard(Some(name), expr.span);
@@ -121,17 +121,17 @@ impl Checker<'_> {
         expr.each_child(&mut |child| self.expr(child, section, live));
     }
 
-    fn reference(&mut self, name: &str, span: Span, section: Section, severity: Severity) {
+    fn reference(&mut self, name: &str, span: Span, section: NameContext, severity: Severity) {
         let template = &self.bound.template;
         let defined = template.parameters.contains_key(name)
             || Pseudo::named(name).is_some()
-            || (section != Section::Early && self.may_be_resource(name))
-            || (section == Section::Metadata && name.starts_with("AWS::"));
+            || (section != NameContext::Early && self.may_be_resource(name))
+            || (section == NameContext::Metadata && name.starts_with("AWS::"));
         if defined {
             return;
         }
         let (message, resources) = match section {
-            Section::Early => {
+            NameContext::Early => {
                 (format!("there is no parameter `{name}`, and a resource cannot be used here"), 0)
             }
             _ => (format!("there is no parameter or resource `{name}`"), template.resources.len()),

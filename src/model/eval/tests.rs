@@ -30,9 +30,9 @@ Resources:
     Properties:
       Value: ";
 
-struct World;
+struct FixedScope;
 
-impl Scope for World {
+impl Scope for FixedScope {
     fn read(&self, source: &Source) -> Result<Value, Stop> {
         Ok(match source {
             Source::Pseudo(Pseudo::Region) => Value::text("north"),
@@ -51,12 +51,12 @@ impl Scope for World {
 
 fn bound(text: &str) -> (Bound, Vec<Diagnostic>) {
     let document = Document::parse(SourceFile::decode("t", text.as_bytes()).unwrap()).unwrap();
-    bind(&document, &Arguments::default(), &World)
+    bind(&document, &Arguments::default(), &FixedScope)
 }
 
 fn evaluated(expr: &str) -> Evaluated {
     let (bound, faults) = bound(&format!("{HEAD}{expr}"));
-    let mut result = bound.evaluate(&bound.template.resources["Item"].properties[0].value, &World);
+    let mut result = bound.evaluate(&bound.template.resources["Item"].properties[0].value, &FixedScope);
     result.faults.extend(faults);
     result
 }
@@ -218,7 +218,7 @@ fn metadata_may_name_its_own_resource() {
         "{HEAD}x\n    Metadata: [!Ref Item, !GetAtt Item.Arn, !Ref AWS::Other, '{{{{resolve:ssm:a}}}}', !Ref Vpc]"
     ));
     let metadata = bound.template.resources["Item"].metadata.as_ref().unwrap();
-    let result = bound.evaluate_metadata("Item", metadata, &World);
+    let result = bound.evaluate_metadata("Item", metadata, &FixedScope);
     assert_eq!([faults, result.faults].concat(), []);
     let stable = ["${Item}", "${Item.Arn}", "${AWS::Other}", "{{resolve:ssm:a}}"].map(Value::text);
     assert_eq!(result.value.unwrap().as_list().unwrap()[..4], stable);
@@ -233,7 +233,7 @@ fn properties_may_be_an_if() {
             "{HEAD}x\n  R: {{Type: T, Properties: !If [{condition}, {{A: 1, B: 2}}, {{B: 3, C: 4}}]}}"
         ));
         let set = bound.template.resources["R"].properties.iter().filter_map(|entry| {
-            Some(format!("{}={}", entry.key, bound.evaluate(&entry.value, &World).value?))
+            Some(format!("{}={}", entry.key, bound.evaluate(&entry.value, &FixedScope).value?))
         });
         assert_eq!((set.collect::<Vec<_>>().join(" ").as_str(), faults), (wanted, vec![]));
     }
@@ -250,8 +250,8 @@ fn an_unopened_secret_passes_through_and_is_never_computed_with() {
         [("!Ref Password", false), ("!Sub 'a${Password}'", true), ("!Base64 {Ref: Password}", true)]
     {
         let file = SourceFile::decode("t", format!("{HEAD}{expr}").as_bytes()).unwrap();
-        let (bound, _) = bind(&Document::parse(file).unwrap(), &arguments, &World);
-        let result = bound.evaluate(&bound.template.resources["Item"].properties[0].value, &World);
+        let (bound, _) = bind(&Document::parse(file).unwrap(), &arguments, &FixedScope);
+        let result = bound.evaluate(&bound.template.resources["Item"].properties[0].value, &FixedScope);
         assert_eq!(
             result.faults.iter().any(|fault| fault.message.contains("sealed with key")),
             refused,
@@ -300,9 +300,9 @@ proptest! {
             text.replace_range(text.floor_char_boundary(at)..text.floor_char_boundary(at + 1), &inserted);
         }
         let report = Document::parse(SourceFile::decode("t", text.as_bytes()).unwrap()).map(|document| {
-            let (bound, mut faults) = bind(&document, &Arguments::default(), &World);
+            let (bound, mut faults) = bind(&document, &Arguments::default(), &FixedScope);
             for entry in bound.template.resources.values().flat_map(|resource| &resource.properties) {
-                faults.extend(bound.evaluate(&entry.value, &World).faults);
+                faults.extend(bound.evaluate(&entry.value, &FixedScope).faults);
             }
             Report { hidden: document.no_echo_spans(), ..Report::new(document.file, faults) }
         });

@@ -2,26 +2,26 @@
 
 use serde_json::json;
 
-use super::{Aim, Plan};
-use crate::model::desired::Frame;
+use super::{ActionPlan, BoundGoal};
+use crate::model::desired::TemplateInstance;
 use crate::model::diff::Action;
 use crate::model::seal::sha256;
 use crate::model::value::Masked;
 
-impl Plan {
+impl ActionPlan {
     /// Covers the stack, the template, the parameters and each step with its values. Secrets are masked,
     /// so it needs no key and gives none away.
     pub fn digest(&self) -> String {
         let template = match &self.aim {
-            Aim::Template(blueprint) => {
-                Some(sha256(blueprint.frames.iter().map(Frame::readable_text).collect::<String>()))
-            }
-            Aim::Records(_) => None,
+            BoundGoal::Template(desired_stack) => Some(sha256(
+                desired_stack.instances.iter().map(TemplateInstance::readable_text).collect::<String>(),
+            )),
+            BoundGoal::Records(_) => None,
         };
         let parameters = self.inputs.iter().flat_map(|inputs| &inputs.parameters);
         let parameters: Vec<_> =
             parameters.map(|(name, argument)| (name, argument.value.to_masked_json())).collect();
-        let mut text = json!([self.site.stack_id, template, parameters, self.summary()]).to_string();
+        let mut text = json!([self.stack_ref.stack_id, template, parameters, self.summary()]).to_string();
         for change in self.changes.resources.iter().filter(|change| change.action != Action::Keep) {
             let properties = change.desired.as_ref().map(|desired| Masked(&desired.properties));
             // An object that is taken over gets a fresh id in each plan.

@@ -11,15 +11,19 @@ use std::sync::Arc;
 
 use petgraph::graph::{DiGraph, NodeIndex};
 
-pub use moves::{Reliance, Relocation, relocate};
+pub use moves::{MovePlan, StackDependency, relocate};
 pub use passes::cleanup::cleanup;
 
-use super::desired::{Answers, Blueprint, Children, Ground, Question, Settings, Wanted, World};
-use super::diff::{Action, Changes, Comparison, Hold, Providers, Snapshot, apply_moves, sections};
+use super::desired::{
+    Answers, Children, DesiredOptions, DesiredStack, ExpandContext, ExternalValues, Question, TemplateRequest,
+};
+use super::diff::{Action, Changes, Comparison, Hold, Providers, RecordSet, apply_moves, sections};
 use super::eval::Arguments;
 use super::review::{Schemas, schemas_of};
 use super::schema::Catalog;
-use super::state::{Inputs, ObjectId, Objects, Outputs, PlanOptions, Policy, Site, Standing, State, Target};
+use super::state::{
+    Inputs, ObjectId, ObjectStatus, Objects, Outputs, PlanOptions, Policy, StackRef, State, Target,
+};
 use super::template::{Document, Report};
 use super::value::{Map, Scrubber};
 
@@ -27,7 +31,7 @@ use super::value::{Map, Scrubber};
 #[derive(Clone)]
 pub enum Goal {
     Template(TemplateGoal),
-    Records(Arc<Snapshot>),
+    Records(Arc<RecordSet>),
 }
 
 #[derive(Clone)]
@@ -49,9 +53,9 @@ impl TemplateGoal {
 
 /// A goal with its template bound, as the executor needs it.
 #[derive(Clone)]
-pub enum Aim {
-    Template(Arc<Blueprint>),
-    Records(Arc<Snapshot>),
+pub enum BoundGoal {
+    Template(Arc<DesiredStack>),
+    Records(Arc<RecordSet>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,11 +76,11 @@ fn link<N>(graph: &mut DiGraph<N, ()>, edges: impl Iterator<Item = (NodeIndex, N
 }
 
 /// Immutable, and valid only for the state that it was made from.
-pub struct Plan {
-    pub site: Site,
+pub struct ActionPlan {
+    pub stack_ref: StackRef,
     /// The state's last event; 0 for a new stack.
     pub base_seq: i64,
-    pub aim: Aim,
+    pub aim: BoundGoal,
     pub options: PlanOptions,
     pub changes: Changes,
     pub schemas: Schemas,
@@ -95,7 +99,7 @@ pub enum Unplanned {
     /// Answer these and plan again.
     Questions(BTreeSet<Question>),
     /// Supply these and plan again.
-    Templates(Vec<Wanted>),
+    Templates(Vec<TemplateRequest>),
     Faults(Report),
     Refused(Vec<String>),
 }
@@ -111,7 +115,7 @@ pub struct Planner<'a> {
 }
 
 impl Planner<'_> {
-    pub fn plan(&self, goal: &Goal) -> Result<Plan, Unplanned> {
+    pub fn plan(&self, goal: &Goal) -> Result<ActionPlan, Unplanned> {
         let mut objects = Cow::Borrowed(&self.state.objects);
         let mut plan = match goal {
             Goal::Template(goal) => self.compare_template(goal, &mut objects)?,
@@ -145,9 +149,9 @@ impl Planner<'_> {
         Ok(plan)
     }
 
-    fn draft(&self, aim: Aim, changes: Changes) -> Plan {
-        Plan {
-            site: self.state.head.site.clone(),
+    fn draft(&self, aim: BoundGoal, changes: Changes) -> ActionPlan {
+        ActionPlan {
+            stack_ref: self.state.head.stack_ref.clone(),
             base_seq: self.state.seq,
             aim,
             options: self.options.clone(),
@@ -162,27 +166,27 @@ impl Planner<'_> {
         }
     }
 
-    fn compare_records(&self, snapshot: &Arc<Snapshot>) -> Plan {
+    fn compare_records(&self, snapshot: &Arc<RecordSet>) -> ActionPlan {
         let mut changes = snapshot.compare(self.state, self.catalog, self.options.going_back);
         if !snapshot.is_undo() {
             changes.sections = sections(&self.state.head, None, &Outputs::new());
         }
-        self.draft(Aim::Records(snapshot.clone()), changes)
+        self.draft(BoundGoal::Records(snapshot.clone()), changes)
     }
 
     fn compare_template(
         &self,
         goal: &TemplateGoal,
         objects: &mut Cow<'_, Objects>,
-    ) -> Result<Plan, Unplanned> {
+    ) -> Result<ActionPlan, Unplanned> {
         let head = &self.state.head;
-        let world = World::new((!self.offline).then_some(&head.site), self.answers);
-        let settings = Settings {
+        let external = ExternalValues::new((!self.offline).then_some(&head.stack_ref), self.answers);
+        let settings = DesiredOptions {
             tags: goal.tags.clone(),
             allow_unknown_properties: self.options.allow_unknown_properties,
             safer_policies: self.options.going_back,
             skip_signals: self.options.skip_signals || self.options.going_back,
-            rehearsal: head.site.target == Target::Sandbox,
+            rehearsal: head.stack_ref.target == Target::Sandbox,
         };
         let mut given = goal.remembered.clone();
         given.retain(|name, _| {
@@ -197,7 +201,7 @@ impl Planner<'_> {
             .collect();
         let document = goal.document.clone();
         if document.has_transforms() {
-            return Err(Unplanned::Templates(vec![Wanted::Expansion {
+            return Err(Unplanned::Templates(vec![TemplateRequest::Expansion {
                 address: String::new(),
                 document,
                 parameters: given,
@@ -205,13 +209,17 @@ impl Planner<'_> {
         }
         let arguments = Arguments { given, sensitive, lenient: self.offline, late: BTreeSet::new() };
         let moves = passes::guards::with_what_is_inside(&self.options.moves, &self.state.objects);
-        let ground =
-            Ground { world: &world, children: &goal.children, objects: &self.state.objects, moves: &moves };
-        let (blueprint, mut faults, wanted) =
-            Blueprint::new(document, arguments, settings, self.catalog, ground);
+        let ground = ExpandContext {
+            external: &external,
+            children: &goal.children,
+            objects: &self.state.objects,
+            moves: &moves,
+        };
+        let (desired_stack, mut faults, wanted) =
+            DesiredStack::new(document, arguments, settings, self.catalog, ground);
         if !wanted.is_empty() {
             // An open question may decide which children there are.
-            let questions = world.take_open_questions();
+            let questions = external.take_open_questions();
             return Err(if questions.is_empty() {
                 Unplanned::Templates(wanted)
             } else {
@@ -219,7 +227,7 @@ impl Planner<'_> {
             });
         }
 
-        let (moves, refusals) = passes::guards::vet_moves(&moves, self.options, self.state, &blueprint);
+        let (moves, refusals) = passes::guards::vet_moves(&moves, self.options, self.state, &desired_stack);
         let moves = if moves.is_empty() { Vec::new() } else { apply_moves(objects.to_mut(), &moves) };
         let excluded = self.options.exclude.iter().map(|address| (address.clone(), Hold::Excluded));
         let in_doubt =
@@ -227,10 +235,10 @@ impl Planner<'_> {
         let holds: HashMap<String, Hold> = excluded.chain(in_doubt).collect();
         let (catalog, providers) = (self.catalog, self.providers);
         let comparison = Comparison {
-            blueprint: &blueprint,
+            desired_stack: &desired_stack,
             catalog,
             providers,
-            world: &world,
+            external: &external,
             head,
             objects,
             holds: &holds,
@@ -238,26 +246,26 @@ impl Planner<'_> {
         };
         let (changes, more_faults) = comparison.run();
 
-        let questions = world.take_open_questions();
+        let questions = external.take_open_questions();
         if !questions.is_empty() {
             return Err(Unplanned::Questions(questions));
         }
         faults.extend(more_faults);
-        let report = blueprint.report(faults);
+        let report = desired_stack.report(faults);
         if report.has_errors() {
             return Err(Unplanned::Faults(report));
         }
         if !refusals.is_empty() {
             return Err(Unplanned::Refused(refusals));
         }
-        let mut inputs = blueprint.inputs();
-        record_lookups(&mut inputs, world.used_lookups());
+        let mut inputs = desired_stack.inputs();
+        record_lookups(&mut inputs, external.used_lookups());
         let warnings = Some(report).filter(|report| !report.diagnostics.is_empty());
-        Ok(Plan {
+        Ok(ActionPlan {
             inputs: Some(inputs),
-            imported: world.imported(),
+            imported: external.imported(),
             warnings,
-            ..self.draft(Aim::Template(Arc::new(blueprint)), Changes { moves, ..changes })
+            ..self.draft(BoundGoal::Template(Arc::new(desired_stack)), Changes { moves, ..changes })
         })
     }
 }
@@ -274,7 +282,7 @@ pub fn record_lookups(
     inputs.lookups = lookups.into_iter().collect();
 }
 
-impl Plan {
+impl ActionPlan {
     /// A first deployment always creates its stack, and one after a destroy gives it a template again.
     pub fn changes_nothing(&self, state: &State) -> bool {
         self.changes.is_empty() && state.exists() && self.inputs.is_some() == state.head.inputs.is_some()
@@ -282,12 +290,15 @@ impl Plan {
 
     /// The goal with every template that was supplied for this plan, so that none is fetched again.
     pub fn supplied(&self, goal: Goal) -> Goal {
-        let (Goal::Template(mut goal), Aim::Template(blueprint)) = (goal.clone(), &self.aim) else {
+        let (Goal::Template(mut goal), BoundGoal::Template(desired_stack)) = (goal.clone(), &self.aim) else {
             return goal;
         };
-        goal.document = blueprint.root().document.clone();
+        goal.document = desired_stack.root().document.clone();
         goal.children.extend(
-            blueprint.frames.iter().filter_map(|frame| Some((frame.address.clone(), frame.as_child()?))),
+            desired_stack
+                .instances
+                .iter()
+                .filter_map(|instance| Some((instance.address.clone(), instance.as_child()?))),
         );
         Goal::Template(goal)
     }
@@ -307,11 +318,11 @@ impl Plan {
             Some((action, &change.address))
         });
         let removals = self.changes.removals.iter().map(|removal| {
-            let action = match removal.standing {
+            let action = match removal.object_status {
                 _ if removal.taken_over_by.is_some() => "take_over",
                 _ if removal.policy.retains() => "retain",
-                Standing::Live => "delete",
-                Standing::Deposed(_) | Standing::Tainted => "clean_up",
+                ObjectStatus::Live => "delete",
+                ObjectStatus::Deposed(_) | ObjectStatus::Tainted => "clean_up",
             };
             (action, &removal.record.address)
         });

@@ -6,26 +6,26 @@ use std::sync::Arc;
 use super::passes::guards::with_what_is_inside;
 use crate::model::diff::apply_moves;
 use crate::model::state::{
-    Counterpart, Event, NESTED_STACK, ObjectId, Objects, Passage, Placed, Reason, Record, Site, Standing,
-    State, Target, exports,
+    CrossStackMove, MovePeer, NESTED_STACK, ObjectId, ObjectStatus, ObjectWritten, Objects, Reason, Record,
+    StackEvent, StackRef, State, Target, exports,
 };
 
 /// Whether each of two stacks is recorded to depend on the other.
 #[derive(Clone, Copy, Default)]
-pub struct Reliance {
+pub struct StackDependency {
     pub source_uses_destination: bool,
     pub destination_uses_source: bool,
 }
 
-pub struct Relocation {
-    pub source: Site,
-    pub destination: Site,
+pub struct MovePlan {
+    pub source: StackRef,
+    pub destination: StackRef,
     pub creates_destination: bool,
     /// Each object as it is, with its new address.
     pub moves: Vec<(Arc<Record>, String)>,
-    pub source_events: Vec<Event>,
+    pub source_events: Vec<StackEvent>,
     /// Empty for a move within a stack.
-    pub destination_events: Vec<Event>,
+    pub destination_events: Vec<StackEvent>,
 }
 
 fn parent(address: &str) -> Option<&str> {
@@ -38,7 +38,7 @@ fn holds(stack: &Record, inner: &Record) -> bool {
 }
 
 /// Why objects cannot pass from one stack to the other.
-fn distance(from: &Site, to: &Site) -> Option<String> {
+fn distance(from: &StackRef, to: &StackRef) -> Option<String> {
     let accounts = from.account.as_deref().zip(to.account.as_deref());
     let environments = (from.target == Target::Sandbox).then(|| (from.environment(), to.environment()));
     let differences = [
@@ -54,7 +54,7 @@ fn distance(from: &Site, to: &Site) -> Option<String> {
 }
 
 fn obstacles(moves: &BTreeMap<String, String>, source: &State, destination: &State) -> Vec<String> {
-    let (here, there) = (&source.head.site.stack, &destination.head.site.stack);
+    let (here, there) = (&source.head.stack_ref.stack, &destination.head.stack_ref.stack);
     let stays_at = |address: &str| {
         destination.objects.at(address).filter(|_| here != there || !moves.contains_key(address))
     };
@@ -62,7 +62,7 @@ fn obstacles(moves: &BTreeMap<String, String>, source: &State, destination: &Sta
         state.intents.values().any(|open| open.intent.record.address == address)
     };
     let uncleaned =
-        source.objects.all().filter(|tracked| here != there && tracked.standing != Standing::Live);
+        source.objects.all().filter(|tracked| here != there && tracked.object_status != ObjectStatus::Live);
     let uncleaned: BTreeSet<ObjectId> = uncleaned.map(|tracked| tracked.record.lineage).collect();
     let arriving: BTreeMap<&str, &String> = moves.iter().map(|(from, to)| (to.as_str(), from)).collect();
     let future = |address: &str| match arriving.get(address) {
@@ -105,8 +105,13 @@ fn obstacles(moves: &BTreeMap<String, String>, source: &State, destination: &Sta
 }
 
 /// Each dependency that would cross between the stacks with no record of it.
-fn partings(leaving: &BTreeSet<ObjectId>, source: &State, there: &str, reliance: Reliance) -> Vec<String> {
-    let here = &source.head.site.stack;
+fn partings(
+    leaving: &BTreeSet<ObjectId>,
+    source: &State,
+    there: &str,
+    dependency: StackDependency,
+) -> Vec<String> {
+    let here = &source.head.stack_ref.stack;
     let links = source.objects.all().flat_map(|user| {
         user.record
             .dependencies
@@ -116,10 +121,10 @@ fn partings(leaving: &BTreeSet<ObjectId>, source: &State, there: &str, reliance:
     let parting = |(user, used): (&Arc<Record>, &Arc<Record>)| {
         let (stays, importer, exporter) =
             match (leaving.contains(&user.object), leaving.contains(&used.object)) {
-                (false, true) if !reliance.source_uses_destination && !holds(user, used) => {
+                (false, true) if !dependency.source_uses_destination && !holds(user, used) => {
                     (user, here.as_str(), there)
                 }
-                (true, false) if !reliance.destination_uses_source => (used, there, here.as_str()),
+                (true, false) if !dependency.destination_uses_source => (used, there, here.as_str()),
                 _ => return None,
             };
         Some(format!(
@@ -135,7 +140,7 @@ fn regroup<'a>(
     objects: &Objects,
     moved: &BTreeSet<ObjectId>,
     addresses: impl Iterator<Item = &'a String>,
-) -> Vec<Event> {
+) -> Vec<StackEvent> {
     let stacks: BTreeSet<&str> = addresses.filter_map(|address| parent(address)).collect();
     let live: Vec<_> = objects.live().collect();
     let regrouped = stacks.into_iter().filter_map(|address| objects.at(address)).filter_map(|stack| {
@@ -143,15 +148,19 @@ fn regroup<'a>(
         let dependencies = stack.dependencies.difference(moved).copied().chain(inside).collect();
         let record = Arc::new(Record { dependencies, ..Record::clone(stack) });
         (record != *stack && !moved.contains(&stack.object)).then(|| {
-            Event::Modified(Placed { record, reason: Some(Reason::RecordOnly), ..Placed::default() })
+            StackEvent::Modified(ObjectWritten {
+                record,
+                reason: Some(Reason::RecordOnly),
+                ..ObjectWritten::default()
+            })
         })
     });
     regrouped.collect()
 }
 
-fn counterpart(state: &State, address: &str) -> Counterpart {
-    let Site { stack, stack_id, .. } = state.head.site.clone();
-    Counterpart { stack, stack_id, address: address.to_owned(), deployment: state.next_deployment() }
+fn counterpart(state: &State, address: &str) -> MovePeer {
+    let StackRef { stack, stack_id, .. } = state.head.stack_ref.clone();
+    MovePeer { stack, stack_id, address: address.to_owned(), deployment: state.next_deployment() }
 }
 
 /// `asked` has new addresses by old. For a move within a stack, both states are the same.
@@ -159,15 +168,15 @@ pub fn relocate(
     asked: &BTreeMap<String, String>,
     source: &State,
     destination: &State,
-    reliance: Reliance,
-) -> Result<Relocation, Vec<String>> {
-    let (from, to) = (&source.head.site, &destination.head.site);
+    dependency: StackDependency,
+) -> Result<MovePlan, Vec<String>> {
+    let (from, to) = (&source.head.stack_ref, &destination.head.stack_ref);
     let addresses = with_what_is_inside(asked, &source.objects);
     let mut refusals = obstacles(&addresses, source, destination);
     refusals.extend(distance(from, to));
-    let has_ties = destination.head.ties.imports.all().next().is_some()
+    let has_links = destination.head.links.imports.all().next().is_some()
         || !exports(&destination.head.outputs).is_empty();
-    if to.account.is_none() && from.account.is_some() && has_ties {
+    if to.account.is_none() && from.account.is_some() && has_links {
         refusals.push(format!(
             "{} would be bound to the account of {}, and its imports and exports with it; deploy it with an AWS resource first",
             to.stack, from.stack
@@ -178,7 +187,7 @@ pub fn relocate(
     let moves: Vec<_> = moves.collect();
     let moved: BTreeSet<ObjectId> = moves.iter().map(|(record, _)| record.object).collect();
     if refusals.is_empty() && from.stack != to.stack {
-        refusals = partings(&moved, source, &to.stack, reliance);
+        refusals = partings(&moved, source, &to.stack, dependency);
     }
     if !refusals.is_empty() {
         return Err(refusals);
@@ -187,18 +196,22 @@ pub fn relocate(
     let (mut left, mut source_events, mut destination_events) =
         (source.objects.clone(), Vec::new(), Vec::new());
     if from.stack == to.stack {
-        source_events.extend(apply_moves(&mut left, &addresses).into_iter().map(Event::Moved));
+        source_events.extend(apply_moves(&mut left, &addresses).into_iter().map(StackEvent::Moved));
         source_events.extend(regroup(&left, &moved, addresses.keys().chain(addresses.values())));
     } else {
         let mut joined = destination.objects.clone();
         for (record, address) in &moves {
-            let placed = |record, passage| {
-                Event::Moved(Placed { record, passage: Some(passage), ..Placed::default() })
+            let placed = |record, cross_stack| {
+                StackEvent::Moved(ObjectWritten {
+                    record,
+                    cross_stack: Some(cross_stack),
+                    ..ObjectWritten::default()
+                })
             };
             let arrived = Arc::new(Record { address: address.clone(), ..Record::clone(record) });
-            source_events.push(placed(record.clone(), Passage::To(counterpart(destination, address))));
+            source_events.push(placed(record.clone(), CrossStackMove::To(counterpart(destination, address))));
             destination_events
-                .push(placed(arrived.clone(), Passage::From(counterpart(source, &record.address))));
+                .push(placed(arrived.clone(), CrossStackMove::From(counterpart(source, &record.address))));
             left.remove(record.object).into_iter().for_each(|mut tracked| {
                 tracked.record = arrived.clone();
                 joined.insert(tracked);
@@ -207,10 +220,10 @@ pub fn relocate(
         source_events.extend(regroup(&left, &moved, addresses.keys()));
         destination_events.extend(regroup(&joined, &moved, addresses.values()));
     }
-    Ok(Relocation {
+    Ok(MovePlan {
         source: from.clone(),
         // The objects bind a stack that had no account to theirs.
-        destination: Site { account: to.account.clone().or_else(|| from.account.clone()), ..to.clone() },
+        destination: StackRef { account: to.account.clone().or_else(|| from.account.clone()), ..to.clone() },
         creates_destination: !destination.exists(),
         moves,
         source_events,

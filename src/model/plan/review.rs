@@ -2,24 +2,28 @@
 
 use std::collections::BTreeMap;
 
-use super::{Aim, Goal, Plan, Planner, Unplanned};
-use crate::model::desired::{Blueprint, World};
-use crate::model::review::{Effect, Entry, Review, renames};
+use super::{ActionPlan, BoundGoal, Goal, Planner, Unplanned};
+use crate::model::desired::{DesiredStack, ExternalValues};
+use crate::model::review::{Effect, Review, ReviewEntry, renames};
 use crate::model::state::{PlanOptions, State};
 
-impl Plan {
-    pub fn blueprint(&self) -> Option<&Blueprint> {
+impl ActionPlan {
+    pub fn desired_stack(&self) -> Option<&DesiredStack> {
         match &self.aim {
-            Aim::Template(blueprint) => Some(blueprint),
-            Aim::Records(_) => None,
+            BoundGoal::Template(desired_stack) => Some(desired_stack),
+            BoundGoal::Records(_) => None,
         }
     }
 
     /// Old address to new. Only an offline plan has no stack.
     fn renames(&self) -> BTreeMap<String, String> {
-        let world = World::new(Some(&self.site).filter(|site| !site.stack.is_empty()), &self.answers);
-        let found =
-            self.blueprint().map(|blueprint| renames(&self.changes, blueprint, &self.schemas, &world));
+        let external = ExternalValues::new(
+            Some(&self.stack_ref).filter(|stack_ref| !stack_ref.stack.is_empty()),
+            &self.answers,
+        );
+        let found = self
+            .desired_stack()
+            .map(|desired_stack| renames(&self.changes, desired_stack, &self.schemas, &external));
         let mut found = found.unwrap_or_default();
         found.retain(|from, _| !self.options.exclude.contains(from));
         found
@@ -27,7 +31,7 @@ impl Plan {
 
     /// `state` is the one that the plan was made from.
     pub fn review(&self, state: &State) -> Review {
-        let mut review = Review::of(&self.changes, &self.schemas, self.blueprint());
+        let mut review = Review::of(&self.changes, &self.schemas, self.desired_stack());
         review.renames = self.renames().into_iter().collect();
         for entry in review.entries.iter_mut().filter(|_| self.options.going_back) {
             entry.starts_empty = matches!(entry.effect, Effect::Create | Effect::Replace)
@@ -39,14 +43,14 @@ impl Plan {
                 state.objects.all().map(|tracked| &tracked.record).find(|record| record.address == *address)
             });
             let kind = record.map_or("", |record| &record.resource_type);
-            Entry {
+            ReviewEntry {
                 hold: Some(*hold),
                 remark: Some(if self.options.additive {
                     "--additive removes nothing"
                 } else {
                     "its removal is put off"
                 }),
-                ..Entry::new(address, kind, Effect::Hold)
+                ..ReviewEntry::new(address, kind, Effect::Hold)
             }
         }));
         review
@@ -55,7 +59,7 @@ impl Plan {
 
 impl Planner<'_> {
     /// Plans again, with the renames found in a draft as if each had been given with `--move`.
-    pub(super) fn accepting_renames(&self, draft: &Plan, goal: &Goal) -> Result<Plan, Unplanned> {
+    pub(super) fn accepting_renames(&self, draft: &ActionPlan, goal: &Goal) -> Result<ActionPlan, Unplanned> {
         let mut options = PlanOptions { accept_moves: false, ..self.options.clone() };
         options.moves.extend(draft.renames());
         Planner { options: &options, ..*self }.plan(goal)

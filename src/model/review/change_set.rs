@@ -6,7 +6,9 @@ use serde_json::{Value as Json, json};
 
 use super::Schemas;
 use crate::model::desired::METADATA;
-use crate::model::diff::{Action, Cause, Changes, Fate, Likelihood, PropertyChange, Removal, ResourceChange};
+use crate::model::diff::{
+    Action, Cause, Changes, Likelihood, PropertyChange, Removal, ResourceChange, UpstreamChange,
+};
 use crate::model::schema::Recreation;
 use crate::model::state::{Policy, Record};
 use crate::model::value::{Map, Value};
@@ -120,14 +122,15 @@ fn triggers(property: &PropertyChange, with_values: bool) -> BTreeSet<Trigger> {
                     Some(attribute) => ("ResourceAttribute", format!("{address}.{attribute}")),
                     None => ("ResourceReference", address.clone()),
                 };
-                let is_certain = matches!(fate, Fate::Replaced | Fate::Created);
+                let is_certain = matches!(fate, UpstreamChange::Replaced | UpstreamChange::Created);
                 // With values, the readers of an updated resource are left out, unless that could hide a
                 // replacement.
-                if with_values && *fate == Fate::Updated && property.recreation == Recreation::Never {
+                if with_values && *fate == UpstreamChange::Updated && property.recreation == Recreation::Never
+                {
                     continue;
                 }
                 triggers.insert((source, if is_certain { "Static" } else { "Dynamic" }, Some(entity)));
-                let has_twin = *fate == Fate::Created || (with_values && is_certain);
+                let has_twin = *fate == UpstreamChange::Created || (with_values && is_certain);
                 triggers.extend(has_twin.then(|| direct("Dynamic")));
             }
             _ => _ = triggers.insert(direct("Static")),

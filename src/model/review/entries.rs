@@ -3,15 +3,15 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::reasons::{Chain, Reason, Reasons};
+use super::reasons::{Chain, ChangeReason, Reasons};
 use super::security::{AccessChange, access_changes};
-use crate::model::desired::Blueprint;
+use crate::model::desired::DesiredStack;
 use crate::model::desired::METADATA;
 use crate::model::diff::{
     Action, Changes, Hold, Likelihood, PropertyChange, RecordChange, Removal, ResourceChange, SectionChange,
 };
 use crate::model::schema::{Catalog, Recreation, Schema};
-use crate::model::state::{Policy, Standing};
+use crate::model::state::{ObjectStatus, Policy};
 use crate::model::value::{MASK, Value};
 
 /// The schemas of the types that a plan names.
@@ -82,7 +82,7 @@ pub struct PropertyReview {
     /// False if the value may turn out to be the same.
     pub certain: bool,
     pub impact: Impact,
-    pub reasons: Vec<Reason>,
+    pub reasons: Vec<ChangeReason>,
 }
 
 impl PropertyReview {
@@ -92,7 +92,7 @@ impl PropertyReview {
 }
 
 #[derive(Clone, Debug)]
-pub struct Entry {
+pub struct ReviewEntry {
     pub address: String,
     pub resource_type: String,
     pub effect: Effect,
@@ -109,7 +109,7 @@ pub struct Entry {
     pub because: Chain,
     /// What becomes of the object that leaves, if one may.
     pub disposal: Option<Policy>,
-    pub standing: Standing,
+    pub object_status: ObjectStatus,
     /// It is deleted before the forward steps end, so no undo can bring it back.
     pub irreversible: bool,
     pub stateful: bool,
@@ -121,7 +121,7 @@ pub struct Entry {
     pub remark: Option<&'static str>,
 }
 
-impl Entry {
+impl ReviewEntry {
     pub fn new(address: &str, resource_type: &str, effect: Effect) -> Self {
         Self {
             address: address.to_owned(),
@@ -136,7 +136,7 @@ impl Entry {
             record_changes: Vec::new(),
             because: Chain::default(),
             disposal: None,
-            standing: Standing::Live,
+            object_status: ObjectStatus::Live,
             irreversible: false,
             stateful: false,
             starts_empty: false,
@@ -166,14 +166,14 @@ impl Entry {
 
     pub fn loses_data(&self) -> bool {
         self.stateful
-            && self.standing != Standing::Tainted
+            && self.object_status != ObjectStatus::Tainted
             && self.leaves_by().is_some_and(|policy| !policy.retains())
     }
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Review {
-    pub entries: Vec<Entry>,
+    pub entries: Vec<ReviewEntry>,
     pub sections: Vec<SectionChange>,
     pub access: Vec<AccessChange>,
     /// Old address and new, of what looks like a rename.
@@ -184,24 +184,24 @@ pub struct Review {
 
 impl Review {
     /// The blueprint, where there is one, names the conditions and mappings behind a change.
-    pub fn of(changes: &Changes, schemas: &Schemas, blueprint: Option<&Blueprint>) -> Self {
+    pub fn of(changes: &Changes, schemas: &Schemas, desired_stack: Option<&DesiredStack>) -> Self {
         let moved: HashMap<&String, &String> = (changes.moves.iter())
             .filter_map(|moved| Some((&moved.record.address, moved.moved_from.as_ref()?)))
             .collect();
-        let mut reasons = Reasons::new(&changes.sections, blueprint);
+        let mut reasons = Reasons::new(&changes.sections, desired_stack);
         let mut entries = Vec::new();
         for change in &changes.resources {
             let moved_from = moved.get(&change.address).copied().cloned();
             let Some(effect) = effect_of(change).or(moved_from.as_ref().map(|_| Effect::Move)) else {
                 continue;
             };
-            let mut entry = Entry { moved_from, ..resource_entry(change, effect, &reasons) };
+            let mut entry = ReviewEntry { moved_from, ..resource_entry(change, effect, &reasons) };
             entry.because = reasons.chain(&entry);
             entries.push(entry);
         }
         for removal in &changes.removals {
             let mut entry = removal_entry(removal);
-            if removal.standing == Standing::Live {
+            if removal.object_status == ObjectStatus::Live {
                 entry.because = reasons.chain(&entry);
             }
             entries.push(entry);
@@ -229,19 +229,19 @@ impl Review {
 }
 
 /// Drift is recorded even where it calls for no step.
-fn note_drift(entries: &mut Vec<Entry>, changes: &Changes) {
+fn note_drift(entries: &mut Vec<ReviewEntry>, changes: &Changes) {
     let mut drifted: BTreeMap<&str, _> = BTreeMap::new();
     for drift in &changes.observed.drift {
         let how = if drift.found.is_some() { Drifted::Modified } else { Drifted::Vanished };
         drifted.insert(&drift.recorded.address, (how, &drift.recorded.resource_type));
     }
-    for entry in entries.iter_mut().filter(|entry| entry.standing == Standing::Live) {
+    for entry in entries.iter_mut().filter(|entry| entry.object_status == ObjectStatus::Live) {
         entry.drift =
             drifted.remove(entry.moved_from.as_deref().unwrap_or(&entry.address)).map(|(how, _)| how);
     }
-    entries.extend(drifted.into_iter().map(|(address, (how, kind))| Entry {
+    entries.extend(drifted.into_iter().map(|(address, (how, kind))| ReviewEntry {
         drift: Some(how),
-        ..Entry::new(address, kind, Effect::Record)
+        ..ReviewEntry::new(address, kind, Effect::Record)
     }));
 }
 
@@ -266,7 +266,7 @@ fn property_impact(property: &PropertyChange) -> Impact {
     }
 }
 
-fn resource_entry(change: &ResourceChange, effect: Effect, reasons: &Reasons<'_>) -> Entry {
+fn resource_entry(change: &ResourceChange, effect: Effect, reasons: &Reasons<'_>) -> ReviewEntry {
     let changed = change.properties.iter().filter(|property| property.likelihood != Likelihood::Unchanged);
     let changed = changed.map(|property| PropertyReview {
         name: property.name.clone(),
@@ -286,7 +286,7 @@ fn resource_entry(change: &ResourceChange, effect: Effect, reasons: &Reasons<'_>
         None => changed.collect(),
     };
     let live = change.live.as_ref();
-    Entry {
+    ReviewEntry {
         old_type: live.map(|live| live.resource_type.clone()).filter(|old| *old != change.resource_type),
         physical_id: change.subject.as_ref().or(live).map(|record| record.physical_id.clone()),
         properties,
@@ -296,25 +296,25 @@ fn resource_entry(change: &ResourceChange, effect: Effect, reasons: &Reasons<'_>
         stateful: change.stateful,
         hold: change.hold,
         imported: change.imported,
-        ..Entry::new(&change.address, &change.resource_type, effect)
+        ..ReviewEntry::new(&change.address, &change.resource_type, effect)
     }
 }
 
-fn removal_entry(removal: &Removal) -> Entry {
-    let effect = match removal.standing {
+fn removal_entry(removal: &Removal) -> ReviewEntry {
+    let effect = match removal.object_status {
         _ if removal.taken_over_by.is_some() => Effect::TakeOver,
         _ if removal.policy.retains() => Effect::Retain,
-        Standing::Live => Effect::Delete,
-        Standing::Deposed(_) | Standing::Tainted => Effect::CleanUp,
+        ObjectStatus::Live => Effect::Delete,
+        ObjectStatus::Deposed(_) | ObjectStatus::Tainted => Effect::CleanUp,
     };
     let record = &removal.record;
-    Entry {
+    ReviewEntry {
         physical_id: Some(record.physical_id.clone()),
         disposal: Some(removal.policy),
-        standing: removal.standing,
+        object_status: removal.object_status,
         irreversible: removal.early && !removal.policy.retains(),
         stateful: removal.stateful,
         taken_over_by: removal.taken_over_by.clone(),
-        ..Entry::new(&record.address, &record.resource_type, effect)
+        ..ReviewEntry::new(&record.address, &record.resource_type, effect)
     }
 }

@@ -7,17 +7,17 @@ use super::entries::{Effect, Review};
 use super::schemas_of;
 use crate::model::desired::METADATA;
 use crate::model::diff::{
-    Action, Cause, Changes, Fate, Likelihood, PropertyChange, Removal, ResourceChange, in_place_action,
-    record_changes, sections, value_of,
+    Action, Cause, Changes, Likelihood, PropertyChange, Removal, ResourceChange, UpstreamChange,
+    in_place_action, record_changes, sections, value_of,
 };
 use crate::model::schema::{Catalog, Recreation};
-use crate::model::state::{ObjectId, Origin, Placed, Policy, Record, Standing, State};
+use crate::model::state::{ObjectId, ObjectStatus, ObjectWritten, Origin, Policy, Record, State};
 
 pub fn between_states(old: &State, new: &State, catalog: &Catalog) -> Review {
     let by_lineage: HashMap<ObjectId, &Arc<Record>> = old.objects.live().map(|it| (it.lineage, it)).collect();
     let surviving: HashSet<ObjectId> = new.objects.live().map(|record| record.lineage).collect();
     let mut current: Vec<_> =
-        new.objects.all().filter(|tracked| tracked.standing == Standing::Live).collect();
+        new.objects.all().filter(|tracked| tracked.object_status == ObjectStatus::Live).collect();
     // In the order of the log, a resource follows those that made it change.
     current.sort_by_key(|tracked| tracked.record_seq);
 
@@ -32,10 +32,15 @@ pub fn between_states(old: &State, new: &State, catalog: &Catalog) -> Review {
             matched.insert(was.object);
             if was.address != now.address {
                 let moved_from = Some(was.address.clone());
-                changes.moves.push(Placed { record: now.clone(), moved_from, ..Placed::default() });
+                changes.moves.push(ObjectWritten {
+                    record: now.clone(),
+                    moved_from,
+                    ..ObjectWritten::default()
+                });
             }
             change.properties = differences(was, now, (old, new), catalog);
-            change.record_changes = record_changes(&Record { unsure: false, ..Record::clone(was) }, now);
+            change.record_changes =
+                record_changes(&Record { needs_update: false, ..Record::clone(was) }, now);
             change.action = if was.object == now.object { in_place_action(&change) } else { Action::Replace };
         }
         changes.resources.push(change);
@@ -43,7 +48,7 @@ pub fn between_states(old: &State, new: &State, catalog: &Catalog) -> Review {
     let gone = old.objects.live().filter(|was| !matched.contains(&was.object));
     changes.removals.extend(gone.map(|was| Removal {
         record: was.clone(),
-        standing: Standing::Live,
+        object_status: ObjectStatus::Live,
         policy: Policy::Delete,
         stateful: false,
         early: false,
@@ -98,14 +103,12 @@ fn causes(origins: Option<&Vec<Origin>>, (old, new): (&State, &State)) -> Vec<Ca
             // A resource's first object gives it its lineage, so any later one is a replacement.
             let fate = if old.objects.at(&address).is_some()
                 || (read.lineage != read.object
-                    && old
-                        .objects
-                        .all()
-                        .any(|was| was.standing == Standing::Live && was.record.lineage == read.lineage))
-            {
-                Fate::Replaced
+                    && old.objects.all().any(|was| {
+                        was.object_status == ObjectStatus::Live && was.record.lineage == read.lineage
+                    })) {
+                UpstreamChange::Replaced
             } else {
-                Fate::Created
+                UpstreamChange::Created
             };
             old.objects.get(*object).is_none().then_some(Cause::Resource {
                 address,

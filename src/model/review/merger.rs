@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde::Deserialize;
 
-use super::entries::{Effect, Entry, Impact, PropertyReview, Review};
+use super::entries::{Effect, Impact, PropertyReview, Review, ReviewEntry};
 use super::reasons::Chain;
 use crate::model::desired::METADATA;
 use crate::model::diff::RecordChange;
@@ -16,8 +16,8 @@ const UNKNOWN_TYPE: &str = "(unknown type)";
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase", expecting = "an object with `Changes`")]
-struct Answer {
-    changes: Option<Vec<Change>>,
+struct DescribedChangeSet {
+    changes: Option<Vec<DescribedChange>>,
     next_token: Option<String>,
     status: Option<String>,
     status_reason: Option<String>,
@@ -25,13 +25,13 @@ struct Answer {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase", expecting = "an object with `ResourceChange`")]
-struct Change {
-    resource_change: Listed,
+struct DescribedChange {
+    resource_change: DescribedResource,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase", expecting = "a ResourceChange object")]
-struct Listed {
+struct DescribedResource {
     logical_resource_id: String,
     action: Option<ListedAction>,
     resource_type: Option<String>,
@@ -61,7 +61,7 @@ enum Replacement {
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase", expecting = "a detail with `Target`")]
 struct Detail {
-    target: Option<Target>,
+    target: Option<ChangeTarget>,
     evaluation: Option<Evaluation>,
 }
 
@@ -73,7 +73,7 @@ enum Evaluation {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase", expecting = "a Target object")]
-struct Target {
+struct ChangeTarget {
     attribute: Option<String>,
     name: Option<String>,
     requires_recreation: Option<Recreates>,
@@ -89,7 +89,7 @@ enum Recreates {
 }
 
 /// A whole, finished change set, by logical id.
-pub struct RealChangeSet(BTreeMap<String, Listed>);
+pub struct RealChangeSet(BTreeMap<String, DescribedResource>);
 
 impl RealChangeSet {
     /// An error goes on from the file's name.
@@ -102,7 +102,8 @@ impl RealChangeSet {
         if text.trim_start().starts_with('[') {
             return Err(malformed("it is a list"));
         }
-        let answer: Answer = serde_json::from_str(text).map_err(|error| malformed(&error.to_string()))?;
+        let answer: DescribedChangeSet =
+            serde_json::from_str(text).map_err(|error| malformed(&error.to_string()))?;
         if answer.next_token.is_some_and(|token| !token.is_empty()) {
             return Err("is one page of several (it has a NextToken); fetch it whole, without --max-items \
                         or --no-paginate"
@@ -143,11 +144,11 @@ impl RealChangeSet {
         review.access.retain(|change| !dismissed.contains(&change.address));
         for (address, listed) in self.0 {
             let kind = listed.resource_type.as_deref().unwrap_or(UNKNOWN_TYPE);
-            let mut entry = Entry {
+            let mut entry = ReviewEntry {
                 stateful: catalog.get(kind).is_some_and(|schema| schema.is_stateful()),
                 disposal: Some(Policy::Delete),
                 remark: Some("only the change set has this change"),
-                ..Entry::new(&address, kind, Effect::Update)
+                ..ReviewEntry::new(&address, kind, Effect::Update)
             };
             if correct(&mut entry, Some(&listed)) {
                 review.entries.push(entry);
@@ -156,7 +157,7 @@ impl RealChangeSet {
     }
 }
 
-impl Listed {
+impl DescribedResource {
     fn policy(&self) -> Option<Policy> {
         match self.policy_action.as_deref()?.trim_start_matches("ReplaceAnd") {
             "Delete" => Some(Policy::Delete),
@@ -194,7 +195,7 @@ impl Listed {
 }
 
 /// Returns whether anything is left to show.
-fn correct(entry: &mut Entry, listed: Option<&Listed>) -> bool {
+fn correct(entry: &mut ReviewEntry, listed: Option<&DescribedResource>) -> bool {
     let comes_or_goes =
         matches!(entry.effect, Effect::Create | Effect::Delete | Effect::Retain | Effect::TakeOver);
     entry.properties.retain(|property| property.name != METADATA);
@@ -224,7 +225,7 @@ fn correct(entry: &mut Entry, listed: Option<&Listed>) -> bool {
     true
 }
 
-fn correct_properties(entry: &mut Entry, listed: &Listed) -> bool {
+fn correct_properties(entry: &mut ReviewEntry, listed: &DescribedResource) -> bool {
     let mut named = listed.properties();
     entry.properties.retain_mut(|property| {
         let Some(theirs) = named.remove(property.name.as_str()) else { return false };

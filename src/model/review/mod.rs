@@ -10,10 +10,10 @@ mod renames;
 mod security;
 
 pub use change_set::change_set;
-pub use entries::{Drifted, Effect, Entry, Impact, PropertyReview, Review, Schemas, schemas_of};
+pub use entries::{Drifted, Effect, Impact, PropertyReview, Review, ReviewEntry, Schemas, schemas_of};
 pub use history::between_states;
 pub use merger::RealChangeSet;
 pub use offline::{as_if_deployed, review_open_conditions};
-pub use reasons::{Chain, Reason};
+pub use reasons::{Chain, ChangeReason};
 pub use renames::renames;
 pub use security::{AccessChange, AccessKind};

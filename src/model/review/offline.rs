@@ -6,15 +6,15 @@ use std::sync::Arc;
 use uuid::Uuid;
 
 use super::Schemas;
-use super::entries::{Effect, Entry, Review};
-use crate::model::desired::{Answers, Blueprint, World};
+use super::entries::{Effect, Review, ReviewEntry};
+use crate::model::desired::{Answers, DesiredStack, ExternalValues};
 use crate::model::diff::{Changes, Section, SectionChange};
-use crate::model::state::{Head, ObjectId, Record, Standing, State, Tracked};
+use crate::model::state::{Head, ObjectId, ObjectStatus, Record, State, Tracked};
 use crate::model::value::{Map, Value};
 
 /// The state that a first deployment would leave. Each id is an unknown value, spelt as a plan spells a
 /// reference to a resource that it creates.
-pub fn as_if_deployed(changes: &Changes, blueprint: &Blueprint, schemas: &Schemas) -> State {
+pub fn as_if_deployed(changes: &Changes, desired_stack: &DesiredStack, schemas: &Schemas) -> State {
     let id = |position: usize| ObjectId(Uuid::from_u128(position as u128 + 1));
     let objects = changes.resources.iter().enumerate().filter_map(|(position, change)| {
         let physical_id = Value::Unknown(format!("${{{}}}", change.address));
@@ -30,13 +30,13 @@ pub fn as_if_deployed(changes: &Changes, blueprint: &Blueprint, schemas: &Schema
         let record = Arc::new(record);
         Some(Tracked {
             record,
-            standing: Standing::Live,
+            object_status: ObjectStatus::Live,
             record_seq: 1,
             since_seq: 1,
             since: Default::default(),
         })
     });
-    let inputs = Some(Arc::new(blueprint.inputs()));
+    let inputs = Some(Arc::new(desired_stack.inputs()));
     State {
         seq: 1,
         head: Head { inputs, outputs: changes.outputs.clone(), ..Head::default() },
@@ -46,16 +46,16 @@ pub fn as_if_deployed(changes: &Changes, blueprint: &Blueprint, schemas: &Schema
 }
 
 /// Each condition's outcome or, where that is not known, its spelling.
-fn conditions(blueprint: &Blueprint) -> Map {
+fn conditions(desired_stack: &DesiredStack) -> Map {
     let answers = Answers::new();
-    let (bound, world) = (&blueprint.root().bound, World::new(None, &answers));
-    let spelt = |test| bound.evaluate(test, &world).value.unwrap_or_default();
+    let (bound, external) = (&desired_stack.root().bound, ExternalValues::new(None, &answers));
+    let spelt = |test| bound.evaluate(test, &external).value.unwrap_or_default();
     bound.template.conditions.iter().map(|(name, condition)| (name.clone(), spelt(&condition.test))).collect()
 }
 
 /// A resource whose condition is not known is compared as if it existed. This adds what that misses:
 /// such a condition has changed, or has been put on a resource or taken off it.
-pub fn review_open_conditions(review: &mut Review, old: &Blueprint, new: &Blueprint) {
+pub fn review_open_conditions(review: &mut Review, old: &DesiredStack, new: &DesiredStack) {
     let (before, after) = (conditions(old), conditions(new));
     review.sections.retain(|change| change.section != Section::Condition);
     review.sections.extend(SectionChange::between(Section::Condition, &before, &after));
@@ -75,9 +75,10 @@ pub fn review_open_conditions(review: &mut Review, old: &Blueprint, new: &Bluepr
             Some("its condition changed, and needs a value that is not known offline; -p gives a parameter");
         match listed.get(address).and_then(|at| review.entries.get_mut(*at)) {
             Some(entry) => entry.remark = remark,
-            None => review
-                .entries
-                .push(Entry { remark, ..Entry::new(address, &now.resource_type, Effect::Undecided) }),
+            None => review.entries.push(ReviewEntry {
+                remark,
+                ..ReviewEntry::new(address, &now.resource_type, Effect::Undecided)
+            }),
         }
     }
 }

@@ -3,10 +3,10 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fmt;
 
-use super::entries::{Effect, Entry};
-use crate::model::desired::Blueprint;
+use super::entries::{Effect, ReviewEntry};
+use crate::model::desired::DesiredStack;
 use crate::model::desired::METADATA;
-use crate::model::diff::{Cause, Fate, PropertyChange, Section, SectionChange};
+use crate::model::diff::{Cause, PropertyChange, Section, SectionChange, UpstreamChange};
 use crate::model::template::{Expr, ExprKind};
 use crate::model::value::Value;
 
@@ -14,7 +14,7 @@ use crate::model::value::Value;
 const MOST_LINKS: usize = 3;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Reason {
+pub enum ChangeReason {
     /// With its new outcome.
     Condition(String, bool),
     Mapping(String),
@@ -24,13 +24,13 @@ pub enum Reason {
     Evaluated(Cause),
 }
 
-impl Reason {
+impl ChangeReason {
     pub fn is_own_edit(&self) -> bool {
         matches!(self, Self::Edited(..) | Self::TypeChanged(_))
     }
 }
 
-impl fmt::Display for Reason {
+impl fmt::Display for ChangeReason {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Condition(name, holds) => write!(out, "condition {name} is now {holds}"),
@@ -44,10 +44,10 @@ impl fmt::Display for Reason {
             Self::Evaluated(Cause::Parameter(name)) => write!(out, "parameter {name} changed"),
             Self::Evaluated(Cause::Lookup(what)) => write!(out, "{what} changed"),
             Self::Evaluated(Cause::Resource { address, fate, .. }) => match fate {
-                Fate::Updated => write!(out, "{address} is updated"),
-                Fate::MayBeReplaced => write!(out, "{address} may be replaced"),
-                Fate::Replaced => write!(out, "{address} is replaced"),
-                Fate::Created => write!(out, "{address} is created"),
+                UpstreamChange::Updated => write!(out, "{address} is updated"),
+                UpstreamChange::MayBeReplaced => write!(out, "{address} may be replaced"),
+                UpstreamChange::Replaced => write!(out, "{address} is replaced"),
+                UpstreamChange::Created => write!(out, "{address} is created"),
             },
         }
     }
@@ -56,13 +56,13 @@ impl fmt::Display for Reason {
 /// Reasons from the nearest to the first, of bounded length.
 #[derive(Clone, Debug, Default)]
 pub struct Chain {
-    pub links: Vec<Reason>,
+    pub links: Vec<ChangeReason>,
     /// How many are left out after the nearest.
     pub skipped: usize,
 }
 
 impl Chain {
-    fn after(mut self, nearest: Reason) -> Self {
+    fn after(mut self, nearest: ChangeReason) -> Self {
         self.links.insert(0, nearest);
         if self.links.len() > MOST_LINKS {
             self.links.remove(1);
@@ -73,17 +73,17 @@ impl Chain {
 }
 
 pub struct Reasons<'a> {
-    blueprint: Option<&'a Blueprint>,
+    desired_stack: Option<&'a DesiredStack>,
     parameters: HashSet<&'a str>,
     conditions: HashMap<&'a str, bool>,
     mappings: HashMap<&'a str, (&'a Value, &'a Value)>,
     /// What made each condition flip, where that is an input.
-    behind_conditions: HashMap<String, Option<Reason>>,
+    behind_conditions: HashMap<String, Option<ChangeReason>>,
     chains: HashMap<String, Chain>,
 }
 
 impl<'a> Reasons<'a> {
-    pub fn new(sections: &'a [SectionChange], blueprint: Option<&'a Blueprint>) -> Self {
+    pub fn new(sections: &'a [SectionChange], desired_stack: Option<&'a DesiredStack>) -> Self {
         let modified = |section: Section| {
             let entries = sections.iter().filter(move |change| change.section == section);
             entries
@@ -97,7 +97,7 @@ impl<'a> Reasons<'a> {
             _ => None,
         };
         Self {
-            blueprint,
+            desired_stack,
             parameters: modified(Section::Parameter).map(|(name, _)| name).collect(),
             conditions: modified(Section::Condition).filter_map(outcome).collect(),
             mappings: modified(Section::Mapping).collect(),
@@ -107,27 +107,29 @@ impl<'a> Reasons<'a> {
     }
 
     /// A property's causes, with the template's own changes told apart.
-    pub fn of_property(&self, address: &str, property: &PropertyChange) -> Vec<Reason> {
+    pub fn of_property(&self, address: &str, property: &PropertyChange) -> Vec<ChangeReason> {
         let mut reasons = BTreeSet::new();
         if let Some(expr) = self.expression(address, &property.name) {
             self.changed_inputs(expr, &mut reasons);
             // The evaluator knows better which parameters were read.
-            reasons.retain(|reason| !matches!(reason, Reason::Evaluated(_)));
+            reasons.retain(|reason| !matches!(reason, ChangeReason::Evaluated(_)));
         }
         let unexplained = reasons.is_empty();
         reasons.extend(property.causes.iter().filter_map(|cause| match cause {
-            Cause::Direct => unexplained.then(|| Reason::Edited(address.to_owned(), property.name.clone())),
+            Cause::Direct => {
+                unexplained.then(|| ChangeReason::Edited(address.to_owned(), property.name.clone()))
+            }
             Cause::Parameter(name) if !self.parameters.contains(name.as_str()) => {
-                unexplained.then(|| Reason::Edited(address.to_owned(), property.name.clone()))
+                unexplained.then(|| ChangeReason::Edited(address.to_owned(), property.name.clone()))
             }
             Cause::Resource { stays: true, .. } => None,
-            other => Some(Reason::Evaluated(other.clone())),
+            other => Some(ChangeReason::Evaluated(other.clone())),
         }));
         reasons.into_iter().collect()
     }
 
     fn expression(&self, address: &str, property: &str) -> Option<&'a Expr> {
-        let resource = self.blueprint?.resource(address).filter(|_| !address.contains('/'))?;
+        let resource = self.desired_stack?.resource(address).filter(|_| !address.contains('/'))?;
         match property {
             METADATA => resource.metadata.as_ref(),
             _ => resource.properties.iter().find(|entry| entry.key == property).map(|entry| &entry.value),
@@ -135,16 +137,16 @@ impl<'a> Reasons<'a> {
     }
 
     /// The changed conditions, mapping values and parameters that the taken branches of an expression name.
-    fn changed_inputs(&self, expr: &Expr, found: &mut BTreeSet<Reason>) {
+    fn changed_inputs(&self, expr: &Expr, found: &mut BTreeSet<ChangeReason>) {
         match &expr.kind {
             ExprKind::Ref(name) if self.parameters.contains(&**name) => {
-                found.insert(Reason::Evaluated(Cause::Parameter(name.to_string())));
+                found.insert(ChangeReason::Evaluated(Cause::Parameter(name.to_string())));
             }
             ExprKind::Condition(name) => found.extend(self.flipped(name)),
             ExprKind::If(branches) => {
                 found.extend(self.flipped(&branches.condition));
                 if let Some(holds) =
-                    self.blueprint.and_then(|it| *it.root().bound.conditions.get(&*branches.condition)?)
+                    self.desired_stack.and_then(|it| *it.root().bound.conditions.get(&*branches.condition)?)
                 {
                     return self
                         .changed_inputs(if holds { &branches.then } else { &branches.otherwise }, found);
@@ -155,20 +157,20 @@ impl<'a> Reasons<'a> {
                 let changed = name.and_then(|name| self.mappings.get_key_value(name));
                 let changed =
                     changed.filter(|(_, (old, new))| differ_at(Some(old), Some(new), &[first, second]));
-                found.extend(changed.map(|(name, _)| Reason::Mapping((*name).to_owned())));
+                found.extend(changed.map(|(name, _)| ChangeReason::Mapping((*name).to_owned())));
             }
             _ => {}
         }
         expr.each_child(&mut |child| self.changed_inputs(child, found));
     }
 
-    fn flipped(&self, condition: &str) -> Option<Reason> {
-        self.conditions.get(condition).map(|holds| Reason::Condition(condition.to_owned(), *holds))
+    fn flipped(&self, condition: &str) -> Option<ChangeReason> {
+        self.conditions.get(condition).map(|holds| ChangeReason::Condition(condition.to_owned(), *holds))
     }
 
     /// Follows flipped conditions down to a parameter or a mapping. Each is followed once.
-    fn behind_condition(&mut self, name: &str) -> Option<Reason> {
-        let conditions = &self.blueprint?.root().bound.template.conditions;
+    fn behind_condition(&mut self, name: &str) -> Option<ChangeReason> {
+        let conditions = &self.desired_stack?.root().bound.template.conditions;
         let (mut path, mut current) = (Vec::new(), name.to_owned());
         let input = loop {
             if let Some(known) = self.behind_conditions.get(&current) {
@@ -179,7 +181,7 @@ impl<'a> Reasons<'a> {
             self.behind_conditions.insert(current.clone(), None);
             path.push(current);
             match found.pop_last() {
-                Some(Reason::Condition(inner, _)) => current = inner,
+                Some(ChangeReason::Condition(inner, _)) => current = inner,
                 other => break other,
             }
         };
@@ -187,31 +189,31 @@ impl<'a> Reasons<'a> {
         input
     }
 
-    fn nearest(&self, entry: &Entry) -> Option<Reason> {
+    fn nearest(&self, entry: &ReviewEntry) -> Option<ChangeReason> {
         if matches!(entry.effect, Effect::Create | Effect::Delete | Effect::Retain) {
-            let resource = self.blueprint?.root().bound.template.resources.get(&entry.address)?;
+            let resource = self.desired_stack?.root().bound.template.resources.get(&entry.address)?;
             return self.flipped(resource.condition.as_deref()?);
         }
         if entry.old_type.is_some() {
-            return Some(Reason::TypeChanged(entry.address.clone()));
+            return Some(ChangeReason::TypeChanged(entry.address.clone()));
         }
         let worst =
             entry.properties.iter().rev().max_by_key(|property| (property.impact, property.certain))?;
-        let weight = |reason: &&Reason| match reason {
-            Reason::Evaluated(Cause::Resource { fate: Fate::Replaced, .. }) => 3,
-            Reason::Condition(..) => 2,
-            Reason::Evaluated(Cause::Resource { .. }) => 0,
+        let weight = |reason: &&ChangeReason| match reason {
+            ChangeReason::Evaluated(Cause::Resource { fate: UpstreamChange::Replaced, .. }) => 3,
+            ChangeReason::Condition(..) => 2,
+            ChangeReason::Evaluated(Cause::Resource { .. }) => 0,
             _ => 1,
         };
         worst.reasons.iter().rev().max_by_key(weight).cloned()
     }
 
     /// The chain behind an entry's worst change. Those that it reads must have been asked for first.
-    pub fn chain(&mut self, entry: &Entry) -> Chain {
+    pub fn chain(&mut self, entry: &ReviewEntry) -> Chain {
         let Some(nearest) = self.nearest(entry) else { return Chain::default() };
         let rest = match &nearest {
-            Reason::Evaluated(Cause::Resource { address, .. }) => self.chains.get(address).cloned(),
-            Reason::Condition(name, _) => {
+            ChangeReason::Evaluated(Cause::Resource { address, .. }) => self.chains.get(address).cloned(),
+            ChangeReason::Condition(name, _) => {
                 self.behind_condition(name).map(|input| Chain::default().after(input))
             }
             _ => None,

@@ -6,10 +6,10 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::Schemas;
-use crate::model::desired::{Blueprint, World};
+use crate::model::desired::{DesiredStack, ExternalValues};
 use crate::model::diff::{Action, Changes};
 use crate::model::eval::{Scope, Source, Stop};
-use crate::model::state::{Record, Standing};
+use crate::model::state::{ObjectStatus, Record};
 use crate::model::value::Value;
 
 /// People give these a new logical id on purpose, to force a new object.
@@ -18,7 +18,7 @@ const RENAMED_ON_PURPOSE: [&str; 3] =
 
 /// Reads each address as the object that it has, or would have after the renames found so far.
 struct AsRenamed<'a> {
-    world: &'a World<'a>,
+    external: &'a ExternalValues<'a>,
     records: HashMap<&'a str, &'a Record>,
 }
 
@@ -31,9 +31,9 @@ impl Scope for AsRenamed<'_> {
             Source::Attribute { resource, name, as_list }
                 if let Some(record) = self.records.get(resource.as_str()) =>
             {
-                self.world.attribute(record, name, *as_list)
+                self.external.attribute(record, name, *as_list)
             }
-            other => self.world.read(other),
+            other => self.external.read(other),
         }
     }
 }
@@ -46,12 +46,12 @@ fn likeness(record: &Record) -> String {
 /// Old address to new, for each one-to-one match.
 pub fn renames(
     changes: &Changes,
-    blueprint: &Blueprint,
+    desired_stack: &DesiredStack,
     schemas: &Schemas,
-    world: &World<'_>,
+    external: &ExternalValues<'_>,
 ) -> BTreeMap<String, String> {
     let mut dropped: HashMap<String, Option<&Record>> = HashMap::new();
-    for removal in changes.removals.iter().filter(|removal| removal.standing == Standing::Live) {
+    for removal in changes.removals.iter().filter(|removal| removal.object_status == ObjectStatus::Live) {
         let record = removal.record.as_ref();
         if !RENAMED_ON_PURPOSE.contains(&record.resource_type.as_str()) {
             dropped.entry(likeness(record)).and_modify(|twin| *twin = None).or_insert(Some(record));
@@ -60,13 +60,13 @@ pub fn renames(
     while !dropped.is_empty() {
         let existing =
             changes.resources.iter().filter_map(|it| Some((it.address.as_str(), it.live.as_deref()?)));
-        let mut scope = AsRenamed { world, records: existing.collect() };
+        let mut scope = AsRenamed { external, records: existing.collect() };
         let (mut found, mut contested) = (BTreeMap::new(), HashSet::new());
         for change in changes.resources.iter().filter(|change| change.action == Action::Create) {
             let address = change.address.as_str();
-            let Some(resource) = blueprint.resource(address) else { continue };
+            let Some(resource) = desired_stack.resource(address) else { continue };
             let schema = schemas.get(&change.resource_type).map(AsRef::as_ref);
-            let key = likeness(&blueprint.resolve((address, resource), schema, None, &scope).record);
+            let key = likeness(&desired_stack.resolve((address, resource), schema, None, &scope).record);
             if let Some(Some(old)) = dropped.get(&key) {
                 scope.records.insert(address, old);
                 contested.extend(found.insert(old.address.clone(), address.to_owned()).map(|_| key));

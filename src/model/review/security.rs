@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Schemas;
 use crate::model::diff::Changes;
 use crate::model::schema::ScrutinyKind;
-use crate::model::state::{Record, Standing};
+use crate::model::state::{ObjectStatus, Record};
 use crate::model::value::{Map, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,20 +28,20 @@ impl AccessKind {
 }
 
 /// Sorted, so that order does not count.
-type Cell = Vec<String>;
+type SortedValues = Vec<String>;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Access {
+pub struct AccessRule {
     pub kind: AccessKind,
     /// One for each of the kind's columns.
-    pub cells: Vec<Cell>,
+    pub cells: Vec<SortedValues>,
     /// None for a statement that is not known before apply.
     allows: Option<bool>,
 }
 
 #[derive(Clone, Debug)]
 pub struct AccessChange {
-    pub access: Access,
+    pub access: AccessRule,
     pub added: bool,
     /// The resource that declares it.
     pub address: String,
@@ -56,7 +56,7 @@ impl AccessChange {
 
 pub fn access_changes(changes: &Changes, schemas: &Schemas) -> Vec<AccessChange> {
     let (mut before, mut after) = (BTreeMap::new(), BTreeMap::new());
-    let gather = |into: &mut BTreeMap<Access, String>, record: &Record, address: &str| {
+    let gather = |into: &mut BTreeMap<AccessRule, String>, record: &Record, address: &str| {
         into.extend(
             declared(record, address, schemas).into_iter().map(|access| (access, address.to_owned())),
         );
@@ -67,11 +67,12 @@ pub fn access_changes(changes: &Changes, schemas: &Schemas) -> Vec<AccessChange>
         gather(&mut after, desired, &change.address);
     }
     // What a retained object grants or denies stays in force.
-    for removal in changes.removals.iter().filter(|it| it.standing == Standing::Live && !it.policy.retains())
+    for removal in
+        changes.removals.iter().filter(|it| it.object_status == ObjectStatus::Live && !it.policy.retains())
     {
         gather(&mut before, &removal.record, &removal.record.address);
     }
-    let only = |ours: &BTreeMap<Access, String>, theirs: &BTreeMap<Access, String>, added| {
+    let only = |ours: &BTreeMap<AccessRule, String>, theirs: &BTreeMap<AccessRule, String>, added| {
         let own = ours.iter().filter(|(access, _)| !theirs.contains_key(access));
         own.map(|(access, address)| AccessChange { access: access.clone(), added, address: address.clone() })
             .collect::<Vec<_>>()
@@ -81,13 +82,13 @@ pub fn access_changes(changes: &Changes, schemas: &Schemas) -> Vec<AccessChange>
     all
 }
 
-fn declared(record: &Record, address: &str, schemas: &Schemas) -> Vec<Access> {
+fn declared(record: &Record, address: &str, schemas: &Schemas) -> Vec<AccessRule> {
     let Some(scrutiny) = schemas.get(&record.resource_type).map(|schema| schema.scrutiny()) else {
         return Vec::new();
     };
     let inline = ["AWS::IAM::RolePolicy", "AWS::IAM::UserPolicy", "AWS::IAM::GroupPolicy"];
     let is_inline = inline.contains(&record.resource_type.as_str());
-    let mut reader = Reader { own: vec![format!("${{{address}}}")], found: Vec::new() };
+    let mut reader = AccessReader { own: vec![format!("${{{address}}}")], found: Vec::new() };
     if let Some(kind) = scrutiny.resource.or(is_inline.then_some(ScrutinyKind::IdentityPolicyResource)) {
         reader.resource(kind, &record.properties);
     }
@@ -97,16 +98,16 @@ fn declared(record: &Record, address: &str, schemas: &Schemas) -> Vec<Access> {
     reader.found
 }
 
-struct Reader {
+struct AccessReader {
     /// How the resource itself is spelt.
-    own: Cell,
-    found: Vec<Access>,
+    own: SortedValues,
+    found: Vec<AccessRule>,
 }
 
-impl Reader {
+impl AccessReader {
     fn resource(&mut self, kind: ScrutinyKind, properties: &Map) {
         let of = |names: &[&str]| cell(names.iter().filter_map(|name| properties.get(*name)));
-        let or_own = |named: Cell| if named.is_empty() { self.own.clone() } else { named };
+        let or_own = |named: SortedValues| if named.is_empty() { self.own.clone() } else { named };
         match kind {
             ScrutinyKind::IdentityPolicyResource => {
                 let holders = or_own(of(&["Roles", "Users", "Groups", "RoleName", "UserName", "GroupName"]));
@@ -126,7 +127,7 @@ impl Reader {
                 let limits = limits.map(|(name, value)| format!("{name} = {value}")).collect();
                 let [function, action, principal] = named.map(|name| of(&[name]));
                 let cells = vec![function, vec!["Allow".into()], action, principal, limits];
-                self.found.push(Access { kind: AccessKind::Statement, cells, allows: Some(true) });
+                self.found.push(AccessRule { kind: AccessKind::Statement, cells, allows: Some(true) });
             }
             ScrutinyKind::IngressRuleResource => self.rule(of(&["GroupId", "GroupName"]), "in", properties),
             ScrutinyKind::EgressRuleResource => self.rule(of(&["GroupId"]), "out", properties),
@@ -178,13 +179,13 @@ impl Reader {
         let document = parsed.as_ref().unwrap_or(document);
         let statements = if document.as_map().is_some() { document.get("Statement") } else { Some(document) };
         for statement in statements.map_or(&[][..], items) {
-            let part = |name: &str, read: fn(&Value) -> Cell, otherwise: &[String]| {
+            let part = |name: &str, read: fn(&Value) -> SortedValues, otherwise: &[String]| {
                 let negated = statement.get(&format!("Not{name}")).map(read).unwrap_or_default();
                 let mut all = statement.get(name).map(read).unwrap_or_default();
                 all.extend(negated.iter().map(|one| format!("NOT {one}")));
                 if all.is_empty() { otherwise.to_vec() } else { all }
             };
-            let plain: fn(&Value) -> Cell = |value| cell([value]);
+            let plain: fn(&Value) -> SortedValues = |value| cell([value]);
             let unread = if statement.as_map().is_some() { Vec::new() } else { plain(statement) };
             let allows = match statement.get("Effect").and_then(Value::scalar) {
                 Some("Allow") => Some(true),
@@ -200,19 +201,19 @@ impl Reader {
                 part("Principal", principals, principal),
                 part("Condition", conditions, &[]),
             ];
-            self.found.push(Access { kind: AccessKind::Statement, cells, allows });
+            self.found.push(AccessRule { kind: AccessKind::Statement, cells, allows });
         }
     }
 
-    fn attach(&mut self, identity: &[String], policies: Cell) {
-        self.found.extend(policies.into_iter().map(|policy| Access {
+    fn attach(&mut self, identity: &[String], policies: SortedValues) {
+        self.found.extend(policies.into_iter().map(|policy| AccessRule {
             kind: AccessKind::Attachment,
             cells: vec![identity.to_vec(), vec![policy]],
             allows: Some(true),
         }));
     }
 
-    fn rule(&mut self, group: Cell, direction: &str, rule: &Map) {
+    fn rule(&mut self, group: SortedValues, direction: &str, rule: &Map) {
         let field = |name: &str| rule.get(name).map(Value::to_string);
         let protocol = match (field("IpProtocol"), field("FromPort"), field("ToPort")) {
             (None, ..) => "?".to_owned(),
@@ -228,7 +229,7 @@ impl Reader {
             peer.push_str(" (everyone)");
         }
         let cells = vec![group, vec![direction.to_owned()], vec![protocol.to_lowercase()], peers];
-        self.found.push(Access { kind: AccessKind::Rule, cells, allows: Some(true) });
+        self.found.push(AccessRule { kind: AccessKind::Rule, cells, allows: Some(true) });
     }
 }
 
@@ -241,22 +242,22 @@ fn items(value: &Value) -> &[Value] {
     }
 }
 
-fn cell<'v>(values: impl IntoIterator<Item = &'v Value>) -> Cell {
-    let mut all: Cell = values.into_iter().flat_map(items).map(Value::to_string).collect();
+fn cell<'v>(values: impl IntoIterator<Item = &'v Value>) -> SortedValues {
+    let mut all: SortedValues = values.into_iter().flat_map(items).map(Value::to_string).collect();
     all.sort();
     all.dedup();
     all
 }
 
-fn principals(value: &Value) -> Cell {
+fn principals(value: &Value) -> SortedValues {
     let Some(by_kind) = value.as_map() else { return cell([value]) };
-    let named = |(kind, names): (&String, &Value)| -> Cell {
+    let named = |(kind, names): (&String, &Value)| -> SortedValues {
         cell([names]).iter().map(|name| format!("{kind}:{name}")).collect()
     };
     by_kind.iter().flat_map(named).collect()
 }
 
-fn conditions(value: &Value) -> Cell {
+fn conditions(value: &Value) -> SortedValues {
     let Some(by_operator) = value.as_map() else { return cell([value]) };
     let tests = |(operator, tests): (&String, &Value)| match tests.as_map() {
         Some(tests) => tests

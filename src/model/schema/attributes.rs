@@ -1,8 +1,8 @@
 //! What `Fn::GetAtt` may read, and what shape it has.
 
-use super::node::{Node, NodeId, Types};
+use super::node::{JsonTypes, NodeId, SchemaNode};
 use super::paths::covers;
-use super::{Provenance, Schema, closest_member};
+use super::{Schema, SchemaSource, closest_member};
 use crate::model::value::Value;
 
 /// Types that have any attribute `Outputs.NAME`.
@@ -37,27 +37,27 @@ pub struct Shape<'a> {
 }
 
 impl<'a> Shape<'a> {
-    fn node(self) -> &'a Node {
+    fn node(self) -> &'a SchemaNode {
         &self.schema.nodes[self.id]
     }
 
     /// Whether it takes a string, perhaps among other things.
     pub fn is_text(self) -> bool {
-        self.node().possible.has(Types::STRING) || self.node().possible.is_any()
+        self.node().possible.has(JsonTypes::STRING) || self.node().possible.is_any()
     }
 
     pub fn is_number(self) -> bool {
-        self.node().possible.has(Types::NUMERIC)
+        self.node().possible.has(JsonTypes::NUMERIC)
     }
 
     pub fn is_bool(self) -> bool {
-        self.node().possible.has(Types::BOOLEAN)
+        self.node().possible.has(JsonTypes::BOOLEAN)
     }
 
     /// The shape of its elements, if it is a list.
     pub fn items(self) -> Option<Self> {
         let id = self.schema.nodes.list(self.id).items;
-        self.node().possible.has(Types::ARRAY).then_some(Self { id, ..self })
+        self.node().possible.has(JsonTypes::ARRAY).then_some(Self { id, ..self })
     }
 
     pub fn fields(self) -> impl Iterator<Item = (&'a str, Self)> {
@@ -86,12 +86,12 @@ impl<'a> Shape<'a> {
         let types = self.node().possible;
         match self.items() {
             _ if types.is_any() => "any".to_owned(),
-            Some(items) if types == Types::ARRAY && items.items().is_none() => {
+            Some(items) if types == JsonTypes::ARRAY && items.items().is_none() => {
                 format!("list of {}", items.spelt())
             }
             _ if self.node().is_json() => "json".to_owned(),
             _ => {
-                let names = Types::NAMED.iter().filter(|(one, ..)| types.has(*one));
+                let names = JsonTypes::NAMED.iter().filter(|(one, ..)| types.has(*one));
                 names.map(|(_, name, _)| name.replace("array", "list")).collect::<Vec<_>>().join(" or ")
             }
         }
@@ -150,8 +150,8 @@ impl Schema {
         }
         let is_identifier = self.identifier.iter().any(|part| part == name);
         match self.provenance {
-            Provenance::Bundled if self.is_writable(name) => is_identifier && !self.is_updatable(),
-            Provenance::Bundled => is_identifier || self.is_own_label(name),
+            SchemaSource::Bundled if self.is_writable(name) => is_identifier && !self.is_updatable(),
+            SchemaSource::Bundled => is_identifier || self.is_own_label(name),
             _ => is_identifier,
         }
     }

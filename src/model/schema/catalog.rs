@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use foldhash::HashMap;
 use serde_json::json;
 
-use super::{Provenance, Schema, closest};
+use super::{Schema, SchemaSource, closest};
 
 /// One line a type, in order: its name, its frame's offset and length, its unpacked length and its digest.
 const INDEX: &str = include_str!("bundle/index.txt");
@@ -90,7 +90,7 @@ fn custom_resource(type_name: &str) -> Option<Schema> {
         "readOnlyProperties": ["/properties/PhysicalResourceId"],
         "primaryIdentifier": ["/properties/PhysicalResourceId"],
     });
-    Schema::compile(&document, super::parse::digest_of(&document), Provenance::CustomResource).ok()
+    Schema::compile(&document, super::parse::digest_of(&document), SchemaSource::CustomResource).ok()
 }
 
 /// The rest of a type's line. Halving reads a few of the index's pages, where a scan would fault in them all.
@@ -115,7 +115,8 @@ fn unpack(type_name: &str) -> Option<Schema> {
     let (offset, length, unpacked_length) = (number()?, number()?, number()?);
     let mut decompressor = zstd::bulk::Decompressor::with_dictionary(DICTIONARY).ok()?;
     let json = decompressor.decompress(FRAMES.get(offset..offset + length)?, unpacked_length).ok()?;
-    Schema::compile(&serde_json::from_slice(&json).ok()?, fields.next()?.to_owned(), Provenance::Bundled).ok()
+    Schema::compile(&serde_json::from_slice(&json).ok()?, fields.next()?.to_owned(), SchemaSource::Bundled)
+        .ok()
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::Value as Json;
 
-use super::node::{NodeId, Types};
+use super::node::{JsonTypes, NodeId};
 use super::paths::{Path, past_star};
 use super::{Schema, number, present};
 use crate::model::value::Value;
@@ -149,8 +149,8 @@ impl Schema {
                 {
                     return self.normalise(id, &Value::from_json(document));
                 }
-                let is_numeric = types.has(Types::NUMERIC)
-                    && (!types.has(Types::STRING) || matches!(scalar, Value::Number(_)));
+                let is_numeric = types.has(JsonTypes::NUMERIC)
+                    && (!types.has(JsonTypes::STRING) || matches!(scalar, Value::Number(_)));
                 let by_value = is_numeric.then(|| number::canonical(text)).flatten();
                 Normal::Text(by_value.unwrap_or_else(|| text.to_owned()))
             }

@@ -3,7 +3,7 @@
 use serde_json::Value as Json;
 
 use super::constraints::quoted;
-use super::node::{ANY, Choice, Node, NodeId, Types};
+use super::node::{ANY, Choice, JsonTypes, NodeId, SchemaNode};
 use super::{Schema, closest_member, number, paths};
 use crate::model::value::{Map, Value, is_json_number};
 
@@ -33,10 +33,10 @@ impl Schema {
         properties.retain(|_, value| !matches!(value, Value::Null));
         // Concealed first, so that no message can quote a secret.
         let mut properties = self.conceal_model(properties);
-        let mut walk = Walk { schema: self, found: Vec::new() };
+        let mut walk = SchemaWalk { schema: self, found: Vec::new() };
         walk.read_only(&mut properties);
         let mut value = Value::Map(properties);
-        walk.value(self.root, &mut value, &At::Top);
+        walk.value(self.root, &mut value, &PropertyPath::Top);
         quote_odd_numbers(&mut value);
         match value {
             Value::Map(properties) => (properties, walk.found),
@@ -46,13 +46,13 @@ impl Schema {
 }
 
 /// A place in the properties. It lives on the stack, and is spelt out only for a violation.
-enum At<'a> {
+enum PropertyPath<'a> {
     Top,
-    Key(&'a At<'a>, &'a str),
-    Item(&'a At<'a>, usize),
+    Key(&'a PropertyPath<'a>, &'a str),
+    Item(&'a PropertyPath<'a>, usize),
 }
 
-impl At<'_> {
+impl PropertyPath<'_> {
     fn path(&self) -> Vec<String> {
         match self {
             Self::Top => Vec::new(),
@@ -71,18 +71,18 @@ impl At<'_> {
     }
 }
 
-struct Walk<'a> {
+struct SchemaWalk<'a> {
     schema: &'a Schema,
     found: Vec<Violation>,
 }
 
-impl Walk<'_> {
-    fn report(&mut self, at: &At, kind: ViolationKind, message: String, help: Option<String>) {
+impl SchemaWalk<'_> {
+    fn report(&mut self, at: &PropertyPath, kind: ViolationKind, message: String, help: Option<String>) {
         let at_key = kind == ViolationKind::UnknownProperty;
         self.found.push(Violation { path: at.path(), at_key, kind, message, help });
     }
 
-    fn complain(&mut self, at: &At, complaint: &str, help: Option<String>) {
+    fn complain(&mut self, at: &PropertyPath, complaint: &str, help: Option<String>) {
         self.report(at, self.constraint_kind(), format!("`{}` {complaint}", at.name()), help);
     }
 
@@ -107,23 +107,23 @@ impl Walk<'_> {
         }
     }
 
-    fn value(&mut self, id: NodeId, value: &mut Value, at: &At) {
+    fn value(&mut self, id: NodeId, value: &mut Value, at: &PropertyPath) {
         if id == ANY || matches!(value.plain(), Value::Null | Value::Unknown(_) | Value::Secret(_)) {
             return;
         }
         let node = &self.schema.nodes[id];
         if !coerce(node.types, value) && !self.take_json_text(node, value) {
-            let names = Types::NAMED.iter().filter(|(one, ..)| node.types.has(*one));
+            let names = JsonTypes::NAMED.iter().filter(|(one, ..)| node.types.has(*one));
             let wanted = names.map(|(.., words)| *words).collect::<Vec<_>>().join(" or ");
             let message = format!("`{}` must be {wanted}, not {}", at.name(), quoted(value));
-            let help = (node.types == Types::ARRAY).then(|| "put it in a list, as in [value]".to_owned());
+            let help = (node.types == JsonTypes::ARRAY).then(|| "put it in a list, as in [value]".to_owned());
             return self.report(at, ViolationKind::Error, message, help);
         }
         match value {
             Value::Map(map) => self.map(id, map, at),
             Value::List(items) => {
                 for (index, item) in items.iter_mut().enumerate() {
-                    self.value(node.items, item, &At::Item(at, index));
+                    self.value(node.items, item, &PropertyPath::Item(at, index));
                 }
             }
             _ => {}
@@ -140,7 +140,7 @@ impl Walk<'_> {
     }
 
     /// AWS takes a JSON document as text. A plugin is promised the map that its schema asks for.
-    fn take_json_text(&self, node: &Node, value: &mut Value) -> bool {
+    fn take_json_text(&self, node: &SchemaNode, value: &mut Value) -> bool {
         let document = value.scalar().filter(|_| node.is_json()).map(serde_json::from_str::<Json>);
         let Some(Ok(document @ Json::Object(_))) = document else { return false };
         if !self.schema.is_bundled() {
@@ -149,19 +149,23 @@ impl Walk<'_> {
         true
     }
 
-    fn map(&mut self, id: NodeId, map: &mut Map, at: &At) {
+    fn map(&mut self, id: NodeId, map: &mut Map, at: &PropertyPath) {
         let nodes = &self.schema.nodes;
         let node = &nodes[id];
         if !node.properties.is_empty() {
             map.retain(|_, value| !matches!(value, Value::Null));
         }
         for name in node.required.iter().filter(|name| !map.contains_key(*name)) {
-            let within = if matches!(at, At::Top) { String::new() } else { format!(" from `{}`", at.name()) };
+            let within = if matches!(at, PropertyPath::Top) {
+                String::new()
+            } else {
+                format!(" from `{}`", at.name())
+            };
             let message = format!("the required property `{name}` is missing{within}");
             self.report(at, ViolationKind::Error, message, None);
         }
         for (key, value) in map {
-            let at = At::Key(at, key);
+            let at = PropertyPath::Key(at, key);
             if let Some(child) = node.properties.get(key) {
                 self.value(*child, value, &at);
                 continue;
@@ -173,7 +177,7 @@ impl Walk<'_> {
         }
     }
 
-    fn unknown_key(&mut self, id: NodeId, key: &str, at: &At) {
+    fn unknown_key(&mut self, id: NodeId, key: &str, at: &PropertyPath) {
         let nodes = &self.schema.nodes;
         let node = &nodes[id];
         if node.properties.is_empty() && !node.patterned.is_empty() {
@@ -194,9 +198,10 @@ impl Walk<'_> {
         }
     }
 
-    fn choice(&mut self, choice: &Choice, value: &mut Value, at: &At) {
+    fn choice(&mut self, choice: &Choice, value: &mut Value, at: &PropertyPath) {
         let attempt = |branch: &NodeId| {
-            let (mut walk, mut coerced) = (Walk { schema: self.schema, found: Vec::new() }, value.clone());
+            let (mut walk, mut coerced) =
+                (SchemaWalk { schema: self.schema, found: Vec::new() }, value.clone());
             walk.value(*branch, &mut coerced, at);
             (walk.found, coerced)
         };
@@ -223,14 +228,14 @@ impl Walk<'_> {
 }
 
 /// Gives a value one of the types, if it can have one.
-fn coerce(types: Types, value: &mut Value) -> bool {
+fn coerce(types: JsonTypes, value: &mut Value) -> bool {
     let fits = match value.plain() {
         _ if types.is_any() => true,
-        Value::List(_) => types.has(Types::ARRAY),
-        Value::Map(_) => types.has(Types::OBJECT),
-        Value::Text(_) => types.has(Types::STRING),
-        Value::Bool(_) => types.has(Types::BOOLEAN),
-        Value::Number(digits) => types.has(Types::NUMBER) && is_json_number(digits),
+        Value::List(_) => types.has(JsonTypes::ARRAY),
+        Value::Map(_) => types.has(JsonTypes::OBJECT),
+        Value::Text(_) => types.has(JsonTypes::STRING),
+        Value::Bool(_) => types.has(JsonTypes::BOOLEAN),
+        Value::Number(digits) => types.has(JsonTypes::NUMBER) && is_json_number(digits),
         _ => true,
     };
     if fits {
@@ -240,12 +245,12 @@ fn coerce(types: Types, value: &mut Value) -> bool {
     coerced.map(|coerced| replace(value, coerced)).is_some()
 }
 
-fn scalar_as(types: Types, text: &str) -> Option<Value> {
-    if types.has(Types::NUMERIC)
+fn scalar_as(types: JsonTypes, text: &str) -> Option<Value> {
+    if types.has(JsonTypes::NUMERIC)
         && let Some(digits) = number::canonical(text.trim())
-        && (digits == text || !types.has(Types::STRING))
+        && (digits == text || !types.has(JsonTypes::STRING))
     {
-        if types.has(Types::NUMBER) {
+        if types.has(JsonTypes::NUMBER) {
             return Some(Value::Number(if is_json_number(text) { text.to_owned() } else { digits }));
         }
         if !digits.contains('.') {
@@ -253,8 +258,8 @@ fn scalar_as(types: Types, text: &str) -> Option<Value> {
         }
     }
     match text {
-        _ if types.has(Types::STRING) => Some(Value::text(text)),
-        _ if types.has(Types::BOOLEAN) => text.to_ascii_lowercase().parse().ok().map(Value::Bool),
+        _ if types.has(JsonTypes::STRING) => Some(Value::text(text)),
+        _ if types.has(JsonTypes::BOOLEAN) => text.to_ascii_lowercase().parse().ok().map(Value::Bool),
         _ => None,
     }
 }

@@ -65,7 +65,7 @@ impl From<String> for Breach {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Constraints(Vec<Constraint>);
+pub(super) struct ValueConstraints(Vec<Constraint>);
 
 #[derive(Debug)]
 enum Constraint {
@@ -95,7 +95,7 @@ enum Relation {
     Below,
 }
 
-impl Constraints {
+impl ValueConstraints {
     pub fn parse(json: &Json) -> Self {
         use {Constraint::*, Measure::*, Relation::*};
         let mut all = Vec::from_iter((*json == false).then_some(Forbidden));

@@ -1,7 +1,7 @@
 //! What identifies an object, and which names only one object can have.
 
 use super::paths::{covers, insert_dotted};
-use super::{Provenance, Recreation, Schema, ScrutinyKind, present};
+use super::{Recreation, Schema, SchemaSource, ScrutinyKind, present};
 use crate::model::value::{Map, Value, at_dotted};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -78,7 +78,7 @@ impl Schema {
     }
 
     fn find_name_property(&self) -> Option<&str> {
-        if self.provenance != Provenance::Bundled {
+        if self.provenance != SchemaSource::Bundled {
             return None;
         }
         if let Some((_, name, _)) = self.unique_name() {

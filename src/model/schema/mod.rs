@@ -30,10 +30,10 @@ pub use conform::{Violation, ViolationKind};
 pub use describe::PropertyDescription;
 pub use identity::Identity;
 pub use paths::{insert_dotted, overlay};
-pub use rules::{Complaint, Links, Rules, Surroundings, respelt, spelling};
+pub use rules::{ImpliedLinks, PropertyError, RuleContext, Rules, respelt, spelling};
 
 use super::value::{Map, Value};
-use node::{Node, NodeId, Nodes};
+use node::{NodeId, Nodes, SchemaNode};
 use paths::Path;
 
 /// A resource type's schema, compiled once.
@@ -41,7 +41,7 @@ use paths::Path;
 pub struct Schema {
     type_name: String,
     digest: String,
-    provenance: Provenance,
+    provenance: SchemaSource,
     nodes: Nodes,
     root: NodeId,
     /// Dotted names, as are those of `reference`.
@@ -70,7 +70,7 @@ pub struct Schema {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Provenance {
+enum SchemaSource {
     Bundled,
     CustomResource,
     Plugin,
@@ -132,11 +132,11 @@ impl Schema {
 
     /// Whether the schema is built in, as that of custom resources is too.
     pub fn is_bundled(&self) -> bool {
-        self.provenance != Provenance::Plugin
+        self.provenance != SchemaSource::Plugin
     }
 
     pub fn is_custom_resource(&self) -> bool {
-        self.provenance == Provenance::CustomResource
+        self.provenance == SchemaSource::CustomResource
     }
 
     pub fn deletes_first(&self) -> bool {
@@ -174,7 +174,7 @@ impl Schema {
         self.arn_template.as_deref()
     }
 
-    fn root(&self) -> &Node {
+    fn root(&self) -> &SchemaNode {
         &self.nodes[self.root]
     }
 }

@@ -7,7 +7,7 @@ use petgraph::algo::toposort;
 use petgraph::graph::DiGraph;
 use serde_json::Value as Json;
 
-use super::constraints::{Constraints, Pattern};
+use super::constraints::{Pattern, ValueConstraints};
 use crate::model::value::Value;
 
 pub(super) type NodeId = usize;
@@ -17,9 +17,9 @@ pub(super) const ANY: NodeId = 0;
 
 /// A set of JSON types. Empty means any.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Types(u8);
+pub(super) struct JsonTypes(u8);
 
-impl Types {
+impl JsonTypes {
     pub const STRING: Self = Self(1);
     pub const INTEGER: Self = Self(2);
     pub const NUMBER: Self = Self(4);
@@ -63,10 +63,10 @@ pub(super) struct Choice {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Node {
-    pub types: Types,
+pub(super) struct SchemaNode {
+    pub types: JsonTypes,
     /// Its own types or, if it names none, those of its branches.
-    pub possible: Types,
+    pub possible: JsonTypes,
     pub properties: BTreeMap<String, NodeId>,
     pub patterned: Vec<(Pattern, NodeId)>,
     pub additional: NodeId,
@@ -78,10 +78,10 @@ pub(super) struct Node {
     pub all_of: Vec<NodeId>,
     pub choices: Vec<Choice>,
     pub default: Option<Value>,
-    pub constraints: Constraints,
+    pub constraints: ValueConstraints,
 }
 
-impl Node {
+impl SchemaNode {
     pub fn branches(&self) -> impl Iterator<Item = NodeId> {
         self.all_of.iter().chain(self.choices.iter().flat_map(|choice| &choice.branches)).copied()
     }
@@ -89,8 +89,8 @@ impl Node {
     /// Whether it holds a JSON document, which may be given as a map or as text.
     pub fn is_json(&self) -> bool {
         let free_form = self.properties.is_empty() && self.patterned.is_empty() && self.additional == ANY;
-        self.possible.has(Types::OBJECT)
-            && (self.possible.has(Types::STRING) || (free_form && self.branches().next().is_none()))
+        self.possible.has(JsonTypes::OBJECT)
+            && (self.possible.has(JsonTypes::STRING) || (free_form && self.branches().next().is_none()))
     }
 
     /// The node of the entries that it does not name. Keys are not matched if that cannot matter.
@@ -103,12 +103,12 @@ impl Node {
 }
 
 #[derive(Debug)]
-pub(super) struct Nodes(Vec<Node>);
+pub(super) struct Nodes(Vec<SchemaNode>);
 
 impl Index<NodeId> for Nodes {
-    type Output = Node;
+    type Output = SchemaNode;
 
-    fn index(&self, id: NodeId) -> &Node {
+    fn index(&self, id: NodeId) -> &SchemaNode {
         &self.0[id]
     }
 }
@@ -116,7 +116,7 @@ impl Index<NodeId> for Nodes {
 impl Nodes {
     /// The nodes of a document, and its root.
     pub fn compile(document: &Json) -> Result<(Self, NodeId), String> {
-        let nodes = vec![Node::default()];
+        let nodes = vec![SchemaNode::default()];
         let mut compiler = Compiler { document, nodes, referenced: HashMap::new(), pending: Vec::new() };
         let root = compiler.reserve(document)?;
         while let Some((id, json)) = compiler.pending.pop() {
@@ -134,7 +134,8 @@ impl Nodes {
             .map_err(|_| "a definition is one of its own `allOf`, `anyOf` or `oneOf` branches")?;
         for id in order.into_iter().map(|index| index.index()) {
             if self[id].types.is_any() {
-                self.0[id].possible = Types(self[id].branches().fold(0, |all, to| all | self[to].possible.0));
+                self.0[id].possible =
+                    JsonTypes(self[id].branches().fold(0, |all, to| all | self[to].possible.0));
             }
         }
         Ok(())
@@ -151,16 +152,16 @@ impl Nodes {
     }
 
     /// The node, or the branch of it, that describes a list.
-    pub fn list(&self, id: NodeId) -> &Node {
+    pub fn list(&self, id: NodeId) -> &SchemaNode {
         let node = &self[id];
-        let branch = node.branches().find(|to| node.items == ANY && self[*to].possible.has(Types::ARRAY));
+        let branch = node.branches().find(|to| node.items == ANY && self[*to].possible.has(JsonTypes::ARRAY));
         branch.map_or(node, |to| self.list(to))
     }
 }
 
 struct Compiler<'a> {
     document: &'a Json,
-    nodes: Vec<Node>,
+    nodes: Vec<SchemaNode>,
     referenced: HashMap<&'a str, NodeId>,
     pending: Vec<(NodeId, &'a Json)>,
 }
@@ -187,7 +188,7 @@ impl<'a> Compiler<'a> {
             return Ok(ANY);
         }
         let id = self.nodes.len();
-        self.nodes.push(Node::default());
+        self.nodes.push(SchemaNode::default());
         self.pending.push((id, json));
         self.referenced.extend(followed.into_iter().map(|reference| (reference, id)));
         Ok(id)
@@ -197,12 +198,12 @@ impl<'a> Compiler<'a> {
         json.as_array().into_iter().flatten().map(|branch| self.reserve(branch)).collect()
     }
 
-    fn node(&mut self, json: &'a Json) -> Result<Node, String> {
-        let mut node = Node { constraints: Constraints::parse(json), ..Node::default() };
+    fn node(&mut self, json: &'a Json) -> Result<SchemaNode, String> {
+        let mut node = SchemaNode { constraints: ValueConstraints::parse(json), ..SchemaNode::default() };
         for (keyword, value) in json.as_object().into_iter().flatten() {
             let entries = value.as_object().into_iter().flatten();
             match keyword.as_str() {
-                "type" => node.types = Types::parse(value)?,
+                "type" => node.types = JsonTypes::parse(value)?,
                 "properties" => {
                     for (name, child) in entries {
                         node.properties.insert(name.clone(), self.reserve(child)?);
@@ -227,7 +228,7 @@ impl<'a> Compiler<'a> {
             }
         }
         if node.types.is_any() && node.closed && !node.properties.is_empty() {
-            node.types = Types::OBJECT;
+            node.types = JsonTypes::OBJECT;
         }
         node.possible = node.types;
         Ok(node)

@@ -5,7 +5,7 @@ use serde_json::Value as Json;
 
 use super::node::Nodes;
 use super::paths::Path;
-use super::{Provenance, Schema, Scrutiny};
+use super::{Schema, SchemaSource, Scrutiny};
 use crate::model::seal::sha256;
 
 /// What the refresh script adds to a bundled schema.
@@ -30,16 +30,16 @@ impl Schema {
     }
 
     pub(super) fn of_plugin(document: &Json) -> Result<Self, String> {
-        let schema = Self::compile(document, digest_of(document), Provenance::Plugin)?;
+        let schema = Self::compile(document, digest_of(document), SchemaSource::Plugin)?;
         match schema.identifier.iter().find(|name| schema.shape(name).is_none()) {
             Some(name) => Err(format!("`primaryIdentifier` names {name}, which is not among the properties")),
             None => Ok(schema),
         }
     }
 
-    pub(super) fn compile(document: &Json, digest: String, provenance: Provenance) -> Result<Self, String> {
+    pub(super) fn compile(document: &Json, digest: String, provenance: SchemaSource) -> Result<Self, String> {
         let type_name = document["typeName"].as_str().ok_or("the schema has no `typeName`")?;
-        if provenance == Provenance::Plugin && !is_type_name(type_name) {
+        if provenance == SchemaSource::Plugin && !is_type_name(type_name) {
             return Err(format!("the `typeName` {type_name:?} is not like Organization::Service::Resource"));
         }
         if !document["properties"].is_object() {
@@ -51,7 +51,7 @@ impl Schema {
         }
         let write_only = paths(document, "writeOnlyProperties")?;
         let extras = match provenance {
-            Provenance::Bundled => Extras::deserialize(&document["extras"]).map_err(|it| it.to_string())?,
+            SchemaSource::Bundled => Extras::deserialize(&document["extras"]).map_err(|it| it.to_string())?,
             _ => Extras { secrets: write_only.clone(), ..Extras::default() },
         };
         let handlers = document["handlers"].as_object();
@@ -109,10 +109,10 @@ fn paths(document: &Json, key: &str) -> Result<Vec<Path>, String> {
     }
 }
 
-fn tag_property(document: &Json, provenance: Provenance, documented: Option<String>) -> Option<String> {
+fn tag_property(document: &Json, provenance: SchemaSource, documented: Option<String>) -> Option<String> {
     let tagging = &document["tagging"];
     let declared = tagging["taggable"].as_bool().or(document["taggable"].as_bool());
-    if !declared.unwrap_or(tagging.is_object() || provenance == Provenance::Bundled) {
+    if !declared.unwrap_or(tagging.is_object() || provenance == SchemaSource::Bundled) {
         return None;
     }
     let named = tagging["tagProperty"].as_str().and_then(|pointer| pointer.strip_prefix("/properties/"));

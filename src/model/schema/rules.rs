@@ -13,7 +13,7 @@ use crate::model::value::{Map, Value};
 
 /// What a schema cannot say. Properties arrive in the schema's types, and any of them may be unknown.
 pub trait Rules: Debug + Send + Sync {
-    fn check(&self, _properties: &Map) -> Vec<Complaint> {
+    fn check(&self, _properties: &Map) -> Vec<PropertyError> {
         Vec::new()
     }
 
@@ -24,7 +24,7 @@ pub trait Rules: Debug + Send + Sync {
     }
 
     /// Rewrites checked properties into the form that is recorded, and adds those that follow from them.
-    fn normalise(&self, _properties: &mut Map, _around: &Surroundings<'_>) -> Result<(), Complaint> {
+    fn normalise(&self, _properties: &mut Map, _around: &RuleContext<'_>) -> Result<(), PropertyError> {
         Ok(())
     }
 
@@ -33,18 +33,18 @@ pub trait Rules: Debug + Send + Sync {
         false
     }
 
-    fn links(&self, _properties: &Map) -> Links {
-        Links::default()
+    fn links(&self, _properties: &Map) -> ImpliedLinks {
+        ImpliedLinks::default()
     }
 }
 
 /// What is wrong with a top-level property.
-pub struct Complaint {
+pub struct PropertyError {
     property: &'static str,
     why: String,
 }
 
-impl Complaint {
+impl PropertyError {
     /// `why` goes on from the property's name: "must not be empty".
     pub fn new(property: &'static str, why: impl Into<String>) -> Self {
         Self { property, why: why.into() }
@@ -52,7 +52,7 @@ impl Complaint {
 }
 
 /// The way to what lies outside a template. Its answers are recorded, and unknown offline.
-pub struct Surroundings<'a> {
+pub struct RuleContext<'a> {
     /// The template's path, as it was given.
     pub template: &'a str,
     pub look_up: &'a dyn Fn(Lookup) -> Result<Value, String>,
@@ -60,7 +60,7 @@ pub struct Surroundings<'a> {
 
 /// Implied order: a resource comes after each one of its template that is, or offers, what it needs.
 #[derive(Default)]
-pub struct Links {
+pub struct ImpliedLinks {
     /// What only one resource can be, such as `the path /etc/motd`.
     pub is: Option<String>,
     pub offers: Vec<String>,
@@ -70,7 +70,7 @@ pub struct Links {
 /// What a built-in type's schema says under `builtIn`.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
-struct BuiltIn {
+struct BuiltInFacts {
     reference: Vec<String>,
     fixed_name: Vec<String>,
     stateful: bool,
@@ -81,8 +81,9 @@ impl Schema {
     /// A built-in type's schema, with its rules. Only what it lists under `secrets` is secret.
     pub fn built_in(json: &str, rules: Arc<dyn Rules>) -> Result<Self, String> {
         let document: Json = serde_json::from_str(json).map_err(|error| error.to_string())?;
-        let own = Option::<BuiltIn>::deserialize(&document["builtIn"]).map_err(|error| error.to_string())?;
-        let BuiltIn { reference, fixed_name, stateful, secrets } = own.unwrap_or_default();
+        let own =
+            Option::<BuiltInFacts>::deserialize(&document["builtIn"]).map_err(|error| error.to_string())?;
+        let BuiltInFacts { reference, fixed_name, stateful, secrets } = own.unwrap_or_default();
         let handlers = Some(["create", "read", "update", "delete"].map(str::to_owned).into());
         let rules = Some(rules);
         Ok(Self { reference, fixed_name, stateful, secrets, handlers, rules, ..Self::of_plugin(&document)? })
@@ -94,7 +95,7 @@ impl Schema {
 
     /// `conform`, then the type's own check, then its normalising. Each runs only on what the one
     /// before has let pass.
-    pub fn interpret(&self, properties: Map, around: &Surroundings<'_>) -> (Map, Vec<Violation>) {
+    pub fn interpret(&self, properties: Map, around: &RuleContext<'_>) -> (Map, Vec<Violation>) {
         let (mut properties, mut violations) = self.conform(properties);
         let is_sound = violations.iter().all(|violation| violation.kind != ViolationKind::Error);
         if let Some(rules) = self.rules().filter(|_| is_sound) {
@@ -102,7 +103,7 @@ impl Schema {
             if complaints.is_empty() {
                 complaints.extend(rules.normalise(&mut properties, around).err());
             }
-            violations.extend(complaints.into_iter().map(|Complaint { property, why }| Violation {
+            violations.extend(complaints.into_iter().map(|PropertyError { property, why }| Violation {
                 path: vec![property.to_owned()],
                 at_key: false,
                 kind: ViolationKind::Error,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Schema;
-use super::node::{Node, Types};
+use super::node::{JsonTypes, SchemaNode};
 use crate::model::value::{Map, Value};
 
 impl Schema {
@@ -13,9 +13,9 @@ impl Schema {
         let Some(property) = property else { return properties };
         let id = self.nodes.entry(self.root, property);
         let (node, item) = (&self.nodes[id], &self.nodes[self.nodes.list(id).items]);
-        let takes_map = node.possible.has(Types::OBJECT) && node.properties.is_empty();
+        let takes_map = node.possible.has(JsonTypes::OBJECT) && node.properties.is_empty();
         let own = match properties.remove(property).unwrap_or_default() {
-            Value::Null if node.possible.has(Types::ARRAY) && field_names(item).is_some() => {
+            Value::Null if node.possible.has(JsonTypes::ARRAY) && field_names(item).is_some() => {
                 Value::List(vec![])
             }
             Value::Null if takes_map => Value::Map(Map::new()),
@@ -37,12 +37,12 @@ impl Schema {
     }
 }
 
-fn field_names(item: &Node) -> Option<(&'static str, &'static str)> {
+fn field_names(item: &SchemaNode) -> Option<(&'static str, &'static str)> {
     let spellings = [("Key", "Value"), ("key", "value"), ("TagKey", "TagValue")];
     spellings.into_iter().find(|(key, _)| item.properties.contains_key(*key))
 }
 
-fn extend_list(mut own: Vec<Value>, item: &Node, tags: &BTreeMap<String, String>) -> Vec<Value> {
+fn extend_list(mut own: Vec<Value>, item: &SchemaNode, tags: &BTreeMap<String, String>) -> Vec<Value> {
     let Some((key_field, value_field)) = field_names(item) else { return own };
     let taken: Option<Vec<_>> =
         own.iter().map(|tag| Some(tag.get(key_field)?.scalar()?.to_owned())).collect();

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::Ties;
+use super::StackLinks;
 use super::record::is_default;
 use crate::model::lookup::Lookup;
 use crate::model::value::{Map, Value, stored_map};
@@ -129,7 +129,7 @@ pub struct PlanOptions {
 
 /// The newest deployment, as the fold keeps it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Deployment {
+pub struct DeploymentState {
     pub number: i64,
     pub operation: Operation,
     pub status: Status,
@@ -144,7 +144,8 @@ pub struct Deployment {
     /// The event after which the stack held what an undo goes back to.
     pub baseline_seq: i64,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub ties_at_start: Ties,
+    #[serde(rename = "ties_at_start")]
+    pub links_at_start: StackLinks,
     pub started_at: String,
     pub finished_seq: Option<i64>,
     pub finished_at: Option<String>,

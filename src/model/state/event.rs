@@ -9,8 +9,8 @@ use uuid::Uuid;
 
 use super::record::is_default;
 use super::{
-    Claims, Displaced, Imports, Inputs, Intent, Membership, ObjectId, OnFailure, Operation, Outputs,
-    PlanOptions, Progress, Protection, Provenance, Record, Site, Standing, Status,
+    Claims, Displaced, Imports, Inputs, Intent, Membership, ObjectId, ObjectStatus, OnFailure, Operation,
+    Outputs, PlanOptions, Progress, Protection, Provenance, Record, StackRef, Status,
 };
 use crate::model::value::{Value, from_stored, to_stored};
 
@@ -43,7 +43,7 @@ impl IfUnknown {
 
 /// An event from a later release.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Foreign {
+pub struct UnknownEvent {
     pub kind: String,
     pub version: i64,
     pub if_unknown: IfUnknown,
@@ -55,17 +55,17 @@ pub struct Foreign {
 macro_rules! events {
     ($($variant:ident($payload:ty) = $kind:literal, $version:literal, $if_unknown:ident;)*) => {
         #[derive(Clone, Debug, PartialEq)]
-        pub enum Event {
+        pub enum StackEvent {
             $($variant($payload),)*
-            Foreign(Foreign),
+            Unknown(UnknownEvent),
         }
 
-        impl Event {
+        impl StackEvent {
             /// The kind, its version, and what a reader that knows neither must do.
             pub fn label(&self) -> (&str, i64, IfUnknown) {
                 match self {
                     $(Self::$variant(_) => ($kind, $version, IfUnknown::$if_unknown),)*
-                    Self::Foreign(event) => (&event.kind, event.version, event.if_unknown),
+                    Self::Unknown(event) => (&event.kind, event.version, event.if_unknown),
                 }
             }
 
@@ -77,14 +77,14 @@ macro_rules! events {
             pub fn payload(&self) -> serde_json::Result<String> {
                 match self {
                     $(Self::$variant(payload) => to_stored(payload),)*
-                    Self::Foreign(event) => Ok(event.payload.clone()),
+                    Self::Unknown(event) => Ok(event.payload.clone()),
                 }
             }
 
             pub fn decode(kind: &str, version: i64, if_unknown: IfUnknown, payload: &str) -> serde_json::Result<Self> {
                 match (kind, version) {
                     $(($kind, $version) => from_stored(payload).map(Self::$variant),)*
-                    _ => Ok(Self::Foreign(Foreign { kind: kind.into(), version, if_unknown, payload: payload.into() })),
+                    _ => Ok(Self::Unknown(UnknownEvent { kind: kind.into(), version, if_unknown, payload: payload.into() })),
                 }
             }
         }
@@ -92,18 +92,18 @@ macro_rules! events {
 }
 
 events! {
-    Added(Placed) = "added", 1, Refuse;
-    Modified(Placed) = "modified", 1, Refuse;
-    Moved(Placed) = "moved", 1, Refuse;
-    Removed(Gone) = "removed", 1, Refuse;
-    Discarded(Gone) = "discarded", 1, Refuse;
-    StackCreated(Site) = "stack_created", 1, Refuse;
-    StackBound(Site) = "stack_bound", 1, Refuse;
+    Added(ObjectWritten) = "added", 1, Refuse;
+    Modified(ObjectWritten) = "modified", 1, Refuse;
+    Moved(ObjectWritten) = "moved", 1, Refuse;
+    Removed(ObjectDropped) = "removed", 1, Refuse;
+    Discarded(ObjectDropped) = "discarded", 1, Refuse;
+    StackCreated(StackRef) = "stack_created", 1, Refuse;
+    StackBound(StackRef) = "stack_bound", 1, Refuse;
     DeploymentStarted(Box<Started>) = "deployment_started", 1, Refuse;
-    UndoStarted(Cause) = "undo_started", 1, Refuse;
-    CleanupStarted(Doomed) = "cleanup_started", 1, Refuse;
-    DeploymentSuspended(Cause) = "deployment_suspended", 1, Keep;
-    DeploymentResumed(Cause) = "deployment_resumed", 1, Keep;
+    UndoStarted(PhaseCause) = "undo_started", 1, Refuse;
+    CleanupStarted(CleanupSet) = "cleanup_started", 1, Refuse;
+    DeploymentSuspended(PhaseCause) = "deployment_suspended", 1, Keep;
+    DeploymentResumed(PhaseCause) = "deployment_resumed", 1, Keep;
     DeploymentFinished(Finished) = "deployment_finished", 1, Refuse;
     Intent(Intent) = "intent", 1, Refuse;
     Progress(Progressed) = "progress", 1, Refuse;
@@ -126,7 +126,7 @@ pub struct Envelope {
     pub deployment: Option<i64>,
     pub actor: SmolStr,
     pub recorded_at: SmolStr,
-    pub event: Event,
+    pub event: StackEvent,
 }
 
 /// Why an object came, changed or went, where the kind alone does not say.
@@ -174,10 +174,11 @@ impl Reason {
 
 /// An object's whole record after it was added, modified or moved.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Placed {
+pub struct ObjectWritten {
     pub record: Arc<Record>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub standing: Standing,
+    #[serde(rename = "standing")]
+    pub object_status: ObjectStatus,
     #[serde(default, skip_serializing_if = "is_default")]
     pub displaces: Option<Displaced>,
     /// The intent that this settles.
@@ -188,21 +189,22 @@ pub struct Placed {
     #[serde(default, skip_serializing_if = "is_default")]
     pub moved_from: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub passage: Option<Passage>,
+    #[serde(rename = "passage")]
+    pub cross_stack: Option<CrossStackMove>,
 }
 
 /// One half of a move between stacks. Both halves are appended in one transaction.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Passage {
-    From(Counterpart),
+pub enum CrossStackMove {
+    From(MovePeer),
     /// The record is the object's last in this stack.
-    To(Counterpart),
+    To(MovePeer),
 }
 
 /// Where the other half is.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Counterpart {
+pub struct MovePeer {
     pub stack: String,
     pub stack_id: Uuid,
     pub address: String,
@@ -211,7 +213,7 @@ pub struct Counterpart {
 
 /// An object that is no longer tracked.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Gone {
+pub struct ObjectDropped {
     pub object: ObjectId,
     pub lineage: ObjectId,
     pub address: String,
@@ -227,7 +229,7 @@ pub struct Gone {
     pub unknown_kind: Option<String>,
 }
 
-impl Gone {
+impl ObjectDropped {
     pub fn of(record: &Record, token: Option<Uuid>, reason: Option<Reason>) -> Self {
         Self {
             object: record.object,
@@ -256,13 +258,13 @@ pub struct Started {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Cause {
+pub struct PhaseCause {
     pub cause: String,
 }
 
 /// The objects that clean-up lets go of.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Doomed {
+pub struct CleanupSet {
     pub objects: Vec<ObjectId>,
 }
 
@@ -322,7 +324,7 @@ pub struct Difference {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DriftSeen {
-    pub about: Gone,
+    pub about: ObjectDropped,
     pub vanished: bool,
     pub differences: Vec<Difference>,
 }
@@ -334,13 +336,13 @@ pub struct WorldRead {
     pub imported: usize,
 }
 
-impl Event {
+impl StackEvent {
     /// The logical id, type and physical id that the event is about.
     pub fn subject(&self) -> Option<(&str, &str, &Value)> {
         match self {
-            Self::Added(Placed { record, .. })
-            | Self::Modified(Placed { record, .. })
-            | Self::Moved(Placed { record, .. })
+            Self::Added(ObjectWritten { record, .. })
+            | Self::Modified(ObjectWritten { record, .. })
+            | Self::Moved(ObjectWritten { record, .. })
             | Self::Intent(Intent { record, .. }) => {
                 Some((&record.address, &record.resource_type, &record.physical_id))
             }

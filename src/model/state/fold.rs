@@ -4,8 +4,9 @@ use smol_str::format_smolstr;
 use uuid::Uuid;
 
 use super::{
-    Deployment, Envelope, Event, Failure, Gone, IfUnknown, Intent, OpenIntent, Passage, Phase, Placed,
-    RowChange, Standing, Started, State, Status, Tracked, Verb, links, projection,
+    CrossStackMove, DeploymentState, Envelope, Failure, IfUnknown, Intent, ObjectDropped, ObjectStatus,
+    ObjectWritten, OpenIntent, Phase, RowChange, StackEvent, Started, State, Status, Tracked, Verb, links,
+    projection,
 };
 use crate::model::value::Map;
 
@@ -32,31 +33,33 @@ impl State {
     pub fn apply(&mut self, at: &Envelope) -> Result<Rows, Invalid> {
         require(at.seq == self.seq + 1, "it does not follow the event before it")?;
         require(
-            matches!(at.event, Event::StackCreated(_)) != self.exists(),
+            matches!(at.event, StackEvent::StackCreated(_)) != self.exists(),
             "a stack is created once, first",
         )?;
         let mut rows = Rows::new();
         let mut head_changed = self.note_kind(&at.event);
         match &at.event {
-            Event::Moved(placed @ Placed { passage: Some(Passage::To(_)), record, .. }) => {
+            StackEvent::Moved(
+                placed @ ObjectWritten { cross_stack: Some(CrossStackMove::To(_)), record, .. },
+            ) => {
                 let left = self.objects.remove(record.object);
                 let left = left.ok_or_else(|| Invalid("its object is not tracked".into()))?;
                 rows.extend([projection::version(&left, Some(at))?, projection::placement(at, placed)]);
             }
-            Event::Added(placed) | Event::Modified(placed) | Event::Moved(placed) => {
+            StackEvent::Added(placed) | StackEvent::Modified(placed) | StackEvent::Moved(placed) => {
                 self.place(at, placed, &mut rows)?
             }
-            Event::Removed(gone) | Event::Discarded(gone) => {
+            StackEvent::Removed(gone) | StackEvent::Discarded(gone) => {
                 head_changed |= self.release(at, gone, &mut rows)?
             }
-            Event::Intent(intent) => self.open_intent(at, intent, &mut rows)?,
-            Event::DriftSeen(seen) => projection::drift(at, seen, &mut rows),
-            Event::Progress(progressed) => {
+            StackEvent::Intent(intent) => self.open_intent(at, intent, &mut rows)?,
+            StackEvent::DriftSeen(seen) => projection::drift(at, seen, &mut rows),
+            StackEvent::Progress(progressed) => {
                 let open = self.intent_mut(progressed.token)?;
                 open.progress = Some((at.seq, progressed.progress.clone()));
                 rows.push(projection::intent(open));
             }
-            Event::StepFailed(failure) => head_changed |= self.fail_step(at, failure, &mut rows)?,
+            StackEvent::StepFailed(failure) => head_changed |= self.fail_step(at, failure, &mut rows)?,
             _ => {
                 self.frame(at, &mut rows)?;
                 head_changed = true;
@@ -74,7 +77,7 @@ impl State {
     }
 
     /// Returns whether the kind is new to this stack.
-    fn note_kind(&mut self, event: &Event) -> bool {
+    fn note_kind(&mut self, event: &StackEvent) -> bool {
         let (kind, version, if_unknown) = event.label();
         let name = format_smolstr!("{kind}/{version}");
         let is_new = self.head.kinds.get(name.as_str()) != Some(&if_unknown);
@@ -87,24 +90,24 @@ impl State {
     /// Folds in an event that changes only the head.
     fn frame(&mut self, at: &Envelope, rows: &mut Rows) -> Result<(), Invalid> {
         match &at.event {
-            Event::StackCreated(site) => self.head.site = site.clone(),
-            Event::StackBound(site) => {
-                let own = &self.head.site;
-                let is_same =
-                    (own.stack_id, &own.stack, own.target) == (site.stack_id, &site.stack, site.target);
-                let stays =
-                    own.account.is_none() || (&own.account, &own.region) == (&site.account, &site.region);
+            StackEvent::StackCreated(stack_ref) => self.head.stack_ref = stack_ref.clone(),
+            StackEvent::StackBound(stack_ref) => {
+                let own = &self.head.stack_ref;
+                let is_same = (own.stack_id, &own.stack, own.target)
+                    == (stack_ref.stack_id, &stack_ref.stack, stack_ref.target);
+                let stays = own.account.is_none()
+                    || (&own.account, &own.region) == (&stack_ref.account, &stack_ref.region);
                 require(is_same && stays, "a stack is bound to one place")?;
-                self.head.site = site.clone();
+                self.head.stack_ref = stack_ref.clone();
             }
-            Event::DeploymentStarted(started) => self.start(at, started)?,
-            Event::UndoStarted(undo) => {
+            StackEvent::DeploymentStarted(started) => self.start(at, started)?,
+            StackEvent::UndoStarted(undo) => {
                 self.leave_forward(at, Phase::Undo)?.error.get_or_insert_with(|| undo.cause.clone());
             }
-            Event::CleanupStarted(_) => drop(self.leave_forward(at, Phase::Cleanup)?),
-            Event::DeploymentSuspended(_) => self.running(at)?.status = Status::Interrupted,
-            Event::DeploymentResumed(_) => self.running(at)?.status = Status::Running,
-            Event::DeploymentFinished(finished) => {
+            StackEvent::CleanupStarted(_) => drop(self.leave_forward(at, Phase::Cleanup)?),
+            StackEvent::DeploymentSuspended(_) => self.running(at)?.status = Status::Interrupted,
+            StackEvent::DeploymentResumed(_) => self.running(at)?.status = Status::Running,
+            StackEvent::DeploymentFinished(finished) => {
                 require(finished.status != Status::Running, "a deployment cannot end as running")?;
                 let deployment = self.running(at)?;
                 deployment.status = finished.status;
@@ -112,30 +115,30 @@ impl State {
                 deployment.finished_seq = Some(at.seq);
                 deployment.finished_at = Some(at.recorded_at.to_string());
             }
-            Event::InputsSet(inputs) => {
+            StackEvent::InputsSet(inputs) => {
                 self.head.inputs.clone_from(inputs);
                 self.head.inputs_seq = inputs.is_some().then_some(at.seq);
             }
-            Event::OutputsSet(outputs) => {
+            StackEvent::OutputsSet(outputs) => {
                 projection::outputs(&self.head.outputs, outputs, rows);
                 self.head.outputs.clone_from(outputs);
             }
-            Event::ImportsSet(imports) => {
-                imports.project(&self.head.ties.imports, rows);
-                self.head.ties.imports.clone_from(imports);
+            StackEvent::ImportsSet(imports) => {
+                imports.project(&self.head.links.imports, rows);
+                self.head.links.imports.clone_from(imports);
             }
-            Event::ExportsClaimed(claims) => {
-                links::project_claims(&self.head.ties.claims, claims, at.seq, rows);
-                self.head.ties.claims.clone_from(claims);
+            StackEvent::ExportsClaimed(claims) => {
+                links::project_claims(&self.head.links.claims, claims, at.seq, rows);
+                self.head.links.claims.clone_from(claims);
             }
-            Event::ProjectSet(membership) => self.head.membership.clone_from(membership),
-            Event::WorldRead(_) => self.running(at)?.baseline_seq = at.seq,
-            Event::ProtectionSet(set) => {
+            StackEvent::ProjectSet(membership) => self.head.membership.clone_from(membership),
+            StackEvent::WorldRead(_) => self.running(at)?.baseline_seq = at.seq,
+            StackEvent::ProtectionSet(set) => {
                 projection::protection(at, self.head.protection, set, rows);
                 self.head.protection = set.protection;
             }
-            Event::SecretRevealed(revealed) => rows.push(projection::reveal(at, revealed)),
-            Event::Foreign(foreign) if foreign.if_unknown == IfUnknown::Refuse => {
+            StackEvent::SecretRevealed(revealed) => rows.push(projection::reveal(at, revealed)),
+            StackEvent::Unknown(foreign) if foreign.if_unknown == IfUnknown::Refuse => {
                 let (kind, version) = (&foreign.kind, foreign.version);
                 return Err(Invalid(format!(
                     "a later stackledger wrote it ({kind}, version {version}); upgrade"
@@ -150,7 +153,7 @@ impl State {
         require(self.open_deployment().is_none(), "the deployment before it has not finished")?;
         let number = self.next_deployment();
         require(at.deployment == Some(number), "its deployment number is not the next one")?;
-        self.head.deployment = Some(Deployment {
+        self.head.deployment = Some(DeploymentState {
             number,
             operation: started.operation,
             status: Status::Running,
@@ -161,7 +164,7 @@ impl State {
             restores: started.restores,
             started_seq: at.seq,
             baseline_seq: at.seq,
-            ties_at_start: self.head.ties.clone(),
+            links_at_start: self.head.links.clone(),
             started_at: at.recorded_at.to_string(),
             finished_seq: None,
             finished_at: None,
@@ -170,14 +173,14 @@ impl State {
         Ok(())
     }
 
-    fn running(&mut self, at: &Envelope) -> Result<&mut Deployment, Invalid> {
+    fn running(&mut self, at: &Envelope) -> Result<&mut DeploymentState, Invalid> {
         let newest = self.head.deployment.as_mut();
         let open =
             newest.filter(|newest| newest.finished_seq.is_none() && at.deployment == Some(newest.number));
         open.ok_or_else(|| Invalid("its deployment is not open".into()))
     }
 
-    fn leave_forward(&mut self, at: &Envelope, phase: Phase) -> Result<&mut Deployment, Invalid> {
+    fn leave_forward(&mut self, at: &Envelope, phase: Phase) -> Result<&mut DeploymentState, Invalid> {
         let deployment = self.running(at)?;
         require(deployment.phase == Phase::Forward, "undo and clean-up follow only the forward phase")?;
         (deployment.phase, deployment.phase_seq) = (phase, at.seq);
@@ -240,13 +243,13 @@ impl State {
         Ok(())
     }
 
-    fn place(&mut self, at: &Envelope, placed: &Placed, rows: &mut Rows) -> Result<(), Invalid> {
+    fn place(&mut self, at: &Envelope, placed: &ObjectWritten, rows: &mut Rows) -> Result<(), Invalid> {
         let record = &placed.record;
         self.close_intent(placed.token, rows)?;
         let earlier = self.objects.remove(record.object);
-        let arrives = placed.passage.is_some();
+        let arrives = placed.cross_stack.is_some();
         require(
-            earlier.is_none() == (arrives || matches!(at.event, Event::Added(_))),
+            earlier.is_none() == (arrives || matches!(at.event, StackEvent::Added(_))),
             "an object is added once, before it changes",
         )?;
         let mut before = None;
@@ -259,13 +262,16 @@ impl State {
             let old = old.filter(|old| old.record.object == displaced.object);
             let old = old.ok_or_else(|| Invalid("what it displaces is not at its address".into()))?;
             rows.push(projection::version(&old, Some(at))?);
-            if !matches!(at.event, Event::Moved(_)) {
+            if !matches!(at.event, StackEvent::Moved(_)) {
                 before = Some(old.record.clone());
             }
-            let standing = Standing::Deposed(displaced.policy);
-            self.track(Tracked { standing, since_seq: at.seq, since: at.recorded_at.clone(), ..old }, rows)?;
+            let object_status = ObjectStatus::Deposed(displaced.policy);
+            self.track(
+                Tracked { object_status, since_seq: at.seq, since: at.recorded_at.clone(), ..old },
+                rows,
+            )?;
         }
-        let live = placed.standing == Standing::Live;
+        let live = placed.object_status == ObjectStatus::Live;
         require(!live || self.objects.at(&record.address).is_none(), "another object is at its address")?;
 
         rows.push(projection::placement(at, placed));
@@ -278,7 +284,7 @@ impl State {
         self.track(
             Tracked {
                 record: record.clone(),
-                standing: placed.standing,
+                object_status: placed.object_status,
                 record_seq: at.seq,
                 since_seq: at.seq,
                 since,
@@ -288,7 +294,7 @@ impl State {
     }
 
     /// Returns whether the head changed.
-    fn release(&mut self, at: &Envelope, gone: &Gone, rows: &mut Rows) -> Result<bool, Invalid> {
+    fn release(&mut self, at: &Envelope, gone: &ObjectDropped, rows: &mut Rows) -> Result<bool, Invalid> {
         rows.push(projection::change(at, gone, Default::default()));
         if let Some(kind) = &gone.unknown_kind {
             self.head.kinds.remove(kind);
@@ -298,13 +304,13 @@ impl State {
         match self.objects.remove(gone.object) {
             Some(tracked) => {
                 rows.push(projection::version(&tracked, Some(at))?);
-                if tracked.standing == Standing::Live {
+                if tracked.object_status == ObjectStatus::Live {
                     projection::property_changes(at.seq, &tracked.record.properties, &Map::new(), rows);
                 }
             }
             // Discarding a create that is in doubt forgets an object that was never tracked.
             None => require(
-                gone.token.is_some() && matches!(at.event, Event::Discarded(_)),
+                gone.token.is_some() && matches!(at.event, StackEvent::Discarded(_)),
                 "its object is not tracked",
             )?,
         }

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Outputs, RowChange, Site, Table, Target, cells};
+use super::{Outputs, RowChange, StackRef, Table, Target, cells};
 use crate::model::lookup::Lookup;
 use crate::model::value::Value;
 
@@ -21,11 +21,11 @@ pub enum Import {
 
 impl Import {
     /// None for a lookup that reads no other stack.
-    pub fn of(lookup: &Lookup, site: &Site) -> Option<Self> {
+    pub fn of(lookup: &Lookup, stack_ref: &StackRef) -> Option<Self> {
         match lookup {
             Lookup::Export { name } => Some(Self::Export(name.clone())),
             Lookup::StackOutput { stack, output, .. } => {
-                let stack = match site.environment() {
+                let stack = match stack_ref.environment() {
                     "" => stack.clone(),
                     environment => format!("{environment}:{stack}"),
                 };
@@ -87,7 +87,7 @@ pub(super) fn project_claims(before: &Claims, after: &Claims, seq: i64, rows: &m
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Ties {
+pub struct StackLinks {
     pub imports: Imports,
     pub claims: Claims,
 }
@@ -110,7 +110,7 @@ pub fn exports(outputs: &Outputs) -> BTreeMap<&String, &Value> {
 
 /// Where names are shared: those of objects, and those of exports.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
+pub struct Namespace {
     pub target: &'static str,
     pub account: String,
     pub region: String,
@@ -118,9 +118,9 @@ pub struct Place {
     pub environment: String,
 }
 
-impl Site {
-    pub fn place(&self) -> Place {
-        Place {
+impl StackRef {
+    pub fn place(&self) -> Namespace {
+        Namespace {
             target: self.target.name(),
             account: self.account.clone().unwrap_or_default(),
             region: self.region.clone(),

@@ -18,7 +18,7 @@ use uuid::Uuid;
 
 pub use deployment::*;
 pub use event::*;
-pub use links::{Claims, Import, Imports, Membership, Place, Ties, exports};
+pub use links::{Claims, Import, Imports, Membership, Namespace, StackLinks, exports};
 pub use projection::identity_key;
 pub use record::*;
 pub(crate) use rows::cells;
@@ -39,15 +39,17 @@ pub struct State {
 /// The part of a state that changes a few times a deployment, not with every step.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Head {
-    pub site: Site,
+    #[serde(rename = "site")]
+    pub stack_ref: StackRef,
     /// The newest deployment.
-    pub deployment: Option<Deployment>,
+    pub deployment: Option<DeploymentState>,
     pub inputs: Option<Arc<Inputs>>,
     /// The event that set the inputs.
     pub inputs_seq: Option<i64>,
     pub outputs: Outputs,
     #[serde(default, skip_serializing_if = "record::is_default")]
-    pub ties: Ties,
+    #[serde(rename = "ties")]
+    pub links: StackLinks,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub membership: Option<Membership>,
     pub protection: Protection,
@@ -61,7 +63,7 @@ pub struct Head {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Tracked {
     pub record: Arc<Record>,
-    pub standing: Standing,
+    pub object_status: ObjectStatus,
     /// The event that holds the record.
     pub record_seq: i64,
     /// The event that began this version, and its time.
@@ -113,7 +115,7 @@ impl Objects {
     }
 
     pub fn insert(&mut self, tracked: Tracked) {
-        let live = (tracked.standing == Standing::Live).then(|| tracked.record.clone());
+        let live = (tracked.object_status == ObjectStatus::Live).then(|| tracked.record.clone());
         if let Some(earlier) = self.by_id.insert(tracked.record.object, tracked) {
             self.vacate(&earlier.record);
         }
@@ -142,8 +144,8 @@ impl FromIterator<Tracked> for Objects {
 
 impl State {
     /// A stack with no events yet.
-    pub fn unborn(site: Site) -> Self {
-        Self { head: Head { site, ..Head::default() }, ..Self::default() }
+    pub fn new_stack(stack_ref: StackRef) -> Self {
+        Self { head: Head { stack_ref, ..Head::default() }, ..Self::default() }
     }
 
     pub fn exists(&self) -> bool {
@@ -160,7 +162,7 @@ impl State {
     }
 
     /// The deployment that has begun and not finished, if there is one.
-    pub fn open_deployment(&self) -> Option<&Deployment> {
+    pub fn open_deployment(&self) -> Option<&DeploymentState> {
         self.head.deployment.as_ref().filter(|deployment| deployment.finished_seq.is_none())
     }
 
@@ -172,7 +174,7 @@ impl State {
     /// The kinds in this stack's log that this version does not know, with what to do about each.
     pub fn unknown_kinds(&self) -> impl Iterator<Item = (&str, IfUnknown)> {
         let kinds = self.head.kinds.iter().map(|(kind, policy)| (kind.as_str(), *policy));
-        kinds.filter(|(kind, _)| !Event::is_known(kind))
+        kinds.filter(|(kind, _)| !StackEvent::is_known(kind))
     }
 
     /// Every value that could hold a secret.

@@ -3,8 +3,9 @@
 use chrono::DateTime;
 
 use super::{
-    Cell, Counterpart, Deployment, DriftSeen, Envelope, Failure, Gone, Head, OpenIntent, Outputs, Passage,
-    Placed, Protection, ProtectionSet, Record, Revealed, Row, RowChange, Standing, Table, Tracked, cells,
+    Cell, CrossStackMove, DeploymentState, DriftSeen, Envelope, Failure, Head, MovePeer, ObjectDropped,
+    ObjectStatus, ObjectWritten, OpenIntent, Outputs, Protection, ProtectionSet, Record, Revealed, Row,
+    RowChange, Table, Tracked, cells,
 };
 use crate::model::seal::sha256;
 use crate::model::value::{Map, Masked, Value, leaves};
@@ -16,13 +17,13 @@ fn put(table: Table, key: Row, values: Row) -> RowChange {
 }
 
 pub fn stack(head: &Head) -> serde_json::Result<RowChange> {
-    let (site, guard) = (&head.site, head.protection);
+    let (stack_ref, guard) = (&head.stack_ref, head.protection);
     let values = cells![
-        &site.stack,
-        site.environment(),
-        site.target.name(),
-        &site.account,
-        &site.region,
+        &stack_ref.stack,
+        stack_ref.environment(),
+        stack_ref.target.name(),
+        &stack_ref.account,
+        &stack_ref.region,
         guard.protected,
         guard.frozen,
         head.membership.as_ref().map(|it| it.project.clone()),
@@ -31,7 +32,7 @@ pub fn stack(head: &Head) -> serde_json::Result<RowChange> {
     Ok(put(Table::Stacks, Vec::new(), values))
 }
 
-pub fn deployment(deployment: &Deployment, inputs_seq: Option<i64>) -> RowChange {
+pub fn deployment(deployment: &DeploymentState, inputs_seq: Option<i64>) -> RowChange {
     let about = &deployment.provenance;
     let time = |text: &str| DateTime::parse_from_rfc3339(text).ok();
     let span = deployment.finished_at.as_deref().and_then(time).zip(time(&deployment.started_at));
@@ -66,20 +67,20 @@ fn shown(value: &Value) -> Cell {
     (*value != Value::Null).then(|| value.shown()).as_deref().into()
 }
 
-pub fn placement(at: &Envelope, placed: &Placed) -> RowChange {
-    let far = |other: &Counterpart| Some(format!("{}/{}", other.stack, other.address));
-    let route = match &placed.passage {
+pub fn placement(at: &Envelope, placed: &ObjectWritten) -> RowChange {
+    let far = |other: &MovePeer| Some(format!("{}/{}", other.stack, other.address));
+    let route = match &placed.cross_stack {
         None => [placed.moved_from.clone(), None, None],
-        Some(Passage::From(other)) => [far(other), None, Some(other.stack.clone())],
-        Some(Passage::To(other)) => [None, far(other), Some(other.stack.clone())],
+        Some(CrossStackMove::From(other)) => [far(other), None, Some(other.stack.clone())],
+        Some(CrossStackMove::To(other)) => [None, far(other), Some(other.stack.clone())],
     };
-    change(at, &Gone::of(&placed.record, None, placed.reason), route)
+    change(at, &ObjectDropped::of(&placed.record, None, placed.reason), route)
 }
 
 /// `about` describes the object whichever of the five kinds the event is.
 pub fn change(
     at: &Envelope,
-    about: &Gone,
+    about: &ObjectDropped,
     [moved_from, moved_to, other_stack]: [Option<String>; 3],
 ) -> RowChange {
     let values = cells![
@@ -196,8 +197,8 @@ pub fn version(tracked: &Tracked, ended: Option<&Envelope>) -> serde_json::Resul
         identity_key(record),
         serde_json::to_string(&Masked(&record.properties))?,
         serde_json::to_string(&Masked(&record.attributes))?,
-        tracked.standing != Standing::Live,
-        serde_json::to_string(&tracked.standing)?,
+        tracked.object_status != ObjectStatus::Live,
+        serde_json::to_string(&tracked.object_status)?,
         &tracked.since,
         ended.map(|at| &at.recorded_at),
     ];

@@ -106,7 +106,8 @@ pub struct Record {
     pub attributes: Map,
     /// A failed update may have changed what no read shows, so the next plan updates it again.
     #[serde(skip_serializing_if = "is_default")]
-    pub unsure: bool,
+    #[serde(rename = "unsure")]
+    pub needs_update: bool,
     /// `--additive` found it, so it is retained until a template gives it a DeletionPolicy.
     #[serde(skip_serializing_if = "is_default")]
     pub adopted: bool,
@@ -132,8 +133,8 @@ impl Record {
     }
 
     /// Whether it was taken over with no way to learn its attributes but an update.
-    pub fn is_mute(&self) -> bool {
-        self.imported && self.unsure && self.attributes.is_empty()
+    pub fn lacks_attributes(&self) -> bool {
+        self.imported && self.needs_update && self.attributes.is_empty()
     }
 
     /// What `Ref` gives.
@@ -159,7 +160,7 @@ impl Record {
 /// Whether an object serves its address.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Standing {
+pub enum ObjectStatus {
     #[default]
     Live,
     /// Replaced, and awaiting clean-up under this policy. It can be restored until then.
@@ -260,7 +261,7 @@ impl Target {
 
 /// A stack's identity, and the place that it is bound to.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Site {
+pub struct StackRef {
     pub stack_id: Uuid,
     /// `NAME` or `ENV:NAME`.
     pub stack: String,
@@ -298,7 +299,7 @@ impl Staging {
     }
 }
 
-impl Site {
+impl StackRef {
     /// The name without its environment, as `AWS::StackName` gives it.
     pub fn short_name(&self) -> &str {
         self.stack.split_once(':').map_or(&self.stack, |(_, name)| name)

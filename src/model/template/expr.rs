@@ -11,7 +11,7 @@ pub struct Expr {
 }
 
 #[derive(Clone, Debug)]
-pub struct Entry {
+pub struct MapEntry {
     pub key: String,
     pub key_span: Span,
     pub value: Expr,
@@ -25,7 +25,7 @@ pub enum ExprKind {
     Number(Arc<str>),
     Text(Arc<str>),
     List(Vec<Expr>),
-    Map(Vec<Entry>),
+    Map(Vec<MapEntry>),
     /// Something that could not be read, and has been reported.
     Invalid,
     NoValue,
@@ -46,7 +46,7 @@ pub enum ExprKind {
     Cidr(Box<[Expr; 3]>),
     GetAzs(Box<Expr>),
     ImportValue(Box<Expr>),
-    GetStackOutput(Vec<Entry>),
+    GetStackOutput(Vec<MapEntry>),
     Length(Box<Expr>),
     ToJsonString(Box<Expr>),
     If(Box<Branches>),
@@ -75,7 +75,7 @@ pub struct Branches {
 pub struct Sub {
     pub text_span: Span,
     pub parts: Vec<SubPart>,
-    pub variables: Vec<Entry>,
+    pub variables: Vec<MapEntry>,
 }
 
 #[derive(Clone, Debug)]

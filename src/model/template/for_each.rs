@@ -16,7 +16,7 @@ type Bindings = Vec<(String, Arc<str>)>;
 
 /// What a string is for, which decides whether identifiers in it are replaced.
 #[derive(Clone, Copy, PartialEq)]
-enum Role {
+enum StringRole {
     Data,
     Name,
 }
@@ -36,10 +36,12 @@ impl Lowering<'_, '_> {
             return section.clone();
         }
         let within = self.forecast(section);
-        within.and_then(|()| self.expand(section, Role::Data, &mut Vec::new())).unwrap_or_else(|OverLimit| {
-            self.reader.incomplete = true;
-            Node { span: section.span, kind: NodeKind::Null }
-        })
+        within.and_then(|()| self.expand(section, StringRole::Data, &mut Vec::new())).unwrap_or_else(
+            |OverLimit| {
+                self.reader.incomplete = true;
+                Node { span: section.span, kind: NodeKind::Null }
+            },
+        )
     }
 
     /// Refuses, without building anything, what is certain to pass a limit.
@@ -126,12 +128,12 @@ impl Lowering<'_, '_> {
         Err(OverLimit)
     }
 
-    fn expand(&mut self, node: &Node, role: Role, bindings: &mut Bindings) -> Result<Node, OverLimit> {
+    fn expand(&mut self, node: &Node, role: StringRole, bindings: &mut Bindings) -> Result<Node, OverLimit> {
         if !bindings.is_empty() {
             self.charge(node.scalar().map_or(1, weight), node.span)?;
         }
         let kind = match &node.kind {
-            NodeKind::Text(text) if role == Role::Name => {
+            NodeKind::Text(text) if role == StringRole::Name => {
                 NodeKind::Text(self.fill(text, node.span, bindings)?)
             }
             NodeKind::List(items) => NodeKind::List(
@@ -168,9 +170,9 @@ impl Lowering<'_, '_> {
             let value = match &*pair.key {
                 "Fn::Sub" | "Fn::If" => self.expand_with_leading_name(&pair.value, bindings)?,
                 "Ref" | "Fn::GetAtt" | "Fn::FindInMap" | "Condition" | "DependsOn" => {
-                    self.expand(&pair.value, Role::Name, bindings)?
+                    self.expand(&pair.value, StringRole::Name, bindings)?
                 }
-                _ => self.expand(&pair.value, Role::Data, bindings)?,
+                _ => self.expand(&pair.value, StringRole::Data, bindings)?,
             };
             out.push(Pair {
                 key: self.fill(&pair.key, pair.key_span, bindings)?,
@@ -186,8 +188,10 @@ impl Lowering<'_, '_> {
         argument: &Node,
         bindings: &mut Bindings,
     ) -> Result<Node, OverLimit> {
-        let Some(items) = argument.as_list() else { return self.expand(argument, Role::Name, bindings) };
-        let roles = std::iter::once(Role::Name).chain(std::iter::repeat(Role::Data));
+        let Some(items) = argument.as_list() else {
+            return self.expand(argument, StringRole::Name, bindings);
+        };
+        let roles = std::iter::once(StringRole::Name).chain(std::iter::repeat(StringRole::Data));
         let items = items.iter().zip(roles).map(|(item, role)| self.expand(item, role, bindings));
         Ok(Node { span: argument.span, kind: NodeKind::List(items.collect::<Result<_, _>>()?) })
     }
@@ -205,7 +209,7 @@ impl Lowering<'_, '_> {
             self.reader.incomplete = true;
             return self.charge(FAULT_WEIGHT, pair.key_span);
         };
-        let collection = self.expand(collection, Role::Data, bindings)?;
+        let collection = self.expand(collection, StringRole::Data, bindings)?;
         let Some(items) = self.items(&collection) else {
             self.reader.incomplete = true;
             return self.charge(FAULT_WEIGHT, pair.key_span);

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::reader::{Lowering, Place};
+use super::reader::{ExprContext, Lowering};
 use super::{
-    Branches, Diagnostic, Entry, Expr, ExprKind, Node, NodeKind, Pair, Span, Sub, SubPart, did_you_mean,
+    Branches, Diagnostic, Expr, ExprKind, MapEntry, Node, NodeKind, Pair, Span, Sub, SubPart, did_you_mean,
 };
 
 /// Each function, with what it takes.
@@ -70,10 +70,12 @@ impl Lowering<'_, '_> {
     }
 
     fn is_function(&self, key: &str) -> bool {
-        key == "Ref" || key.starts_with("Fn::") || (key == "Condition" && self.reader.place != Place::Data)
+        key == "Ref"
+            || key.starts_with("Fn::")
+            || (key == "Condition" && self.reader.place != ExprContext::Data)
     }
 
-    fn entries(&mut self, pairs: &[Pair]) -> Vec<Entry> {
+    fn entries(&mut self, pairs: &[Pair]) -> Vec<MapEntry> {
         let mut entries = Vec::with_capacity(pairs.len());
         for pair in pairs {
             if self.reader.refuse_macro(pair) {
@@ -84,7 +86,7 @@ impl Lowering<'_, '_> {
                     format!("`{}` has other keys beside it, so it is data and not a function", pair.key);
                 self.reader.faults.push(Diagnostic::warning(pair.key_span, message));
             }
-            entries.push(Entry {
+            entries.push(MapEntry {
                 key: pair.key.to_string(),
                 key_span: pair.key_span,
                 value: self.expr(&pair.value),
@@ -119,11 +121,11 @@ impl Lowering<'_, '_> {
                 return true;
             }
             "Contains" | "EachMemberEquals" | "EachMemberIn" | "RefAll" | "ValueOf" | "ValueOfAll"
-                if self.reader.place != Place::Rule =>
+                if self.reader.place != ExprContext::Rule =>
             {
                 "can only be used in Rules"
             }
-            "GetAtt" | "ImportValue" | "GetStackOutput" if self.reader.place != Place::Data => {
+            "GetAtt" | "ImportValue" | "GetStackOutput" if self.reader.place != ExprContext::Data => {
                 "cannot be used in Conditions or Rules"
             }
             _ => return true,
@@ -250,7 +252,7 @@ impl Lowering<'_, '_> {
         Some(ExprKind::Sub(Box::new(Sub { text_span: text.span, parts, variables })))
     }
 
-    fn sub_parts(&mut self, mut rest: &str, whole: Span, variables: &[Entry]) -> Vec<SubPart> {
+    fn sub_parts(&mut self, mut rest: &str, whole: Span, variables: &[MapEntry]) -> Vec<SubPart> {
         let indices: HashMap<_, _> =
             variables.iter().enumerate().map(|(at, entry)| (&*entry.key, at)).collect();
         let (mut parts, mut text, mut unsearched) = (Vec::new(), String::new(), whole);

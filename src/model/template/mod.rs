@@ -22,8 +22,8 @@ mod yaml;
 
 pub use diagnostic::{Diagnostic, Report, Severity, did_you_mean};
 pub use document::Document;
-pub use expr::{Branches, Entry, Expr, ExprKind, Sub, SubPart};
-pub use model::{Assertion, Condition, Output, Resource, Rule, Template};
+pub use expr::{Branches, Expr, ExprKind, MapEntry, Sub, SubPart};
+pub use model::{Assertion, Condition, Resource, Rule, Template, TemplateOutput};
 pub use parameter::{ItemType, Parameter};
 pub use parameter_file::{ParameterValues, parse_parameter_file};
 pub use reader::Reader;

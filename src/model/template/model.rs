@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use indexmap::IndexMap;
 
-use super::{Entry, Expr, Parameter, Span};
+use super::{Expr, MapEntry, Parameter, Span};
 
 #[derive(Clone, Debug, Default)]
 pub struct Template {
@@ -15,7 +15,7 @@ pub struct Template {
     pub conditions: IndexMap<String, Condition>,
     pub rules: IndexMap<String, Rule>,
     pub resources: IndexMap<String, Resource>,
-    pub outputs: IndexMap<String, Output>,
+    pub outputs: IndexMap<String, TemplateOutput>,
     /// Resources that are declared but could not be read. A reference to one is no further fault.
     pub unreadable: HashSet<String>,
     /// Whether a loop or a transform was left unexpanded, so that any name may yet exist.
@@ -49,7 +49,7 @@ pub struct Resource {
     pub condition: Option<String>,
     pub condition_span: Span,
     pub depends_on: Vec<(String, Span)>,
-    pub properties: Vec<Entry>,
+    pub properties: Vec<MapEntry>,
     pub metadata: Option<Expr>,
     pub deletion_policy: Option<Expr>,
     pub update_replace_policy: Option<Expr>,
@@ -58,7 +58,7 @@ pub struct Resource {
 }
 
 #[derive(Clone, Debug)]
-pub struct Output {
+pub struct TemplateOutput {
     pub condition: Option<String>,
     pub condition_span: Span,
     pub value: Expr,

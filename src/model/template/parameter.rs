@@ -26,7 +26,7 @@ pub struct Parameter {
     pub default: Option<(String, Span)>,
     /// The scalars of Default and AllowedValues.
     pub default_spans: Vec<Span>,
-    pub constraints: Constraints,
+    pub constraints: ParameterConstraints,
 }
 
 impl Parameter {
@@ -52,7 +52,7 @@ pub enum ItemType {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Constraints {
+pub struct ParameterConstraints {
     pub allowed_values: Option<Vec<String>>,
     pub allowed_pattern: Option<(String, Span)>,
     pub min_length: Option<usize>,
@@ -133,7 +133,7 @@ impl Reader<'_> {
             self.fault(flag.span, "NoEcho must be true or false");
         }
         self.description(about);
-        let constraints = Constraints {
+        let constraints = ParameterConstraints {
             allowed_values: allowed.and_then(|node| self.allowed_values(node)),
             allowed_pattern: pattern.and_then(|node| Some((self.text(node, "AllowedPattern")?, node.span))),
             min_length: self.number(shortest, "MinLength must be a whole number"),

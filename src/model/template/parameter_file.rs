@@ -13,7 +13,7 @@ pub type ParameterValues = Vec<(String, Option<String>)>;
 pub fn parse_parameter_file(file: &Arc<SourceFile>) -> Result<(ParameterValues, Report), Report> {
     // Any value may be a secret, so errors give a position and no excerpt.
     let without_excerpts = |report| Report { hidden: vec![Span::new(0, file.text.len())], ..report };
-    let mut found = Found::default();
+    let mut found = FoundParameters::default();
     if content_lines(&file.text).next().is_some_and(|(_, line)| assignment(line).is_some()) {
         content_lines(&file.text).for_each(|(span, line)| found.line(span, line));
     } else {
@@ -49,13 +49,13 @@ fn assignment(text: &str) -> Option<(&str, &str)> {
 }
 
 #[derive(Default)]
-struct Found {
+struct FoundParameters {
     values: ParameterValues,
     places: HashMap<String, Span>,
     faults: Vec<Diagnostic>,
 }
 
-impl Found {
+impl FoundParameters {
     fn fault(&mut self, span: Span, message: impl Into<String>) {
         self.faults.push(Diagnostic::error(span, message));
     }

@@ -10,7 +10,7 @@ pub type Evaluate<'a> = &'a dyn Fn(&Expr, &mut Vec<Diagnostic>) -> Value;
 
 /// Where an expression stands, which decides the functions that it may use.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Place {
+pub(super) enum ExprContext {
     Data,
     Condition,
     Rule,
@@ -23,7 +23,7 @@ pub struct Reader<'a> {
     pub incomplete: bool,
     pub(super) source: &'a str,
     pub(super) extensions: bool,
-    pub(super) place: Place,
+    pub(super) place: ExprContext,
     pub(super) expanded_values: usize,
     /// How bad it is when the structure depends on a value that is not known.
     unknown_structure: Severity,
@@ -42,7 +42,7 @@ impl<'a> Reader<'a> {
             incomplete: false,
             source: &document.file.text,
             extensions: false,
-            place: Place::Data,
+            place: ExprContext::Data,
             expanded_values: 0,
             unknown_structure: if lenient { Severity::Warning } else { Severity::Error },
         }

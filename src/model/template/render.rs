@@ -40,7 +40,7 @@ impl Report {
     }
 
     fn file_as_json(&self) -> Vec<serde_json::Value> {
-        let mut lines = Lines::new(&self.file.text);
+        let mut lines = LineIndex::new(&self.file.text);
         let as_json = |fault: &Diagnostic| {
             let position = fault.span.map(|span| lines.position(span));
             let message = match &fault.related {
@@ -75,7 +75,7 @@ impl Report {
             faults.truncate(MOST_RENDERED);
             faults.sort_by_key(|fault| fault.span);
         }
-        let mut lines = Lines::new(&self.file.text);
+        let mut lines = LineIndex::new(&self.file.text);
         let hidden = SpanSet::new(&self.hidden);
         let mut blocks: Vec<_> =
             faults.iter().map(|fault| self.block(fault, renderer, &mut lines, &hidden)).collect();
@@ -89,7 +89,7 @@ impl Report {
         &self,
         fault: &Diagnostic,
         renderer: &Renderer,
-        lines: &mut Lines<'_>,
+        lines: &mut LineIndex<'_>,
         hidden: &SpanSet,
     ) -> String {
         let level = match fault.severity {
@@ -147,14 +147,14 @@ fn harmless(character: char) -> char {
     }
 }
 
-struct Lines<'a> {
+struct LineIndex<'a> {
     text: &'a str,
     starts: Vec<u32>,
     /// The last offset asked for and its column, so that many faults on one long line cost one pass.
     counted: (usize, usize),
 }
 
-impl<'a> Lines<'a> {
+impl<'a> LineIndex<'a> {
     fn new(text: &'a str) -> Self {
         let later = text.match_indices(['\n', '\r']).filter(|(at, _)| !text[*at..].starts_with("\r\n"));
         let later = later.map(|(at, _)| at as u32 + 1);

@@ -4,10 +4,10 @@ use std::collections::HashSet;
 
 use indexmap::IndexMap;
 
-use super::reader::{Evaluate, Lowering, Place};
+use super::reader::{Evaluate, ExprContext, Lowering};
 use super::{
-    Assertion, Branches, Condition, Diagnostic, Entry, Expr, ExprKind, Node, NodeKind, Output, Pair, Reader,
-    Resource, Rule, Span,
+    Assertion, Branches, Condition, Diagnostic, Expr, ExprKind, MapEntry, Node, NodeKind, Pair, Reader,
+    Resource, Rule, Span, TemplateOutput,
 };
 
 pub(super) const MAX_MEMBERS: usize = 100_000;
@@ -76,7 +76,7 @@ impl Reader<'_> {
         entries.into_iter().map(|entry| (entry.key, entry.value)).collect()
     }
 
-    fn mapping_entries(&mut self, node: &Node, name: &str, levels_below: usize) -> Vec<Entry> {
+    fn mapping_entries(&mut self, node: &Node, name: &str, levels_below: usize) -> Vec<MapEntry> {
         if node.as_map().is_none() && !(node.is_null() && levels_below == 2) {
             let fault = Diagnostic::error(node.span, format!("`{name}` must be a map"));
             self.faults.push(fault.with_help("each mapping is exactly two keys deep"));
@@ -94,7 +94,7 @@ impl Reader<'_> {
                 }
                 None => self.mapping_value(value),
             };
-            entries.push(Entry {
+            entries.push(MapEntry {
                 key: key.to_string(),
                 key_span: *key_span,
                 value: Expr { span: value.span, kind },
@@ -125,13 +125,15 @@ impl Reader<'_> {
         section: Option<&Node>,
         evaluate: Evaluate<'_>,
     ) -> IndexMap<String, Condition> {
-        self.members(section, "Conditions", Place::Condition, evaluate, |lowering, pair| {
+        self.members(section, "Conditions", ExprContext::Condition, evaluate, |lowering, pair| {
             Some(Condition { span: pair.key_span, test: lowering.test(&pair.value) })
         })
     }
 
     pub fn rules(&mut self, section: Option<&Node>, evaluate: Evaluate<'_>) -> IndexMap<String, Rule> {
-        self.members(section, "Rules", Place::Rule, evaluate, |lowering, pair| Some(lowering.rule(pair)))
+        self.members(section, "Rules", ExprContext::Rule, evaluate, |lowering, pair| {
+            Some(lowering.rule(pair))
+        })
     }
 
     /// The resources, and the names of those that could not be read.
@@ -141,7 +143,7 @@ impl Reader<'_> {
         evaluate: Evaluate<'_>,
     ) -> (IndexMap<String, Resource>, HashSet<String>) {
         let mut unreadable = HashSet::new();
-        let resources = self.members(section, "Resources", Place::Data, evaluate, |lowering, pair| {
+        let resources = self.members(section, "Resources", ExprContext::Data, evaluate, |lowering, pair| {
             let resource = lowering.resource(pair);
             unreadable.extend(resource.is_none().then(|| pair.key.to_string()));
             resource
@@ -149,15 +151,19 @@ impl Reader<'_> {
         (resources, unreadable)
     }
 
-    pub fn outputs(&mut self, section: Option<&Node>, evaluate: Evaluate<'_>) -> IndexMap<String, Output> {
-        self.members(section, "Outputs", Place::Data, evaluate, |lowering, pair| lowering.output(pair))
+    pub fn outputs(
+        &mut self,
+        section: Option<&Node>,
+        evaluate: Evaluate<'_>,
+    ) -> IndexMap<String, TemplateOutput> {
+        self.members(section, "Outputs", ExprContext::Data, evaluate, |lowering, pair| lowering.output(pair))
     }
 
     fn members<T>(
         &mut self,
         section: Option<&Node>,
         name: &str,
-        place: Place,
+        place: ExprContext,
         evaluate: Evaluate<'_>,
         mut read: impl FnMut(&mut Lowering<'_, '_>, &Pair) -> Option<T>,
     ) -> IndexMap<String, T> {
@@ -272,7 +278,7 @@ impl Lowering<'_, '_> {
         self.name(node?, "Condition").map(|name| name.to_string())
     }
 
-    fn properties(&mut self, expr: Expr) -> Vec<Entry> {
+    fn properties(&mut self, expr: Expr) -> Vec<MapEntry> {
         match expr.kind {
             ExprKind::Map(entries) => entries,
             ExprKind::If(branches) => self.conditional_properties(*branches, expr.span),
@@ -285,23 +291,23 @@ impl Lowering<'_, '_> {
     }
 
     /// Pushes an If down to each property that either of its branches has.
-    fn conditional_properties(&mut self, branches: Branches, span: Span) -> Vec<Entry> {
+    fn conditional_properties(&mut self, branches: Branches, span: Span) -> Vec<MapEntry> {
         let Branches { condition, condition_span, then, otherwise } = branches;
         let absent = || Expr { span, kind: ExprKind::NoValue };
         let mut merged: IndexMap<String, (Span, [Expr; 2])> = IndexMap::new();
         for (side, branch) in [then, otherwise].into_iter().enumerate() {
-            for Entry { key, key_span, value } in self.properties(branch) {
+            for MapEntry { key, key_span, value } in self.properties(branch) {
                 merged.entry(key).or_insert_with(|| (key_span, [absent(), absent()])).1[side] = value;
             }
         }
         let entry = |(key, (key_span, [then, otherwise])): (String, (Span, [Expr; 2]))| {
             let branches = Branches { condition: condition.clone(), condition_span, then, otherwise };
-            Entry { key, key_span, value: Expr { span: key_span, kind: ExprKind::If(Box::new(branches)) } }
+            MapEntry { key, key_span, value: Expr { span: key_span, kind: ExprKind::If(Box::new(branches)) } }
         };
         merged.into_iter().map(entry).collect()
     }
 
-    fn output(&mut self, pair: &Pair) -> Option<Output> {
+    fn output(&mut self, pair: &Pair) -> Option<TemplateOutput> {
         self.reader.check_logical_id(pair, "output");
         let keys = ["Value", "Export", "Condition", "Description"];
         let [value, export, condition, about] = self.reader.fields(&pair.value, "an output", keys);
@@ -327,7 +333,7 @@ impl Lowering<'_, '_> {
             let warning = Diagnostic::warning(value.span, "CloudFormation takes only a string as an output");
             self.reader.faults.push(warning.with_help("Fn::Join makes a string of a list"));
         }
-        Some(Output {
+        Some(TemplateOutput {
             condition: self.condition_name(condition),
             condition_span: condition.map_or(pair.key_span, |node| node.span),
             value,

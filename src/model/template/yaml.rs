@@ -57,7 +57,7 @@ struct Anchored {
     height: usize,
 }
 
-struct Step<'a> {
+struct SpannedEvent<'a> {
     event: Event<'a>,
     span: Span,
     tag_start: Option<usize>,
@@ -88,9 +88,9 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn step(&mut self) -> Result<Step<'a>, Unreadable> {
+    fn step(&mut self) -> Result<SpannedEvent<'a>, Unreadable> {
         match self.events.next() {
-            Some(Ok((event, span))) => Ok(Step {
+            Some(Ok((event, span))) => Ok(SpannedEvent {
                 event,
                 span: Span::new(offset(&span.start), offset(&span.end)),
                 tag_start: span.tag_start.as_ref().map(offset),
@@ -131,8 +131,8 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn node(&mut self, step: Step<'a>, depth: usize) -> Result<Node, Unreadable> {
-        let Step { event, mut span, tag_start } = step;
+    fn node(&mut self, step: SpannedEvent<'a>, depth: usize) -> Result<Node, Unreadable> {
+        let SpannedEvent { event, mut span, tag_start } = step;
         if let Some(anchor) = event.alias_id() {
             return self.alias(anchor, span, depth);
         }
@@ -269,7 +269,7 @@ impl<'a> Builder<'a> {
     }
 
     /// A key is text as written, even where it looks like a number or a boolean.
-    fn key(&mut self, step: Step<'a>, depth: usize) -> Result<Option<Arc<str>>, Unreadable> {
+    fn key(&mut self, step: SpannedEvent<'a>, depth: usize) -> Result<Option<Arc<str>>, Unreadable> {
         if let Some((text, _)) = step.event.scalar()
             && step.event.tag().is_none()
             && step.event.anchor_id().is_none()

@@ -24,9 +24,9 @@ use tokio::sync::OnceCell;
 
 use super::errors::{About, AwsError};
 use super::pace::Pace;
-use crate::model::state::Site;
+use crate::model::state::StackRef;
 use crate::provider::controller::Result;
-use crate::provider::{Access, Caller, ErrorCode, ProviderError};
+use crate::provider::{AwsAccess, Caller, ErrorCode, HandlerError};
 
 const ATTEMPTS: u32 = 8;
 const FIRST_BACKOFF: Duration = Duration::from_millis(200);
@@ -119,7 +119,7 @@ fn http_client() -> SharedHttpClient {
     })
 }
 
-async fn configure(access: &Access, region: Option<&str>) -> SdkConfig {
+async fn configure(access: &AwsAccess, region: Option<&str>) -> SdkConfig {
     let mut loader = aws_config::defaults(BehaviorVersion::latest())
         .http_client(http_client())
         .retry_config(RetryConfig::standard().with_max_attempts(ATTEMPTS).with_initial_backoff(FIRST_BACKOFF))
@@ -157,18 +157,18 @@ pub async fn assuming(config: &SdkConfig, role: &str) -> SdkConfig {
 }
 
 impl Account {
-    pub async fn sign_in(access: &Access, region: Option<&str>) -> Result<Self> {
+    pub async fn sign_in(access: &AwsAccess, region: Option<&str>) -> Result<Self> {
         let config = configure(access, region).await;
         let region = config.region().map(Region::to_string).ok_or_else(|| {
             let why = "no AWS region is set; pass --region, or set AWS_REGION or the profile's region";
-            ProviderError::new(ErrorCode::Unavailable, why)
+            HandlerError::new(ErrorCode::Unavailable, why)
         })?;
         let sts = aws_sdk_sts::config::Builder::from(&config).retry_config(RetryConfig::standard());
         let identity = aws_sdk_sts::Client::from_conf(sts.build()).get_caller_identity().send().await;
         let who = access.role_arn.as_deref().unwrap_or("the caller");
         let identity = identity.about("sts:GetCallerIdentity", who)?;
         let (account, arn) = identity.account.zip(identity.arn).ok_or_else(|| {
-            ProviderError::new(ErrorCode::Unavailable, "sts:GetCallerIdentity did not name an account")
+            HandlerError::new(ErrorCode::Unavailable, "sts:GetCallerIdentity did not name an account")
         })?;
         let caller = Caller { account, region, arn };
         Ok(Self {
@@ -206,11 +206,11 @@ impl Account {
     }
 
     /// The account and region as a site, for its partition and URL suffix.
-    pub fn place(&self) -> Site {
-        Site {
+    pub fn place(&self) -> StackRef {
+        StackRef {
             account: Some(self.caller.account.clone()),
             region: self.caller.region.clone(),
-            ..Site::default()
+            ..StackRef::default()
         }
     }
 

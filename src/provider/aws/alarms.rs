@@ -3,7 +3,7 @@
 use super::account::Account;
 use super::query::CLOUDWATCH;
 use crate::provider::controller::Result;
-use crate::provider::{ErrorCode, ProviderError};
+use crate::provider::{ErrorCode, HandlerError};
 
 /// What the first of these alarms that is firing says. One that does not exist is an error.
 pub async fn firing(account: &Account, arns: &[String]) -> Result<Option<String>> {
@@ -18,7 +18,7 @@ pub async fn firing(account: &Account, arns: &[String]) -> Result<Option<String>
             result.flat_map(|it| it.items("MetricAlarms").iter().chain(it.items("CompositeAlarms")));
         let alarm = alarms.find(|alarm| alarm.text("AlarmArn") == Some(arn)).ok_or_else(|| {
             let why = format!("there is no alarm {arn} in the stack's account and region");
-            ProviderError::new(ErrorCode::NotFound, why)
+            HandlerError::new(ErrorCode::NotFound, why)
         })?;
         if alarm.text("StateValue") == Some("ALARM") {
             let reason = alarm.text("StateReason").unwrap_or("no reason given");

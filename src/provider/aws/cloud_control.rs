@@ -16,7 +16,7 @@ use crate::model::schema::{Schema, overlay};
 use crate::model::state::{Progress, Verb};
 use crate::model::value::{Map, Scrubber, Value, revealed_map};
 use crate::provider::controller::Result;
-use crate::provider::{Call, ErrorCode, Outcome, ProviderError};
+use crate::provider::{ErrorCode, HandlerError, WriteCall, WriteOutcome};
 
 /// AWS honours a client token for 36 hours. The rest allows for clocks that differ.
 const TOKEN_LIFE: Duration = Duration::from_hours(35);
@@ -29,14 +29,14 @@ pub fn serves(schema: &Schema) -> bool {
 
 /// What is recorded as progress.
 #[derive(Clone, Default)]
-struct Stage {
+struct RequestProgress {
     attempt: usize,
     request: Option<String>,
     identifier: Option<String>,
     snapshot: Option<String>,
 }
 
-impl Stage {
+impl RequestProgress {
     fn of(progress: Option<&Progress>) -> Result<Self> {
         let context = progress.map_or(Ok(Json::Null), |progress| progress.context.to_revealed_json())?;
         let text = |name: &str| context[name].as_str().map(str::to_owned);
@@ -49,30 +49,34 @@ impl Stage {
     }
 }
 
-struct Work<'a> {
+struct CloudControlCall<'a> {
     account: &'a Account,
-    call: Call<'a>,
+    call: WriteCall<'a>,
     may_have_acted: bool,
-    stage: Stage,
+    stage: RequestProgress,
 }
 
-pub async fn write(account: &Account, call: Call<'_>, may_have_acted: bool) -> Outcome {
-    let stage = match Stage::of(call.progress) {
+pub async fn write(account: &Account, call: WriteCall<'_>, may_have_acted: bool) -> WriteOutcome {
+    let stage = match RequestProgress::of(call.progress) {
         Ok(stage) => stage,
-        Err(error) => return Outcome::Unknown(error),
+        Err(error) => return WriteOutcome::Unknown(error),
     };
-    let work = Work { account, call, may_have_acted, stage };
+    let work = CloudControlCall { account, call, may_have_acted, stage };
     match &work.stage.request {
         Some(request) => work.follow(request).await.unwrap_or_else(|error| match error.code {
             ErrorCode::Throttling => work.pending(work.stage.clone(), pace::delay(call.elapsed)),
             _ => in_doubt(error),
         }),
-        None => work.begin().await.unwrap_or_else(Outcome::from),
+        None => work.begin().await.unwrap_or_else(WriteOutcome::from),
     }
 }
 
-impl Work<'_> {
-    fn pending(&self, Stage { attempt, request, identifier, snapshot }: Stage, delay: Duration) -> Outcome {
+impl CloudControlCall<'_> {
+    fn pending(
+        &self,
+        RequestProgress { attempt, request, identifier, snapshot }: RequestProgress,
+        delay: Duration,
+    ) -> WriteOutcome {
         // A name may have been made from a secret.
         let scrubber = Scrubber::of(self.call.intent.record.values());
         let named = |name: Option<String>| scrubber.value(name.map_or(Value::Null, Value::Text));
@@ -84,7 +88,7 @@ impl Work<'_> {
         ];
         let context = context.into_iter().filter(|(_, value)| *value != Value::Null);
         let context = Value::Map(context.map(|(name, value)| (name.to_owned(), value)).collect());
-        Outcome::Pending(Progress { context, model: Map::new() }, delay)
+        WriteOutcome::Pending(Progress { context, model: Map::new() }, delay)
     }
 
     fn is_past_token_life(&self) -> bool {
@@ -104,9 +108,9 @@ impl Work<'_> {
         desired
     }
 
-    async fn begin(&self) -> Result<Outcome> {
-        let Call { intent, elapsed, .. } = self.call;
-        let mut stage = Stage { request: None, ..self.stage.clone() };
+    async fn begin(&self) -> Result<WriteOutcome> {
+        let WriteCall { intent, elapsed, .. } = self.call;
+        let mut stage = RequestProgress { request: None, ..self.stage.clone() };
         if intent.snapshot {
             let source = models::identifier(&intent.record.physical_id)?;
             let was_asked_for = stage.snapshot.replace(snapshots::name(intent, source)).is_some();
@@ -118,7 +122,7 @@ impl Work<'_> {
         // An update or a delete does no harm if it is made twice.
         if intent.verb == Verb::Create && self.is_past_token_life() {
             match self.made_long_ago().await {
-                Ok(Some(model)) => return Ok(Outcome::Done(model)),
+                Ok(Some(model)) => return Ok(WriteOutcome::Done(model)),
                 Ok(None) => {}
                 Err(error) => return Ok(in_doubt(error)),
             }
@@ -126,8 +130,8 @@ impl Work<'_> {
         self.send(stage).await
     }
 
-    async fn send(&self, stage: Stage) -> Result<Outcome> {
-        let Call { schema, intent, previous, elapsed, .. } = self.call;
+    async fn send(&self, stage: RequestProgress) -> Result<WriteOutcome> {
+        let WriteCall { schema, intent, previous, elapsed, .. } = self.call;
         let (client, kind, record) = (self.account.cloud_control(), schema.type_name(), &intent.record);
         let token = match stage.attempt {
             0 => intent.token.to_string(),
@@ -142,9 +146,9 @@ impl Work<'_> {
             }
             Verb::Update => {
                 let (id, before) = (models::identifier(&record.physical_id)?, previous.unwrap_or(record));
-                let patch = patch::between(schema, &before.properties, &self.desired(), before.unsure)?;
+                let patch = patch::between(schema, &before.properties, &self.desired(), before.needs_update)?;
                 if patch.is_empty() {
-                    return Ok(Outcome::Done(Map::new()));
+                    return Ok(WriteOutcome::Done(Map::new()));
                 }
                 let request = client.update_resource().type_name(kind).client_token(token).identifier(id);
                 let request = request.patch_document(Json::from(patch).to_string());
@@ -171,15 +175,15 @@ impl Work<'_> {
             }
         };
         let event = event.filter(|event| event.request_token.is_some()).ok_or_else(|| {
-            ProviderError::new(ErrorCode::NetworkFailure, "Cloud Control answered with no request token")
+            HandlerError::new(ErrorCode::NetworkFailure, "Cloud Control answered with no request token")
         })?;
-        let stage = Stage { request: event.request_token, identifier: event.identifier, ..stage };
+        let stage = RequestProgress { request: event.request_token, identifier: event.identifier, ..stage };
         Ok(self.pending(stage, pace::delay(elapsed)))
     }
 
     /// What a create made whose token AWS has forgotten. An error says why that cannot be told.
     async fn made_long_ago(&self) -> Result<Option<Map>> {
-        let (Call { schema, intent, .. }, desired) = (self.call, self.desired());
+        let (WriteCall { schema, intent, .. }, desired) = (self.call, self.desired());
         let unknown = |why: String| invalid(format!("Cloud Control no longer knows the request, and {why}"));
         let (found, is_ours) = match &self.stage.identifier {
             Some(id) => (models::get(self.account, schema, id).await?, true),
@@ -203,7 +207,7 @@ impl Work<'_> {
     }
 
     /// An error says nothing of what became of the request.
-    async fn follow(&self, request: &str) -> Result<Outcome> {
+    async fn follow(&self, request: &str) -> Result<WriteOutcome> {
         self.account.pace.turn().await;
         let asked = self.account.cloud_control().get_resource_request_status().request_token(request);
         let about = format!("the request {request} for {}", self.call.intent.record.address);
@@ -211,14 +215,14 @@ impl Work<'_> {
         let Some(event) = answer.if_found()?.and_then(|answer| answer.progress_event) else {
             // A request is kept for seven days.
             return match self.is_past_token_life() {
-                true => Ok(self.begin().await.unwrap_or_else(Outcome::from)),
+                true => Ok(self.begin().await.unwrap_or_else(WriteOutcome::from)),
                 false => Err(invalid(format!("Cloud Control does not know {about}"))),
             };
         };
         let identifier = event.identifier.clone().or_else(|| self.stage.identifier.clone());
-        let stage = Stage { identifier, ..self.stage.clone() };
+        let stage = RequestProgress { identifier, ..self.stage.clone() };
         match event.operation_status() {
-            Some(OperationStatus::Success) => self.succeeded(&event, stage).await.map(Outcome::Done),
+            Some(OperationStatus::Success) => self.succeeded(&event, stage).await.map(WriteOutcome::Done),
             Some(OperationStatus::Failed | OperationStatus::CancelComplete) => {
                 self.failed(&event, stage).await
             }
@@ -227,8 +231,8 @@ impl Work<'_> {
     }
 
     /// The event's model is sparse, so the object is read.
-    async fn succeeded(&self, event: &ProgressEvent, stage: Stage) -> Result<Map> {
-        let Call { schema, intent, .. } = self.call;
+    async fn succeeded(&self, event: &ProgressEvent, stage: RequestProgress) -> Result<Map> {
+        let WriteCall { schema, intent, .. } = self.call;
         let id = match (&stage.identifier, intent.verb) {
             (_, Verb::Delete) => return Ok(Map::new()),
             (Some(id), _) => id,
@@ -244,8 +248,8 @@ impl Work<'_> {
         Ok(models::identified(schema, id, models::parse(event.resource_model()).unwrap_or_default()))
     }
 
-    async fn failed(&self, event: &ProgressEvent, stage: Stage) -> Result<Outcome> {
-        let Call { schema, intent, .. } = self.call;
+    async fn failed(&self, event: &ProgressEvent, stage: RequestProgress) -> Result<WriteOutcome> {
+        let WriteCall { schema, intent, .. } = self.call;
         let (code, what) = match event.operation_status() {
             Some(OperationStatus::CancelComplete) => (ErrorCode::Other("Cancelled".into()), "was cancelled"),
             _ => (
@@ -271,13 +275,17 @@ impl Work<'_> {
         let may_pass = code.is_retryable() || pace::awaits_role(reason, Duration::ZERO);
         if let Some(wait) = RETRY_WAITS.get(stage.attempt).filter(|_| may_pass && left_behind.is_none()) {
             tracing::info!(%code, attempt = stage.attempt, "retrying with a new token");
-            let next = Stage { attempt: stage.attempt + 1, snapshot: stage.snapshot, ..Stage::default() };
+            let next = RequestProgress {
+                attempt: stage.attempt + 1,
+                snapshot: stage.snapshot,
+                ..RequestProgress::default()
+            };
             return Ok(self.pending(next, Duration::from_secs(*wait)));
         }
         // The request is over, so the engine must neither ask again nor be in doubt.
         let code = if code.is_inconclusive() { ErrorCode::Other(code.to_string()) } else { code };
         let message =
             format!("Cloud Control's {} of {} {what}: {reason}", intent.verb.name(), schema.type_name());
-        Ok(Outcome::Failed(ProviderError { code, message, left_behind }))
+        Ok(WriteOutcome::Failed(HandlerError { code, message, left_behind }))
     }
 }

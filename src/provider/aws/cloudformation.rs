@@ -5,9 +5,9 @@ use aws_sdk_cloudformation::types::TemplateStage;
 use super::account::Account;
 use super::errors::About;
 use super::{Aws, models};
-use crate::model::state::Site;
+use crate::model::state::StackRef;
 use crate::provider::controller::Result;
-use crate::provider::{ErrorCode, ForeignResource, ForeignStack, ProviderError};
+use crate::provider::{ErrorCode, ForeignResource, ForeignStack, HandlerError};
 
 const ADDRESS: &str = "AWS::EC2::EIP";
 
@@ -31,14 +31,14 @@ async fn with_allocation_ids(
 
 impl Aws {
     /// `name` may be the stack's ARN.
-    pub async fn cloudformation_stack(&self, site: &Site, name: &str) -> Result<ForeignStack> {
-        let account = self.account(site).await?;
+    pub async fn cloudformation_stack(&self, stack_ref: &StackRef, name: &str) -> Result<ForeignStack> {
+        let account = self.account(stack_ref).await?;
         let client = account.cloudformation();
         let described = Box::pin(client.describe_stacks().stack_name(name).send()).await;
         let stack =
             described.about("cloudformation:DescribeStacks", name)?.stacks.into_iter().flatten().next();
         let stack = stack.ok_or_else(|| {
-            ProviderError::new(ErrorCode::NotFound, format!("CloudFormation has no stack {name}"))
+            HandlerError::new(ErrorCode::NotFound, format!("CloudFormation has no stack {name}"))
         })?;
         let id = stack.stack_id().unwrap_or(name);
         let template =

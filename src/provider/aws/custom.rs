@@ -14,10 +14,10 @@ use serde_json::{Value as Json, json};
 use super::account::Account;
 use super::errors::{About, AwsError, IfFound, in_doubt, invalid};
 use super::{models, pace};
-use crate::model::state::{Progress, Record, Site, Verb};
+use crate::model::state::{Progress, Record, StackRef, Verb};
 use crate::model::value::{Map, Value};
 use crate::provider::controller::{Result, model, required};
-use crate::provider::{Call, ErrorCode, Outcome, ProviderError};
+use crate::provider::{ErrorCode, HandlerError, WriteCall, WriteOutcome};
 
 const URL_LIFE: Duration = Duration::from_hours(2);
 /// In seconds. It is the default too.
@@ -40,9 +40,9 @@ fn timeout(record: &Record) -> Option<Duration> {
 }
 
 /// Why the stack cannot have one, and the way round that.
-pub fn check(site: &Site, wanted: Option<&Record>) -> Result<(), (String, String)> {
+pub fn check(stack_ref: &StackRef, wanted: Option<&Record>) -> Result<(), (String, String)> {
     let token = wanted.and_then(|wanted| wanted.properties.get("ServiceToken")?.scalar());
-    let (why, help) = if site.staging.bucket.is_none() && (wanted.is_some() || site.is_on_aws()) {
+    let (why, help) = if stack_ref.staging.bucket.is_none() && (wanted.is_some() || stack_ref.is_on_aws()) {
         (NO_BUCKET, "name one with --s3-bucket")
     } else if token.is_some_and(|token| !matches!(service_of(token), Some("lambda" | "sns"))) {
         ("this ServiceToken cannot be called", "give the ARN of a Lambda function or an SNS topic")
@@ -56,7 +56,7 @@ pub fn check(site: &Site, wanted: Option<&Record>) -> Result<(), (String, String
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Answer {
+struct CustomResponse {
     status: String,
     reason: Option<String>,
     physical_resource_id: Option<Json>,
@@ -65,29 +65,29 @@ struct Answer {
     data: Option<serde_json::Map<String, Json>>,
 }
 
-struct Exchange<'a> {
+struct CustomRequest<'a> {
     account: &'a Account,
-    call: Call<'a>,
+    call: WriteCall<'a>,
     s3: &'a aws_sdk_s3::Client,
     bucket: &'a str,
     key: String,
 }
 
-pub async fn write(account: &Account, call: Call<'_>, may_have_acted: bool) -> Outcome {
-    let Some(bucket) = &call.site.staging.bucket else {
-        return Outcome::Failed(invalid(format!("{NO_BUCKET}; name one with --s3-bucket")));
+pub async fn write(account: &Account, call: WriteCall<'_>, may_have_acted: bool) -> WriteOutcome {
+    let Some(bucket) = &call.stack_ref.staging.bucket else {
+        return WriteOutcome::Failed(invalid(format!("{NO_BUCKET}; name one with --s3-bucket")));
     };
     let s3 = match account.answers.get_or_try_init(|| client_for(account, bucket)).await {
         Ok(s3) => s3,
         Err(error) if may_have_acted => return in_doubt(error),
-        Err(error) => return Outcome::Failed(error),
+        Err(error) => return WriteOutcome::Failed(error),
     };
-    let key = call.site.staging.key(&format!("custom-resources/{}.json", call.intent.token));
-    let exchange = Exchange { account, call, s3, bucket, key };
+    let key = call.stack_ref.staging.key(&format!("custom-resources/{}.json", call.intent.token));
+    let exchange = CustomRequest { account, call, s3, bucket, key };
     match call.progress {
         Some(progress) if progress.context.scalar() == Some(ANSWERED) => {
             exchange.clear().await;
-            Outcome::Done(Map::new())
+            WriteOutcome::Done(Map::new())
         }
         None if !may_have_acted => exchange.ask().await,
         _ => exchange.listen().await.unwrap_or_else(in_doubt),
@@ -108,7 +108,7 @@ async fn client_for(account: &Account, bucket: &str) -> Result<aws_sdk_s3::Clien
 }
 
 /// A missing bucket or function must not pass for an object that is gone.
-fn not_the_object(AwsError { error, .. }: AwsError) -> ProviderError {
+fn not_the_object(AwsError { error, .. }: AwsError) -> HandlerError {
     if error.code == ErrorCode::NotFound { invalid(error.message) } else { error }
 }
 
@@ -118,13 +118,13 @@ fn as_strings(properties: &Map) -> Result<Json> {
     Ok(Value::Map(properties.clone()).map_leaves(&mut { spelt }).to_revealed_json()?)
 }
 
-impl Exchange<'_> {
+impl CustomRequest<'_> {
     fn place(&self) -> String {
         format!("s3://{}/{}", self.bucket, self.key)
     }
 
     async fn request(&self) -> Result<String> {
-        let (Call { site, intent, previous, .. }, record) = (self.call, &self.call.intent.record);
+        let (WriteCall { stack_ref, intent, previous, .. }, record) = (self.call, &self.call.intent.record);
         let life = PresigningConfig::expires_in(URL_LIFE).map_err(|error| invalid(error.to_string()))?;
         let url = Box::pin(self.s3.put_object().bucket(self.bucket).key(&self.key).presigned(life)).await;
         let mut request = json!({
@@ -135,7 +135,7 @@ impl Exchange<'_> {
             },
             "ServiceToken": required(&record.properties, "ServiceToken")?,
             "ResponseURL": url.about("s3:PutObject", &self.place())?.uri(),
-            "StackId": record.nested_in.clone().unwrap_or_else(|| site.stack_arn()),
+            "StackId": record.nested_in.clone().unwrap_or_else(|| stack_ref.stack_arn()),
             "RequestId": intent.token,
             "LogicalResourceId": record.address.rsplit('/').next(),
             "ResourceType": record.resource_type,
@@ -158,7 +158,7 @@ impl Exchange<'_> {
         marked.about("s3:PutObject", &self.place()).map_err(|failure| match not_the_object(failure) {
             // Nothing has been asked of the handler, so this can simply be tried again.
             error if error.code == ErrorCode::NetworkFailure => {
-                ProviderError { code: ErrorCode::ServiceInternalError, ..error }
+                HandlerError { code: ErrorCode::ServiceInternalError, ..error }
             }
             error => error,
         })?;
@@ -175,16 +175,16 @@ impl Exchange<'_> {
         sent.map_err(not_the_object)
     }
 
-    async fn ask(&self) -> Outcome {
+    async fn ask(&self) -> WriteOutcome {
         match self.send().await {
             Ok(()) => {
                 let context = Value::Number(pace::age(self.call.intent).as_millis().to_string());
-                Outcome::Pending(Progress { context, model: Map::new() }, pace::delay(self.call.elapsed))
+                WriteOutcome::Pending(Progress { context, model: Map::new() }, pace::delay(self.call.elapsed))
             }
-            Err(error) if error.code == ErrorCode::NetworkFailure => Outcome::Unknown(error),
+            Err(error) if error.code == ErrorCode::NetworkFailure => WriteOutcome::Unknown(error),
             Err(error) => {
                 self.clear().await;
-                Outcome::Failed(error)
+                WriteOutcome::Failed(error)
             }
         }
     }
@@ -215,8 +215,8 @@ impl Exchange<'_> {
     }
 
     /// An error says nothing of what the handler did.
-    async fn listen(&self) -> Result<Outcome> {
-        let Call { intent, progress, elapsed, .. } = self.call;
+    async fn listen(&self) -> Result<WriteOutcome> {
+        let WriteCall { intent, progress, elapsed, .. } = self.call;
         let sent = progress.and_then(|it| it.context.scalar()?.parse().ok()).map(Duration::from_millis);
         match self.fetch().await? {
             Some(body) if !body.is_empty() => return Ok(self.conclude(&body)),
@@ -231,27 +231,27 @@ impl Exchange<'_> {
                 let (address, seconds) = (&intent.record.address, left.as_secs());
                 tracing::warn!("{address} may have had its request; waiting up to {seconds} s for an answer");
             }
-            return Ok(Outcome::Pending(
+            return Ok(WriteOutcome::Pending(
                 progress.cloned().unwrap_or_default(),
                 pace::delay(elapsed).min(left),
             ));
         }
         let why = format!("its handler did not answer within the ServiceTimeout of {} s", limit.as_secs());
-        let error = ProviderError::new(ErrorCode::Other("Timeout".into()), why);
+        let error = HandlerError::new(ErrorCode::Other("Timeout".into()), why);
         // The time may have passed while nobody was there to send the request.
-        Ok(if sent.is_some() { Outcome::Failed(error) } else { Outcome::Unknown(error) })
+        Ok(if sent.is_some() { WriteOutcome::Failed(error) } else { WriteOutcome::Unknown(error) })
     }
 
-    fn conclude(&self, body: &[u8]) -> Outcome {
+    fn conclude(&self, body: &[u8]) -> WriteOutcome {
         let failed = |message: String, left_behind| {
-            Outcome::Failed(ProviderError {
+            WriteOutcome::Failed(HandlerError {
                 code: ErrorCode::Other("HandlerFailed".into()),
                 message,
                 left_behind,
             })
         };
         // The parser's own words could quote a secret.
-        let Ok(answer) = serde_json::from_slice::<Answer>(body) else {
+        let Ok(answer) = serde_json::from_slice::<CustomResponse>(body) else {
             return failed(format!("what its handler put in {} is not a response", self.place()), None);
         };
         let id = answer.physical_resource_id.map(Value::from_json);
@@ -269,6 +269,6 @@ impl Exchange<'_> {
         let data = answer.data.into_iter().flatten().map(|(name, value)| (name, Value::from_json(value)));
         let data = data.map(|(name, value)| (name, if is_secret { value.concealed() } else { value }));
         let model = data.chain(id.into_iter().flatten()).collect();
-        Outcome::Pending(Progress { context: Value::text(ANSWERED), model }, Duration::from_millis(1))
+        WriteOutcome::Pending(Progress { context: Value::text(ANSWERED), model }, Duration::from_millis(1))
     }
 }

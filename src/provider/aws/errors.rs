@@ -7,33 +7,33 @@ use aws_smithy_runtime_api::client::orchestrator::HttpResponse;
 use aws_smithy_runtime_api::client::result::SdkError;
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 
-use crate::provider::{ErrorCode, Outcome, ProviderError};
+use crate::provider::{ErrorCode, HandlerError, WriteOutcome};
 
-pub fn invalid(why: impl Into<String>) -> ProviderError {
-    ProviderError::new(ErrorCode::InvalidRequest, why)
+pub fn invalid(why: impl Into<String>) -> HandlerError {
+    HandlerError::new(ErrorCode::InvalidRequest, why)
 }
 
 /// For an error that says nothing of what an earlier request did. The engine repeats a call whose error
 /// may pass, and is in doubt if it does not.
-pub fn in_doubt(error: ProviderError) -> Outcome {
-    if error.code.is_retryable() { Outcome::Failed(error) } else { Outcome::Unknown(error) }
+pub fn in_doubt(error: HandlerError) -> WriteOutcome {
+    if error.code.is_retryable() { WriteOutcome::Failed(error) } else { WriteOutcome::Unknown(error) }
 }
 
 #[derive(Debug)]
 pub struct AwsError {
     /// As AWS spells it; empty if AWS did not answer.
     pub code: String,
-    pub error: ProviderError,
+    pub error: HandlerError,
 }
 
-impl From<AwsError> for ProviderError {
+impl From<AwsError> for HandlerError {
     fn from(failure: AwsError) -> Self {
         failure.error
     }
 }
 
 /// A builder lacks a field that the API requires.
-impl From<aws_smithy_types::error::operation::BuildError> for ProviderError {
+impl From<aws_smithy_types::error::operation::BuildError> for HandlerError {
     fn from(error: aws_smithy_types::error::operation::BuildError) -> Self {
         Self::new(ErrorCode::InvalidRequest, error.to_string())
     }
@@ -86,7 +86,7 @@ impl AwsError {
             _ => "failed",
         };
         let message = format!("{action} on {resource} {what}: {}", said.trim_end_matches([':', ' ']));
-        Self { code: code.to_owned(), error: ProviderError::new(meaning, message) }
+        Self { code: code.to_owned(), error: HandlerError::new(meaning, message) }
     }
 
     /// From a request that AWS did not answer. `was_sent` says whether it may have arrived.
@@ -114,7 +114,7 @@ impl AwsError {
         };
         Self {
             code: String::new(),
-            error: ProviderError::new(code, format!("{action} on {resource} failed: {why}")),
+            error: HandlerError::new(code, format!("{action} on {resource} failed: {why}")),
         }
     }
 

@@ -18,13 +18,13 @@ mod staging;
 use async_trait::async_trait;
 use tokio::sync::OnceCell;
 
-use super::access::Keys;
+use super::access::HandlerCredentials;
 use super::controller::{Controller, Result};
-use super::{Access, Call, Caller, ErrorCode, Outcome, Provider, ProviderError, Subject};
-use crate::model::diff::Need;
+use super::{AwsAccess, Caller, ErrorCode, HandlerError, ResourceProvider, Subject, WriteCall, WriteOutcome};
+use crate::model::diff::ProviderQuery;
 use crate::model::lookup::Lookup;
 use crate::model::schema::Schema;
-use crate::model::state::{Record, Site};
+use crate::model::state::{Record, StackRef};
 use crate::model::value::{Map, Value};
 use account::Account;
 use services::ServiceApi;
@@ -34,10 +34,13 @@ const CLOUD_CONTROL: &str = "aws cloud control";
 const CUSTOM_RESOURCE: &str = "aws custom resource";
 
 /// The name of the provider for a resource, or why there is none and the way round that.
-pub fn route(site: &Site, Need { schema, wanted, live }: Need<'_>) -> Result<&'static str, (String, String)> {
+pub fn route(
+    stack_ref: &StackRef,
+    ProviderQuery { schema, wanted, live }: ProviderQuery<'_>,
+) -> Result<&'static str, (String, String)> {
     let kind = schema.type_name();
     if schema.is_custom_resource() {
-        return custom::check(site, wanted).map(|()| CUSTOM_RESOURCE);
+        return custom::check(stack_ref, wanted).map(|()| CUSTOM_RESOURCE);
     }
     wanted.map_or(Ok(()), snapshots::check)?;
     let way_round = "rehearse with --target sandbox, or give a plugin for it with --providers";
@@ -96,12 +99,12 @@ impl Route {
 
 /// Nothing of AWS's configuration is loaded until the first call.
 pub struct Aws {
-    access: Access,
+    access: AwsAccess,
     account: OnceCell<Account>,
 }
 
 impl Aws {
-    pub fn new(access: Access) -> Self {
+    pub fn new(access: AwsAccess) -> Self {
         Self { access, account: OnceCell::new() }
     }
 
@@ -115,22 +118,22 @@ impl Aws {
     }
 
     /// Every call passes here, so none goes to another account than the stack's.
-    async fn account(&self, site: &Site) -> Result<&Account> {
-        if !site.is_on_aws() {
-            return Err(ProviderError::new(ErrorCode::Unavailable, "it is in AWS, which was not reached"));
+    async fn account(&self, stack_ref: &StackRef) -> Result<&Account> {
+        if !stack_ref.is_on_aws() {
+            return Err(HandlerError::new(ErrorCode::Unavailable, "it is in AWS, which was not reached"));
         }
-        let account = self.sign_in(Some(&site.region)).await?;
-        account.caller.check(site).map(|()| account)
+        let account = self.sign_in(Some(&stack_ref.region)).await?;
+        account.caller.check(stack_ref).map(|()| account)
     }
 
-    pub async fn look_up(&self, site: &Site, lookup: &Lookup) -> Result<Option<Value>> {
-        Box::pin(lookups::look_up(self.account(site).await?, lookup)).await
+    pub async fn look_up(&self, stack_ref: &StackRef, lookup: &Lookup) -> Result<Option<Value>> {
+        Box::pin(lookups::look_up(self.account(stack_ref).await?, lookup)).await
     }
 
     /// The caller's own credentials, for a plugin that calls AWS.
-    pub async fn keys(&self, site: &Site, type_name: &str) -> Result<Keys> {
-        let credentials = self.account(site).await?.credentials("the handler's call", type_name).await?;
-        Ok(Keys {
+    pub async fn keys(&self, stack_ref: &StackRef, type_name: &str) -> Result<HandlerCredentials> {
+        let credentials = self.account(stack_ref).await?.credentials("the handler's call", type_name).await?;
+        Ok(HandlerCredentials {
             access_key_id: credentials.access_key_id().to_owned(),
             secret_access_key: credentials.secret_access_key().to_owned(),
             session_token: credentials.session_token().map(str::to_owned),
@@ -138,14 +141,14 @@ impl Aws {
     }
 
     /// What one of these alarms says, if any is firing.
-    pub async fn firing(&self, site: &Site, alarms: &[String]) -> Result<Option<String>> {
-        Box::pin(alarms::firing(self.account(site).await?, alarms)).await
+    pub async fn firing(&self, stack_ref: &StackRef, alarms: &[String]) -> Result<Option<String>> {
+        Box::pin(alarms::firing(self.account(stack_ref).await?, alarms)).await
     }
 
-    async fn apply(&self, call: Call<'_>, may_have_acted: bool) -> Outcome {
-        let service = match self.account(call.site).await {
+    async fn apply(&self, call: WriteCall<'_>, may_have_acted: bool) -> WriteOutcome {
+        let service = match self.account(call.stack_ref).await {
             Ok(account) => account,
-            Err(error) => return Outcome::Failed(error),
+            Err(error) => return WriteOutcome::Failed(error),
         };
         match Route::of(call.schema, &call.intent.record, call.previous) {
             Route::Api(kind) => Controller { kind, service }.apply(call, may_have_acted).await,
@@ -156,13 +159,13 @@ impl Aws {
 }
 
 #[async_trait]
-impl Provider for Aws {
+impl ResourceProvider for Aws {
     fn reads_loosely(&self, record: &Record) -> bool {
         record.provider == CLOUD_CONTROL
     }
 
     async fn prepare(&self, subject: Subject<'_>) -> Result<Map> {
-        let service = self.account(subject.site).await?;
+        let service = self.account(subject.stack_ref).await?;
         match Route::of(subject.schema, subject.record, None) {
             Route::Api(kind) => {
                 let generated = kind.generate(service, subject).await?;
@@ -176,7 +179,7 @@ impl Provider for Aws {
     }
 
     async fn overwritten(&self, subject: Subject<'_>, previous: &Record) -> Result<Map> {
-        let service = self.account(subject.site).await?;
+        let service = self.account(subject.stack_ref).await?;
         match Route::of(subject.schema, subject.record, Some(previous)) {
             Route::Api(kind) => Controller { kind, service }.overwritten(subject, previous).await,
             Route::CloudControl => models::overwritten(service, subject, previous).await,
@@ -184,16 +187,16 @@ impl Provider for Aws {
         }
     }
 
-    async fn write(&self, call: Call<'_>) -> Outcome {
+    async fn write(&self, call: WriteCall<'_>) -> WriteOutcome {
         self.apply(call, false).await
     }
 
-    async fn settle(&self, call: Call<'_>) -> Outcome {
+    async fn settle(&self, call: WriteCall<'_>) -> WriteOutcome {
         self.apply(call, true).await
     }
 
     async fn read(&self, subject: Subject<'_>) -> Result<Option<Map>> {
-        let service = self.account(subject.site).await?;
+        let service = self.account(subject.stack_ref).await?;
         match Route::of(subject.schema, subject.record, None) {
             Route::Api(kind) => Controller { kind, service }.read(subject).await,
             Route::CloudControl => models::read(service, subject).await,
@@ -202,7 +205,7 @@ impl Provider for Aws {
     }
 
     async fn find(&self, subject: Subject<'_>) -> Result<Option<Map>> {
-        let service = self.account(subject.site).await?;
+        let service = self.account(subject.stack_ref).await?;
         match Route::of(subject.schema, subject.record, None) {
             Route::Api(kind) => Controller { kind, service }.find(subject).await,
             Route::CloudControl => models::find(service, subject.schema, &subject.record.properties).await,

@@ -9,7 +9,7 @@ use crate::model::schema::{Schema, insert_dotted};
 use crate::model::state::Record;
 use crate::model::value::{Map, Unrevealable, Value, at_dotted};
 use crate::provider::controller::{Result, already_exists};
-use crate::provider::{ErrorCode, ProviderError, Subject, names};
+use crate::provider::{ErrorCode, HandlerError, Subject, names};
 
 /// Cloud Control's identifier for an object is its physical id.
 pub fn identifier(physical_id: &Value) -> Result<&str> {
@@ -58,7 +58,7 @@ pub async fn get(account: &Account, schema: &Schema, id: &str) -> Result<Option<
     let found = found.map_err(|failure| failure.meaning("TypeNotFoundException", ErrorCode::InvalidRequest));
     let Some(found) = found.if_found()? else { return Ok(None) };
     let model = parse(found.resource_description().and_then(|it| it.properties())).ok_or_else(|| {
-        ProviderError::new(ErrorCode::InternalFailure, format!("Cloud Control gave no model of {about}"))
+        HandlerError::new(ErrorCode::InternalFailure, format!("Cloud Control gave no model of {about}"))
     })?;
     Ok(Some(identified(schema, id, model)))
 }
@@ -82,8 +82,8 @@ pub async fn find(account: &Account, schema: &Schema, properties: &Map) -> Resul
     let agrees = |model: &Map, (key, value): (&String, &Value)| schema.same(key, Some(value), model.get(key));
     for listed in list(account, schema.type_name()).await? {
         // A list may give no more than the identifier.
-        let brief = parse(listed.properties()).unwrap_or_default();
-        let may_be_it = name.iter().all(|part| !brief.contains_key(part.0) || agrees(&brief, part));
+        let input = parse(listed.properties()).unwrap_or_default();
+        let may_be_it = name.iter().all(|part| !input.contains_key(part.0) || agrees(&input, part));
         if let Some(id) = listed.identifier().filter(|_| may_be_it)
             && let Some(model) = get(account, schema, id).await?
             && name.iter().all(|part| agrees(&model, part))
@@ -95,12 +95,12 @@ pub async fn find(account: &Account, schema: &Schema, properties: &Map) -> Resul
 }
 
 /// Generates a name, or checks that the template's identifier is free: what then has it is ours.
-pub async fn prepare(account: &Account, Subject { site, schema, record }: Subject<'_>) -> Result<Map> {
+pub async fn prepare(account: &Account, Subject { stack_ref, schema, record }: Subject<'_>) -> Result<Map> {
     if let Some(id) = own_identifier(schema, &record.properties) {
         match get(account, schema, &id).await {
             Ok(Some(found)) => {
                 let left_behind = schema.is_attachment().then_some(found);
-                return Err(ProviderError {
+                return Err(HandlerError {
                     left_behind,
                     ..already_exists(&format!("{} {id}", schema.type_name()))
                 });
@@ -110,7 +110,7 @@ pub async fn prepare(account: &Account, Subject { site, schema, record }: Subjec
             _ => {}
         }
     }
-    Ok(names::generate(site, schema, &record.address, record.object.0, &record.properties))
+    Ok(names::generate(stack_ref, schema, &record.address, record.object.0, &record.properties))
 }
 
 /// What is now in the properties that an update is the first to set.

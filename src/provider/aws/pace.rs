@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::errors::AwsError;
 use crate::model::state::Intent;
 use crate::provider::controller::Result;
-use crate::provider::{ErrorCode, ProviderError};
+use crate::provider::{ErrorCode, HandlerError};
 
 const SOONEST: Duration = Duration::from_millis(200);
 const LATEST: Duration = Duration::from_secs(10);
@@ -97,6 +97,6 @@ impl Pace {
                 _ => sleep(delay(began.elapsed())).await,
             }
         }
-        Err(ProviderError::new(ErrorCode::NetworkFailure, format!("gave up waiting for {what}")))
+        Err(HandlerError::new(ErrorCode::NetworkFailure, format!("gave up waiting for {what}")))
     }
 }

@@ -13,7 +13,7 @@ use aws_smithy_types::byte_stream::ByteStream;
 
 use super::account::Account;
 use super::errors::AwsError;
-use crate::model::state::Site;
+use crate::model::state::StackRef;
 
 const FORM: (&str, &str) = ("content-type", "application/x-www-form-urlencoded; charset=utf-8");
 
@@ -106,7 +106,7 @@ impl<'a> Query<'a> {
         let own = std::env::var(format!("AWS_ENDPOINT_URL_{service_id}")).ok();
         let own = own.filter(|_| !config.get_origin("endpoint_url").is_client_config());
         Ok(own.or(config.endpoint_url().map(str::to_owned)).unwrap_or_else(|| {
-            let place = Site { region: region.to_owned(), ..Site::default() };
+            let place = StackRef { region: region.to_owned(), ..StackRef::default() };
             // GovCloud's ordinary endpoints are its FIPS ones.
             let is_fips = config.use_fips() == Some(true) && place.partition() == "aws";
             format!("https://{name}{}.{region}.{}/", if is_fips { "-fips" } else { "" }, place.url_suffix())

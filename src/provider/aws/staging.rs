@@ -9,10 +9,10 @@ use url::Url;
 
 use super::Aws;
 use super::errors::{About, AwsError, IfFound};
-use crate::model::state::Site;
+use crate::model::state::StackRef;
 use crate::model::template::MAX_FILE_BYTES;
 use crate::provider::controller::Result;
-use crate::provider::{ErrorCode, ProviderError, Staged};
+use crate::provider::{ErrorCode, HandlerError, Staged};
 
 /// The bucket, key and version in an `s3://` URL, or in one of S3's two kinds of `https://` URL.
 fn parse(location: &str) -> Option<(String, String, Option<String>)> {
@@ -33,11 +33,11 @@ fn parse(location: &str) -> Option<(String, String, Option<String>)> {
 }
 
 impl Aws {
-    pub async fn download(&self, site: &Site, location: &str) -> Result<Vec<u8>> {
-        let invalid = |why: &str| ProviderError::new(ErrorCode::InvalidRequest, why);
+    pub async fn download(&self, stack_ref: &StackRef, location: &str) -> Result<Vec<u8>> {
+        let invalid = |why: &str| HandlerError::new(ErrorCode::InvalidRequest, why);
         let (bucket, key, version) =
             parse(location).ok_or_else(|| invalid("it is neither a path nor a place in S3"))?;
-        let s3 = self.account(site).await?.s3();
+        let s3 = self.account(stack_ref).await?.s3();
         let get = |region: Option<String>| {
             let mut elsewhere = aws_sdk_s3::config::Builder::new();
             elsewhere
@@ -59,9 +59,9 @@ impl Aws {
         Ok(body.map_err(|error| AwsError::unanswered("s3:GetObject", location, true, &error))?.to_vec())
     }
 
-    pub async fn has(&self, site: &Site, place: Staged<'_>) -> Result<bool> {
-        let request = self.account(site).await?.s3().head_object().bucket(place.bucket).key(place.key);
-        let request = request.set_expected_bucket_owner(site.account.clone().filter(|_| place.must_own));
+    pub async fn has(&self, stack_ref: &StackRef, place: Staged<'_>) -> Result<bool> {
+        let request = self.account(stack_ref).await?.s3().head_object().bucket(place.bucket).key(place.key);
+        let request = request.set_expected_bucket_owner(stack_ref.account.clone().filter(|_| place.must_own));
         match Box::pin(request.send()).await.about("s3:GetObject", &place.to_string()).if_found() {
             // So S3 answers for a missing key to one who may not list the bucket. The upload has the last word.
             Err(failure) if failure.is_denial() => Ok(false),
@@ -69,13 +69,13 @@ impl Aws {
         }
     }
 
-    pub async fn upload(&self, site: &Site, place: Staged<'_>, file: &Path) -> Result<()> {
+    pub async fn upload(&self, stack_ref: &StackRef, place: Staged<'_>, file: &Path) -> Result<()> {
         let body = ByteStream::from_path(file).await;
-        let body = body.map_err(|error| ProviderError::new(ErrorCode::Unavailable, error.to_string()))?;
-        let key_id = site.staging.kms_key_id.clone();
+        let body = body.map_err(|error| HandlerError::new(ErrorCode::Unavailable, error.to_string()))?;
+        let key_id = stack_ref.staging.kms_key_id.clone();
         let request =
-            (self.account(site).await?.s3().put_object().bucket(place.bucket).key(place.key).body(body))
-                .set_expected_bucket_owner(site.account.clone().filter(|_| place.must_own))
+            (self.account(stack_ref).await?.s3().put_object().bucket(place.bucket).key(place.key).body(body))
+                .set_expected_bucket_owner(stack_ref.account.clone().filter(|_| place.must_own))
                 .set_server_side_encryption(key_id.is_some().then_some(ServerSideEncryption::AwsKms))
                 .set_ssekms_key_id(key_id);
         Box::pin(request.send()).await.about("s3:PutObject", &place.to_string())?;

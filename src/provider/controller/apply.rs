@@ -5,22 +5,22 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::{Job, Kind, Result, already_exists, sub_items};
+use super::{ResourceHandler, Result, WriteContext, already_exists, sub_items};
 use crate::model::schema::Schema;
 use crate::model::state::{Progress, Record, Verb};
 use crate::model::value::Map;
-use crate::provider::{Call, ErrorCode, Outcome, ProviderError, Subject};
+use crate::provider::{ErrorCode, HandlerError, Subject, WriteCall, WriteOutcome};
 
 const LAG_POLL: Duration = Duration::from_millis(200);
 
 /// A type with its started service.
 pub struct Controller<'a, S> {
-    pub kind: &'a dyn Kind<Service = S>,
+    pub kind: &'a dyn ResourceHandler<Service = S>,
     pub service: &'a S,
 }
 
-fn unsettled(error: ProviderError) -> ProviderError {
-    ProviderError { code: ErrorCode::NetworkFailure, ..error }
+fn unsettled(error: HandlerError) -> HandlerError {
+    HandlerError { code: ErrorCode::NetworkFailure, ..error }
 }
 
 impl<S: Send + Sync + 'static> Controller<'_, S> {
@@ -36,11 +36,11 @@ impl<S: Send + Sync + 'static> Controller<'_, S> {
         let ids = found.iter().filter_map(|it| Some(schema.identify(it).ok()?.physical_id.to_string()));
         let why =
             format!("{} could be any of: {}", self.kind.label(record), ids.collect::<Vec<_>>().join(", "));
-        Err(ProviderError::new(ErrorCode::InvalidRequest, why))
+        Err(HandlerError::new(ErrorCode::InvalidRequest, why))
     }
 
     /// Locates an object that is known to have been made.
-    async fn locate_made(&self, job: &Job<'_>) -> Result<Map> {
+    async fn locate_made(&self, job: &WriteContext<'_>) -> Result<Map> {
         let (record, began) = (job.record(), Instant::now());
         loop {
             match self.locate(job.call.schema, record).await? {
@@ -49,25 +49,25 @@ impl<S: Send + Sync + 'static> Controller<'_, S> {
                 None if self.kind.lag().is_zero() => return Err(self.gone(record)),
                 None => {
                     let why = format!("{} was made, but no read shows it yet", self.kind.label(record));
-                    return Err(ProviderError::new(ErrorCode::NetworkFailure, why));
+                    return Err(HandlerError::new(ErrorCode::NetworkFailure, why));
                 }
             }
         }
     }
 
-    fn gone(&self, record: &Record) -> ProviderError {
+    fn gone(&self, record: &Record) -> HandlerError {
         let why = format!("{} no longer exists; `deploy --refresh` makes it again", self.kind.label(record));
-        ProviderError::new(ErrorCode::NotFound, why)
+        HandlerError::new(ErrorCode::NotFound, why)
     }
 
     /// The sub-items, then the model of what is there now.
-    async fn complete(&self, job: &Job<'_>) -> Result<Map> {
+    async fn complete(&self, job: &WriteContext<'_>) -> Result<Map> {
         sub_items::converge(self.kind.sub_items(), self.service, job).await?;
         Ok(as_recorded(job.call.schema, job.record(), self.locate_made(job).await?))
     }
 
     /// What an earlier call towards this create made, if it made anything.
-    async fn made_earlier(&self, job: &Job<'_>) -> Result<Option<Map>> {
+    async fn made_earlier(&self, job: &WriteContext<'_>) -> Result<Option<Map>> {
         // A read that fails says nothing of what the earlier call did.
         match job.call.progress {
             Some(_) => self.locate_made(job).await.map(Some).map_err(unsettled),
@@ -78,14 +78,17 @@ impl<S: Send + Sync + 'static> Controller<'_, S> {
         }
     }
 
-    async fn create(&self, job: &Job<'_>) -> Result<Outcome> {
+    async fn create(&self, job: &WriteContext<'_>) -> Result<WriteOutcome> {
         let (schema, record) = (job.call.schema, job.record());
         let mut found = self.made_earlier(job).await?;
         if found.is_none() {
             match self.kind.create(self.service, job).await {
                 Ok(model) if model.is_empty() => {}
                 Ok(model) => {
-                    return Ok(Outcome::Pending(Progress { model, ..Progress::default() }, Duration::ZERO));
+                    return Ok(WriteOutcome::Pending(
+                        Progress { model, ..Progress::default() },
+                        Duration::ZERO,
+                    ));
                 }
                 // The earlier call was still on its way.
                 Err(error) if job.may_have_acted && error.code == ErrorCode::AlreadyExists => {
@@ -110,7 +113,7 @@ impl<S: Send + Sync + 'static> Controller<'_, S> {
             self.complete(job).await
         };
         let error = match finish.await {
-            Ok(model) => return Ok(Outcome::Done(model)),
+            Ok(model) => return Ok(WriteOutcome::Done(model)),
             Err(error) => error,
         };
         // The object is there now, so a failure must either name it or leave the call to be settled.
@@ -119,19 +122,19 @@ impl<S: Send + Sync + 'static> Controller<'_, S> {
             // The engine takes an object that the template names for ours only once progress says so.
             Ok(Some(found)) if is_unclaimed && !error.code.is_inconclusive() => {
                 let model = schema.identify(&found).map(|it| it.identifier).unwrap_or_default();
-                Ok(Outcome::Pending(Progress { model, ..Progress::default() }, Duration::ZERO))
+                Ok(WriteOutcome::Pending(Progress { model, ..Progress::default() }, Duration::ZERO))
             }
             Ok(left_behind) if !error.code.is_inconclusive() => {
                 let is_clash = error.code == ErrorCode::AlreadyExists;
                 let code = if is_clash { ErrorCode::InvalidRequest } else { error.code };
-                Err(ProviderError { code, left_behind, ..error })
+                Err(HandlerError { code, left_behind, ..error })
             }
-            _ if error.code == ErrorCode::ExpiredCredentials => Ok(Outcome::Unknown(error)),
+            _ if error.code == ErrorCode::ExpiredCredentials => Ok(WriteOutcome::Unknown(error)),
             _ => Err(unsettled(error)),
         }
     }
 
-    async fn update(&self, job: &Job<'_>) -> Result<Map> {
+    async fn update(&self, job: &WriteContext<'_>) -> Result<Map> {
         let updated = self.change(job).await;
         if let Some(previous) = job.call.previous.filter(|_| !job.call.intent.undoing)
             && updated.as_ref().is_err_and(|error| !error.code.is_inconclusive())
@@ -143,7 +146,7 @@ impl<S: Send + Sync + 'static> Controller<'_, S> {
     }
 
     /// Puts back what was there before in those of the type's `withdrawn` properties that are new.
-    async fn withdraw(&self, job: &Job<'_>, previous: &Record) -> Result<()> {
+    async fn withdraw(&self, job: &WriteContext<'_>, previous: &Record) -> Result<()> {
         let (mut added, mut wanted) = (job.record().clone(), job.record().overwritten.clone());
         let is_new = |name: &str| self.kind.withdrawn().contains(&name) && !self.kind.governs(previous, name);
         added.properties.retain(|name, _| is_new(name));
@@ -152,11 +155,13 @@ impl<S: Send + Sync + 'static> Controller<'_, S> {
             return Ok(());
         }
         let Some(found) = self.locate(job.call.schema, job.record()).await? else { return Ok(()) };
-        let (call, record) = (Call { previous: Some(&added), ..job.call }, Cow::Borrowed(job.record()));
-        self.kind.modify(self.service, &Job { call, wanted, may_have_acted: false, record }, &found).await
+        let (call, record) = (WriteCall { previous: Some(&added), ..job.call }, Cow::Borrowed(job.record()));
+        self.kind
+            .modify(self.service, &WriteContext { call, wanted, may_have_acted: false, record }, &found)
+            .await
     }
 
-    async fn change(&self, job: &Job<'_>) -> Result<Map> {
+    async fn change(&self, job: &WriteContext<'_>) -> Result<Map> {
         let record = job.record();
         let mut found = self.locate(job.call.schema, record).await?;
         // An update may change what the object is found by.
@@ -165,8 +170,8 @@ impl<S: Send + Sync + 'static> Controller<'_, S> {
         }
         let found = found.ok_or_else(|| self.gone(record))?;
         // These codes would tell the engine that nothing has changed.
-        let begun = |error: ProviderError| match error.code {
-            ErrorCode::NotFound => ProviderError { code: ErrorCode::InvalidRequest, ..error },
+        let begun = |error: HandlerError| match error.code {
+            ErrorCode::NotFound => HandlerError { code: ErrorCode::InvalidRequest, ..error },
             _ => error,
         };
         self.kind.modify(self.service, job, &found).await.map_err(begun)?;
@@ -189,21 +194,21 @@ impl<S: Send + Sync + 'static> Controller<'_, S> {
         match remove.await {
             // The engine takes this code for success, and it may be about a mere part of the object.
             Err(error) if error.code == ErrorCode::NotFound => match self.locate(schema, record).await? {
-                Some(_) => Err(ProviderError { code: ErrorCode::ResourceConflict, ..error }),
+                Some(_) => Err(HandlerError { code: ErrorCode::ResourceConflict, ..error }),
                 None => Ok(Map::new()),
             },
             removed => removed.map(|()| Map::new()),
         }
     }
 
-    pub async fn apply(&self, call: Call<'_>, may_have_acted: bool) -> Outcome {
-        let job = Job::new(call, self.kind.defaults(), may_have_acted);
+    pub async fn apply(&self, call: WriteCall<'_>, may_have_acted: bool) -> WriteOutcome {
+        let job = WriteContext::new(call, self.kind.defaults(), may_have_acted);
         let applied = match call.intent.verb {
             Verb::Create => self.create(&job).await,
-            Verb::Update => self.update(&job).await.map(Outcome::Done),
-            Verb::Delete => self.delete(call.schema, job.record()).await.map(Outcome::Done),
+            Verb::Update => self.update(&job).await.map(WriteOutcome::Done),
+            Verb::Delete => self.delete(call.schema, job.record()).await.map(WriteOutcome::Done),
         };
-        applied.unwrap_or_else(Outcome::from)
+        applied.unwrap_or_else(WriteOutcome::from)
     }
 
     /// Fails unless the record's name is free.
@@ -211,7 +216,7 @@ impl<S: Send + Sync + 'static> Controller<'_, S> {
         self.kind.check_room(self.service, record).await?;
         let Some(found) = self.locate(schema, record).await? else { return Ok(()) };
         let left_behind = self.kind.overwrites().then_some(found);
-        Err(ProviderError { left_behind, ..already_exists(&self.kind.label(record)) })
+        Err(HandlerError { left_behind, ..already_exists(&self.kind.label(record)) })
     }
 
     pub async fn overwritten(&self, subject: Subject<'_>, previous: &Record) -> Result<Map> {

@@ -17,19 +17,19 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 pub use apply::Controller;
-pub use offer::{BuiltIn, Offer, Shared, offer};
+pub use offer::{BuiltIn, LazyService, Registration, offer};
 pub use sub_items::{Item, SubItems};
 
-use super::{Call, ErrorCode, ProviderError};
+use super::{ErrorCode, HandlerError, WriteCall};
 use crate::model::schema::Rules;
 use crate::model::state::{Record, Verb};
 use crate::model::value::{Map, Unrevealable, Value};
 
-pub type Result<T, E = ProviderError> = std::result::Result<T, E>;
+pub type Result<T, E = HandlerError> = std::result::Result<T, E>;
 
 /// One resource type. An error with the code `NetworkFailure` says that a change may have been made.
 #[async_trait]
-pub trait Kind: Rules + 'static {
+pub trait ResourceHandler: Rules + 'static {
     /// What the provider's types share, such as clients or connections.
     type Service: Send + Sync + 'static;
 
@@ -73,7 +73,7 @@ pub trait Kind: Rules + 'static {
     /// Makes the object without its sub-items. Unless the type `overwrites`, it must fail with
     /// `AlreadyExists` on a name that is taken. It returns what only its answer tells and `candidates`
     /// needs, such as an id. That is recorded at once, and is among the record's attributes from then on.
-    async fn create(&self, service: &Self::Service, job: &Job<'_>) -> Result<Map>;
+    async fn create(&self, service: &Self::Service, job: &WriteContext<'_>) -> Result<Map>;
 
     /// Whether `create` makes only the bare object, and `modify` has to follow it.
     fn is_made_in_parts(&self) -> bool {
@@ -81,7 +81,7 @@ pub trait Kind: Rules + 'static {
     }
 
     /// Whether what is found under the name of an interrupted create is what that create would leave.
-    fn is_made_by(&self, job: &Job<'_>, found: &Map) -> bool {
+    fn is_made_by(&self, job: &WriteContext<'_>, found: &Map) -> bool {
         let is_sub_item = |name: &str| self.sub_items().iter().any(|items| items.property() == name);
         job.wanted
             .keys()
@@ -89,7 +89,7 @@ pub trait Kind: Rules + 'static {
     }
 
     /// Brings what was found in line with what is wanted. Doing so twice must be harmless.
-    async fn modify(&self, service: &Self::Service, job: &Job<'_>, found: &Map) -> Result<()>;
+    async fn modify(&self, service: &Self::Service, job: &WriteContext<'_>, found: &Map) -> Result<()>;
 
     /// Properties that a read of the previous record may not show after a failed update was the first to name
     /// them. No undo would take those back, so `modify` is called at once, with a job that names only them.
@@ -106,8 +106,8 @@ pub trait Kind: Rules + 'static {
 }
 
 /// A create or an update.
-pub struct Job<'a> {
-    pub call: Call<'a>,
+pub struct WriteContext<'a> {
+    pub call: WriteCall<'a>,
     /// The properties, with what an undo puts back and the defaults of what a create leaves out or an
     /// update drops.
     pub wanted: Map,
@@ -116,8 +116,8 @@ pub struct Job<'a> {
     record: Cow<'a, Record>,
 }
 
-impl<'a> Job<'a> {
-    fn new(call: Call<'a>, defaults: Map, may_have_acted: bool) -> Self {
+impl<'a> WriteContext<'a> {
+    fn new(call: WriteCall<'a>, defaults: Map, may_have_acted: bool) -> Self {
         let mut record = Cow::Borrowed(call.intent.record.as_ref());
         let learnt = call.progress.into_iter().flat_map(|progress| &progress.model);
         for (name, value) in call.intent.generated.iter().chain(learnt) {
@@ -181,7 +181,10 @@ impl<'a> Job<'a> {
     /// Whether a write-only property has to be sent, as no read can tell.
     pub fn resends(&self, name: &str) -> bool {
         self.wanted.contains_key(name)
-            && self.call.previous.is_none_or(|before| before.unsure || self.differs(name, &before.properties))
+            && self
+                .call
+                .previous
+                .is_none_or(|before| before.needs_update || self.differs(name, &before.properties))
     }
 }
 
@@ -195,14 +198,14 @@ pub fn optional<'m>(properties: &'m Map, name: &str) -> Result<Option<&'m str>> 
 
 pub fn required<'m>(properties: &'m Map, name: &str) -> Result<&'m str> {
     optional(properties, name)?
-        .ok_or_else(|| ProviderError::new(ErrorCode::InvalidRequest, format!("{name} has no value")))
+        .ok_or_else(|| HandlerError::new(ErrorCode::InvalidRequest, format!("{name} has no value")))
 }
 
 pub fn model<const N: usize>(entries: [(&str, Value); N]) -> Map {
     entries.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
 }
 
-pub fn already_exists(label: &str) -> ProviderError {
+pub fn already_exists(label: &str) -> HandlerError {
     let why = format!("{label} already exists; `stackledger import` or `deploy --additive` takes it over");
-    ProviderError::new(ErrorCode::AlreadyExists, why)
+    HandlerError::new(ErrorCode::AlreadyExists, why)
 }

@@ -7,23 +7,23 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::sync::OnceCell;
 
-use super::{Controller, Kind, Result};
+use super::{Controller, ResourceHandler, Result};
 use crate::model::schema::Schema;
 use crate::model::state::Record;
 use crate::model::value::Map;
-use crate::provider::{Call, ErrorCode, Outcome, Provider, ProviderError, Subject};
+use crate::provider::{ErrorCode, HandlerError, ResourceProvider, Subject, WriteCall, WriteOutcome};
 
-pub trait BuiltIn: Kind {
+pub trait BuiltIn: ResourceHandler {
     fn schema(&self) -> &'static str;
 }
 
 /// A provider's service, started when the first of its types needs it.
-pub struct Shared<S> {
+pub struct LazyService<S> {
     service: OnceCell<S>,
     start: Box<dyn Fn() -> BoxFuture<'static, Result<S>> + Send + Sync>,
 }
 
-impl<S> Shared<S> {
+impl<S> LazyService<S> {
     pub fn new<F: Future<Output = Result<S>> + Send + 'static>(
         start: impl Fn() -> F + Send + Sync + 'static,
     ) -> Arc<Self> {
@@ -32,29 +32,29 @@ impl<S> Shared<S> {
 }
 
 /// A type's schema with the provider that serves it, ready for the registry.
-pub type Offer = (Schema, Arc<dyn Provider>);
+pub type Registration = (Schema, Arc<dyn ResourceProvider>);
 
-pub fn offer<K: BuiltIn>(kind: K, shared: &Arc<Shared<K::Service>>) -> Result<Offer, String> {
+pub fn offer<K: BuiltIn>(kind: K, shared: &Arc<LazyService<K::Service>>) -> Result<Registration, String> {
     let kind = Arc::new(kind);
     let schema = Schema::built_in(kind.schema(), kind.clone())?;
-    Ok((schema, Arc::new(Offered { kind, shared: shared.clone() })))
+    Ok((schema, Arc::new(RegisteredHandler { kind, shared: shared.clone() })))
 }
 
-struct Offered<K: Kind> {
+struct RegisteredHandler<K: ResourceHandler> {
     kind: Arc<K>,
-    shared: Arc<Shared<K::Service>>,
+    shared: Arc<LazyService<K::Service>>,
 }
 
-impl<K: Kind> Offered<K> {
+impl<K: ResourceHandler> RegisteredHandler<K> {
     async fn controller(&self, record: &Record) -> Result<Controller<'_, K::Service>> {
         if let Some(why) = self.kind.objection(record) {
-            return Err(ProviderError::new(ErrorCode::Unavailable, why));
+            return Err(HandlerError::new(ErrorCode::Unavailable, why));
         }
         let service = self.shared.service.get_or_try_init(&self.shared.start).await?;
         Ok(Controller { kind: self.kind.as_ref(), service })
     }
 
-    async fn apply(&self, call: Call<'_>, may_have_acted: bool) -> Outcome {
+    async fn apply(&self, call: WriteCall<'_>, may_have_acted: bool) -> WriteOutcome {
         match self.controller(&call.intent.record).await {
             Ok(controller) => controller.apply(call, may_have_acted).await,
             Err(error) => error.into(),
@@ -63,7 +63,7 @@ impl<K: Kind> Offered<K> {
 }
 
 #[async_trait]
-impl<K: Kind> Provider for Offered<K> {
+impl<K: ResourceHandler> ResourceProvider for RegisteredHandler<K> {
     fn objection(&self, record: &Record) -> Option<String> {
         self.kind.objection(record)
     }
@@ -76,11 +76,11 @@ impl<K: Kind> Provider for Offered<K> {
         self.controller(subject.record).await?.overwritten(subject, previous).await
     }
 
-    async fn write(&self, call: Call<'_>) -> Outcome {
+    async fn write(&self, call: WriteCall<'_>) -> WriteOutcome {
         self.apply(call, false).await
     }
 
-    async fn settle(&self, call: Call<'_>) -> Outcome {
+    async fn settle(&self, call: WriteCall<'_>) -> WriteOutcome {
         self.apply(call, true).await
     }
 

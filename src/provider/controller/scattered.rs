@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use super::{Job, Result, model};
+use super::{Result, WriteContext, model};
 use crate::model::state::Record;
 use crate::model::value::{Map, Value};
 use crate::provider::random;
@@ -48,7 +48,7 @@ pub fn candidate(record: &Record, listed: usize, found: usize, mut model: Map) -
 }
 
 /// Puts only the first part, so that a failure of any other leaves a tracked object behind.
-pub async fn begin<S: Sync, K: Scattered<S>>(kind: &K, service: &S, job: &Job<'_>) -> Result<Map> {
+pub async fn begin<S: Sync, K: Scattered<S>>(kind: &K, service: &S, job: &WriteContext<'_>) -> Result<Map> {
     if let Some(first) = kind.parts(&job.wanted)?.first() {
         kind.put(service, first).await?;
     }
@@ -56,7 +56,7 @@ pub async fn begin<S: Sync, K: Scattered<S>>(kind: &K, service: &S, job: &Job<'_
 }
 
 /// The new parts come before the old ones go, so that nothing is without its permissions in between.
-pub async fn converge<S: Sync, K: Scattered<S>>(kind: &K, service: &S, job: &Job<'_>) -> Result<()> {
+pub async fn converge<S: Sync, K: Scattered<S>>(kind: &K, service: &S, job: &WriteContext<'_>) -> Result<()> {
     let wanted = kind.parts(&job.wanted)?;
     let Some(previous) = job.call.previous else {
         for part in wanted.iter().skip(1) {

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use super::{Job, Result};
+use super::{Result, WriteContext};
 use crate::model::state::{Record, Verb};
 use crate::model::value::{Unrevealable, Value};
 
@@ -85,7 +85,11 @@ async fn read_own<S: Sync>(
     Ok(found)
 }
 
-pub async fn converge<S: Sync>(kinds: &[&dyn SubItems<S>], service: &S, job: &Job<'_>) -> Result<()> {
+pub async fn converge<S: Sync>(
+    kinds: &[&dyn SubItems<S>],
+    service: &S,
+    job: &WriteContext<'_>,
+) -> Result<()> {
     let changed = change(kinds, service, job).await;
     if let Some(previous) = job.call.previous
         && changed.as_ref().is_err_and(|error| !error.code.is_inconclusive())
@@ -104,7 +108,7 @@ pub async fn converge<S: Sync>(kinds: &[&dyn SubItems<S>], service: &S, job: &Jo
 async fn withdraw<S: Sync>(
     kind: &dyn SubItems<S>,
     service: &S,
-    job: &Job<'_>,
+    job: &WriteContext<'_>,
     previous: &Record,
 ) -> Result<()> {
     let (name, parent) = (kind.property(), job.record());
@@ -125,7 +129,7 @@ async fn withdraw<S: Sync>(
 
 /// Removes only what the previous record names. An item that somebody else added stays until a refresh
 /// has put it there.
-async fn change<S: Sync>(kinds: &[&dyn SubItems<S>], service: &S, job: &Job<'_>) -> Result<()> {
+async fn change<S: Sync>(kinds: &[&dyn SubItems<S>], service: &S, job: &WriteContext<'_>) -> Result<()> {
     let (parent, mut compared) = (job.record(), Vec::new());
     for kind in kinds {
         let wanted = items_of(*kind, job.wanted.get(kind.property()))?;

@@ -4,8 +4,8 @@ use std::sync::Mutex;
 
 use super::*;
 use crate::ledger::Committed;
-use crate::model::state::Site;
-use crate::provider::{Outcome, Subject};
+use crate::model::state::StackRef;
+use crate::provider::{Subject, WriteOutcome};
 use std::sync::Arc;
 
 type Log = Arc<Mutex<Vec<String>>>;
@@ -17,18 +17,18 @@ fn note(log: &Log, line: String) -> Result<()> {
 
 /// Two groups have every name, one in each zone.
 #[derive(Debug)]
-struct Group;
+struct ZonedGroup;
 
-impl Rules for Group {}
+impl Rules for ZonedGroup {}
 
-impl BuiltIn for Group {
+impl BuiltIn for ZonedGroup {
     fn schema(&self) -> &'static str {
         r#"{"typeName": "A::B::Group", "properties": {"Id": {}}, "primaryIdentifier": ["/properties/Id"]}"#
     }
 }
 
 #[async_trait]
-impl Kind for Group {
+impl ResourceHandler for ZonedGroup {
     type Service = Log;
 
     fn label(&self, _: &Record) -> String {
@@ -43,12 +43,12 @@ impl Kind for Group {
         record.properties.get("Zone") == candidate.get("Id")
     }
 
-    async fn create(&self, log: &Log, _: &Job<'_>) -> Result<Map> {
+    async fn create(&self, log: &Log, _: &WriteContext<'_>) -> Result<Map> {
         note(log, "create".into())?;
         Ok(Map::new())
     }
 
-    async fn modify(&self, log: &Log, _: &Job<'_>, _: &Map) -> Result<()> {
+    async fn modify(&self, log: &Log, _: &WriteContext<'_>, _: &Map) -> Result<()> {
         note(log, "modify".into())
     }
 
@@ -108,12 +108,12 @@ fn group(zone: &str, words: &str) -> Record {
     }
 }
 
-fn served() -> (Offer, Log) {
+fn served() -> (Registration, Log) {
     let log = Log::default();
     let theirs = log.clone();
     let shared =
-        Shared::new(move || std::future::ready(note(&theirs, "start".into()).map(|()| theirs.clone())));
-    (offer(Group, &shared).unwrap(), log)
+        LazyService::new(move || std::future::ready(note(&theirs, "start".into()).map(|()| theirs.clone())));
+    (offer(ZonedGroup, &shared).unwrap(), log)
 }
 
 async fn asked(verb: &str, additive: bool) -> String {
@@ -123,16 +123,16 @@ async fn asked(verb: &str, additive: bool) -> String {
     let intent =
         serde_json::json!({"token": uuid::Uuid::nil(), "verb": verb, "record": record, "additive": additive});
     let intent = Committed::for_test(crate::model::value::from_stored(&intent.to_string()).unwrap());
-    let (site, previous) = (Site::default(), group("east", "a=1 b=1"));
-    let call = Call {
-        site: &site,
+    let (stack_ref, previous) = (StackRef::default(), group("east", "a=1 b=1"));
+    let call = WriteCall {
+        stack_ref: &stack_ref,
         schema: &schema,
         intent: &intent,
         previous: Some(&previous),
         progress: None,
         elapsed: Default::default(),
     };
-    assert!(matches!(provider.write(call).await, Outcome::Done(_)));
+    assert!(matches!(provider.write(call).await, WriteOutcome::Done(_)));
     log.lock().unwrap().join(" ")
 }
 
@@ -146,9 +146,11 @@ async fn sub_items_change_in_their_declared_order_after_one_start() {
 
 #[tokio::test]
 async fn the_matcher_picks_one_candidate_or_all_are_listed() {
-    let ((schema, provider), site) = (served().0, Site::default());
-    let found = provider.find(Subject { site: &site, schema: &schema, record: &group("west", "") }).await;
+    let ((schema, provider), stack_ref) = (served().0, StackRef::default());
+    let found =
+        provider.find(Subject { stack_ref: &stack_ref, schema: &schema, record: &group("west", "") }).await;
     assert_eq!(found.unwrap().unwrap().get("Id"), Some(&Value::text("west")));
-    let found = provider.find(Subject { site: &site, schema: &schema, record: &group("north", "") }).await;
+    let found =
+        provider.find(Subject { stack_ref: &stack_ref, schema: &schema, record: &group("north", "") }).await;
     assert_eq!(found.unwrap_err().message, "the group could be any of: east, west");
 }

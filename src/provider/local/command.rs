@@ -9,12 +9,12 @@ use uuid::Uuid;
 
 use super::machine;
 use super::machine::Machine;
-use crate::model::schema::{Complaint, Rules, Schema, Surroundings};
-use crate::model::state::{Record, Site, Verb};
+use crate::model::schema::{PropertyError, RuleContext, Rules, Schema};
+use crate::model::state::{Record, StackRef, Verb};
 use crate::model::value::{Map, Unrevealable, Value};
-use crate::provider::controller::{Offer, Result, already_exists, model, required};
-use crate::provider::process::{Ran, Trouble};
-use crate::provider::{Call, ErrorCode, Outcome, Provider, ProviderError, Subject, process};
+use crate::provider::controller::{Registration, Result, already_exists, model, required};
+use crate::provider::process::{ProcessError, ProcessOutput};
+use crate::provider::{ErrorCode, HandlerError, ResourceProvider, Subject, WriteCall, WriteOutcome, process};
 
 const TIME_LIMIT: Duration = Duration::from_mins(120);
 const LONGEST_OUTPUT: usize = 16 << 10;
@@ -23,14 +23,14 @@ const LISTS: [&str; 4] = ["Create", "Update", "Delete", "Read"];
 const EXISTED: &str = "Existed";
 
 #[derive(Debug)]
-struct Command;
+struct ExecCommand;
 
-pub fn offer() -> Result<Offer, String> {
-    Ok((Schema::built_in(include_str!("command.json"), Arc::new(Command))?, Arc::new(Command)))
+pub fn offer() -> Result<Registration, String> {
+    Ok((Schema::built_in(include_str!("command.json"), Arc::new(ExecCommand))?, Arc::new(ExecCommand)))
 }
 
-impl Rules for Command {
-    fn check(&self, properties: &Map) -> Vec<Complaint> {
+impl Rules for ExecCommand {
+    fn check(&self, properties: &Map) -> Vec<PropertyError> {
         let has_nul =
             |value: &Value| value.any_leaf(&mut |it| it.scalar().is_some_and(|it| it.contains('\0')));
         let given = |name: &'static str| Some((name, properties.get(name)?));
@@ -46,12 +46,12 @@ impl Rules for Command {
                 }
                 _ => return None,
             };
-            Some(Complaint::new(name, why))
+            Some(PropertyError::new(name, why))
         };
         LISTS.into_iter().chain(["Environment"]).filter_map(given).filter_map(complain).collect()
     }
 
-    fn normalise(&self, properties: &mut Map, around: &Surroundings<'_>) -> Result<(), Complaint> {
+    fn normalise(&self, properties: &mut Map, around: &RuleContext<'_>) -> Result<(), PropertyError> {
         if let Some(machine) = Machine::bind(properties, around)? {
             properties.insert("Folder".into(), Value::text(machine.folder()));
         }
@@ -62,7 +62,7 @@ impl Rules for Command {
 /// The commands of one record.
 #[derive(Clone, Copy)]
 struct Commands<'a> {
-    site: &'a Site,
+    stack_ref: &'a StackRef,
     record: &'a Record,
     /// None for a read that settles no call.
     token: Option<Uuid>,
@@ -88,9 +88,9 @@ impl Commands<'_> {
             .unwrap_or_else(|| Value::Text(self.record.object.0.to_string()))
     }
 
-    async fn start(self, list: &str) -> Result<Ran> {
+    async fn start(self, list: &str) -> Result<ProcessOutput> {
         let properties = &self.record.properties;
-        let not_started = |why| ProviderError::new(ErrorCode::Unavailable, why);
+        let not_started = |why| HandlerError::new(ErrorCode::Unavailable, why);
         // Where it last ran, if that is still there: the template may have been deployed from elsewhere since.
         let earlier = self
             .record
@@ -112,21 +112,21 @@ impl Commands<'_> {
         }
         process.envs([
             ("STACKLEDGER_TOKEN", self.token.map(|token| token.to_string()).unwrap_or_default()),
-            ("STACKLEDGER_STACK", self.site.stack.clone()),
+            ("STACKLEDGER_STACK", self.stack_ref.stack.clone()),
             ("STACKLEDGER_LOGICAL_ID", self.record.address.clone()),
             ("STACKLEDGER_PHYSICAL_ID", self.id().to_string()),
         ]);
         process::run(process, list, &[], TIME_LIMIT).await.map_err(|trouble| match trouble {
-            Trouble::NotStarted(why) => not_started(why),
-            Trouble::NoAnswer(why) => ProviderError::new(ErrorCode::InternalFailure, why),
+            ProcessError::NotStarted(why) => not_started(why),
+            ProcessError::NoAnswer(why) => HandlerError::new(ErrorCode::InternalFailure, why),
         })
     }
 
     /// What it printed. Long output is left out whole, as a secret that is cut in two is not recognised.
-    fn output(self, list: &str, ran: &Ran) -> Result<Value> {
+    fn output(self, list: &str, ran: &ProcessOutput) -> Result<Value> {
         if !ran.status.success() {
             let why = process::with_stderr(format!("{list} ended with {}", ran.status), &ran.stderr);
-            return Err(ProviderError::new(ErrorCode::Other("CommandFailed".into()), why));
+            return Err(HandlerError::new(ErrorCode::Other("CommandFailed".into()), why));
         }
         let text = match std::str::from_utf8(&ran.stdout) {
             Ok(text) if text.len() <= LONGEST_OUTPUT && !text.contains('\0') => {
@@ -165,12 +165,12 @@ impl Commands<'_> {
 }
 
 /// The list that a call runs, if it runs any.
-fn list_for(call: Call<'_>) -> Option<&'static str> {
+fn list_for(call: WriteCall<'_>) -> Option<&'static str> {
     let properties = &call.intent.record.properties;
     let is_stale = |before: &Record| {
         let differs =
             |name: &&str| !call.schema.same(name, before.properties.get(*name), properties.get(*name));
-        before.unsure || ["Create", "Update", "Environment"].iter().any(differs)
+        before.needs_update || ["Create", "Update", "Environment"].iter().any(differs)
     };
     match call.intent.verb {
         Verb::Create => Some("Create"),
@@ -180,12 +180,12 @@ fn list_for(call: Call<'_>) -> Option<&'static str> {
     }
 }
 
-fn commands_of(call: Call<'_>) -> Commands<'_> {
-    Commands { site: call.site, record: &call.intent.record, token: Some(call.intent.token) }
+fn commands_of(call: WriteCall<'_>) -> Commands<'_> {
+    Commands { stack_ref: call.stack_ref, record: &call.intent.record, token: Some(call.intent.token) }
 }
 
 /// Whether the Read from before an update no longer finds what it looked for.
-async fn has_superseded(call: Call<'_>) -> bool {
+async fn has_superseded(call: WriteCall<'_>) -> bool {
     let before = call.previous.map(|record| Commands { record, ..commands_of(call) });
     match before.filter(|before| before.has("Read")) {
         Some(before) => matches!(before.state().await, Ok(None)),
@@ -194,12 +194,12 @@ async fn has_superseded(call: Call<'_>) -> bool {
 }
 
 /// The model if an interrupted command did its work, None if it did not, and an error if nothing tells.
-async fn verdict(call: Call<'_>, list: &str) -> Result<Option<Map>> {
+async fn verdict(call: WriteCall<'_>, list: &str) -> Result<Option<Map>> {
     let commands = commands_of(call);
     let doubt = |why: &str| {
         let advice =
             "look for yourself, then close the call with `stackledger import` or `stackledger discard`";
-        ProviderError::new(
+        HandlerError::new(
             ErrorCode::Unavailable,
             format!("{list} may or may not have run, and {why}; {advice}"),
         )
@@ -225,13 +225,13 @@ async fn verdict(call: Call<'_>, list: &str) -> Result<Option<Map>> {
 }
 
 #[async_trait]
-impl Provider for Command {
+impl ResourceProvider for ExecCommand {
     fn objection(&self, record: &Record) -> Option<String> {
         machine::objection(record)
     }
 
-    async fn prepare(&self, Subject { site, record, .. }: Subject<'_>) -> Result<Map> {
-        let commands = Commands { site, record, token: None };
+    async fn prepare(&self, Subject { stack_ref, record, .. }: Subject<'_>) -> Result<Map> {
+        let commands = Commands { stack_ref, record, token: None };
         match if commands.has("Read") { commands.state().await? } else { None } {
             None => Ok(Map::new()),
             // What a replacement finds is what its predecessor left.
@@ -240,10 +240,10 @@ impl Provider for Command {
         }
     }
 
-    async fn write(&self, call: Call<'_>) -> Outcome {
+    async fn write(&self, call: WriteCall<'_>) -> WriteOutcome {
         let Some(list) = list_for(call) else {
             let commands = commands_of(call);
-            return Outcome::Done(
+            return WriteOutcome::Done(
                 Commands {
                     record: call
                         .previous
@@ -256,21 +256,21 @@ impl Provider for Command {
                 .model(None),
             );
         };
-        commands_of(call).perform(list).await.map_or_else(Outcome::Failed, Outcome::Done)
+        commands_of(call).perform(list).await.map_or_else(WriteOutcome::Failed, WriteOutcome::Done)
     }
 
-    async fn settle(&self, call: Call<'_>) -> Outcome {
+    async fn settle(&self, call: WriteCall<'_>) -> WriteOutcome {
         let Some(list) = list_for(call) else { return self.write(call).await };
         match verdict(call, list).await {
-            Ok(Some(model)) => Outcome::Done(model),
+            Ok(Some(model)) => WriteOutcome::Done(model),
             Ok(None) => self.write(call).await,
-            Err(error) => Outcome::Unknown(error),
+            Err(error) => WriteOutcome::Unknown(error),
         }
     }
 
     /// With no Read, the record is taken at its word.
-    async fn read(&self, Subject { site, record, .. }: Subject<'_>) -> Result<Option<Map>> {
-        let commands = Commands { site, record, token: None };
+    async fn read(&self, Subject { stack_ref, record, .. }: Subject<'_>) -> Result<Option<Map>> {
+        let commands = Commands { stack_ref, record, token: None };
         let mut found = match commands.has("Read") {
             true => commands.state().await?.map(|state| commands.model(Some(state))),
             false => Some(commands.model(None)),

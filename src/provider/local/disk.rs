@@ -11,23 +11,23 @@ use uuid::Uuid;
 
 use crate::model::state::Record;
 use crate::provider::controller::{Result, already_exists, optional, required};
-use crate::provider::{ErrorCode, ProviderError};
+use crate::provider::{ErrorCode, HandlerError};
 
 const NAMES_SHOWN: usize = 5;
 
 #[derive(Clone)]
-pub struct Place {
+pub struct DiskPath {
     pub path: PathBuf,
     /// Where the path led when its object was made or adopted.
     pub known_as: Option<PathBuf>,
 }
 
-impl Place {
+impl DiskPath {
     /// The identifier comes first, as an import gives only that for certain.
     pub fn of(record: &Record) -> Result<Self> {
         let given = optional(&record.identifier, "Path")?;
         let path = given.map_or_else(|| required(&record.properties, "Path"), Ok)?;
-        let unusable = |error| ProviderError::new(ErrorCode::InvalidRequest, format!("`{path}`: {error}"));
+        let unusable = |error| HandlerError::new(ErrorCode::InvalidRequest, format!("`{path}`: {error}"));
         Ok(Self {
             path: super::machine::tidy(&std::path::absolute(path).map_err(unusable)?).into(),
             known_as: optional(&record.attributes, "RealPath")?.map(PathBuf::from),
@@ -39,14 +39,14 @@ impl Place {
     }
 
     /// An error that names the path.
-    pub fn cannot(&self, verb: &str, error: io::Error) -> ProviderError {
+    pub fn cannot(&self, verb: &str, error: io::Error) -> HandlerError {
         let path = self.path.display();
         let code = match error.kind() {
             ErrorKind::AlreadyExists => return already_exists(&path.to_string()),
             ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => "AccessDenied",
             _ => "GeneralServiceException",
         };
-        ProviderError::new(ErrorCode::parse(code), format!("cannot {verb} {path}: {error}"))
+        HandlerError::new(ErrorCode::parse(code), format!("cannot {verb} {path}: {error}"))
     }
 
     /// What is at the path itself.

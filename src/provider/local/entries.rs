@@ -7,16 +7,18 @@ use std::path::Path;
 
 use async_trait::async_trait;
 
-use super::disk::Place;
+use super::disk::DiskPath;
 use super::machine::{Machine, tidy};
 use super::source::sha256_of;
 use super::{ContentsSlot, blocking, machine};
 use crate::model::lookup::Lookup;
-use crate::model::schema::{Complaint, Links, Rules, Surroundings, respelt, spelling};
+use crate::model::schema::{ImpliedLinks, PropertyError, RuleContext, Rules, respelt, spelling};
 use crate::model::state::Record;
 use crate::model::value::{Map, Value};
-use crate::provider::controller::{BuiltIn, Job, Kind, Result, already_exists, model, optional, required};
-use crate::provider::{ErrorCode, ProviderError};
+use crate::provider::controller::{
+    BuiltIn, ResourceHandler, Result, WriteContext, already_exists, model, optional, required,
+};
+use crate::provider::{ErrorCode, HandlerError};
 
 /// Changed content that is longer than this is reported by its size and hash.
 const LONGEST_REPORTED: u64 = 16 << 10;
@@ -28,7 +30,7 @@ const FILE_MODE: u32 = 0o644;
 const DIRECTORY_MODE: u32 = 0o755;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Entry {
+pub enum FsEntry {
     Directory,
     File,
     Symlink,
@@ -48,8 +50,8 @@ fn mode_in(properties: &Map) -> Option<u32> {
     parse_mode(properties.get("Mode")?.scalar()?)
 }
 
-impl Rules for Entry {
-    fn check(&self, properties: &Map) -> Vec<Complaint> {
+impl Rules for FsEntry {
+    fn check(&self, properties: &Map) -> Vec<PropertyError> {
         let text = |name| properties.get(name).and_then(Value::scalar);
         let mut complaints = Vec::new();
         for name in ["Path", "Target", "Source"] {
@@ -61,18 +63,20 @@ impl Rules for Entry {
                 }
                 _ => continue,
             };
-            complaints.push(Complaint::new(name, why));
+            complaints.push(PropertyError::new(name, why));
         }
         if text("Mode").is_some_and(|mode| parse_mode(mode).is_none()) {
-            complaints.push(Complaint::new("Mode", "must be three or four octal digits, such as 0644"));
+            complaints.push(PropertyError::new("Mode", "must be three or four octal digits, such as 0644"));
         }
         match properties.get("Source") {
             Some(_) if properties.get("Content").is_some_and(|content| !content.has_unknown()) => {
-                complaints.push(Complaint::new("Source", "cannot be given together with `Content`"));
+                complaints.push(PropertyError::new("Source", "cannot be given together with `Content`"));
             }
             Some(source) if source.has_secret() => {
-                complaints
-                    .push(Complaint::new("Source", "is recorded in the clear, so it cannot hold a secret"));
+                complaints.push(PropertyError::new(
+                    "Source",
+                    "is recorded in the clear, so it cannot hold a secret",
+                ));
             }
             _ => {}
         }
@@ -87,7 +91,7 @@ impl Rules for Entry {
         }
     }
 
-    fn normalise(&self, properties: &mut Map, around: &Surroundings<'_>) -> Result<(), Complaint> {
+    fn normalise(&self, properties: &mut Map, around: &RuleContext<'_>) -> Result<(), PropertyError> {
         if let Some((mode, value)) = mode_in(properties).zip(properties.get_mut("Mode")) {
             *value = respelt(value, spelt_mode(mode).to_string());
         }
@@ -96,7 +100,7 @@ impl Rules for Entry {
         machine.make_absolute(properties, "Target")?;
         // `Source` stays as it is written, so that the same content from another checkout is no change.
         if let Some(source) = properties.get("Source") {
-            let complain = |why: &str| Complaint::new("Source", why);
+            let complain = |why: &str| PropertyError::new("Source", why);
             if properties.contains_key("Content") {
                 return Err(complain("cannot be given together with `Content`"));
             }
@@ -108,12 +112,13 @@ impl Rules for Entry {
         Ok(())
     }
 
-    fn links(&self, properties: &Map) -> Links {
+    fn links(&self, properties: &Map) -> ImpliedLinks {
         let path_at = |name| properties.get(name).and_then(spelling).map(Path::new);
         let named = |what: &str, path: &Path| format!("{what} {}", path.display());
-        let Some(path) = path_at("Path") else { return Links::default() };
+        let Some(path) = path_at("Path") else { return ImpliedLinks::default() };
         let above = |what| path.ancestors().skip(1).map(|folder| named(what, folder)).collect::<Vec<_>>();
-        let mut links = Links { is: Some(named("path", path)), offers: Vec::new(), needs: above("path") };
+        let mut links =
+            ImpliedLinks { is: Some(named("path", path)), offers: Vec::new(), needs: above("path") };
         match path_at("Target") {
             // A link is switched only once all that it will show is in place.
             Some(target) => links.needs.extend([named("path", target), named("content of", target)]),
@@ -123,10 +128,10 @@ impl Rules for Entry {
     }
 }
 
-impl Entry {
+impl FsEntry {
     /// A symlink that has taken a managed file's place counts as that file, changed. It is replaced or
     /// removed itself, and what it points to is never touched.
-    fn fits(self, place: &Place, about: &Metadata) -> bool {
+    fn fits(self, place: &DiskPath, about: &Metadata) -> bool {
         match self {
             Self::Directory => about.is_dir(),
             Self::File => about.is_file() || (about.is_symlink() && place.known_as.is_some()),
@@ -134,7 +139,7 @@ impl Entry {
         }
     }
 
-    fn observe(self, place: &Place, recorded: &Map) -> io::Result<Option<Map>> {
+    fn observe(self, place: &DiskPath, recorded: &Map) -> io::Result<Option<Map>> {
         // Taken for gone, it would be made again wherever the link leads.
         if place.folder().is_dir() && place.is_diverted()? {
             return Err(io::Error::other(format!("it {DIVERTED}")));
@@ -172,7 +177,7 @@ impl Entry {
     }
 }
 
-fn content_of(place: &Place, size: u64, recorded: &Value) -> io::Result<Value> {
+fn content_of(place: &DiskPath, size: u64, recorded: &Value) -> io::Result<Value> {
     let expected = recorded.scalar().unwrap_or_default();
     if size <= LONGEST_REPORTED || size == expected.len() as u64 {
         let mut bytes = Vec::new();
@@ -192,14 +197,19 @@ fn content_of(place: &Place, size: u64, recorded: &Value) -> io::Result<Value> {
 async fn at<T: Send + 'static>(
     record: &Record,
     verb: &'static str,
-    work: impl FnOnce(&Place) -> io::Result<T> + Send + 'static,
+    work: impl FnOnce(&DiskPath) -> io::Result<T> + Send + 'static,
 ) -> Result<T> {
-    let place = Place::of(record)?;
+    let place = DiskPath::of(record)?;
     blocking(move || work(&place).map_err(|error| place.cannot(verb, error))).await
 }
 
-async fn write_file(contents: &ContentsSlot, job: &Job<'_>, mode: u32, overwrite: bool) -> Result<()> {
-    let (record, token, place) = (job.record(), job.call.intent.token, Place::of(job.record())?);
+async fn write_file(
+    contents: &ContentsSlot,
+    job: &WriteContext<'_>,
+    mode: u32,
+    overwrite: bool,
+) -> Result<()> {
+    let (record, token, place) = (job.record(), job.call.intent.token, DiskPath::of(job.record())?);
     let failed = |why: String| place.cannot("write", io::Error::other(why));
     // Content that was found, and is long or binary, is named by its hash.
     let found_hash = job.wanted.get("Content").and_then(|content| content.get("Sha256")?.scalar());
@@ -217,12 +227,12 @@ async fn write_file(contents: &ContentsSlot, job: &Job<'_>, mode: u32, overwrite
     if let Some(hash) = optional(&job.wanted, "Sha256")?.or(found_hash) {
         let store = contents.get().ok_or_else(|| failed("there is no ledger to hold its content".into()))?;
         let into = draft.as_file().try_clone().map_err(|error| place.cannot("write", error))?;
-        store.copy(job.call.site, hash, into).await.map_err(failed)?;
+        store.copy(job.call.stack_ref, hash, into).await.map_err(failed)?;
     }
     at(record, "write", move |place| place.publish(draft, mode, overwrite)).await
 }
 
-impl BuiltIn for Entry {
+impl BuiltIn for FsEntry {
     fn schema(&self) -> &'static str {
         match self {
             Self::Directory => include_str!("directory.json"),
@@ -233,7 +243,7 @@ impl BuiltIn for Entry {
 }
 
 #[async_trait]
-impl Kind for Entry {
+impl ResourceHandler for FsEntry {
     type Service = ContentsSlot;
 
     fn label(&self, record: &Record) -> String {
@@ -265,7 +275,7 @@ impl Kind for Entry {
         if is_taken.await? { Err(already_exists(&self.label(record))) } else { Ok(()) }
     }
 
-    async fn create(&self, contents: &ContentsSlot, job: &Job<'_>) -> Result<Map> {
+    async fn create(&self, contents: &ContentsSlot, job: &WriteContext<'_>) -> Result<Map> {
         let mode = mode_in(&job.wanted);
         match self {
             Self::File => write_file(contents, job, mode.unwrap_or(FILE_MODE), false).await,
@@ -282,13 +292,13 @@ impl Kind for Entry {
     }
 
     /// A directory gets its mode in a second step, which a crash may have cut off.
-    fn is_made_by(&self, job: &Job<'_>, found: &Map) -> bool {
+    fn is_made_by(&self, job: &WriteContext<'_>, found: &Map) -> bool {
         let is_half_made =
             *self == Self::Directory && mode_in(found).is_some_and(|mode| mode & 0o777 == 0o700);
         is_half_made || ["Content", "Sha256", "Target", "Mode"].iter().all(|name| !job.differs(name, found))
     }
 
-    async fn modify(&self, contents: &ContentsSlot, job: &Job<'_>, found: &Map) -> Result<()> {
+    async fn modify(&self, contents: &ContentsSlot, job: &WriteContext<'_>, found: &Map) -> Result<()> {
         let (record, token) = (job.record(), job.call.intent.token);
         at(record, "change", move |place| place.sweep(token)).await?;
         // An edit by hand is overwritten only by a step whose plan shows a change of content.
@@ -317,7 +327,7 @@ impl Kind for Entry {
             _ => place.unlink().map(|()| true),
         });
         let diverted =
-            || ProviderError::new(ErrorCode::InvalidRequest, format!("{} {DIVERTED}", self.label(record)));
+            || HandlerError::new(ErrorCode::InvalidRequest, format!("{} {DIVERTED}", self.label(record)));
         removed.await?.then_some(()).ok_or_else(diverted)
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::LazyLock;
 
 use crate::model::lookup::Lookup;
-use crate::model::schema::{Complaint, Surroundings, respelt};
+use crate::model::schema::{PropertyError, RuleContext, respelt};
 use crate::model::state::Record;
 use crate::model::value::{Map, Value};
 use crate::provider::controller::model;
@@ -40,9 +40,9 @@ pub struct Machine(Value);
 
 impl Machine {
     /// Adds `Host` to the properties. None offline, where paths stay as they are written.
-    pub fn bind(properties: &mut Map, around: &Surroundings<'_>) -> Result<Option<Self>, Complaint> {
+    pub fn bind(properties: &mut Map, around: &RuleContext<'_>) -> Result<Option<Self>, PropertyError> {
         let answer = (around.look_up)(Lookup::Machine { template: around.template.to_owned() })
-            .map_err(|why| Complaint::new("Host", format!("is not known: {why}")))?;
+            .map_err(|why| PropertyError::new("Host", format!("is not known: {why}")))?;
         let Some(host) = answer.get("Host") else { return Ok(None) };
         properties.insert("Host".into(), host.clone());
         Ok(Some(Self(answer)))
@@ -52,10 +52,10 @@ impl Machine {
         self.0.get("Folder").and_then(Value::scalar).unwrap_or("/")
     }
 
-    pub fn absolute(&self, property: &'static str, path: &str) -> Result<String, Complaint> {
+    pub fn absolute(&self, property: &'static str, path: &str) -> Result<String, PropertyError> {
         let whole = match Path::new(path).strip_prefix("~") {
             Ok(rest) => {
-                let homeless = || Complaint::new(property, "starts with ~, but HOME is not set");
+                let homeless = || PropertyError::new(property, "starts with ~, but HOME is not set");
                 Path::new(self.0.get("Home").and_then(Value::scalar).ok_or_else(homeless)?).join(rest)
             }
             Err(_) => Path::new(self.folder()).join(path),
@@ -63,7 +63,7 @@ impl Machine {
         Ok(tidy(&whole))
     }
 
-    pub fn make_absolute(&self, properties: &mut Map, property: &'static str) -> Result<(), Complaint> {
+    pub fn make_absolute(&self, properties: &mut Map, property: &'static str) -> Result<(), PropertyError> {
         if let Some(value) = properties.get_mut(property)
             && let Some(path) = value.scalar()
         {

@@ -13,30 +13,30 @@ use async_trait::async_trait;
 pub use machine::describe_machine;
 pub use source::{hash_source, read_source};
 
-use super::controller::{Offer, Result, Shared, offer};
-use super::{ErrorCode, ProviderError};
-use crate::model::state::Site;
-use entries::Entry;
+use super::controller::{LazyService, Registration, Result, offer};
+use super::{ErrorCode, HandlerError};
+use crate::model::state::StackRef;
+use entries::FsEntry;
 
 /// Where the contents of `Source` files are kept.
 #[async_trait]
 pub trait Contents: Send + Sync {
     /// Writes the content with this SHA-256 into a file. An error says why it cannot.
-    async fn copy(&self, site: &Site, sha256: &str, into: std::fs::File) -> Result<(), String>;
+    async fn copy(&self, stack_ref: &StackRef, sha256: &str, into: std::fs::File) -> Result<(), String>;
 }
 
 /// Empty for as long as there is no ledger.
 pub type ContentsSlot = Arc<OnceLock<Arc<dyn Contents>>>;
 
-pub fn offers(contents: &ContentsSlot) -> Result<Vec<Offer>, String> {
+pub fn offers(contents: &ContentsSlot) -> Result<Vec<Registration>, String> {
     let contents = contents.clone();
-    let shared = Shared::new(move || std::future::ready(Ok(contents.clone())));
-    let entries = [Entry::Directory, Entry::File, Entry::Symlink].map(|entry| offer(entry, &shared));
+    let shared = LazyService::new(move || std::future::ready(Ok(contents.clone())));
+    let entries = [FsEntry::Directory, FsEntry::File, FsEntry::Symlink].map(|entry| offer(entry, &shared));
     entries.into_iter().chain([command::offer()]).collect()
 }
 
 /// Keeps the disk's waits off the thread that runs the steps and the lease's heartbeat.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     let joined = tokio::task::spawn_blocking(work).await;
-    joined.map_err(|error| ProviderError::new(ErrorCode::InternalFailure, error.to_string()))?
+    joined.map_err(|error| HandlerError::new(ErrorCode::InternalFailure, error.to_string()))?
 }

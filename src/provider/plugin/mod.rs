@@ -13,10 +13,10 @@ use serde_json::Value as Json;
 use tokio::time::Instant;
 
 use super::aws::Aws;
-use super::process::Trouble;
-use super::{Call, ErrorCode, Outcome, Provider, ProviderError, Subject, process};
+use super::process::ProcessError;
+use super::{ErrorCode, HandlerError, ResourceProvider, Subject, WriteCall, WriteOutcome, process};
 use crate::model::schema::Schema;
-use crate::model::state::Site;
+use crate::model::state::StackRef;
 use crate::model::template::SourceFile;
 use crate::model::value::{Map, Scrubber, Value};
 
@@ -90,19 +90,19 @@ fn load(home: &Path) -> Result<(Schema, bool), String> {
 
 impl Plugin {
     /// Adds the credentials to a request, and returns what masks them in whatever the handler prints.
-    async fn authorise(&self, site: &Site, request: &mut Json) -> Result<Scrubber, ProviderError> {
+    async fn authorise(&self, stack_ref: &StackRef, request: &mut Json) -> Result<Scrubber, HandlerError> {
         let Some(aws) = &self.aws else { return Ok(Scrubber::default()) };
-        let keys = aws.keys(site, request["resourceType"].as_str().unwrap_or_default()).await?;
+        let keys = aws.keys(stack_ref, request["resourceType"].as_str().unwrap_or_default()).await?;
         request["requestData"]["callerCredentials"] = serde_json::json!(keys);
         let secrets = keys.session_token.into_iter().chain([keys.secret_access_key, keys.access_key_id]);
         let secrets = secrets.filter(|key| key.len() >= SHORTEST_KEY).map(|key| Value::Text(key).concealed());
         Ok(Scrubber::of(&secrets.collect::<Vec<_>>()))
     }
 
-    async fn ask(&self, site: &Site, mut request: Json) -> Outcome {
-        let scrubber = match self.authorise(site, &mut request).await {
+    async fn ask(&self, stack_ref: &StackRef, mut request: Json) -> WriteOutcome {
+        let scrubber = match self.authorise(stack_ref, &mut request).await {
             Ok(scrubber) => scrubber,
-            Err(error) => return Outcome::Failed(error),
+            Err(error) => return WriteOutcome::Failed(error),
         };
         let masked = |output: &[u8]| scrubber.text(&encoding_rs::UTF_8.decode(output).0).into_bytes();
         let handler = tokio::process::Command::new(&self.handler);
@@ -110,48 +110,50 @@ impl Plugin {
             Ok(ran) => protocol::outcome(&masked(&ran.stdout)).unwrap_or_else(|why| {
                 let what =
                     if ran.status.success() { why } else { format!("the handler ended with {}", ran.status) };
-                Outcome::Unknown(ProviderError::new(
+                WriteOutcome::Unknown(HandlerError::new(
                     ErrorCode::InternalFailure,
                     process::with_stderr(what, &masked(&ran.stderr)),
                 ))
             }),
-            Err(Trouble::NotStarted(why)) => Outcome::Failed(ProviderError::new(ErrorCode::Unavailable, why)),
-            Err(Trouble::NoAnswer(why)) => {
-                Outcome::Unknown(ProviderError::new(ErrorCode::InternalFailure, scrubber.text(&why)))
+            Err(ProcessError::NotStarted(why)) => {
+                WriteOutcome::Failed(HandlerError::new(ErrorCode::Unavailable, why))
+            }
+            Err(ProcessError::NoAnswer(why)) => {
+                WriteOutcome::Unknown(HandlerError::new(ErrorCode::InternalFailure, scrubber.text(&why)))
             }
         }
     }
 }
 
 #[async_trait]
-impl Provider for Plugin {
+impl ResourceProvider for Plugin {
     fn calls_aws(&self) -> bool {
         self.aws.is_some()
     }
 
-    async fn write(&self, call: Call<'_>) -> Outcome {
+    async fn write(&self, call: WriteCall<'_>) -> WriteOutcome {
         match protocol::write_request(call) {
-            Ok(request) => self.ask(call.site, request).await,
-            Err(error) => Outcome::Failed(error.into()),
+            Ok(request) => self.ask(call.stack_ref, request).await,
+            Err(error) => WriteOutcome::Failed(error.into()),
         }
     }
 
-    async fn read(&self, subject: Subject<'_>) -> Result<Option<Map>, ProviderError> {
+    async fn read(&self, subject: Subject<'_>) -> Result<Option<Map>, HandlerError> {
         let (token, give_up_at) = (uuid::Uuid::new_v4(), Instant::now() + self.timeout);
         let mut progress = None;
         loop {
             let request = protocol::read_request(subject, token, progress.as_ref())?;
-            match self.ask(subject.site, request).await {
-                Outcome::Done(model) => return Ok(Some(model)),
-                Outcome::Failed(error) if error.code == ErrorCode::NotFound => return Ok(None),
-                Outcome::Failed(error) | Outcome::Unknown(error) => return Err(error),
-                Outcome::Pending(_, delay) if Instant::now() + delay > give_up_at => {
-                    return Err(ProviderError::new(
+            match self.ask(subject.stack_ref, request).await {
+                WriteOutcome::Done(model) => return Ok(Some(model)),
+                WriteOutcome::Failed(error) if error.code == ErrorCode::NotFound => return Ok(None),
+                WriteOutcome::Failed(error) | WriteOutcome::Unknown(error) => return Err(error),
+                WriteOutcome::Pending(_, delay) if Instant::now() + delay > give_up_at => {
+                    return Err(HandlerError::new(
                         ErrorCode::InternalFailure,
                         "the handler's read does not finish",
                     ));
                 }
-                Outcome::Pending(so_far, delay) => {
+                WriteOutcome::Pending(so_far, delay) => {
                     progress = Some(so_far);
                     tokio::time::sleep(delay).await;
                 }

@@ -7,9 +7,9 @@ use serde_json::{Value as Json, json};
 use uuid::Uuid;
 
 use crate::model::schema::{insert_dotted, overlay};
-use crate::model::state::{Progress, Record, Site, Verb};
+use crate::model::state::{Progress, Record, StackRef, Verb};
 use crate::model::value::{Map, Unrevealable, Value, revealed_map};
-use crate::provider::{Call, ErrorCode, Outcome, ProviderError, Subject};
+use crate::provider::{ErrorCode, HandlerError, Subject, WriteCall, WriteOutcome};
 
 fn with_identifier(mut properties: Map, object: &Record) -> Map {
     for (name, value) in &object.identifier {
@@ -28,7 +28,7 @@ fn recorded(record: &Record) -> Map {
 
 fn request(
     action: &str,
-    (site, record): (&Site, &Record),
+    (stack_ref, record): (&StackRef, &Record),
     token: Uuid,
     mut properties: Map,
     progress: Option<&Progress>,
@@ -44,15 +44,15 @@ fn request(
         "action": action,
         "bearerToken": token,
         "resourceType": record.resource_type,
-        "awsAccountId": site.account_id(),
-        "region": site.region,
-        "stackId": site.stack_arn(),
+        "awsAccountId": stack_ref.account_id(),
+        "region": stack_ref.region,
+        "stackId": stack_ref.stack_arn(),
         "callbackContext": context,
         "requestData": {"logicalResourceId": record.address, "resourceProperties": revealed_map(&properties)?},
     }))
 }
 
-pub fn write_request(call: Call<'_>) -> Result<Json, Unrevealable> {
+pub fn write_request(call: WriteCall<'_>) -> Result<Json, Unrevealable> {
     let record = call.intent.record.as_ref();
     let (action, properties) = match call.intent.verb {
         Verb::Create => ("CREATE", record.properties.clone()),
@@ -65,7 +65,8 @@ pub fn write_request(call: Call<'_>) -> Result<Json, Unrevealable> {
         ),
         Verb::Delete => ("DELETE", recorded(record)),
     };
-    let mut request = request(action, (call.site, record), call.intent.token, properties, call.progress)?;
+    let mut request =
+        request(action, (call.stack_ref, record), call.intent.token, properties, call.progress)?;
     if let Some(previous) = call.previous {
         request["requestData"]["previousResourceProperties"] = revealed_map(&recorded(previous))?;
     }
@@ -79,7 +80,7 @@ pub fn read_request(
 ) -> Result<Json, Unrevealable> {
     request(
         "READ",
-        (subject.site, subject.record),
+        (subject.stack_ref, subject.record),
         token,
         with_identifier(Map::new(), subject.record),
         progress,
@@ -88,7 +89,7 @@ pub fn read_request(
 
 #[derive(Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
-enum Status {
+enum OperationStatus {
     Success,
     InProgress,
     Pending,
@@ -98,7 +99,7 @@ enum Status {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct ProgressEvent {
-    status: Status,
+    status: OperationStatus,
     resource_model: Option<serde_json::Map<String, Json>>,
     error_code: Option<String>,
     message: Option<String>,
@@ -112,7 +113,7 @@ pub fn model(members: serde_json::Map<String, Json>) -> Map {
 }
 
 /// An error says why the output is no ProgressEvent. It quotes none of it, as that may be a secret.
-pub fn outcome(stdout: &[u8]) -> Result<Outcome, String> {
+pub fn outcome(stdout: &[u8]) -> Result<WriteOutcome, String> {
     let (text, ..) = encoding_rs::UTF_8.decode(stdout);
     let event: ProgressEvent = serde_json::from_str(&text).map_err(|error| match error.classify() {
         _ if text.trim().is_empty() => "the handler printed nothing".to_owned(),
@@ -123,18 +124,18 @@ pub fn outcome(stdout: &[u8]) -> Result<Outcome, String> {
     })?;
     let model = model(event.resource_model.unwrap_or_default());
     Ok(match event.status {
-        Status::Success => Outcome::Done(model),
-        Status::InProgress | Status::Pending => {
+        OperationStatus::Success => WriteOutcome::Done(model),
+        OperationStatus::InProgress | OperationStatus::Pending => {
             let context = event
                 .callback_context
                 .map_or(Value::Null, |context| Value::Text(context.to_string()).concealed());
             let seconds = event.callback_delay_seconds.and_then(|seconds| seconds.as_f64()).unwrap_or(0.0);
-            Outcome::Pending(
+            WriteOutcome::Pending(
                 Progress { context, model },
                 Duration::try_from_secs_f64(seconds.min(86_400.0)).unwrap_or_default(),
             )
         }
-        Status::Failed => Outcome::Failed(ProviderError {
+        OperationStatus::Failed => WriteOutcome::Failed(HandlerError {
             code: event.error_code.map_or(ErrorCode::InternalFailure, |code| ErrorCode::parse(&code)),
             message: event
                 .message

@@ -4,13 +4,15 @@ use std::collections::BTreeSet;
 
 use async_trait::async_trait;
 
-use super::servers::{Servers, Within};
+use super::servers::{Servers, TargetDatabase};
 use super::{bind_to_server, check_names, elements, identifier, link, literal, model_with, name_of};
-use crate::model::schema::{Complaint, Links, Rules, Surroundings, respelt};
+use crate::model::schema::{ImpliedLinks, PropertyError, RuleContext, Rules, respelt};
 use crate::model::state::Record;
 use crate::model::value::{Map, Value};
-use crate::provider::controller::{BuiltIn, Item, Job, Kind, Result, SubItems, model, optional};
-use crate::provider::{ErrorCode, ProviderError};
+use crate::provider::controller::{
+    BuiltIn, Item, ResourceHandler, Result, SubItems, WriteContext, model, optional,
+};
+use crate::provider::{ErrorCode, HandlerError};
 
 const PRIVILEGES: [&str; 3] = ["CONNECT", "CREATE", "TEMPORARY"];
 const EVERYONE: &str = "PUBLIC";
@@ -40,7 +42,7 @@ fn grantees(properties: &Map) -> impl Iterator<Item = &Value> {
 }
 
 impl Rules for Database {
-    fn check(&self, properties: &Map) -> Vec<Complaint> {
+    fn check(&self, properties: &Map) -> Vec<PropertyError> {
         let extensions = elements(properties, "Extensions").iter().map(|it| it.get("Name").unwrap_or(it));
         let mut words = elements(properties, "Grants").iter().flat_map(words_of);
         let odd = words.find(|word| word.scalar().is_some_and(|word| privileges(word).is_none()));
@@ -50,13 +52,13 @@ impl Rules for Database {
             check_names("Extensions", extensions),
             check_names("Grants", grantees(properties)),
             odd.map(|word| {
-                Complaint::new("Grants", format!("takes CONNECT, CREATE, TEMPORARY or ALL, not `{word}`"))
+                PropertyError::new("Grants", format!("takes CONNECT, CREATE, TEMPORARY or ALL, not `{word}`"))
             }),
         ];
         complaints.into_iter().flatten().collect()
     }
 
-    fn normalise(&self, properties: &mut Map, _: &Surroundings<'_>) -> Result<(), Complaint> {
+    fn normalise(&self, properties: &mut Map, _: &RuleContext<'_>) -> Result<(), PropertyError> {
         if let Some(Value::List(extensions)) = properties.get_mut("Extensions") {
             for extension in extensions.iter_mut().filter(|it| it.get("Version").is_none()) {
                 *extension = extension.get("Name").unwrap_or(extension).clone();
@@ -78,9 +80,9 @@ impl Rules for Database {
         bind_to_server(properties)
     }
 
-    fn links(&self, properties: &Map) -> Links {
+    fn links(&self, properties: &Map) -> ImpliedLinks {
         let roles = grantees(properties).chain(properties.get("Owner"));
-        Links {
+        ImpliedLinks {
             is: properties.get("Name").and_then(|name| link("database", properties, name)),
             offers: Vec::new(),
             needs: roles.filter_map(|name| link("role", properties, name)).collect(),
@@ -95,7 +97,7 @@ impl BuiltIn for Database {
 }
 
 #[async_trait]
-impl Kind for Database {
+impl ResourceHandler for Database {
     type Service = Servers;
 
     fn label(&self, record: &Record) -> String {
@@ -107,32 +109,32 @@ impl Kind for Database {
             "SELECT datname::text, pg_get_userbyid(datdba)::text FROM pg_database WHERE datname = {}",
             literal(name_of(record)?)
         );
-        let found = servers.pairs(record, Within::Server, sql).await?;
+        let found = servers.pairs(record, TargetDatabase::Server, sql).await?;
         found.into_iter().map(|(_, owner)| model_with(record, "Owner", Value::Text(owner))).collect()
     }
 
     /// From template0, which holds no extension that would read as drift and has no sessions to wait for.
-    async fn create(&self, servers: &Servers, job: &Job<'_>) -> Result<Map> {
+    async fn create(&self, servers: &Servers, job: &WriteContext<'_>) -> Result<Map> {
         let owner = optional(&job.wanted, "Owner")?.map(|owner| format!(" OWNER {}", identifier(owner)));
         let name = identifier(name_of(job.record())?);
         let sql = format!("CREATE DATABASE {name} TEMPLATE template0{}", owner.unwrap_or_default());
-        servers.execute(job.record(), Within::Server, "create it", sql).await?;
+        servers.execute(job.record(), TargetDatabase::Server, "create it", sql).await?;
         Ok(Map::new())
     }
 
-    async fn modify(&self, servers: &Servers, job: &Job<'_>, found: &Map) -> Result<()> {
+    async fn modify(&self, servers: &Servers, job: &WriteContext<'_>, found: &Map) -> Result<()> {
         let owner = match optional(&job.wanted, "Owner")? {
             Some(owner) if job.differs("Owner", found) => identifier(owner),
             None if job.drops("Owner") => "CURRENT_USER".to_owned(),
             _ => return Ok(()),
         };
         let sql = format!("ALTER DATABASE {} OWNER TO {owner}", identifier(name_of(job.record())?));
-        servers.execute(job.record(), Within::Server, "change its owner", sql).await
+        servers.execute(job.record(), TargetDatabase::Server, "change its owner", sql).await
     }
 
     async fn remove(&self, servers: &Servers, record: &Record) -> Result<()> {
         let sql = format!("DROP DATABASE IF EXISTS {}", identifier(name_of(record)?));
-        servers.execute(record, Within::Server, "drop it", sql).await
+        servers.execute(record, TargetDatabase::Server, "drop it", sql).await
     }
 
     fn sub_items(&self) -> &[&dyn SubItems<Servers>] {
@@ -154,7 +156,8 @@ impl Extensions {
         let name = literal(&extension.key);
         let sql =
             format!("SELECT name::text, version FROM pg_available_extension_versions WHERE name = {name}");
-        let offered = servers.pairs(database, Within::Server, sql).await?.into_iter().map(|(_, it)| it);
+        let offered =
+            servers.pairs(database, TargetDatabase::Server, sql).await?.into_iter().map(|(_, it)| it);
         let newest = offered.filter(|version| meets(version, &extension.detail)).max_by_key(|version| {
             version.split('.').map(|part| part.parse::<u64>().ok()).collect::<Vec<_>>()
         });
@@ -190,7 +193,7 @@ impl SubItems<Servers> for Extensions {
 
     async fn read(&self, servers: &Servers, database: &Record, named: &[Item]) -> Result<Vec<Item>> {
         let sql = "SELECT extname::text, extversion FROM pg_extension ORDER BY oid".to_owned();
-        let mut found = servers.pairs(database, Within::Database, sql).await?;
+        let mut found = servers.pairs(database, TargetDatabase::Database, sql).await?;
         found.retain(|(name, _)| name != "plpgsql" || named.iter().any(|item| item.key == *name));
         Ok(found.into_iter().map(|(name, version)| Item::new(name, version)).collect())
     }
@@ -201,7 +204,7 @@ impl SubItems<Servers> for Extensions {
             sql += &format!(" VERSION {}", Self::version(servers, database, extension).await?);
         }
         servers
-            .execute(database, Within::Database, &format!("add the extension {}", extension.key), sql)
+            .execute(database, TargetDatabase::Database, &format!("add the extension {}", extension.key), sql)
             .await
     }
 
@@ -209,7 +212,12 @@ impl SubItems<Servers> for Extensions {
         let version = Self::version(servers, database, extension).await?;
         let sql = format!("ALTER EXTENSION {} UPDATE TO {version}", identifier(&extension.key));
         servers
-            .execute(database, Within::Database, &format!("update the extension {}", extension.key), sql)
+            .execute(
+                database,
+                TargetDatabase::Database,
+                &format!("update the extension {}", extension.key),
+                sql,
+            )
             .await
     }
 
@@ -220,7 +228,12 @@ impl SubItems<Servers> for Extensions {
         }
         let sql = format!("DROP EXTENSION IF EXISTS {}", identifier(&extension.key));
         servers
-            .execute(database, Within::Database, &format!("drop the extension {}", extension.key), sql)
+            .execute(
+                database,
+                TargetDatabase::Database,
+                &format!("drop the extension {}", extension.key),
+                sql,
+            )
             .await
     }
 }
@@ -264,7 +277,7 @@ impl SubItems<Servers> for Grants {
              ) held WHERE NOT innate OR grantee = ANY (ARRAY[{names}]::text[]) GROUP BY 1 ORDER BY 1",
             literal(name_of(database)?)
         );
-        let held = servers.pairs(database, Within::Server, sql).await?;
+        let held = servers.pairs(database, TargetDatabase::Server, sql).await?;
         let mut found: Vec<_> = held.into_iter().map(|(role, words)| Item::new(role, words)).collect();
         for item in named.iter().filter(|item| item.detail.is_empty()) {
             if found.iter().all(|other| other.key != item.key) {
@@ -282,14 +295,14 @@ impl SubItems<Servers> for Grants {
             sql += &format!("; GRANT {} {on} TO {role}", grant.detail);
         }
         let doing = format!("set the privileges of {}", grant.key);
-        servers.execute(database, Within::Server, &doing, sql).await?;
+        servers.execute(database, TargetDatabase::Server, &doing, sql).await?;
         // A role that may not grant gets a warning from Postgres, and no error.
         if self.read(servers, database, std::slice::from_ref(grant)).await?.contains(grant) {
             return Ok(());
         }
         let why = "the connection's role does not own the database, or another role granted them";
         let message = format!("{}: cannot {doing}: {why}", Database.label(database));
-        Err(ProviderError::new(ErrorCode::parse("AccessDenied"), message))
+        Err(HandlerError::new(ErrorCode::parse("AccessDenied"), message))
     }
 
     /// Gives back what the role has in a new database.

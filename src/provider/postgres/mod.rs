@@ -5,18 +5,18 @@ mod password;
 mod role;
 mod servers;
 
-use super::controller::{Offer, Result, Shared, model, offer, optional, required};
-use crate::model::schema::{Complaint, spelling};
+use super::controller::{LazyService, Registration, Result, model, offer, optional, required};
+use crate::model::schema::{PropertyError, spelling};
 use crate::model::state::Record;
 use crate::model::value::{Map, Value};
-use servers::{Address, Servers};
+use servers::{ServerAddress, Servers};
 
 /// Postgres cuts a longer name short, and would then mean another object.
 const LONGEST_NAME: usize = 63;
 
-pub fn offers() -> Result<Vec<Offer>, String> {
-    let shared = Shared::new(async || Ok(Servers::default()));
-    Ok(vec![offer(role::Role, &shared)?, offer(database::Database, &shared)?])
+pub fn offers() -> Result<Vec<Registration>, String> {
+    let shared = LazyService::new(async || Ok(Servers::default()));
+    Ok(vec![offer(role::PostgresRole, &shared)?, offer(database::Database, &shared)?])
 }
 
 fn identifier(name: &str) -> String {
@@ -32,7 +32,10 @@ fn elements<'m>(properties: &'m Map, name: &str) -> &'m [Value] {
     properties.get(name).and_then(Value::as_list).unwrap_or_default()
 }
 
-fn check_names<'v>(property: &'static str, names: impl IntoIterator<Item = &'v Value>) -> Option<Complaint> {
+fn check_names<'v>(
+    property: &'static str,
+    names: impl IntoIterator<Item = &'v Value>,
+) -> Option<PropertyError> {
     let mut seen = std::collections::HashSet::new();
     names.into_iter().find_map(|value| {
         let name = value.scalar()?;
@@ -43,16 +46,16 @@ fn check_names<'v>(property: &'static str, names: impl IntoIterator<Item = &'v V
         } else {
             return None;
         };
-        Some(Complaint::new(property, why))
+        Some(PropertyError::new(property, why))
     })
 }
 
 /// Adds `Server`, so that a new password in `Connection` is an update and a new server a replacement.
-fn bind_to_server(properties: &mut Map) -> Result<(), Complaint> {
+fn bind_to_server(properties: &mut Map) -> Result<(), PropertyError> {
     let server = match properties.get("Connection").and_then(Value::scalar) {
-        Some(url) => {
-            Value::Text(Address::parse(url).map_err(|why| Complaint::new("Connection", why))?.to_string())
-        }
+        Some(url) => Value::Text(
+            ServerAddress::parse(url).map_err(|why| PropertyError::new("Connection", why))?.to_string(),
+        ),
         None => Value::Unknown("${the server of Connection}".into()),
     };
     properties.insert("Server".into(), server);

@@ -6,7 +6,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use sha2::{Digest, Sha256};
 
 use crate::provider::controller::Result;
-use crate::provider::{ErrorCode, ProviderError};
+use crate::provider::{ErrorCode, HandlerError};
 
 /// Postgres's own default.
 const ITERATIONS: u32 = 4096;
@@ -18,7 +18,7 @@ pub fn verifier(password: &str) -> Result<String> {
     }
     let keyed = |key: &[u8]| {
         Hmac::<Sha256>::new_from_slice(key)
-            .map_err(|error| ProviderError::new(ErrorCode::InternalFailure, error.to_string()))
+            .map_err(|error| HandlerError::new(ErrorCode::InternalFailure, error.to_string()))
     };
     let sign = |mac: &Hmac<Sha256>, text: &[u8]| mac.clone().chain_update(text).finalize().into_bytes();
     // Postgres too takes a password as it is where SASLprep refuses it.

@@ -3,24 +3,26 @@
 use async_trait::async_trait;
 
 use super::servers::Servers;
-use super::servers::Within::Server;
+use super::servers::TargetDatabase::Server;
 use super::{
     bind_to_server, check_names, elements, identifier, link, literal, model_with, name_of, password,
 };
-use crate::model::schema::{Complaint, Links, Rules, Surroundings};
+use crate::model::schema::{ImpliedLinks, PropertyError, RuleContext, Rules};
 use crate::model::state::Record;
 use crate::model::value::{Map, Value};
-use crate::provider::controller::{BuiltIn, Item, Job, Kind, Result, SubItems, model, optional};
+use crate::provider::controller::{
+    BuiltIn, Item, ResourceHandler, Result, SubItems, WriteContext, model, optional,
+};
 
 /// The settings whose value is a list of names, each of which Postgres quotes by itself.
 const NAME_LISTS: &[&str] =
     &["search_path", "temp_tablespaces", "local_preload_libraries", "session_preload_libraries"];
 
 #[derive(Debug)]
-pub struct Role;
+pub struct PostgresRole;
 
-impl Rules for Role {
-    fn check(&self, properties: &Map) -> Vec<Complaint> {
+impl Rules for PostgresRole {
+    fn check(&self, properties: &Map) -> Vec<PropertyError> {
         let mut complaints = Vec::from_iter(check_names("Name", properties.get("Name")));
         complaints.extend(check_names("MemberOf", elements(properties, "MemberOf")));
         if properties
@@ -29,13 +31,13 @@ impl Rules for Role {
             .is_some_and(|it| it.is_empty() || it.contains('\0'))
         {
             complaints
-                .push(Complaint::new("Password", "must not be empty or hold NUL; leave it out for none"));
+                .push(PropertyError::new("Password", "must not be empty or hold NUL; leave it out for none"));
         }
         let settings = || properties.get("Settings").and_then(Value::as_map).into_iter().flatten();
         let names: Vec<_> = settings().map(|(name, _)| Value::Text(name.to_lowercase())).collect();
         complaints.extend(check_names("Settings", &names));
         if settings().any(|(_, value)| value.scalar().is_some_and(|text| text.contains('\0'))) {
-            complaints.push(Complaint::new("Settings", "must not hold NUL"));
+            complaints.push(PropertyError::new("Settings", "must not hold NUL"));
         }
         complaints
     }
@@ -44,7 +46,7 @@ impl Rules for Role {
         model([("Login", Value::Bool(false))])
     }
 
-    fn normalise(&self, properties: &mut Map, _: &Surroundings<'_>) -> Result<(), Complaint> {
+    fn normalise(&self, properties: &mut Map, _: &RuleContext<'_>) -> Result<(), PropertyError> {
         if let Some(Value::Map(settings)) = properties.get_mut("Settings") {
             let given = std::mem::take(settings).into_iter().filter(|(_, value)| *value != Value::Null);
             *settings = given.map(|(name, value)| (name.to_lowercase(), value)).collect();
@@ -57,13 +59,14 @@ impl Rules for Role {
         if property != "Settings" || !is_known(one) || !is_known(other) {
             return false;
         }
-        let (one, other) = (Settings.items(one), Settings.items(other));
-        one.len() == other.len() && one.iter().zip(&other).all(|(one, other)| Settings.satisfies(one, other))
+        let (one, other) = (RoleSettings.items(one), RoleSettings.items(other));
+        one.len() == other.len()
+            && one.iter().zip(&other).all(|(one, other)| RoleSettings.satisfies(one, other))
     }
 
-    fn links(&self, properties: &Map) -> Links {
+    fn links(&self, properties: &Map) -> ImpliedLinks {
         let role = |name| link("role", properties, name);
-        Links {
+        ImpliedLinks {
             is: properties.get("Name").and_then(role),
             offers: Vec::new(),
             needs: elements(properties, "MemberOf").iter().filter_map(role).collect(),
@@ -72,7 +75,7 @@ impl Rules for Role {
 }
 
 /// The clauses of CREATE ROLE or ALTER ROLE that take a role from `found` to what is wanted.
-fn clauses(job: &Job<'_>, found: &Map) -> Result<String> {
+fn clauses(job: &WriteContext<'_>, found: &Map) -> Result<String> {
     let mut clauses = String::new();
     if job.differs("Login", found) {
         clauses += if optional(&job.wanted, "Login")? == Some("true") { " LOGIN" } else { " NOLOGIN" };
@@ -85,14 +88,14 @@ fn clauses(job: &Job<'_>, found: &Map) -> Result<String> {
     Ok(clauses)
 }
 
-impl BuiltIn for Role {
+impl BuiltIn for PostgresRole {
     fn schema(&self) -> &'static str {
         include_str!("role.json")
     }
 }
 
 #[async_trait]
-impl Kind for Role {
+impl ResourceHandler for PostgresRole {
     type Service = Servers;
 
     fn label(&self, record: &Record) -> String {
@@ -106,13 +109,13 @@ impl Kind for Role {
         found.iter().map(|(_, login)| model_with(record, "Login", Value::Bool(login == "true"))).collect()
     }
 
-    async fn create(&self, servers: &Servers, job: &Job<'_>) -> Result<Map> {
+    async fn create(&self, servers: &Servers, job: &WriteContext<'_>) -> Result<Map> {
         let sql = format!("CREATE ROLE {}{}", identifier(name_of(job.record())?), clauses(job, &Map::new())?);
         servers.execute(job.record(), Server, "create it", sql).await?;
         Ok(Map::new())
     }
 
-    async fn modify(&self, servers: &Servers, job: &Job<'_>, found: &Map) -> Result<()> {
+    async fn modify(&self, servers: &Servers, job: &WriteContext<'_>, found: &Map) -> Result<()> {
         let clauses = clauses(job, found)?;
         if clauses.is_empty() {
             return Ok(());
@@ -127,7 +130,7 @@ impl Kind for Role {
     }
 
     fn sub_items(&self) -> &[&dyn SubItems<Servers>] {
-        &[&Memberships, &Settings]
+        &[&Memberships, &RoleSettings]
     }
 }
 
@@ -190,10 +193,10 @@ fn arguments(setting: &Item) -> Vec<String> {
     names.map(|name| unquoted(name.trim())).collect()
 }
 
-struct Settings;
+struct RoleSettings;
 
 #[async_trait]
-impl SubItems<Servers> for Settings {
+impl SubItems<Servers> for RoleSettings {
     fn property(&self) -> &'static str {
         "Settings"
     }

@@ -12,7 +12,7 @@ use tokio::sync::Semaphore;
 use super::name_of;
 use crate::model::state::Record;
 use crate::provider::controller::{Result, required};
-use crate::provider::{ErrorCode, ProviderError};
+use crate::provider::{ErrorCode, HandlerError};
 
 const CONNECTIONS: usize = 4;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -20,12 +20,12 @@ const URL_FORM: &str =
     "must be like postgres://USER:PASSWORD@HOST:PORT/DATABASE, with special characters percent-encoded";
 
 /// Where a server is. It comes from the URL alone, so that a record means one server in any environment.
-pub struct Address {
+pub struct ServerAddress {
     host: String,
     port: u16,
 }
 
-impl Address {
+impl ServerAddress {
     /// An error repeats nothing of the URL.
     pub fn parse(text: &str) -> Result<Self, &'static str> {
         let url = url::Url::parse(text.trim()).map_err(|_| URL_FORM)?;
@@ -44,7 +44,7 @@ impl Address {
     }
 }
 
-impl fmt::Display for Address {
+impl fmt::Display for ServerAddress {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{}:{}", self.host, self.port)
     }
@@ -65,7 +65,7 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// Which database a statement runs in.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Within {
+pub enum TargetDatabase {
     /// The one that `Connection` names.
     Server,
     /// The one that the record describes. Such a connection is not kept, as it would block a drop.
@@ -74,21 +74,38 @@ pub enum Within {
 
 impl Servers {
     /// Runs statements as one transaction. `doing` goes into an error: "create it".
-    pub async fn execute(&self, record: &Record, within: Within, doing: &str, sql: String) -> Result<()> {
+    pub async fn execute(
+        &self,
+        record: &Record,
+        within: TargetDatabase,
+        doing: &str,
+        sql: String,
+    ) -> Result<()> {
         self.send(record, within, doing, sql).await.map(drop)
     }
 
     /// Runs a query that gives two columns of text.
-    pub async fn pairs(&self, record: &Record, within: Within, sql: String) -> Result<Vec<(String, String)>> {
+    pub async fn pairs(
+        &self,
+        record: &Record,
+        within: TargetDatabase,
+        sql: String,
+    ) -> Result<Vec<(String, String)>> {
         let rows = self.send(record, within, "read it", sql).await?;
         let pairs = rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?)));
         pairs.collect::<Result<_, sqlx::Error>>().map_err(|error| failure(record, "read it", &error))
     }
 
-    async fn send(&self, record: &Record, within: Within, doing: &str, sql: String) -> Result<Vec<PgRow>> {
-        let unavailable = |why: String| ProviderError::new(ErrorCode::Unavailable, why);
+    async fn send(
+        &self,
+        record: &Record,
+        within: TargetDatabase,
+        doing: &str,
+        sql: String,
+    ) -> Result<Vec<PgRow>> {
+        let unavailable = |why: String| HandlerError::new(ErrorCode::Unavailable, why);
         let url = required(&record.properties, "Connection")?.trim();
-        let address = Address::parse(url).map_err(|why| unavailable(format!("Connection {why}")))?;
+        let address = ServerAddress::parse(url).map_err(|why| unavailable(format!("Connection {why}")))?;
         let new = || Arc::new(Server { turns: Semaphore::new(CONNECTIONS), idle: Mutex::default() });
         let server = locked(&self.0).entry(address.to_string()).or_insert_with(new).clone();
         let _turn = server.turns.acquire().await;
@@ -101,7 +118,7 @@ impl Servers {
         };
         let mut kept = None;
         if let Some((theirs, mut connection)) = idle {
-            if within == Within::Server && theirs == url && connection.ping().await.is_ok() {
+            if within == TargetDatabase::Server && theirs == url && connection.ping().await.is_ok() {
                 kept = Some(connection);
             } else {
                 let _ = connection.close().await;
@@ -110,13 +127,13 @@ impl Servers {
         let mut connection = match kept {
             Some(connection) => connection,
             None => {
-                let database = (within == Within::Database).then(|| name_of(record)).transpose()?;
+                let database = (within == TargetDatabase::Database).then(|| name_of(record)).transpose()?;
                 let connected = connect(url, &address, database).await;
                 connected.map_err(|why| unavailable(format!("cannot connect to {address}: {why}")))?
             }
         };
         let rows = sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(&mut connection).await;
-        if within == Within::Server && rows.is_ok() {
+        if within == TargetDatabase::Server && rows.is_ok() {
             locked(&server.idle).push((url.to_owned(), connection));
         } else {
             let _ = connection.close().await;
@@ -125,7 +142,7 @@ impl Servers {
     }
 }
 
-async fn connect(url: &str, address: &Address, database: Option<&str>) -> Result<PgConnection, String> {
+async fn connect(url: &str, address: &ServerAddress, database: Option<&str>) -> Result<PgConnection, String> {
     let options: PgConnectOptions = url.parse().map_err(|_| format!("Connection {URL_FORM}"))?;
     // PgBouncer refuses the start-up parameter extra_float_digits.
     let mut options = options.port(address.port).extra_float_digits(None).application_name("stackledger");
@@ -140,7 +157,7 @@ async fn connect(url: &str, address: &Address, database: Option<&str>) -> Result
     }
 }
 
-fn failure(record: &Record, doing: &str, error: &sqlx::Error) -> ProviderError {
+fn failure(record: &Record, doing: &str, error: &sqlx::Error) -> HandlerError {
     let answer = error.as_database_error().and_then(|error| error.try_downcast_ref::<PgDatabaseError>());
     let code = match answer.map(PgDatabaseError::code) {
         // The connection broke, or the server is going down.
@@ -160,5 +177,5 @@ fn failure(record: &Record, doing: &str, error: &sqlx::Error) -> ProviderError {
         why = format!("{why} (connected as the role {})", options.get_username());
     }
     let noun = record.resource_type.rsplit("::").next().unwrap_or_default().to_lowercase();
-    ProviderError::new(code, format!("{}: cannot {doing}: {why}", super::label(&noun, record)))
+    HandlerError::new(code, format!("{}: cannot {doing}: {why}", super::label(&noun, record)))
 }

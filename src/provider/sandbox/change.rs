@@ -7,22 +7,22 @@ use super::invent::Inventor;
 use super::lookups::new_version;
 use super::object::{Object, Shelf, damaged};
 use super::random::seed_from;
-use super::store::Entries;
+use super::store::SandboxEntries;
 use crate::model::schema::{Identity, Schema, insert_dotted, overlay};
 use crate::model::seal::Keyring;
 use crate::model::state::Verb;
 use crate::model::value::{Map, Value, at_dotted, from_stored, to_stored};
-use crate::provider::{Call, ErrorCode, ProviderError};
+use crate::provider::{ErrorCode, HandlerError, WriteCall};
 
-pub(super) struct Change {
+pub(super) struct SandboxChange {
     token: Uuid,
     /// The object, as a message names it.
     label: String,
     key: String,
-    action: Action,
+    action: SandboxAction,
 }
 
-enum Action {
+enum SandboxAction {
     Create { object: Object, overwrites: bool },
     Update(Update),
     Delete,
@@ -50,15 +50,15 @@ enum Receipt<O> {
     },
 }
 
-impl Change {
-    pub fn of(call: Call<'_>) -> Result<Self, ProviderError> {
+impl SandboxChange {
+    pub fn of(call: WriteCall<'_>) -> Result<Self, HandlerError> {
         let record = &call.intent.record;
-        let shelf = Shelf { site: call.site, type_name: call.schema.type_name() };
+        let shelf = Shelf { stack_ref: call.stack_ref, type_name: call.schema.type_name() };
         let existing = &call.previous.unwrap_or(record).physical_id;
         let (physical_id, action) = match call.intent.verb {
             Verb::Create => creation(call, shelf)?,
-            Verb::Update => (existing.clone(), Action::Update(update(call, shelf)?)),
-            Verb::Delete => (record.physical_id.clone(), Action::Delete),
+            Verb::Update => (existing.clone(), SandboxAction::Update(update(call, shelf)?)),
+            Verb::Delete => (record.physical_id.clone(), SandboxAction::Delete),
         };
         let name = call.schema.name_property().and_then(|name| record.properties.get(name));
         let label = format!("{} {}", shelf.type_name, name.unwrap_or(&physical_id));
@@ -73,23 +73,23 @@ impl Change {
     pub fn reads(&self) -> Vec<String> {
         let mut keys = vec![self.token_key(), self.key.clone()];
         match &self.action {
-            Action::Create { object, .. } => keys.extend(object.name_key.clone()),
-            Action::Update(update) => {
+            SandboxAction::Create { object, .. } => keys.extend(object.name_key.clone()),
+            SandboxAction::Update(update) => {
                 keys.extend(update.renamed.clone().flatten().into_iter().chain([update.new_key.clone()]));
             }
-            Action::Delete => {}
+            SandboxAction::Delete => {}
         }
         keys
     }
 
     /// The object afterwards, unless it was deleted. A token acts only the first time.
-    pub fn apply(self, entries: &mut Entries, keys: &Keyring) -> Result<Option<Object>, ProviderError> {
+    pub fn apply(self, entries: &mut SandboxEntries, keys: &Keyring) -> Result<Option<Object>, HandlerError> {
         let token_key = self.token_key();
         if let Some(receipt) = entries.get(&token_key) {
             return match from_stored::<Receipt<Object>>(receipt).map_err(damaged)? {
                 Receipt::Done(object) => Ok(object.inspect(|object| object.open(keys))),
                 Receipt::Refused { code, message } => {
-                    Err(ProviderError::new(ErrorCode::parse(&code), message))
+                    Err(HandlerError::new(ErrorCode::parse(&code), message))
                 }
             };
         }
@@ -108,24 +108,24 @@ impl Change {
     }
 
     /// Everything that can fail comes before the first change to the entries.
-    fn act(self, entries: &mut Entries, keys: &Keyring) -> Result<Option<Object>, ProviderError> {
+    fn act(self, entries: &mut SandboxEntries, keys: &Keyring) -> Result<Option<Object>, HandlerError> {
         let Self { label, key, action, .. } = self;
-        let taken = || ProviderError::new(ErrorCode::AlreadyExists, format!("{label} already exists"));
-        let stored = |entries: &Entries| match entries.get(&key) {
+        let taken = || HandlerError::new(ErrorCode::AlreadyExists, format!("{label} already exists"));
+        let stored = |entries: &SandboxEntries| match entries.get(&key) {
             Some(text) => Object::decode(text, keys),
-            None => Err(ProviderError::new(ErrorCode::NotFound, format!("{label} does not exist"))),
+            None => Err(HandlerError::new(ErrorCode::NotFound, format!("{label} does not exist"))),
         };
-        let is_held = |entries: &Entries, name_key: &Option<String>| {
+        let is_held = |entries: &SandboxEntries, name_key: &Option<String>| {
             name_key.as_ref().and_then(|name_key| entries.get(name_key)).is_some_and(|holder| holder != key)
         };
         let (new_key, object, old_name_key) = match action {
-            Action::Create { object, overwrites } => {
+            SandboxAction::Create { object, overwrites } => {
                 if (entries.get(&key).is_some() && !overwrites) || is_held(entries, &object.name_key) {
                     return Err(taken());
                 }
                 (key.clone(), object, None)
             }
-            Action::Update(update) => {
+            SandboxAction::Update(update) => {
                 let mut object = stored(entries)?;
                 let displaces = update.new_key != key && entries.get(&update.new_key).is_some();
                 if displaces || update.renamed.as_ref().is_some_and(|name_key| is_held(entries, name_key)) {
@@ -138,7 +138,7 @@ impl Change {
                 update.version.into_iter().for_each(|value| object.add_version(value));
                 (update.new_key, object, old_name_key)
             }
-            Action::Delete => {
+            SandboxAction::Delete => {
                 let name_key = stored(entries)?.name_key;
                 name_key.into_iter().chain([key]).for_each(|key| entries.remove(key));
                 return Ok(None);
@@ -154,16 +154,16 @@ impl Change {
     }
 }
 
-fn identify(schema: &Schema, model: &Map) -> Result<Identity, ProviderError> {
-    schema.identify(model).map_err(|message| ProviderError::new(ErrorCode::InvalidRequest, message))
+fn identify(schema: &Schema, model: &Map) -> Result<Identity, HandlerError> {
+    schema.identify(model).map_err(|message| HandlerError::new(ErrorCode::InvalidRequest, message))
 }
 
 /// A name that is the identifier needs no entry of its own.
-fn name_key(shelf: Shelf, name: Option<Map>, identity: &Identity) -> Result<Option<String>, ProviderError> {
+fn name_key(shelf: Shelf, name: Option<Map>, identity: &Identity) -> Result<Option<String>, HandlerError> {
     name.filter(|name| *name != identity.identifier).map(|name| shelf.name_key(&name)).transpose()
 }
 
-fn creation(call: Call<'_>, shelf: Shelf) -> Result<(Value, Action), ProviderError> {
+fn creation(call: WriteCall<'_>, shelf: Shelf) -> Result<(Value, SandboxAction), HandlerError> {
     let (schema, record) = (call.schema, &call.intent.record);
     let mut object = Object {
         seed: record.object.0,
@@ -177,16 +177,16 @@ fn creation(call: Call<'_>, shelf: Shelf) -> Result<(Value, Action), ProviderErr
         // Whatever is attached to one parent gets the same ids.
         object.seed = seed_from(&shelf.name_key(name)?);
     }
-    let invented = Inventor::new(call.site, schema, &record.address, object.seed, &given).at_creation();
+    let invented = Inventor::new(call.stack_ref, schema, &record.address, object.seed, &given).at_creation();
     overlay(&mut object.made_up, &invented);
     overlay(&mut given, &invented);
     let identity = identify(schema, &given)?;
     object.name_key = name_key(shelf, name, &identity)?;
     new_version(schema, None, &record.properties).into_iter().for_each(|value| object.add_version(value));
-    Ok((identity.physical_id, Action::Create { object, overwrites: schema.is_attachment() }))
+    Ok((identity.physical_id, SandboxAction::Create { object, overwrites: schema.is_attachment() }))
 }
 
-fn update(call: Call<'_>, shelf: Shelf) -> Result<Update, ProviderError> {
+fn update(call: WriteCall<'_>, shelf: Shelf) -> Result<Update, HandlerError> {
     let (schema, properties) = (call.schema, &call.intent.record.properties);
     let previous = call.previous.unwrap_or(&call.intent.record);
     let names = schema.identifier_names();

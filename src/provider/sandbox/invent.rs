@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::{names, random};
 use crate::model::schema::{Schema, Shape, insert_dotted};
-use crate::model::state::Site;
+use crate::model::state::StackRef;
 use crate::model::value::{Map, Value, at_dotted};
 
 pub(super) const LIST_LENGTH: usize = 6;
@@ -62,7 +62,7 @@ const BY_ENDING: &[(&[&str], &str)] = &[
 
 /// Makes up the values of one object.
 pub(super) struct Inventor<'a> {
-    site: &'a Site,
+    stack_ref: &'a StackRef,
     schema: &'a Schema,
     address: &'a str,
     seed: Uuid,
@@ -82,14 +82,20 @@ struct Slot<'a> {
 }
 
 impl<'a> Inventor<'a> {
-    pub fn new(site: &'a Site, schema: &'a Schema, address: &'a str, seed: Uuid, given: &'a Map) -> Self {
-        Self { site, schema, address, seed, given, tainted: Cell::new(false) }
+    pub fn new(
+        stack_ref: &'a StackRef,
+        schema: &'a Schema,
+        address: &'a str,
+        seed: Uuid,
+        given: &'a Map,
+    ) -> Self {
+        Self { stack_ref, schema, address, seed, given, tainted: Cell::new(false) }
     }
 
     /// The read-only attributes, and whatever the identifier still lacks.
     pub fn at_creation(&self) -> Map {
         let schema = self.schema;
-        let mut made_up = names::generate(self.site, schema, self.address, self.seed, self.given);
+        let mut made_up = names::generate(self.stack_ref, schema, self.address, self.seed, self.given);
         let identifier = schema.identifier_names();
         let is_anonymous = identifier.iter().all(|name| {
             schema.is_writable(name) && at_dotted(self.given, name).or(at_dotted(&made_up, name)).is_none()
@@ -209,7 +215,7 @@ impl<'a> Inventor<'a> {
 
     fn generated_name(&self) -> String {
         let property = self.schema.name_property().unwrap_or_default();
-        names::name(self.site, self.schema, self.address, self.seed, self.given, property)
+        names::name(self.stack_ref, self.schema, self.address, self.seed, self.given, property)
     }
 
     fn name(&self) -> String {
@@ -243,9 +249,9 @@ impl<'a> Inventor<'a> {
         let is_last =
             |placeholder: &str| template.rsplit("${").next().is_some_and(|it| it.starts_with(placeholder));
         substitute(template, "${", |placeholder| match placeholder {
-            "Partition" => self.site.partition().to_owned(),
-            "Region" => self.site.region.clone(),
-            "Account" | "AccountId" => self.site.account_id().to_owned(),
+            "Partition" => self.stack_ref.partition().to_owned(),
+            "Region" => self.stack_ref.region.clone(),
+            "Account" | "AccountId" => self.stack_ref.account_id().to_owned(),
             _ if is_last(placeholder) && placeholder.contains("Name") => self.unique_name(),
             _ if is_last(placeholder) && !self.identifies(placeholder) => self.own_id(),
             _ => match self.property(placeholder) {
@@ -262,7 +268,7 @@ impl<'a> Inventor<'a> {
     }
 
     fn placeholder(&self, placeholder: &str, slot: Slot) -> String {
-        let site = self.site;
+        let stack_ref = self.stack_ref;
         let purpose = || format!("{}/{}/{placeholder}", slot.salt, slot.index);
         let (kind, argument) = placeholder.split_once(':').unwrap_or((placeholder, ""));
         let draw = |alphabet| random::text(self.seed, &purpose(), alphabet, argument.parse().unwrap_or(1));
@@ -277,14 +283,19 @@ impl<'a> Inventor<'a> {
             octets.iter().map(|byte| (byte % 250 + 4).to_string()).collect::<Vec<_>>().join(separator)
         };
         match kind {
-            "partition" => site.partition().to_owned(),
-            "region" => site.region.clone(),
-            "account" => site.account_id().to_owned(),
-            "suffix" => site.url_suffix().to_owned(),
+            "partition" => stack_ref.partition().to_owned(),
+            "region" => stack_ref.region.clone(),
+            "account" => stack_ref.account_id().to_owned(),
+            "suffix" => stack_ref.url_suffix().to_owned(),
             "service" => self.service(),
             "noun" => self.schema.noun().to_lowercase(),
             "arn" if argument.is_empty() => self.fill("arn:{partition}:{service}:{region}:{account}", slot),
-            "arn" => format!("arn:{}:{argument}:{}:{}", site.partition(), site.region, site.account_id()),
+            "arn" => format!(
+                "arn:{}:{argument}:{}:{}",
+                stack_ref.partition(),
+                stack_ref.region,
+                stack_ref.account_id()
+            ),
             "name" => self.name(),
             "path-name" => self.name().trim_start_matches('/').to_owned(),
             "given" => given().to_owned(),

@@ -8,9 +8,9 @@ use super::object::{Object, Shelf};
 use super::{Sandbox, random};
 use crate::model::lookup::Lookup;
 use crate::model::schema::Schema;
-use crate::model::state::Site;
+use crate::model::state::StackRef;
 use crate::model::value::{Map, Value};
-use crate::provider::ProviderError;
+use crate::provider::HandlerError;
 
 const PARAMETER: &str = "AWS::SSM::Parameter";
 const SECRET: &str = "AWS::SecretsManager::Secret";
@@ -21,14 +21,18 @@ const LONGEST_PASSWORD: usize = 4096;
 
 impl Sandbox {
     /// `None` if there is no such thing. Exports and stack outputs are in the ledger, not here.
-    pub async fn look_up(&self, site: &Site, lookup: &Lookup) -> Result<Option<Value>, ProviderError> {
+    pub async fn look_up(
+        &self,
+        stack_ref: &StackRef,
+        lookup: &Lookup,
+    ) -> Result<Option<Value>, HandlerError> {
         let found = match lookup {
-            Lookup::Ssm { name, version, .. } => self.parameter(site, name, version.as_deref()).await?,
+            Lookup::Ssm { name, version, .. } => self.parameter(stack_ref, name, version.as_deref()).await?,
             Lookup::Secret { id, stage, version } => {
-                self.secret(site, id, stage.as_deref(), version.as_deref()).await?
+                self.secret(stack_ref, id, stage.as_deref(), version.as_deref()).await?
             }
             Lookup::Zones { region } => {
-                let region = if region.is_empty() { &site.region } else { region };
+                let region = if region.is_empty() { &stack_ref.region } else { region };
                 let zones = ('a'..='z').take(LIST_LENGTH).map(|zone| Value::Text(format!("{region}{zone}")));
                 Some(Value::List(zones.collect()))
             }
@@ -46,11 +50,11 @@ impl Sandbox {
 
     async fn parameter(
         &self,
-        site: &Site,
+        stack_ref: &StackRef,
         name: &str,
         version: Option<&str>,
-    ) -> Result<Option<Value>, ProviderError> {
-        let shelf = Shelf { site, type_name: PARAMETER };
+    ) -> Result<Option<Value>, HandlerError> {
+        let shelf = Shelf { stack_ref, type_name: PARAMETER };
         let name =
             name.strip_prefix("arn:").and_then(|arn| arn.split_once(":parameter")).map_or(name, |it| it.1);
         // Outside a hierarchy, SSM takes a name with or without its slash.
@@ -60,17 +64,17 @@ impl Sandbox {
                 return Ok(numbered(object, version));
             }
         }
-        Ok(public_parameter(site, name).map(Value::Text))
+        Ok(public_parameter(stack_ref, name).map(Value::Text))
     }
 
     async fn secret(
         &self,
-        site: &Site,
+        stack_ref: &StackRef,
         id: &str,
         stage: Option<&str>,
         version: Option<&str>,
-    ) -> Result<Option<Value>, ProviderError> {
-        let shelf = Shelf { site, type_name: SECRET };
+    ) -> Result<Option<Value>, HandlerError> {
+        let shelf = Shelf { stack_ref, type_name: SECRET };
         let mut object = self.object(&shelf.object_key(&Value::text(id))?).await?;
         if object.is_none() {
             // An ARN may leave out its random ending.
@@ -94,11 +98,12 @@ fn numbered(object: Object, version: Option<&str>) -> Option<Value> {
     object.versions.into_iter().rfind(|(number, _)| wanted(*number)).map(|(_, value)| value)
 }
 
-fn public_parameter(site: &Site, name: &str) -> Option<String> {
+fn public_parameter(stack_ref: &StackRef, name: &str) -> Option<String> {
     if name.starts_with("/cdk-bootstrap/") && name.ends_with("/version") {
         return Some(BOOTSTRAP_VERSION.to_owned());
     }
-    let image = || format!("ami-{}", random::text(random::seed_from(name), &site.region, random::HEX, 17));
+    let image =
+        || format!("ami-{}", random::text(random::seed_from(name), &stack_ref.region, random::HEX, 17));
     name.starts_with("/aws/service/").then(image)
 }
 

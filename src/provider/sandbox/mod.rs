@@ -13,21 +13,21 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::{Call, ErrorCode, Outcome, Provider, ProviderError, Subject, names, random};
+use super::{ErrorCode, HandlerError, ResourceProvider, Subject, WriteCall, WriteOutcome, names, random};
 use crate::model::schema::insert_dotted;
 use crate::model::seal::Keyring;
 use crate::model::value::{Map, Value, at_dotted};
-use change::Change;
+use change::SandboxChange;
 use invent::Inventor;
 use object::{Object, Shelf};
-use store::Store;
+use store::SandboxStore;
 
 /// The account that a stack in the sandbox is bound to.
 pub const ACCOUNT: &str = "123456789012";
 
 /// Keeps its objects in a file of its own, apart from the ledger.
 pub struct Sandbox {
-    store: Store,
+    store: SandboxStore,
     keys: Keyring,
     latency: Duration,
 }
@@ -35,12 +35,12 @@ pub struct Sandbox {
 impl Sandbox {
     /// The file is opened when it is first needed, and created for the first write.
     pub fn new(path: PathBuf, keys: Keyring) -> Self {
-        Self { store: Store::new(Some(path)), keys, latency: Duration::ZERO }
+        Self { store: SandboxStore::new(Some(path)), keys, latency: Duration::ZERO }
     }
 
     #[cfg(test)]
     pub fn in_memory(keys: Keyring) -> Self {
-        Self { store: Store::new(None), keys, latency: Duration::ZERO }
+        Self { store: SandboxStore::new(None), keys, latency: Duration::ZERO }
     }
 
     /// Delays each write, as a real service would.
@@ -52,53 +52,55 @@ impl Sandbox {
         self.store.close().await;
     }
 
-    async fn object(&self, key: &str) -> Result<Option<Object>, ProviderError> {
+    async fn object(&self, key: &str) -> Result<Option<Object>, HandlerError> {
         self.store.get(key).await?.map(|text| Object::decode(&text, &self.keys)).transpose()
     }
 
-    async fn find(&self, subject: Subject<'_>) -> Result<Option<Object>, ProviderError> {
-        let shelf = Shelf { site: subject.site, type_name: subject.schema.type_name() };
+    async fn find(&self, subject: Subject<'_>) -> Result<Option<Object>, HandlerError> {
+        let shelf = Shelf { stack_ref: subject.stack_ref, type_name: subject.schema.type_name() };
         self.object(&shelf.object_key(&subject.record.physical_id)?).await
     }
 }
 
 #[async_trait]
-impl Provider for Sandbox {
-    async fn prepare(&self, subject: Subject<'_>) -> Result<Map, ProviderError> {
-        let Subject { site, schema, record } = subject;
+impl ResourceProvider for Sandbox {
+    async fn prepare(&self, subject: Subject<'_>) -> Result<Map, HandlerError> {
+        let Subject { stack_ref, schema, record } = subject;
         self.store.expect_writes();
-        Ok(names::generate(site, schema, &record.address, record.object.0, &record.properties))
+        Ok(names::generate(stack_ref, schema, &record.address, record.object.0, &record.properties))
     }
 
-    async fn write(&self, call: Call<'_>) -> Outcome {
+    async fn write(&self, call: WriteCall<'_>) -> WriteOutcome {
         if !self.latency.is_zero() {
             tokio::time::sleep(self.latency).await;
         }
-        let change = match Change::of(call) {
+        let change = match SandboxChange::of(call) {
             Ok(change) => change,
-            Err(error) => return Outcome::Failed(error),
+            Err(error) => return WriteOutcome::Failed(error),
         };
         let keys = self.keys.clone();
         match self.store.change(change.reads(), move |entries| change.apply(entries, &keys)).await {
             Ok(Ok(object)) => {
-                Outcome::Done(object.map(|object| object.model(call.schema)).unwrap_or_default())
+                WriteOutcome::Done(object.map(|object| object.model(call.schema)).unwrap_or_default())
             }
-            Ok(Err(error)) | Err(error @ ProviderError { code: ErrorCode::Unavailable, .. }) => {
-                Outcome::Failed(error)
+            Ok(Err(error)) | Err(error @ HandlerError { code: ErrorCode::Unavailable, .. }) => {
+                WriteOutcome::Failed(error)
             }
-            Err(error) => Outcome::Unknown(error),
+            Err(error) => WriteOutcome::Unknown(error),
         }
     }
 
     /// A sandbox that cannot be reached says nothing of what an earlier call did.
-    async fn settle(&self, call: Call<'_>) -> Outcome {
+    async fn settle(&self, call: WriteCall<'_>) -> WriteOutcome {
         match self.write(call).await {
-            Outcome::Failed(error) if error.code == ErrorCode::Unavailable => Outcome::Unknown(error),
+            WriteOutcome::Failed(error) if error.code == ErrorCode::Unavailable => {
+                WriteOutcome::Unknown(error)
+            }
             settled => settled,
         }
     }
 
-    async fn read(&self, subject: Subject<'_>) -> Result<Option<Map>, ProviderError> {
+    async fn read(&self, subject: Subject<'_>) -> Result<Option<Map>, HandlerError> {
         Ok(self.find(subject).await?.map(|object| object.model(subject.schema)))
     }
 
@@ -107,8 +109,8 @@ impl Provider for Sandbox {
         subject: Subject<'_>,
         name: &str,
         as_list: bool,
-    ) -> Result<Option<Value>, ProviderError> {
-        let Subject { site, schema, .. } = subject;
+    ) -> Result<Option<Value>, HandlerError> {
+        let Subject { stack_ref, schema, .. } = subject;
         let Some(object) = self.find(subject).await? else { return Ok(None) };
         let whole = object.whole();
         if let Some(value) = at_dotted(&whole, name) {
@@ -116,7 +118,7 @@ impl Provider for Sandbox {
         }
         // The address is left out because it changes with a move.
         let invented =
-            Inventor::new(site, schema, schema.noun(), object.seed, &whole).attribute(name, as_list);
+            Inventor::new(stack_ref, schema, schema.noun(), object.seed, &whole).attribute(name, as_list);
         let mut model = Map::new();
         insert_dotted(&mut model, name, invented);
         Ok(at_dotted(&schema.conceal_model(model), name).cloned())

@@ -5,9 +5,9 @@ use uuid::Uuid;
 
 use crate::model::schema::{Schema, insert_dotted, overlay};
 use crate::model::seal::{Keyring, sha256};
-use crate::model::state::Site;
+use crate::model::state::StackRef;
 use crate::model::value::{Map, Value, at_dotted, from_stored, revealed_map, stored_map, to_stored};
-use crate::provider::{ErrorCode, ProviderError};
+use crate::provider::{ErrorCode, HandlerError};
 
 /// As many as SSM keeps.
 const KEPT_VERSIONS: usize = 100;
@@ -62,13 +62,13 @@ impl Object {
         self.properties.values().chain(self.made_up.values()).chain(self.versions.iter().map(|(_, it)| it))
     }
 
-    pub fn encode(&self, keys: &Keyring) -> Result<String, ProviderError> {
-        let refuse = |message| ProviderError::new(ErrorCode::Unavailable, message);
+    pub fn encode(&self, keys: &Keyring) -> Result<String, HandlerError> {
+        let refuse = |message| HandlerError::new(ErrorCode::Unavailable, message);
         self.values().try_for_each(|value| keys.seal(value)).map_err(|error| refuse(error.to_string()))?;
         to_stored(self).map_err(|error| refuse(error.to_string()))
     }
 
-    pub fn decode(text: &str, keys: &Keyring) -> Result<Self, ProviderError> {
+    pub fn decode(text: &str, keys: &Keyring) -> Result<Self, HandlerError> {
         let object: Self = from_stored(text).map_err(damaged)?;
         object.open(keys);
         Ok(object)
@@ -79,30 +79,31 @@ impl Object {
     }
 }
 
-pub(super) fn damaged(error: serde_json::Error) -> ProviderError {
-    ProviderError::new(ErrorCode::InternalFailure, format!("an entry in the sandbox is damaged: {error}"))
+pub(super) fn damaged(error: serde_json::Error) -> HandlerError {
+    HandlerError::new(ErrorCode::InternalFailure, format!("an entry in the sandbox is damaged: {error}"))
 }
 
 /// The objects of one type in one environment, account and region.
 #[derive(Clone, Copy)]
 pub(super) struct Shelf<'a> {
-    pub site: &'a Site,
+    pub stack_ref: &'a StackRef,
     pub type_name: &'a str,
 }
 
 impl Shelf<'_> {
-    pub fn object_key(self, physical_id: &Value) -> Result<String, ProviderError> {
+    pub fn object_key(self, physical_id: &Value) -> Result<String, HandlerError> {
         Ok(self.key("object", &physical_id.to_revealed_json()?))
     }
 
-    pub fn name_key(self, name: &Map) -> Result<String, ProviderError> {
+    pub fn name_key(self, name: &Map) -> Result<String, HandlerError> {
         Ok(self.key("name", &revealed_map(name)?))
     }
 
     /// A name may be secret, so only its hash is stored.
     fn key(self, kind: &str, name: &serde_json::Value) -> String {
-        let Self { site, type_name } = self;
-        let (environment, account, region) = (site.environment(), site.account_id(), &site.region);
+        let Self { stack_ref, type_name } = self;
+        let (environment, account, region) =
+            (stack_ref.environment(), stack_ref.account_id(), &stack_ref.region);
         let mut key = sha256([kind, environment, account, region, type_name, &name.to_string()].join("/"));
         key.truncate(KEY_DIGITS);
         key

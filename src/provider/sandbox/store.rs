@@ -11,7 +11,7 @@ use sqlx::{Connection, QueryBuilder, Sqlite, SqliteConnection};
 use tokio::sync::{Mutex, oneshot};
 
 use crate::ledger::{tuned, wal};
-use crate::provider::{ErrorCode, ProviderError};
+use crate::provider::{ErrorCode, HandlerError};
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
 const OPEN_ATTEMPTS: u32 = 200;
@@ -21,12 +21,12 @@ const ROWS_PER_STATEMENT: usize = 1000;
 
 /// The entries that a transaction asked for, with its changes so far.
 #[derive(Default)]
-pub(super) struct Entries {
+pub(super) struct SandboxEntries {
     stored: HashMap<String, String>,
     changed: BTreeMap<String, Option<String>>,
 }
 
-impl Entries {
+impl SandboxEntries {
     pub fn get(&self, key: &str) -> Option<&str> {
         match self.changed.get(key) {
             Some(changed) => changed.as_deref(),
@@ -44,22 +44,22 @@ impl Entries {
 }
 
 /// Tells a caller how the commit went.
-type Reply = Box<dyn FnOnce(Result<(), ProviderError>) + Send>;
+type CommitReply = Box<dyn FnOnce(Result<(), HandlerError>) + Send>;
 
-struct Job {
+struct SandboxJob {
     reads: Vec<String>,
-    run: Box<dyn FnOnce(&mut Entries) -> Reply + Send>,
+    run: Box<dyn FnOnce(&mut SandboxEntries) -> CommitReply + Send>,
 }
 
-pub(super) struct Store {
+pub(super) struct SandboxStore {
     /// `None` keeps everything in memory.
     path: Option<PathBuf>,
     connection: Arc<Mutex<Option<SqliteConnection>>>,
     backlog: wal::Backlog,
-    waiting: std::sync::Mutex<Vec<Job>>,
+    waiting: std::sync::Mutex<Vec<SandboxJob>>,
 }
 
-impl Store {
+impl SandboxStore {
     pub fn new(path: Option<PathBuf>) -> Self {
         Self {
             path,
@@ -79,7 +79,7 @@ impl Store {
         wal::start(async move { *slot = open(path.as_deref()).await.ok() });
     }
 
-    pub async fn get(&self, key: &str) -> Result<Option<String>, ProviderError> {
+    pub async fn get(&self, key: &str) -> Result<Option<String>, HandlerError> {
         let mut slot = self.connection.lock().await;
         if slot.is_none() && self.path.as_ref().is_some_and(|path| !path.exists()) {
             return Ok(None);
@@ -96,14 +96,14 @@ impl Store {
     pub async fn change<T: Send + 'static>(
         &self,
         reads: Vec<String>,
-        change: impl FnOnce(&mut Entries) -> T + Send + 'static,
-    ) -> Result<T, ProviderError> {
+        change: impl FnOnce(&mut SandboxEntries) -> T + Send + 'static,
+    ) -> Result<T, HandlerError> {
         let (sender, mut receiver) = oneshot::channel();
-        let run = Box::new(move |entries: &mut Entries| -> Reply {
+        let run = Box::new(move |entries: &mut SandboxEntries| -> CommitReply {
             let answer = change(entries);
             Box::new(move |committed| drop(sender.send(committed.map(|()| answer))))
         });
-        self.waiting.lock().unwrap_or_else(PoisonError::into_inner).push(Job { reads, run });
+        self.waiting.lock().unwrap_or_else(PoisonError::into_inner).push(SandboxJob { reads, run });
         // Lets the other calls of this tick join the transaction.
         tokio::task::yield_now().await;
         let answer = tokio::select! {
@@ -117,7 +117,7 @@ impl Store {
             }
         };
         answer
-            .unwrap_or_else(|_| Err(ProviderError::new(ErrorCode::InternalFailure, "the call was cut short")))
+            .unwrap_or_else(|_| Err(HandlerError::new(ErrorCode::InternalFailure, "the call was cut short")))
     }
 
     pub async fn close(&self) {
@@ -143,7 +143,7 @@ impl Store {
         let connection = self.take_or_open(slot).await;
         let jobs = std::mem::take(&mut *self.waiting.lock().unwrap_or_else(PoisonError::into_inner));
         let reads: Vec<_> = jobs.iter().flat_map(|job| job.reads.iter().map(String::as_str)).collect();
-        let mut entries = Entries::default();
+        let mut entries = SandboxEntries::default();
         let begun = async {
             let mut connection = connection?;
             entries.stored = begin(&mut connection, &reads).await?;
@@ -173,9 +173,9 @@ impl Store {
         }
     }
 
-    fn fault(&self, code: ErrorCode, error: &sqlx::Error) -> ProviderError {
+    fn fault(&self, code: ErrorCode, error: &sqlx::Error) -> HandlerError {
         let place = self.path.as_ref().map_or("in memory".into(), |path| path.to_string_lossy());
-        ProviderError::new(code, format!("cannot use the sandbox {place}: {error}"))
+        HandlerError::new(code, format!("cannot use the sandbox {place}: {error}"))
     }
 }
 

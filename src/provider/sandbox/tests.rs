@@ -10,17 +10,20 @@ use super::*;
 use crate::ledger::Committed;
 use crate::model::lookup::Lookup;
 use crate::model::schema::tests::{CATALOG, aws, map};
-use crate::model::state::{Intent, ObjectId, Record, Site, Verb};
+use crate::model::state::{Intent, ObjectId, Record, StackRef, Verb};
 
 struct Rig {
     sandbox: Sandbox,
-    site: Site,
+    stack_ref: StackRef,
 }
 
 impl Rig {
     fn on(sandbox: Sandbox) -> Self {
         let (stack, region) = ("shop".to_owned(), "us-east-1".to_owned());
-        Self { sandbox, site: Site { stack, region, account: Some(ACCOUNT.into()), ..Site::default() } }
+        Self {
+            sandbox,
+            stack_ref: StackRef { stack, region, account: Some(ACCOUNT.into()), ..StackRef::default() },
+        }
     }
 
     fn new() -> Self {
@@ -34,9 +37,11 @@ impl Rig {
         record: Record,
         previous: Option<&Record>,
     ) -> Result<Record, ErrorCode> {
-        let (site, schema) = (&self.site, &*CATALOG.get(&record.resource_type).unwrap());
+        let (stack_ref, schema) = (&self.stack_ref, &*CATALOG.get(&record.resource_type).unwrap());
         let generated = match verb {
-            Verb::Create => self.sandbox.prepare(Subject { site, schema, record: &record }).await.unwrap(),
+            Verb::Create => {
+                self.sandbox.prepare(Subject { stack_ref, schema, record: &record }).await.unwrap()
+            }
             _ => Map::new(),
         };
         let intent = Intent {
@@ -49,8 +54,8 @@ impl Rig {
             additive: false,
             undoing: false,
         };
-        let call = Call {
-            site,
+        let call = WriteCall {
+            stack_ref,
             schema,
             intent: &Committed::for_test(intent),
             previous,
@@ -58,15 +63,15 @@ impl Rig {
             elapsed: Default::default(),
         };
         match self.sandbox.write(call).await {
-            Outcome::Done(_) if verb == Verb::Delete => Ok(record),
-            Outcome::Done(attributes) => {
+            WriteOutcome::Done(_) if verb == Verb::Delete => Ok(record),
+            WriteOutcome::Done(attributes) => {
                 let crate::model::schema::Identity { physical_id, reference, identifier } =
                     schema.identify(&attributes).unwrap();
                 Ok(Record { physical_id, reference, identifier, attributes, ..record })
             }
-            Outcome::Failed(error) => Err(error.code),
-            Outcome::Unknown(error) => panic!("{error}"),
-            Outcome::Pending(..) => panic!("the sandbox never waits"),
+            WriteOutcome::Failed(error) => Err(error.code),
+            WriteOutcome::Unknown(error) => panic!("{error}"),
+            WriteOutcome::Pending(..) => panic!("the sandbox never waits"),
         }
     }
 
@@ -85,7 +90,7 @@ impl Rig {
 
     async fn parameter(&self, name: &str, version: Option<&str>) -> Option<String> {
         let lookup = Lookup::Ssm { name: name.into(), version: version.map(Into::into), secure: false };
-        self.sandbox.look_up(&self.site, &lookup).await.unwrap().map(|value| value.to_string())
+        self.sandbox.look_up(&self.stack_ref, &lookup).await.unwrap().map(|value| value.to_string())
     }
 }
 
@@ -134,7 +139,7 @@ async fn common_types_have_their_true_formats() {
         let block: ipnet::Ipv6Net = block.shown().parse().unwrap();
         assert_eq!((block.prefix_len(), block.trunc()), (56, block));
     }
-    let subject = Subject { site: &rig.site, schema: &aws("SNS::Topic"), record: &topic };
+    let subject = Subject { stack_ref: &rig.stack_ref, schema: &aws("SNS::Topic"), record: &topic };
     let unset = rig.sandbox.attribute(subject, "DisplayName", false).await.unwrap();
     assert!(unset.is_some() && unset == rig.sandbox.attribute(subject, "DisplayName", false).await.unwrap());
 }
@@ -202,7 +207,7 @@ async fn secrets_are_shared_through_the_file_but_never_in_the_clear() {
     assert!(secret.unwrap().physical_id.has_secret() && queue.is_ok());
 
     let lookup = Lookup::Secret { id: "swordfish".into(), stage: None, version: None };
-    let found = other.sandbox.look_up(&other.site, &lookup).await.unwrap().unwrap();
+    let found = other.sandbox.look_up(&other.stack_ref, &lookup).await.unwrap().unwrap();
     let found: Json = serde_json::from_str(found.scalar().unwrap()).unwrap();
     let password = found["pw"].as_str().unwrap();
     assert_eq!(password.len(), 20);

@@ -15,7 +15,7 @@ use zip::{DateTime, ZipWriter};
 const LEFT_OUT: [&str; 2] = [".stackledger", ".git"];
 const ARCHIVES: [&str; 2] = ["zip", "jar"];
 
-struct Member {
+struct ZipMember {
     name: String,
     path: PathBuf,
     /// Only whether it is executable is kept of a file's mode, which otherwise follows the user's umask.
@@ -23,7 +23,7 @@ struct Member {
 }
 
 pub struct Asset {
-    members: Vec<Member>,
+    members: Vec<ZipMember>,
     is_zipped: bool,
 }
 
@@ -48,7 +48,7 @@ impl Asset {
                 let name = entry.path().strip_prefix(root).ok().and_then(Path::to_str).map(str::to_owned);
                 let name =
                     name.ok_or_else(|| format!("the name of {} is not UTF-8", entry.path().display()))?;
-                members.push(Member {
+                members.push(ZipMember {
                     name,
                     path: entry.into_path(),
                     mode: if is_executable { 0o755 } else { 0o644 },
@@ -109,7 +109,7 @@ impl Asset {
 }
 
 /// Returns the SHA-256 of what was copied.
-fn copy(member: &Member, into: &mut impl Write) -> Result<String, String> {
+fn copy(member: &ZipMember, into: &mut impl Write) -> Result<String, String> {
     struct Hashing(File, Sha256);
     impl Read for Hashing {
         fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {

@@ -5,12 +5,12 @@ use std::io::ErrorKind;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::state::Site;
+use crate::model::state::StackRef;
 use crate::model::template::{SourceFile, beside};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Manifest {
+pub struct AssetManifest {
     #[serde(skip)]
     pub name: String,
     files: BTreeMap<String, File>,
@@ -19,12 +19,12 @@ pub struct Manifest {
 
 #[derive(Deserialize)]
 struct File {
-    source: Origin,
+    source: AssetSource,
     destinations: BTreeMap<String, Destination>,
 }
 
 #[derive(Deserialize)]
-struct Origin {
+struct AssetSource {
     /// None for an asset that a program makes.
     path: Option<String>,
     packaging: Option<String>,
@@ -46,7 +46,7 @@ pub struct CdkFile {
     pub key: String,
 }
 
-impl Manifest {
+impl AssetManifest {
     /// An empty one for a template that has none.
     pub fn of(template: &str) -> Result<Self, String> {
         let Some(stem) = template.strip_suffix(".template.json") else { return Ok(Self::default()) };
@@ -65,11 +65,12 @@ impl Manifest {
         !self.docker_images.is_empty()
     }
 
-    pub fn files(&self, site: &Site) -> Result<Vec<CdkFile>, String> {
+    pub fn files(&self, stack_ref: &StackRef) -> Result<Vec<CdkFile>, String> {
         let placed = |text: &str| {
-            let text =
-                text.replace("${AWS::AccountId}", site.account_id()).replace("${AWS::Region}", &site.region);
-            text.replace("${AWS::Partition}", site.partition())
+            let text = text
+                .replace("${AWS::AccountId}", stack_ref.account_id())
+                .replace("${AWS::Region}", &stack_ref.region);
+            text.replace("${AWS::Partition}", stack_ref.partition())
         };
         let destinations =
             self.files.iter().flat_map(|(id, file)| file.destinations.values().map(move |to| (id, file, to)));

@@ -7,7 +7,7 @@ mod sam;
 mod tree;
 
 pub use archive::Asset;
-pub use cdk::{CdkFile, Manifest};
+pub use cdk::{AssetManifest, CdkFile};
 pub use include::{Snippets, locations, splice};
 pub use sam::translate;
 pub use tree::{as_json, from_json};

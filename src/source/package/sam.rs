@@ -12,7 +12,7 @@ use super::include::{declared, undeclare};
 use crate::model::template::{SERVERLESS, beside};
 use crate::model::value::{Map, Value};
 use crate::provider::process;
-use crate::provider::process::Trouble;
+use crate::provider::process::ProcessError;
 
 const TIME_LIMIT: Duration = Duration::from_mins(5);
 /// The translator takes only places in S3, so a local path passes through it as one in this bucket.
@@ -77,8 +77,8 @@ async fn run(request: &Json, region: &str) -> Result<Json, String> {
         .env_remove("AWS_DEFAULT_PROFILE");
     let ran = process::run(command, "the SAM translator", request.to_string().as_bytes(), TIME_LIMIT).await;
     let ran = ran.map_err(|trouble| match trouble {
-        Trouble::NotStarted(why) => format!("a SAM template needs AWS's translator: {why}; {advice}"),
-        Trouble::NoAnswer(why) => why,
+        ProcessError::NotStarted(why) => format!("a SAM template needs AWS's translator: {why}; {advice}"),
+        ProcessError::NoAnswer(why) => why,
     })?;
     let crashed =
         |_| process::with_stderr(format!("the SAM translator ended with {}", ran.status), &ran.stderr);

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
 use super::settings::{Given, account};
-use super::{Project, Settings, Stack, check_name, fault_of, read, region};
+use super::{Project, Stack, StackSettings, check_name, fault_of, read, region};
 use crate::model::template::{Diagnostic, Report, Severity};
 
 const STACK: &str = "aws:cloudformation:stack";
@@ -17,7 +17,7 @@ const ASSEMBLY: &str = "cdk:cloud-assembly";
 const DEEPEST: usize = 32;
 
 #[derive(Deserialize)]
-struct Manifest {
+struct AssemblyManifest {
     artifacts: BTreeMap<String, Artifact>,
     #[serde(default)]
     missing: Vec<Missing>,
@@ -84,7 +84,7 @@ impl Gathered {
     }
 
     fn gather(&mut self, path: &Path, depth: usize) -> Result<(), Report> {
-        let (manifest, folder) = (parse::<Manifest>(path)?, path.parent().unwrap_or(path));
+        let (manifest, folder) = (parse::<AssemblyManifest>(path)?, path.parent().unwrap_or(path));
         self.faults.extend(manifest.missing.iter().map(|missing| {
             Diagnostic::general(format!("the app was synthesised with a dummy value for `{}`", missing.key))
                 .with_help("run `cdk synth` with credentials, so that it looks the value up")
@@ -137,12 +137,12 @@ impl Gathered {
             parsed.map_err(|why| self.faults.push(Diagnostic::general(format!("{name}: {why}")))).ok()
         };
         let given = |(name, value)| (name, Given { value: Some(value), ..Given::default() });
-        let settings = Settings {
+        let settings = StackSettings {
             account: named(in_account, account),
             region: named(in_region, region),
             parameters: properties.parameters.into_iter().map(given).collect(),
             tags: properties.tags,
-            ..Settings::default()
+            ..StackSettings::default()
         };
         let depends_on = dependencies.iter().map(|other| (key(other), None)).collect();
         let template = (folder.join(properties.template_file), None);

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use indexmap::IndexMap;
 
 use super::settings::{Given, account};
-use super::{Project, Settings, Stack, check_name, environment_of, read, region};
+use super::{Project, Stack, StackSettings, check_name, environment_of, read, region};
 use crate::model::state::Target;
 use crate::model::template::{
     Diagnostic, Document, Node, Pair, Report, Span, beside, did_you_mean, parse_parameter_file,
@@ -20,14 +20,14 @@ const SETTING_KEYS: &[&str] = STACK_KEYS.split_at(7).0;
 
 /// What the file says under one name in `stacks`.
 #[derive(Clone, Default)]
-struct Entry {
+struct StackEntry {
     span: Span,
     template: Option<(PathBuf, Option<Span>)>,
-    settings: Settings,
+    settings: StackSettings,
     depends_on: Vec<(String, Span)>,
 }
 
-impl Entry {
+impl StackEntry {
     fn under(self, narrower: Self) -> Self {
         Self {
             span: narrower.span,
@@ -38,7 +38,7 @@ impl Entry {
     }
 }
 
-struct Reader<'d> {
+struct ProjectReader<'d> {
     document: &'d Document,
     faults: Vec<Diagnostic>,
     hidden: Vec<Span>,
@@ -50,14 +50,14 @@ pub fn read_file(document: &Document) -> Result<Project, Report> {
         let fault = Diagnostic::general("this is a template, and --all takes a project");
         return Err(Report::new(file, vec![fault.with_help("list it under `stacks` in a stackledger.yaml")]));
     }
-    let mut reader = Reader { document, faults: document.diagnostics().to_vec(), hidden: Vec::new() };
+    let mut reader = ProjectReader { document, faults: document.diagnostics().to_vec(), hidden: Vec::new() };
     reader.check_keys(root, "the project", &TOP_KEYS);
     for key in ["name", "stacks"].into_iter().filter(|key| root.get(key).is_none_or(Node::is_null)) {
         reader.faults.push(Diagnostic::general(format!("the project needs `{key}`")));
     }
     let name = reader.setting(root, "name", |name| Ok(name.to_owned())).unwrap_or_default();
     let stacks = reader.stacks(root);
-    let Reader { faults, hidden, .. } = reader;
+    let ProjectReader { faults, hidden, .. } = reader;
     let project = Project { name, file, stacks, environment: None, warnings: Vec::new(), hidden };
     if faults.iter().any(Diagnostic::is_error) {
         return Err(project.report(faults));
@@ -65,7 +65,7 @@ pub fn read_file(document: &Document) -> Result<Project, Report> {
     Ok(Project { warnings: faults, ..project })
 }
 
-impl<'d> Reader<'d> {
+impl<'d> ProjectReader<'d> {
     fn fault(&mut self, span: Span, message: impl Into<String>) {
         self.faults.push(Diagnostic::error(span, message));
     }
@@ -101,7 +101,7 @@ impl<'d> Reader<'d> {
         self.text(&Node { span, ..pair.value.clone() }, &format!("`{key}`"), parse)
     }
 
-    fn settings(&mut self, node: &'d Node, is_shared: bool) -> Settings {
+    fn settings(&mut self, node: &'d Node, is_shared: bool) -> StackSettings {
         let target = |name: &str| {
             let found =
                 [Target::Live, Target::Sandbox].into_iter().find(|it| it.name().eq_ignore_ascii_case(name));
@@ -118,7 +118,7 @@ impl<'d> Reader<'d> {
                 None => self.fault(*key_span, format!("the value of the tag `{key}` must be a string")),
             }
         }
-        Settings {
+        StackSettings {
             target: self.setting(node, "target", target),
             account: self.setting(node, "account", account),
             region: self.setting(node, "region", region),
@@ -166,12 +166,12 @@ impl<'d> Reader<'d> {
         parameters
     }
 
-    fn shared_settings(&mut self, node: &'d Node, what: &str) -> Settings {
+    fn shared_settings(&mut self, node: &'d Node, what: &str) -> StackSettings {
         self.check_keys(node, what, SETTING_KEYS);
         self.settings(node, true)
     }
 
-    fn entry(&mut self, Pair { key, key_span, value }: &'d Pair) -> Entry {
+    fn entry(&mut self, Pair { key, key_span, value }: &'d Pair) -> StackEntry {
         self.faults.extend(check_name(key).err().map(|why| Diagnostic::error(*key_span, why)));
         self.check_keys(value, &format!("stack {key}"), &STACK_KEYS);
         let file = &self.document.file.name;
@@ -183,7 +183,7 @@ impl<'d> Reader<'d> {
                 self.text(node, "each of `depends_on`", |name| Ok((name.to_owned(), node.span)))
             })
             .collect();
-        Entry {
+        StackEntry {
             span: *key_span,
             template: template.map(|path| (path, value.get("template").map(|node| node.span))),
             settings: self.settings(value, false),
@@ -213,7 +213,7 @@ impl<'d> Reader<'d> {
         let in_each = environments.keys().flat_map(|environment| {
             general.iter().map(move |(name, entry)| (format!("{environment}:{name}"), entry.clone()))
         });
-        let mut entries: IndexMap<String, Entry> = in_each.collect();
+        let mut entries: IndexMap<String, StackEntry> = in_each.collect();
         for (name, entry) in particular {
             let merged = entries.entry(name).or_default();
             *merged = std::mem::take(merged).under(entry);

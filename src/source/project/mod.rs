@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use file::read_file;
-pub use settings::{Given, Settings, check_name, region};
+pub use settings::{Given, StackSettings, check_name, region};
 
 use crate::model::template::{Diagnostic, Document, Report, SourceFile, Span, did_you_mean, read_bounded};
 
@@ -35,7 +35,7 @@ pub struct Stack {
     template: (PathBuf, Option<Span>),
     /// None until the templates are read, which a destroy does without.
     pub document: Option<Arc<Document>>,
-    pub settings: Settings,
+    pub settings: StackSettings,
     /// Each with where the project's file says so.
     pub depends_on: BTreeMap<String, Option<Span>>,
 }

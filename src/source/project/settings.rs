@@ -6,7 +6,7 @@ use crate::model::state::Target;
 use crate::model::template::Span;
 
 #[derive(Clone, Default)]
-pub struct Settings {
+pub struct StackSettings {
     pub target: Option<Target>,
     pub account: Option<String>,
     pub region: Option<String>,
@@ -26,7 +26,7 @@ pub struct Given {
     pub is_shared: bool,
 }
 
-impl Settings {
+impl StackSettings {
     /// These, with whatever `narrower` says in their place.
     pub fn under(&self, narrower: &Self) -> Self {
         let (wide, narrow) = (self.clone(), narrower.clone());

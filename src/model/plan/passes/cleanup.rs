@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use petgraph::algo::{has_path_connecting, kosaraju_scc};
 use petgraph::graph::{DiGraph, NodeIndex};
 
-use crate::model::diff::{Changes, Hold, Occasion, disposal};
+use crate::model::diff::{Changes, Hold, RemovalContext, disposal};
 use crate::model::plan::{Dag, Step, link};
 use crate::model::state::{ObjectId, Objects, PlanOptions, Policy, Record, State};
 use crate::model::value::{Value, leaves};
@@ -93,14 +93,14 @@ pub fn dependents_first<'r>(
 /// The doomed objects that `pinned` holds or depends on, however indirectly.
 fn in_use<'r>(
     objects: &'r Objects,
-    doomed: &BTreeSet<ObjectId>,
+    to_release: &BTreeSet<ObjectId>,
     pinned: impl Iterator<Item = &'r Record>,
 ) -> BTreeSet<ObjectId> {
     let mut pending: Vec<ObjectId> =
         pinned.flat_map(|record| record.dependencies.iter().copied().chain([record.object])).collect();
     let mut held = BTreeSet::new();
     while let Some(object) = pending.pop() {
-        if doomed.contains(&object) && held.insert(object) {
+        if to_release.contains(&object) && held.insert(object) {
             pending.extend(objects.get(object).into_iter().flat_map(|tracked| &tracked.record.dependencies));
         }
     }
@@ -121,7 +121,8 @@ pub fn hold_back(
     if options.exclude.is_empty() && state.intents.is_empty() {
         return Vec::new();
     }
-    let doomed: BTreeSet<ObjectId> = changes.removals.iter().map(|removal| removal.record.object).collect();
+    let to_release: BTreeSet<ObjectId> =
+        changes.removals.iter().map(|removal| removal.record.object).collect();
     let mut excluded: HashSet<ObjectId> = HashSet::new();
     let mut dependents: HashMap<ObjectId, Vec<&Record>> = HashMap::new();
     for record in changes.removals.iter().map(|removal| removal.record.as_ref()) {
@@ -142,10 +143,10 @@ pub fn hold_back(
             .filter(move |change| change.hold == Some(hold))
             .filter_map(|change| change.live.as_deref())
     };
-    let by_doubt = in_use(objects, &doomed, in_doubt(state).chain(held(Hold::InDoubt)));
+    let by_doubt = in_use(objects, &to_release, in_doubt(state).chain(held(Hold::InDoubt)));
     let by_choice = in_use(
         objects,
-        &doomed,
+        &to_release,
         records().filter(|record| excluded.contains(&record.object)).chain(held(Hold::Excluded)),
     );
 
@@ -160,19 +161,22 @@ pub fn hold_back(
 }
 
 /// The steps that let go of the doomed objects that are still tracked.
-pub fn cleanup(state: &State, doomed: &BTreeSet<ObjectId>, occasion: Occasion) -> Cleanup {
+pub fn cleanup(state: &State, to_release: &BTreeSet<ObjectId>, removal_context: RemovalContext) -> Cleanup {
     let objects = &state.objects;
     let mut dag = Dag::new();
-    if doomed.is_empty() {
+    if to_release.is_empty() {
         return Cleanup { dag, held_back: BTreeSet::new() };
     }
     let staying = objects
         .all()
         .map(|tracked| tracked.record.as_ref())
-        .filter(|record| !doomed.contains(&record.object));
-    let mut held_back = in_use(objects, doomed, staying.chain(in_doubt(state)));
+        .filter(|record| !to_release.contains(&record.object));
+    let mut held_back = in_use(objects, to_release, staying.chain(in_doubt(state)));
     held_back.retain(|object| objects.get(*object).is_some());
-    let going = doomed.difference(&held_back).filter_map(|object| objects.get(*object));
-    dependents_first(&mut dag, going.map(|tracked| (tracked.record.as_ref(), disposal(tracked, occasion))));
+    let going = to_release.difference(&held_back).filter_map(|object| objects.get(*object));
+    dependents_first(
+        &mut dag,
+        going.map(|tracked| (tracked.record.as_ref(), disposal(tracked, removal_context))),
+    );
     Cleanup { dag, held_back }
 }

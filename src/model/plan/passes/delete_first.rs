@@ -14,7 +14,7 @@ pub struct Obstacle {
 }
 
 /// An object that is deleted during the forward phase.
-pub struct Early {
+pub struct EarlyDelete {
     pub record: Arc<Record>,
     pub policy: Policy,
     /// The resources whose steps wait for it.
@@ -24,7 +24,7 @@ pub struct Early {
 }
 
 #[derive(Clone, Copy)]
-enum Place {
+enum LeavingAt {
     Replaced(usize),
     Removed(usize),
 }
@@ -33,7 +33,7 @@ pub fn with_dependents(
     changes: &mut Changes,
     mut pending: Vec<Obstacle>,
     options: &PlanOptions,
-) -> BTreeMap<ObjectId, Early> {
+) -> BTreeMap<ObjectId, EarlyDelete> {
     for (position, change) in changes.resources.iter_mut().enumerate() {
         let replaces = change.action == Action::Replace || change.may_replace;
         change.deletes_first =
@@ -41,7 +41,7 @@ pub fn with_dependents(
         let old = change.displaced().filter(|_| change.deletes_first && change.action == Action::Replace);
         pending.extend(old.map(|old| Obstacle { object: old.object, blocks: position }));
     }
-    let mut early: BTreeMap<ObjectId, Early> = BTreeMap::new();
+    let mut early: BTreeMap<ObjectId, EarlyDelete> = BTreeMap::new();
     if pending.is_empty() {
         return early;
     }
@@ -50,12 +50,12 @@ pub fn with_dependents(
         .resources
         .iter()
         .enumerate()
-        .filter_map(|(at, change)| Some((change.displaced()?, change.disposal, Place::Replaced(at))));
+        .filter_map(|(at, change)| Some((change.displaced()?, change.disposal, LeavingAt::Replaced(at))));
     let removed = changes
         .removals
         .iter()
         .enumerate()
-        .map(|(at, removal)| (&removal.record, removal.policy, Place::Removed(at)));
+        .map(|(at, removal)| (&removal.record, removal.policy, LeavingAt::Removed(at)));
     let leaving: BTreeMap<ObjectId, _> = replaced
         .chain(removed)
         .map(|(record, policy, place)| (record.object, (record.clone(), policy, place)))
@@ -77,15 +77,15 @@ pub fn with_dependents(
             pending.extend(
                 readers.get(&object).into_iter().flatten().map(|reader| Obstacle { object: *reader, blocks }),
             );
-            Early { record: record.clone(), policy: *policy, blocks: Vec::new(), makes_way_for: blocks }
+            EarlyDelete { record: record.clone(), policy: *policy, blocks: Vec::new(), makes_way_for: blocks }
         });
         entry.blocks.push(blocks);
         match *place {
-            Place::Replaced(at) => {
+            LeavingAt::Replaced(at) => {
                 changes.resources[at].deletes_first = true;
                 entry.blocks.push(at);
             }
-            Place::Removed(at) => changes.removals[at].early = true,
+            LeavingAt::Removed(at) => changes.removals[at].early = true,
         }
     }
     early

@@ -9,12 +9,12 @@ use petgraph::algo::has_path_connecting;
 use petgraph::graph::NodeIndex;
 
 use super::cleanup::dependents_first;
-use super::delete_first::Early;
+use super::delete_first::EarlyDelete;
 use crate::model::diff::Changes;
 use crate::model::plan::{Dag, Step, link};
 use crate::model::state::ObjectId;
 
-pub fn order(changes: &Changes, early: &BTreeMap<ObjectId, Early>) -> Dag {
+pub fn order(changes: &Changes, early: &BTreeMap<ObjectId, EarlyDelete>) -> Dag {
     let mut dag = Dag::with_capacity(changes.resources.len() + early.len(), changes.resources.len());
     for (position, change) in changes.resources.iter().enumerate() {
         let node = dag.add_node(Step::Converge(position));

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use crate::model::desired::Blueprint;
-use crate::model::diff::{Changes, Need, Providers};
+use crate::model::desired::DesiredStack;
+use crate::model::diff::{Changes, ProviderQuery, Providers};
 use crate::model::schema::Catalog;
 use crate::model::state::{Objects, PlanOptions, State};
 
@@ -25,11 +25,11 @@ pub fn vet_moves(
     asked: &BTreeMap<String, String>,
     options: &PlanOptions,
     state: &State,
-    blueprint: &Blueprint,
+    desired_stack: &DesiredStack,
 ) -> (BTreeMap<String, String>, Vec<String>) {
     let (mut moves, mut refusals, mut taken) = (BTreeMap::new(), Vec::new(), HashSet::new());
     for (from, to) in asked.iter().filter(|(from, to)| from != to) {
-        let wanted = blueprint.resource(to).map(|resource| &resource.resource_type);
+        let wanted = desired_stack.resource(to).map(|resource| &resource.resource_type);
         let occupied = state.objects.at(to).is_some();
         let fault = match (state.objects.at(from), wanted) {
             // The same command, run again.
@@ -82,7 +82,7 @@ pub fn unserved_removals(changes: &Changes, catalog: &Catalog, providers: Provid
     let kinds: BTreeSet<&String> = deleted.map(|(record, _)| &record.resource_type).collect();
     let refusal = |kind: &String| {
         let way_round = match catalog.get(kind) {
-            Some(schema) => providers(Need { schema: &schema, wanted: None, live: None })
+            Some(schema) => providers(ProviderQuery { schema: &schema, wanted: None, live: None })
                 .err()
                 .map(|(why, help)| format!("{why}; {help}"))?,
             None => "give its plugin's folder with --providers".to_owned(),

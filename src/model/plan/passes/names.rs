@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::delete_first::Obstacle;
 use crate::model::diff::Changes;
 use crate::model::schema::Catalog;
-use crate::model::state::{PlanOptions, Policy, Record, Standing};
+use crate::model::state::{ObjectStatus, PlanOptions, Policy, Record};
 use crate::model::value::{Map, Value};
 
 fn key(resource_type: &str, name: &Map) -> String {
@@ -49,13 +49,13 @@ pub fn free_fixed_names(
         .removals
         .iter()
         .enumerate()
-        .map(|(at, removal)| (&removal.record, removal.standing, removal.policy, Some(at)));
+        .map(|(at, removal)| (&removal.record, removal.object_status, removal.policy, Some(at)));
     let replaced = changes
         .resources
         .iter()
-        .filter_map(|change| Some((change.displaced()?, Standing::Live, change.disposal, None)));
+        .filter_map(|change| Some((change.displaced()?, ObjectStatus::Live, change.disposal, None)));
     let (mut obstacles, mut taken_over) = (Vec::new(), Vec::new());
-    for (old, standing, policy, removal) in dropped.chain(replaced) {
+    for (old, object_status, policy, removal) in dropped.chain(replaced) {
         let Some(schema) = catalog.get(&old.resource_type) else { continue };
         // A name that was generated is among the attributes, and a template may come to spell it out.
         let mut model = old.attributes.clone();
@@ -68,11 +68,11 @@ pub fn free_fixed_names(
         if schema.is_attachment() {
             taken_over.extend(removal.map(|at| (at, new.clone())));
         } else if !policy.retains()
-            && (agreed || undoing || standing == Standing::Tainted || schema.deletes_first())
+            && (agreed || undoing || object_status == ObjectStatus::Tainted || schema.deletes_first())
         {
             obstacles.push(Obstacle { object: old.object, blocks: position });
         } else {
-            refusals.push(refusal(old, standing, policy, new, &described(&name)));
+            refusals.push(refusal(old, object_status, policy, new, &described(&name)));
         }
     }
     for (at, new) in taken_over {
@@ -81,8 +81,8 @@ pub fn free_fixed_names(
     obstacles
 }
 
-fn refusal(old: &Record, standing: Standing, policy: Policy, new: &str, name: &str) -> String {
-    let renamed = standing == Standing::Live && old.address != new;
+fn refusal(old: &Record, object_status: ObjectStatus, policy: Policy, new: &str, name: &str) -> String {
+    let renamed = object_status == ObjectStatus::Live && old.address != new;
     let clash = if old.address == new {
         format!(
             "{new} must be replaced, and the new object cannot reuse the fixed name of the old one ({name})"

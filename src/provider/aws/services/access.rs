@@ -19,19 +19,19 @@ use crate::model::value::{Map, Value};
 use crate::provider::aws::errors::{AwsError, IfFound};
 use crate::provider::aws::pace::despite_new_role;
 use crate::provider::controller::scattered::Scattered;
-use crate::provider::controller::{Job, Kind, Result, model, scattered};
+use crate::provider::controller::{ResourceHandler, Result, WriteContext, model, scattered};
 
 const DOCUMENT: &str = "PolicyDocument";
 
 #[derive(Debug)]
-pub enum Access {
+pub enum AccessPolicy {
     Queues,
     Topics,
 }
 
-impl Rules for Access {}
+impl Rules for AccessPolicy {}
 
-impl ServiceApi for Access {
+impl ServiceApi for AccessPolicy {
     fn handled(&self) -> &'static [&'static str] {
         match self {
             Self::Queues => &["Queues", DOCUMENT],
@@ -69,7 +69,7 @@ fn is_owner_only(policy: &str, arn: &str) -> bool {
     marks.iter().all(|mark| found.pointer(mark) == default.pointer(mark))
 }
 
-impl Access {
+impl AccessPolicy {
     fn list(&self) -> &'static str {
         self.handled()[0]
     }
@@ -117,29 +117,33 @@ impl Access {
     }
 }
 
-pub struct Attached {
+pub struct PolicyAttachment {
     target: String,
     policy: String,
 }
 
 #[async_trait]
-impl Scattered<Account> for Access {
-    type Part = Attached;
+impl Scattered<Account> for AccessPolicy {
+    type Part = PolicyAttachment;
 
-    fn parts(&self, properties: &Map) -> Result<Vec<Attached>> {
+    fn parts(&self, properties: &Map) -> Result<Vec<PolicyAttachment>> {
         let policy = document(properties, DOCUMENT)?.unwrap_or_default();
         Ok(self
             .targets(properties)
             .into_iter()
-            .map(|target| Attached { target, policy: policy.clone() })
+            .map(|target| PolicyAttachment { target, policy: policy.clone() })
             .collect())
     }
 
-    fn is_same_place(&self, one: &Attached, other: &Attached) -> bool {
+    fn is_same_place(&self, one: &PolicyAttachment, other: &PolicyAttachment) -> bool {
         one.target == other.target
     }
 
-    async fn check_place(&self, account: &Account, Attached { target, policy }: &Attached) -> Result<()> {
+    async fn check_place(
+        &self,
+        account: &Account,
+        PolicyAttachment { target, policy }: &PolicyAttachment,
+    ) -> Result<()> {
         match self.get(account, target, None).await? {
             Some(held) if !same_policy(&Value::text(&held), &Value::text(policy)) => {
                 Err(invalid(format!("{target} already has another policy, which would be overwritten")))
@@ -148,11 +152,19 @@ impl Scattered<Account> for Access {
         }
     }
 
-    async fn put(&self, account: &Account, Attached { target, policy }: &Attached) -> Result<()> {
+    async fn put(
+        &self,
+        account: &Account,
+        PolicyAttachment { target, policy }: &PolicyAttachment,
+    ) -> Result<()> {
         Ok(despite_new_role(|| self.set(account, target, policy)).await?)
     }
 
-    async fn take(&self, account: &Account, Attached { target, .. }: &Attached) -> Result<()> {
+    async fn take(
+        &self,
+        account: &Account,
+        PolicyAttachment { target, .. }: &PolicyAttachment,
+    ) -> Result<()> {
         let default = match self {
             Self::Queues => String::new(),
             Self::Topics => owner_only(target).to_string(),
@@ -162,7 +174,7 @@ impl Scattered<Account> for Access {
 }
 
 #[async_trait]
-impl Kind for Access {
+impl ResourceHandler for AccessPolicy {
     type Service = Account;
 
     fn label(&self, record: &Record) -> String {
@@ -196,13 +208,13 @@ impl Kind for Access {
         Ok(vec![found])
     }
 
-    async fn create(&self, account: &Account, job: &Job<'_>) -> Result<Map> {
+    async fn create(&self, account: &Account, job: &WriteContext<'_>) -> Result<Map> {
         self.check_targets(&job.wanted)?;
         scattered::begin(self, account, job).await?;
         Ok(model([("Id", self.id(&job.wanted))]))
     }
 
-    async fn modify(&self, account: &Account, job: &Job<'_>, _found: &Map) -> Result<()> {
+    async fn modify(&self, account: &Account, job: &WriteContext<'_>, _found: &Map) -> Result<()> {
         self.check_targets(&job.wanted)?;
         scattered::converge(self, account, job).await
     }

@@ -6,11 +6,11 @@ use super::policy::as_written;
 use super::values::{document, from_document, invalid, known, parsed};
 use crate::model::state::Record;
 use crate::model::value::{Map, Value};
-use crate::provider::controller::{Job, Result};
+use crate::provider::controller::{Result, WriteContext};
 
 pub type Texts = HashMap<String, String>;
 
-pub enum Form {
+pub enum AttributeForm {
     Text,
     /// A number, a boolean or a document.
     Json,
@@ -19,7 +19,7 @@ pub enum Form {
 }
 
 /// Each attribute's name, its form, and the text that takes it back to its default.
-pub struct Attributes(pub &'static [(&'static str, Form, &'static str)]);
+pub struct Attributes(pub &'static [(&'static str, AttributeForm, &'static str)]);
 
 impl Attributes {
     /// AWS leaves out many of those that have their default.
@@ -28,9 +28,9 @@ impl Attributes {
             let recorded = record.properties.get(*name);
             let value = match (found.get(*name).filter(|text| !text.is_empty()), form) {
                 (None, _) => recorded.filter(|it| it.scalar().unwrap_or(&it.shown()) == *default)?.clone(),
-                (Some(text), Form::Text) => Value::text(text),
-                (Some(text), Form::Json) => from_document(text),
-                (Some(text), Form::Policy) => as_written(text, recorded),
+                (Some(text), AttributeForm::Text) => Value::text(text),
+                (Some(text), AttributeForm::Json) => from_document(text),
+                (Some(text), AttributeForm::Policy) => as_written(text, recorded),
             };
             Some(((*name).to_owned(), value))
         });
@@ -48,7 +48,7 @@ impl Attributes {
     }
 
     /// What an update has to set, in the order of the table.
-    pub fn changes(&self, job: &Job<'_>, found: &Map) -> Result<Vec<(&'static str, String)>> {
+    pub fn changes(&self, job: &WriteContext<'_>, found: &Map) -> Result<Vec<(&'static str, String)>> {
         let mut changes = Vec::new();
         for (name, _, default) in self.0.iter().filter(|(name, ..)| job.changes(name, found)) {
             let text = document(&job.wanted, name)?.unwrap_or_else(|| (*default).to_owned());

@@ -5,15 +5,15 @@ use ipnet::IpNet;
 use serde_json::json;
 
 use super::values::{known, model_of};
-use super::{Account, LAG, ServiceApi, Types};
+use super::{Account, LAG, ServiceApi, ServiceTypes};
 use crate::model::schema::Rules;
 use crate::model::state::Record;
 use crate::model::value::{Map, Value, at_dotted};
 use crate::provider::aws::errors::IfFound;
 use crate::provider::aws::query::{EC2, Element, Query};
-use crate::provider::controller::{Job, Kind, Result, optional, required};
+use crate::provider::controller::{ResourceHandler, Result, WriteContext, optional, required};
 
-pub const TYPES: Types = &[("AWS::EC2::NetworkAclEntry", &AclEntry)];
+pub const TYPES: ServiceTypes = &[("AWS::EC2::NetworkAclEntry", &AclEntry)];
 
 const HANDLED: &[&str] = &[
     "NetworkAclId",
@@ -42,13 +42,13 @@ impl ServiceApi for AclEntry {
 }
 
 /// An entry has no id of its own, only a place.
-struct Place<'a> {
+struct AclSlot<'a> {
     acl: &'a str,
     egress: &'a str,
     number: &'a str,
 }
 
-impl<'a> Place<'a> {
+impl<'a> AclSlot<'a> {
     fn of(Record { properties, .. }: &'a Record) -> Result<Self> {
         Ok(Self {
             acl: required(properties, "NetworkAclId")?,
@@ -67,8 +67,8 @@ impl<'a> Place<'a> {
     }
 }
 
-async fn put(account: &Account, action: &str, job: &Job<'_>) -> Result<()> {
-    let place = Place::of(job.record())?;
+async fn put(account: &Account, action: &str, job: &WriteContext<'_>) -> Result<()> {
+    let place = AclSlot::of(job.record())?;
     let rule_action = required(&job.wanted, "RuleAction")?.to_lowercase();
     let mut query = place.query(account, action).with("RuleAction", rule_action);
     for name in SETTINGS {
@@ -96,11 +96,11 @@ fn is_kept_as(name: &str, set: &Value, model: &Map) -> bool {
 }
 
 #[async_trait]
-impl Kind for AclEntry {
+impl ResourceHandler for AclEntry {
     type Service = Account;
 
     fn label(&self, record: &Record) -> String {
-        format!("the network ACL entry {}", Place::of(record).map_or(record.address.clone(), |it| it.id()))
+        format!("the network ACL entry {}", AclSlot::of(record).map_or(record.address.clone(), |it| it.id()))
     }
 
     fn lag(&self) -> std::time::Duration {
@@ -108,7 +108,7 @@ impl Kind for AclEntry {
     }
 
     async fn candidates(&self, account: &Account, record: &Record) -> Result<Vec<Map>> {
-        let place = Place::of(record)?;
+        let place = AclSlot::of(record)?;
         let query = account.query(&EC2, "ec2:DescribeNetworkAcls").with("NetworkAclId.1", place.acl);
         let acls = query.list("networkAclSet", place.acl).await.if_found()?.unwrap_or_default();
         let number = |element: &Element, name| element.text(name)?.parse::<i64>().ok();
@@ -138,16 +138,16 @@ impl Kind for AclEntry {
         Ok(vec![model])
     }
 
-    async fn create(&self, account: &Account, job: &Job<'_>) -> Result<Map> {
+    async fn create(&self, account: &Account, job: &WriteContext<'_>) -> Result<Map> {
         put(account, "ec2:CreateNetworkAclEntry", job).await.map(|()| Map::new())
     }
 
-    async fn modify(&self, account: &Account, job: &Job<'_>, _found: &Map) -> Result<()> {
+    async fn modify(&self, account: &Account, job: &WriteContext<'_>, _found: &Map) -> Result<()> {
         put(account, "ec2:ReplaceNetworkAclEntry", job).await
     }
 
     async fn remove(&self, account: &Account, record: &Record) -> Result<()> {
-        let place = Place::of(record)?;
+        let place = AclSlot::of(record)?;
         place.query(account, "ec2:DeleteNetworkAclEntry").send(&place.id()).await?;
         Ok(())
     }

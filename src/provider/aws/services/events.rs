@@ -14,16 +14,18 @@ use serde_json::json;
 use super::values::{
     document, from_document, known, label, model_of, other_key, other_key_in, parsed, part, text, texts,
 };
-use super::{Account, LAG, ServiceApi, Types, tags};
+use super::{Account, LAG, ServiceApi, ServiceTypes, tags};
 use crate::model::schema::Rules;
 use crate::model::state::Record;
 use crate::model::value::{Map, Value};
 use crate::provider::aws::errors::{About, AwsError, IfFound};
 use crate::provider::aws::pace::despite_new_role;
-use crate::provider::controller::{Item, Job, Kind, Result, SubItems, already_exists, optional, required};
-use crate::provider::{ErrorCode, ProviderError};
+use crate::provider::controller::{
+    Item, ResourceHandler, Result, SubItems, WriteContext, already_exists, optional, required,
+};
+use crate::provider::{ErrorCode, HandlerError};
 
-pub const TYPES: Types = &[("AWS::Events::Rule", &Rule)];
+pub const TYPES: ServiceTypes = &[("AWS::Events::Rule", &EventRule)];
 
 const BUS: &str = "EventBusName";
 const SETTINGS: [&str; 5] = ["Description", "EventPattern", "ScheduleExpression", "State", "RoleArn"];
@@ -42,15 +44,15 @@ const TARGET: &[&str] = &[
 ];
 
 #[derive(Debug)]
-struct Rule;
+struct EventRule;
 
-impl Rules for Rule {
+impl Rules for EventRule {
     fn defaults(&self) -> Map {
         model_of(json!({"State": "ENABLED"}))
     }
 }
 
-impl ServiceApi for Rule {
+impl ServiceApi for EventRule {
     fn handled(&self) -> &'static [&'static str] {
         &[
             "Name",
@@ -75,13 +77,13 @@ fn bus_name(bus: Option<&str>) -> &str {
     bus.map_or("default", |bus| bus.split_once(":event-bus/").map_or(bus, |(_, name)| name))
 }
 
-struct Place<'r> {
+struct RuleName<'r> {
     name: &'r str,
     /// As the record spells it. None for the default bus, unless the record names that.
     bus: Option<&'r str>,
 }
 
-impl<'r> Place<'r> {
+impl<'r> RuleName<'r> {
     fn of(record: &'r Record) -> Result<Option<Self>> {
         let written = optional(&record.properties, BUS)?;
         let Some(id) = known(record, "Arn")? else {
@@ -94,7 +96,7 @@ impl<'r> Place<'r> {
     }
 
     fn known(record: &'r Record) -> Result<Self> {
-        Self::of(record)?.ok_or_else(|| ProviderError::new(ErrorCode::InvalidRequest, "Name has no value"))
+        Self::of(record)?.ok_or_else(|| HandlerError::new(ErrorCode::InvalidRequest, "Name has no value"))
     }
 
     /// Only another account's bus needs its ARN.
@@ -108,7 +110,7 @@ fn tag_list(tags: tags::Tags) -> Result<Option<Vec<Tag>>> {
     Ok(tags::built(tags, |key, value| Tag::builder().key(key).value(value).build())?)
 }
 
-fn put_request(account: &Account, place: &Place<'_>, settings: &Map) -> Result<PutRuleFluentBuilder> {
+fn put_request(account: &Account, place: &RuleName<'_>, settings: &Map) -> Result<PutRuleFluentBuilder> {
     let given = |name| text(settings, name).map(|value| value.filter(|value| !value.is_empty()));
     Ok((account.events().put_rule().name(place.name).set_event_bus_name(place.bus(account)))
         .set_description(given("Description")?)
@@ -124,7 +126,7 @@ async fn put(request: PutRuleFluentBuilder, name: &str) -> Result<()> {
 }
 
 #[async_trait]
-impl Kind for Rule {
+impl ResourceHandler for EventRule {
     type Service = Account;
 
     fn label(&self, record: &Record) -> String {
@@ -136,11 +138,11 @@ impl Kind for Rule {
     }
 
     fn sub_items(&self) -> &[&dyn SubItems<Account>] {
-        &[&Targets]
+        &[&RuleTargets]
     }
 
     async fn candidates(&self, account: &Account, record: &Record) -> Result<Vec<Map>> {
-        let Some(place @ Place { name, bus }) = Place::of(record)? else { return Ok(Vec::new()) };
+        let Some(place @ RuleName { name, bus }) = RuleName::of(record)? else { return Ok(Vec::new()) };
         let found =
             account.events().describe_rule().name(name).set_event_bus_name(place.bus(account)).send().await;
         let Some(found) = found.about("events:DescribeRule", name).if_found()? else { return Ok(Vec::new()) };
@@ -163,22 +165,23 @@ impl Kind for Rule {
         Ok(vec![model])
     }
 
-    async fn create(&self, account: &Account, job: &Job<'_>) -> Result<Map> {
+    async fn create(&self, account: &Account, job: &WriteContext<'_>) -> Result<Map> {
         // PutRule overwrites a rule that exists, and one may have come since the name was checked.
         if !self.candidates(account, job.record()).await?.is_empty() {
             return Err(already_exists(&self.label(job.record())));
         }
-        let place = Place::known(job.record())?;
+        let place = RuleName::known(job.record())?;
         let request = put_request(account, &place, &job.wanted)?.set_tags(tag_list(tags::of(&job.wanted))?);
         put(request, place.name).await.map(|()| Map::new())
     }
 
-    async fn modify(&self, account: &Account, job: &Job<'_>, found: &Map) -> Result<()> {
-        let (events, place, arn) = (account.events(), Place::known(job.record())?, required(found, "Arn")?);
+    async fn modify(&self, account: &Account, job: &WriteContext<'_>, found: &Map) -> Result<()> {
+        let (events, place, arn) =
+            (account.events(), RuleName::known(job.record())?, required(found, "Arn")?);
         let is_governed = job.wanted.contains_key(BUS) || job.drops(BUS);
         if is_governed && bus_name(place.bus) != bus_name(optional(&job.wanted, BUS)?) {
             let why = format!("the rule {} cannot move to another bus", place.name);
-            return Err(ProviderError::new(ErrorCode::NotUpdatable, why));
+            return Err(HandlerError::new(ErrorCode::NotUpdatable, why));
         }
         if SETTINGS.iter().any(|name| job.drops(name) || job.differs(name, found)) {
             // PutRule clears whatever it is not given.
@@ -203,7 +206,7 @@ impl Kind for Rule {
     }
 
     async fn remove(&self, account: &Account, record: &Record) -> Result<()> {
-        let place = Place::known(record)?;
+        let place = RuleName::known(record)?;
         let request = account.events().delete_rule().name(place.name).set_event_bus_name(place.bus(account));
         request.send().await.about("events:DeleteRule", place.name)?;
         Ok(())
@@ -211,7 +214,7 @@ impl Kind for Rule {
 }
 
 /// An item's detail is the whole target, as JSON.
-struct Targets;
+struct RuleTargets;
 
 fn text_map(map: &Map, name: &str) -> Option<HashMap<String, String>> {
     let entries = part(map, name)?.iter();
@@ -293,7 +296,7 @@ fn refused(action: &str, rule: &str, failed: Option<(Option<&str>, Option<&str>)
 }
 
 #[async_trait]
-impl SubItems<Account> for Targets {
+impl SubItems<Account> for RuleTargets {
     fn property(&self) -> &'static str {
         "Targets"
     }
@@ -317,7 +320,7 @@ impl SubItems<Account> for Targets {
     }
 
     async fn read(&self, account: &Account, rule: &Record, _: &[Item]) -> Result<Vec<Item>> {
-        let (place, mut found, mut token) = (Place::known(rule)?, Vec::new(), None);
+        let (place, mut found, mut token) = (RuleName::known(rule)?, Vec::new(), None);
         loop {
             let request = account
                 .events()
@@ -335,7 +338,7 @@ impl SubItems<Account> for Targets {
     }
 
     async fn add(&self, account: &Account, rule: &Record, item: &Item) -> Result<()> {
-        let place = Place::known(rule)?;
+        let place = RuleName::known(rule)?;
         let request = account.events().put_targets().rule(place.name).set_event_bus_name(place.bus(account));
         let request = request.targets(target(item)?);
         let send = || async {
@@ -347,7 +350,7 @@ impl SubItems<Account> for Targets {
     }
 
     async fn remove(&self, account: &Account, rule: &Record, item: &Item) -> Result<()> {
-        let place = Place::known(rule)?;
+        let place = RuleName::known(rule)?;
         let request =
             account.events().remove_targets().rule(place.name).set_event_bus_name(place.bus(account));
         let answer = request.ids(&item.key).send().await.about("events:RemoveTargets", place.name)?;

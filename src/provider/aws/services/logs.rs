@@ -7,14 +7,14 @@ use aws_sdk_cloudwatchlogs::types::LogGroup as Described;
 use serde_json::json;
 
 use super::values::{invalid, key_as_written, known, label, model_of, named, parsed, text};
-use super::{Account, LAG, ServiceApi, Types, tags};
+use super::{Account, LAG, ServiceApi, ServiceTypes, tags};
 use crate::model::schema::Rules;
 use crate::model::state::Record;
 use crate::model::value::{Map, Value};
 use crate::provider::aws::errors::{About, IfFound};
-use crate::provider::controller::{Job, Kind, Result, model};
+use crate::provider::controller::{ResourceHandler, Result, WriteContext, model};
 
-pub const TYPES: Types = &[("AWS::Logs::LogGroup", &LogGroup)];
+pub const TYPES: ServiceTypes = &[("AWS::Logs::LogGroup", &LogGroup)];
 
 const NAME: &str = "LogGroupName";
 const PROTECTED: &str = "DeletionProtectionEnabled";
@@ -46,7 +46,7 @@ async fn describe(account: &Account, name: &str) -> Result<Option<Described>> {
 }
 
 #[async_trait]
-impl Kind for LogGroup {
+impl ResourceHandler for LogGroup {
     type Service = Account;
 
     fn label(&self, record: &Record) -> String {
@@ -77,7 +77,7 @@ impl Kind for LogGroup {
         }))])
     }
 
-    async fn create(&self, account: &Account, job: &Job<'_>) -> Result<Map> {
+    async fn create(&self, account: &Account, job: &WriteContext<'_>) -> Result<Map> {
         let (name, wanted) = (named(job.record(), NAME)?, &job.wanted);
         let request = (account.logs().create_log_group().log_group_name(name))
             .set_kms_key_id(text(wanted, "KmsKeyId")?)
@@ -93,7 +93,7 @@ impl Kind for LogGroup {
         })
     }
 
-    async fn modify(&self, account: &Account, job: &Job<'_>, found: &Map) -> Result<()> {
+    async fn modify(&self, account: &Account, job: &WriteContext<'_>, found: &Map) -> Result<()> {
         let (logs, name, wanted) = (account.logs(), named(job.record(), NAME)?, &job.wanted);
         let is_special = found.get("LogGroupClass").is_some_and(|class| class.scalar() != Some("STANDARD"));
         if job.departs("LogGroupClass", found) || (job.drops("LogGroupClass") && is_special) {

@@ -26,17 +26,17 @@ pub use values::model_of;
 
 use super::account::Account;
 use crate::model::value::Map;
-use crate::provider::controller::{Kind, Result};
+use crate::provider::controller::{ResourceHandler, Result};
 use crate::provider::{Subject, names};
 
 /// How long an eventually consistent service may take to show what it has made.
 const LAG: Duration = Duration::from_secs(20);
 
 /// A service's types, by name.
-type Types = &'static [(&'static str, &'static dyn ServiceApi)];
+type ServiceTypes = &'static [(&'static str, &'static dyn ServiceApi)];
 
 #[async_trait]
-pub trait ServiceApi: Kind<Service = Account> {
+pub trait ServiceApi: ResourceHandler<Service = Account> {
     /// The top-level properties that it sets, changes, takes back and reads.
     fn handled(&self) -> &'static [&'static str];
 
@@ -47,8 +47,8 @@ pub trait ServiceApi: Kind<Service = Account> {
 
     /// What is chosen before a create's intent is recorded. It must have no effect.
     async fn generate(&self, _account: &Account, subject: Subject<'_>) -> Result<Map> {
-        let Subject { site, schema, record } = subject;
-        Ok(names::generate(site, schema, &record.address, record.object.0, &record.properties))
+        let Subject { stack_ref, schema, record } = subject;
+        Ok(names::generate(stack_ref, schema, &record.address, record.object.0, &record.properties))
     }
 }
 

@@ -10,14 +10,14 @@ use serde_json::{Value as Json, json};
 use super::values::{
     invalid, key_as_written, known, label, model_of, named, other_key, other_key_in, parsed, part, text,
 };
-use super::{Account, LAG, ServiceApi, Types, tags};
+use super::{Account, LAG, ServiceApi, ServiceTypes, tags};
 use crate::model::schema::Rules;
 use crate::model::state::Record;
 use crate::model::value::{Map, Value};
 use crate::provider::aws::errors::{About, IfFound};
-use crate::provider::controller::{Job, Kind, Result, optional, required};
+use crate::provider::controller::{ResourceHandler, Result, WriteContext, optional, required};
 
-pub const TYPES: Types = &[("AWS::SecretsManager::Secret", &Secret)];
+pub const TYPES: ServiceTypes = &[("AWS::SecretsManager::Secret", &ManagedSecret)];
 
 const GIVEN: &str = "SecretString";
 const RECIPE: &str = "GenerateSecretString";
@@ -35,11 +35,11 @@ const RECIPE_KEYS: &[&str] = &[
 ];
 
 #[derive(Debug)]
-struct Secret;
+struct ManagedSecret;
 
-impl Rules for Secret {}
+impl Rules for ManagedSecret {}
 
-impl ServiceApi for Secret {
+impl ServiceApi for ManagedSecret {
     fn handled(&self) -> &'static [&'static str] {
         &["Name", "Description", "KmsKeyId", GIVEN, RECIPE, "Tags"]
     }
@@ -50,10 +50,10 @@ impl ServiceApi for Secret {
 }
 
 /// The JSON object that a password goes into, and its key there.
-type Frame<'p> = (serde_json::Map<String, Json>, &'p str);
+type SecretTemplate<'p> = (serde_json::Map<String, Json>, &'p str);
 
 /// Fails on properties that give no one value.
-fn frame(properties: &Map) -> Result<Option<Frame<'_>>> {
+fn frame(properties: &Map) -> Result<Option<SecretTemplate<'_>>> {
     let Some(recipe) = part(properties, RECIPE) else { return Ok(None) };
     if properties.contains_key(GIVEN) {
         return Err(invalid(format!("a secret takes {GIVEN} or {RECIPE}, not both")));
@@ -96,7 +96,7 @@ async fn describe(account: &Account, id: &str) -> Result<Option<DescribeSecretOu
 }
 
 /// Gives the secret a new version if, and only if, what its value comes from has changed.
-async fn renew(account: &Account, job: &Job<'_>, id: &str) -> Result<()> {
+async fn renew(account: &Account, job: &WriteContext<'_>, id: &str) -> Result<()> {
     let Some(before) = job.call.previous.map(|previous| &previous.properties) else { return Ok(()) };
     let has_source = |properties: &Map| properties.contains_key(GIVEN) || properties.contains_key(RECIPE);
     let loses_source = job.call.intent.undoing && has_source(before) && !has_source(&job.wanted);
@@ -133,7 +133,7 @@ fn tag_list(tags: tags::Tags) -> Result<Option<Vec<Tag>>> {
 }
 
 #[async_trait]
-impl Kind for Secret {
+impl ResourceHandler for ManagedSecret {
     type Service = Account;
 
     fn label(&self, record: &Record) -> String {
@@ -166,7 +166,7 @@ impl Kind for Secret {
         }))])
     }
 
-    async fn create(&self, account: &Account, job: &Job<'_>) -> Result<Map> {
+    async fn create(&self, account: &Account, job: &WriteContext<'_>) -> Result<Map> {
         let (name, wanted) = (named(job.record(), "Name")?, &job.wanted);
         let request = (account.secrets().create_secret().name(name))
             .client_request_token(job.call.intent.token.to_string())
@@ -178,14 +178,14 @@ impl Kind for Secret {
         Ok(model_of(json!({"Id": made.arn()})))
     }
 
-    fn is_made_by(&self, job: &Job<'_>, found: &Map) -> bool {
+    fn is_made_by(&self, job: &WriteContext<'_>, found: &Map) -> bool {
         let has_value = job.wanted.contains_key(GIVEN) || job.wanted.contains_key(RECIPE);
         let version = has_value.then(|| Value::text(job.call.intent.token.to_string()));
         found.get("VersionId") == version.as_ref()
             && !["Description", "Tags"].iter().any(|name| job.departs(name, found))
     }
 
-    async fn modify(&self, account: &Account, job: &Job<'_>, found: &Map) -> Result<()> {
+    async fn modify(&self, account: &Account, job: &WriteContext<'_>, found: &Map) -> Result<()> {
         frame(&job.wanted)?;
         let (secrets, id) = (account.secrets(), required(found, "Id")?);
         // An empty text takes each back to its default.

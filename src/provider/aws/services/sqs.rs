@@ -8,17 +8,18 @@ use aws_sdk_sqs::types::QueueAttributeName;
 use futures_util::future::join;
 use serde_json::json;
 
-use super::access::Access;
-use super::attributes::{Attributes, Form, Texts, check_fifo_name};
+use super::access::AccessPolicy;
+use super::attributes::{AttributeForm, Attributes, Texts, check_fifo_name};
 use super::values::{known, label, model_of, named};
-use super::{Account, ServiceApi, Types, tags};
+use super::{Account, ServiceApi, ServiceTypes, tags};
 use crate::model::schema::Rules;
 use crate::model::state::Record;
 use crate::model::value::Map;
 use crate::provider::aws::errors::{About, AwsError, IfFound};
-use crate::provider::controller::{Job, Kind, Result, already_exists, required};
+use crate::provider::controller::{ResourceHandler, Result, WriteContext, already_exists, required};
 
-pub const TYPES: Types = &[("AWS::SQS::Queue", &Queue), ("AWS::SQS::QueuePolicy", &Access::Queues)];
+pub const TYPES: ServiceTypes =
+    &[("AWS::SQS::Queue", &Queue), ("AWS::SQS::QueuePolicy", &AccessPolicy::Queues)];
 
 /// How long a change may take to spread, and a deleted queue's name stays blocked, with a margin.
 pub const SETTLING: Duration = Duration::from_secs(75);
@@ -27,20 +28,20 @@ const KEY: &str = "KmsMasterKeyId";
 const KEY_PERIOD: &str = "KmsDataKeyReusePeriodSeconds";
 const OWN_KEY: &str = "SqsManagedSseEnabled";
 const ATTRIBUTES: Attributes = Attributes(&[
-    ("ContentBasedDeduplication", Form::Json, "false"),
-    ("DeduplicationScope", Form::Text, "queue"),
-    ("DelaySeconds", Form::Json, "0"),
-    ("FifoQueue", Form::Json, "false"),
-    ("FifoThroughputLimit", Form::Text, "perQueue"),
-    (KEY, Form::Text, ""),
-    (KEY_PERIOD, Form::Json, "300"),
-    ("MaximumMessageSize", Form::Json, "1048576"),
-    ("MessageRetentionPeriod", Form::Json, "345600"),
-    ("ReceiveMessageWaitTimeSeconds", Form::Json, "0"),
-    ("RedriveAllowPolicy", Form::Policy, ""),
-    ("RedrivePolicy", Form::Policy, ""),
-    (OWN_KEY, Form::Json, "true"),
-    ("VisibilityTimeout", Form::Json, "30"),
+    ("ContentBasedDeduplication", AttributeForm::Json, "false"),
+    ("DeduplicationScope", AttributeForm::Text, "queue"),
+    ("DelaySeconds", AttributeForm::Json, "0"),
+    ("FifoQueue", AttributeForm::Json, "false"),
+    ("FifoThroughputLimit", AttributeForm::Text, "perQueue"),
+    (KEY, AttributeForm::Text, ""),
+    (KEY_PERIOD, AttributeForm::Json, "300"),
+    ("MaximumMessageSize", AttributeForm::Json, "1048576"),
+    ("MessageRetentionPeriod", AttributeForm::Json, "345600"),
+    ("ReceiveMessageWaitTimeSeconds", AttributeForm::Json, "0"),
+    ("RedriveAllowPolicy", AttributeForm::Policy, ""),
+    ("RedrivePolicy", AttributeForm::Policy, ""),
+    (OWN_KEY, AttributeForm::Json, "true"),
+    ("VisibilityTimeout", AttributeForm::Json, "30"),
 ]);
 
 #[derive(Debug)]
@@ -95,7 +96,7 @@ async fn url_of(account: &Account, name: &str) -> Result<Option<String>> {
 }
 
 /// A queue has one kind of encryption at a time, and SQS's own unless it is told otherwise.
-fn settle_encryption(job: &Job<'_>, changes: &mut Texts) -> Result<()> {
+fn settle_encryption(job: &WriteContext<'_>, changes: &mut Texts) -> Result<()> {
     let Some(key) = changes.get(KEY) else {
         changes.retain(|name, _| {
             name != OWN_KEY || job.wanted.contains_key(name) || !job.wanted.contains_key(KEY)
@@ -112,7 +113,7 @@ fn settle_encryption(job: &Job<'_>, changes: &mut Texts) -> Result<()> {
 }
 
 #[async_trait]
-impl Kind for Queue {
+impl ResourceHandler for Queue {
     type Service = Account;
 
     fn label(&self, record: &Record) -> String {
@@ -152,7 +153,7 @@ impl Kind for Queue {
         Ok(vec![model])
     }
 
-    async fn create(&self, account: &Account, job: &Job<'_>) -> Result<Map> {
+    async fn create(&self, account: &Account, job: &WriteContext<'_>) -> Result<Map> {
         let (name, began) = (named(job.record(), "QueueName")?, Instant::now());
         let attributes = Some(typed(ATTRIBUTES.initial(&job.wanted)?)).filter(|all| !all.is_empty());
         let request = (account.sqs().create_queue().queue_name(name))
@@ -175,7 +176,7 @@ impl Kind for Queue {
         account.pace.until(&format!("the name {name} to be free"), attempt).await
     }
 
-    async fn modify(&self, account: &Account, job: &Job<'_>, found: &Map) -> Result<()> {
+    async fn modify(&self, account: &Account, job: &WriteContext<'_>, found: &Map) -> Result<()> {
         let (sqs, url) = (account.sqs(), required(found, "QueueUrl")?);
         let changes = ATTRIBUTES.changes(job, found)?.into_iter().filter(|(name, _)| *name != "FifoQueue");
         let mut changes = changes.map(|(name, text)| (name.to_owned(), text)).collect();

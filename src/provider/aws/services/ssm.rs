@@ -6,34 +6,34 @@ use aws_sdk_ssm::types::{ParameterStringFilter, ResourceTypeForTagging, Tag};
 use serde_json::json;
 
 use super::values::{document, known, label, model_of, named, text};
-use super::{Account, LAG, ServiceApi, Types, tags};
+use super::{Account, LAG, ServiceApi, ServiceTypes, tags};
 use crate::model::schema::Rules;
 use crate::model::state::Record;
 use crate::model::value::{Map, Value};
 use crate::provider::aws::errors::{About, IfFound};
-use crate::provider::controller::{Job, Kind, Result};
+use crate::provider::controller::{ResourceHandler, Result, WriteContext};
 use crate::provider::{Subject, names};
 
-pub const TYPES: Types = &[("AWS::SSM::Parameter", &Parameter)];
+pub const TYPES: ServiceTypes = &[("AWS::SSM::Parameter", &SsmParameter)];
 
 const HANDLED: &[&str] =
     &["Tags", "Name", "Type", "Value", "Description", "AllowedPattern", "DataType", "Tier", "Policies"];
 
 #[derive(Debug)]
-struct Parameter;
+struct SsmParameter;
 
-impl Rules for Parameter {}
+impl Rules for SsmParameter {}
 
 #[async_trait]
-impl ServiceApi for Parameter {
+impl ServiceApi for SsmParameter {
     fn handled(&self) -> &'static [&'static str] {
         HANDLED
     }
 
     /// Systems Manager keeps for itself the names that begin with `aws` or `ssm`, as a stack's may.
-    async fn generate(&self, _: &Account, Subject { site, schema, record }: Subject<'_>) -> Result<Map> {
+    async fn generate(&self, _: &Account, Subject { stack_ref, schema, record }: Subject<'_>) -> Result<Map> {
         let mut generated =
-            names::generate(site, schema, &record.address, record.object.0, &record.properties);
+            names::generate(stack_ref, schema, &record.address, record.object.0, &record.properties);
         if let Some(Value::Text(name)) = generated.get_mut("Name")
             && ["aws", "ssm"].iter().any(|reserved| name.to_lowercase().starts_with(reserved))
         {
@@ -43,7 +43,7 @@ impl ServiceApi for Parameter {
     }
 }
 
-fn put(account: &Account, job: &Job<'_>) -> Result<PutParameterFluentBuilder> {
+fn put(account: &Account, job: &WriteContext<'_>) -> Result<PutParameterFluentBuilder> {
     let wanted =
         job.with_resets(model_of(json!({"Description": "", "AllowedPattern": "", "Policies": "[{}]"})));
     Ok((account.ssm().put_parameter().name(named(job.record(), "Name")?))
@@ -61,7 +61,7 @@ fn tag_list(tags: tags::Tags) -> Result<Option<Vec<Tag>>> {
 }
 
 #[async_trait]
-impl Kind for Parameter {
+impl ResourceHandler for SsmParameter {
     type Service = Account;
 
     fn label(&self, record: &Record) -> String {
@@ -100,13 +100,13 @@ impl Kind for Parameter {
         }))])
     }
 
-    async fn create(&self, account: &Account, job: &Job<'_>) -> Result<Map> {
+    async fn create(&self, account: &Account, job: &WriteContext<'_>) -> Result<Map> {
         let request = put(account, job)?.set_tags(tag_list(tags::of(&job.wanted))?);
         request.send().await.about("ssm:PutParameter", named(job.record(), "Name")?)?;
         Ok(Map::new())
     }
 
-    async fn modify(&self, account: &Account, job: &Job<'_>, found: &Map) -> Result<()> {
+    async fn modify(&self, account: &Account, job: &WriteContext<'_>, found: &Map) -> Result<()> {
         let (ssm, name) = (account.ssm(), named(job.record(), "Name")?);
         // Each put makes a version, so one is sent only for a change.
         let is_changed = |property: &&str| {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use serde_json::{Value as Json, json};
 
 use crate::model::value::{Map, Value};
-use crate::provider::controller::Job;
+use crate::provider::controller::WriteContext;
 
 pub type Tags = BTreeMap<String, String>;
 
@@ -52,7 +52,7 @@ pub fn from_map(found: Option<&HashMap<String, String>>) -> Json {
 }
 
 /// The tags to put, and the keys to take away. A tag that somebody else added stays.
-pub fn changes(job: &Job<'_>, found: &Map) -> (Tags, Vec<String>) {
+pub fn changes(job: &WriteContext<'_>, found: &Map) -> (Tags, Vec<String>) {
     let (mut put, found) = (of(&job.wanted), of(found));
     let earlier = read(job.removable("Tags")).into_keys();
     let dropped = earlier.filter(|key| !put.contains_key(key) && found.contains_key(key)).collect();

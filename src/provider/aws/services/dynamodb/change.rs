@@ -17,25 +17,25 @@ use crate::model::value::Map;
 use crate::provider::aws::errors::About;
 use crate::provider::aws::services::values::{invalid, named, parsed, part, parts, text};
 use crate::provider::aws::services::{Account, tags};
-use crate::provider::controller::{Job, Result, required};
-use crate::provider::{ErrorCode, ProviderError};
+use crate::provider::controller::{Result, WriteContext, required};
+use crate::provider::{ErrorCode, HandlerError};
 
 /// How long a new table may take to be ready for backups.
 const BACKUPS_LIMIT: Duration = Duration::from_mins(20);
 const NO_CEILING: i64 = -1;
 
-struct Change<'a> {
+struct TableChange<'a> {
     account: &'a Account,
-    job: &'a Job<'a>,
+    job: &'a WriteContext<'a>,
     name: &'a str,
     /// The table after the last request.
     found: Map,
 }
 
-pub async fn converge(account: &Account, job: &Job<'_>) -> Result<()> {
+pub async fn converge(account: &Account, job: &WriteContext<'_>) -> Result<()> {
     let name = named(job.record(), NAME)?;
     let found = read::model(account, &read::at_rest(account, name).await?, &job.wanted).await?;
-    let mut change = Change { account, job, name, found: found.clone() };
+    let mut change = TableChange { account, job, name, found: found.clone() };
     let changed = change.all().await;
     // The previous record does not name the new indexes, so no undo would delete them.
     if let Some(previous) = job.call.previous.filter(|_| !job.call.intent.undoing)
@@ -91,7 +91,7 @@ fn index_update(
     Ok(GlobalSecondaryIndexUpdate::builder().update(action.build()?).build())
 }
 
-impl Change<'_> {
+impl TableChange<'_> {
     async fn all(&mut self) -> Result<()> {
         let job = self.job;
         if let Some(previous) = job.call.previous {
@@ -142,7 +142,7 @@ impl Change<'_> {
         };
         if is_rekeyed(wanted, found)? {
             let why = format!("the key of the table {name} cannot change; only a new table can have another");
-            return Err(ProviderError::new(ErrorCode::NotUpdatable, why));
+            return Err(HandlerError::new(ErrorCode::NotUpdatable, why));
         }
         let mut has_other_locals = parts(wanted, LOCAL).count() != parts(found, LOCAL).count();
         for list in [LOCAL, GLOBAL] {
@@ -202,7 +202,7 @@ impl Change<'_> {
     async fn throughput(&mut self, earlier: &Map) -> Result<()> {
         let (wanted, additive) = (&self.job.wanted, self.job.call.intent.additive);
         // After a failed update the record may not say what the table has.
-        let is_unsure = self.job.call.previous.is_some_and(|previous| previous.unsure);
+        let is_unsure = self.job.call.previous.is_some_and(|previous| previous.needs_update);
         let earlier = &if is_unsure { self.found.clone() } else { earlier.clone() };
         let is_on_demand = required(&self.found, "BillingMode")? == "PAY_PER_REQUEST";
         let due = |wanted, earlier, found: &Map| -> Result<_> {

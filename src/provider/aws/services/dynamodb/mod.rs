@@ -9,15 +9,15 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::values::{known, label, named, other_key, other_key_below, parsed, parts, text};
-use super::{Account, LAG, ServiceApi, Types, tags};
+use super::{Account, LAG, ServiceApi, ServiceTypes, tags};
 use crate::model::schema::Rules;
 use crate::model::state::Record;
 use crate::model::value::{Map, Value};
 use crate::provider::ErrorCode;
 use crate::provider::aws::errors::{About, AwsError};
-use crate::provider::controller::{Job, Kind, Result, model};
+use crate::provider::controller::{ResourceHandler, Result, WriteContext, model};
 
-pub const TYPES: Types = &[("AWS::DynamoDB::Table", &Table)];
+pub const TYPES: ServiceTypes = &[("AWS::DynamoDB::Table", &DynamoTable)];
 
 const NAME: &str = "TableName";
 const DEFINITIONS: &str = "AttributeDefinitions";
@@ -58,11 +58,11 @@ const NESTED: &[&str] = &[
 ];
 
 #[derive(Debug)]
-struct Table;
+struct DynamoTable;
 
-impl Rules for Table {}
+impl Rules for DynamoTable {}
 
-impl ServiceApi for Table {
+impl ServiceApi for DynamoTable {
     fn handled(&self) -> &'static [&'static str] {
         &[
             NAME,
@@ -94,7 +94,7 @@ fn queued(refusal: AwsError) -> AwsError {
 }
 
 #[async_trait]
-impl Kind for Table {
+impl ResourceHandler for DynamoTable {
     type Service = Account;
 
     fn label(&self, record: &Record) -> String {
@@ -111,7 +111,7 @@ impl Kind for Table {
         Ok(vec![read::model(account, &table, &record.properties).await?])
     }
 
-    async fn create(&self, account: &Account, job: &Job<'_>) -> Result<Map> {
+    async fn create(&self, account: &Account, job: &WriteContext<'_>) -> Result<Map> {
         let (name, wanted) = (named(job.record(), NAME)?, &job.wanted);
         let global = parts(wanted, GLOBAL).map(shapes::global_index).collect::<Result<Vec<_>>>()?;
         let local = parts(wanted, LOCAL).map(shapes::local_index).collect::<Result<Vec<_>>>()?;
@@ -134,12 +134,12 @@ impl Kind for Table {
         Ok(model([(NAME, Value::text(name))]))
     }
 
-    fn is_made_by(&self, job: &Job<'_>, found: &Map) -> bool {
+    fn is_made_by(&self, job: &WriteContext<'_>, found: &Map) -> bool {
         let marks = ["KeySchema", DEFINITIONS, GLOBAL, LOCAL, "BillingMode", "Tags"];
         !marks.iter().any(|name| found.contains_key(*name) && job.departs(name, found))
     }
 
-    async fn modify(&self, account: &Account, job: &Job<'_>, _found: &Map) -> Result<()> {
+    async fn modify(&self, account: &Account, job: &WriteContext<'_>, _found: &Map) -> Result<()> {
         Box::pin(change::converge(account, job)).await
     }
 

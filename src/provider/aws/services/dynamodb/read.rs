@@ -15,7 +15,7 @@ use crate::provider::aws::errors::{About, IfFound};
 use crate::provider::aws::services::values::{key_as_written, model_of};
 use crate::provider::aws::services::{Account, tags};
 use crate::provider::controller::Result;
-use crate::provider::{ErrorCode, ProviderError};
+use crate::provider::{ErrorCode, HandlerError};
 
 pub async fn describe(account: &Account, name: &str) -> Result<Option<TableDescription>> {
     let found = account.dynamodb().describe_table().table_name(name).send().await;
@@ -33,7 +33,7 @@ fn is_busy(table: &TableDescription) -> bool {
 /// Waits until nothing is being done to the table or to an index.
 pub async fn at_rest(account: &Account, name: &str) -> Result<TableDescription> {
     let poll = || async {
-        let gone = || ProviderError::new(ErrorCode::NotFound, format!("the table {name} no longer exists"));
+        let gone = || HandlerError::new(ErrorCode::NotFound, format!("the table {name} no longer exists"));
         Ok(Some(describe(account, name).await?.ok_or_else(gone)?).filter(|table| !is_busy(table)))
     };
     account.pace.until(&format!("the table {name} to become active"), poll).await

@@ -15,8 +15,8 @@ use crate::model::value::Map;
 use crate::provider::aws::errors::{About, IfFound};
 use crate::provider::aws::services::values::{known, label, model_of, named, texts};
 use crate::provider::aws::services::{Account, LAG, ServiceApi};
-use crate::provider::controller::{Job, Kind, Result, required};
-use crate::provider::{ErrorCode, ProviderError, Subject};
+use crate::provider::controller::{ResourceHandler, Result, WriteContext, required};
+use crate::provider::{ErrorCode, HandlerError, Subject};
 
 const EARLIER: &str = "EarlierKeys";
 
@@ -51,7 +51,7 @@ impl ServiceApi for AccessKey {
 }
 
 async fn check_none_was_made(account: &Account, user: &str, record: &Record) -> Result<()> {
-    let in_doubt = |why| ProviderError::new(ErrorCode::NetworkFailure, why);
+    let in_doubt = |why| HandlerError::new(ErrorCode::NetworkFailure, why);
     let earlier = texts(&record.attributes, EARLIER).unwrap_or_default();
     let mut new = ids_of(account, user).await.map_err(|error| in_doubt(error.message))?;
     new.retain(|id| !earlier.contains(id));
@@ -66,7 +66,7 @@ async fn check_none_was_made(account: &Account, user: &str, record: &Record) -> 
 }
 
 #[async_trait]
-impl Kind for AccessKey {
+impl ResourceHandler for AccessKey {
     type Service = Account;
 
     fn label(&self, record: &Record) -> String {
@@ -91,22 +91,19 @@ impl Kind for AccessKey {
         Ok(vec![model])
     }
 
-    async fn create(&self, account: &Account, job: &Job<'_>) -> Result<Map> {
+    async fn create(&self, account: &Account, job: &WriteContext<'_>) -> Result<Map> {
         let user = required(&job.wanted, "UserName")?;
         if job.may_have_acted {
             check_none_was_made(account, user, job.record()).await?;
         }
         let made = account.iam().create_access_key().user_name(user).send().await;
         let key = made.about("iam:CreateAccessKey", user)?.access_key.ok_or_else(|| {
-            ProviderError::new(
-                ErrorCode::NetworkFailure,
-                format!("iam:CreateAccessKey on {user} gave no key"),
-            )
+            HandlerError::new(ErrorCode::NetworkFailure, format!("iam:CreateAccessKey on {user} gave no key"))
         })?;
         Ok(model_of(json!({"Id": key.access_key_id, "SecretAccessKey": key.secret_access_key})))
     }
 
-    async fn modify(&self, account: &Account, job: &Job<'_>, found: &Map) -> Result<()> {
+    async fn modify(&self, account: &Account, job: &WriteContext<'_>, found: &Map) -> Result<()> {
         if job.differs("Status", found) {
             let (user, id) = (required(&job.wanted, "UserName")?, named(job.record(), "Id")?);
             let request = account.iam().update_access_key().user_name(user).access_key_id(id);

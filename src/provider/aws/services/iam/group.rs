@@ -7,7 +7,7 @@ use aws_sdk_iam::operation::get_group::GetGroupOutput;
 use serde_json::json;
 
 use super::holder::Holder;
-use super::links::{Links, Policies};
+use super::links::{IamLinks, Policies};
 use crate::model::schema::Rules;
 use crate::model::state::Record;
 use crate::model::value::Map;
@@ -15,7 +15,7 @@ use crate::provider::aws::errors::{About, IfFound};
 use crate::provider::aws::services::values::{known, label, model_of, named, text, texts};
 use crate::provider::aws::services::{Account, LAG, ServiceApi};
 use crate::provider::controller::scattered::Scattered;
-use crate::provider::controller::{Job, Kind, Result, SubItems, required, scattered};
+use crate::provider::controller::{ResourceHandler, Result, SubItems, WriteContext, required, scattered};
 
 /// No page if there is no such group.
 async fn pages(account: &Account, name: &str) -> Result<Vec<GetGroupOutput>> {
@@ -51,7 +51,7 @@ impl ServiceApi for Group {
 }
 
 #[async_trait]
-impl Kind for Group {
+impl ResourceHandler for Group {
     type Service = Account;
 
     fn label(&self, record: &Record) -> String {
@@ -63,7 +63,7 @@ impl Kind for Group {
     }
 
     fn sub_items(&self) -> &[&dyn SubItems<Account>] {
-        &[&Links::PoliciesOf(Holder::Group), &Policies(Holder::Group)]
+        &[&IamLinks::PoliciesOf(Holder::Group), &Policies(Holder::Group)]
     }
 
     async fn candidates(&self, account: &Account, record: &Record) -> Result<Vec<Map>> {
@@ -72,14 +72,14 @@ impl Kind for Group {
         Ok(group.map(|it| model_of(json!({"GroupName": name, "Arn": it.arn, "Path": it.path}))).collect())
     }
 
-    async fn create(&self, account: &Account, job: &Job<'_>) -> Result<Map> {
+    async fn create(&self, account: &Account, job: &WriteContext<'_>) -> Result<Map> {
         let name = named(job.record(), "GroupName")?;
         let request = account.iam().create_group().group_name(name).set_path(text(&job.wanted, "Path")?);
         request.send().await.about("iam:CreateGroup", name)?;
         Ok(Map::new())
     }
 
-    async fn modify(&self, account: &Account, job: &Job<'_>, found: &Map) -> Result<()> {
+    async fn modify(&self, account: &Account, job: &WriteContext<'_>, found: &Map) -> Result<()> {
         if job.differs("Path", found) {
             let name = named(job.record(), "GroupName")?;
             let request = account.iam().update_group().group_name(name);
@@ -131,7 +131,7 @@ impl Scattered<Account> for Addition {
 }
 
 #[async_trait]
-impl Kind for Addition {
+impl ResourceHandler for Addition {
     type Service = Account;
 
     fn label(&self, record: &Record) -> String {
@@ -152,15 +152,15 @@ impl Kind for Addition {
         Ok(scattered::candidate(record, listed.len(), users.len(), model))
     }
 
-    async fn create(&self, account: &Account, job: &Job<'_>) -> Result<Map> {
+    async fn create(&self, account: &Account, job: &WriteContext<'_>) -> Result<Map> {
         scattered::begin(self, account, job).await
     }
 
-    fn is_made_by(&self, _: &Job<'_>, _: &Map) -> bool {
+    fn is_made_by(&self, _: &WriteContext<'_>, _: &Map) -> bool {
         true
     }
 
-    async fn modify(&self, account: &Account, job: &Job<'_>, _: &Map) -> Result<()> {
+    async fn modify(&self, account: &Account, job: &WriteContext<'_>, _: &Map) -> Result<()> {
         scattered::converge(self, account, job).await
     }
 

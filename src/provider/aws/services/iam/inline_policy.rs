@@ -12,8 +12,8 @@ use crate::provider::aws::services::policy::{as_written, same_policy};
 use crate::provider::aws::services::values::{document, label, texts};
 use crate::provider::aws::services::{Account, LAG, ServiceApi};
 use crate::provider::controller::scattered::Scattered;
-use crate::provider::controller::{Job, Kind, Result, model, required, scattered};
-use crate::provider::{ErrorCode, ProviderError};
+use crate::provider::controller::{ResourceHandler, Result, WriteContext, model, required, scattered};
+use crate::provider::{ErrorCode, HandlerError};
 
 const DOCUMENT: &str = "PolicyDocument";
 
@@ -29,7 +29,7 @@ impl ServiceApi for InlinePolicy {
 }
 
 /// The policy on one holder.
-pub struct Placed {
+pub struct HeldPolicy {
     holder: Holder,
     name: String,
     policy: String,
@@ -38,13 +38,14 @@ pub struct Placed {
 
 #[async_trait]
 impl Scattered<Account> for InlinePolicy {
-    type Part = Placed;
+    type Part = HeldPolicy;
 
-    fn parts(&self, properties: &Map) -> Result<Vec<Placed>> {
+    fn parts(&self, properties: &Map) -> Result<Vec<HeldPolicy>> {
         let policy = required(properties, "PolicyName")?;
         // Reading and deleting need no document, so they work without the key to a sealed one.
         let document = document(properties, DOCUMENT).ok().flatten().unwrap_or_default();
-        let place = |holder, name| Placed { holder, name, policy: policy.into(), document: document.clone() };
+        let place =
+            |holder, name| HeldPolicy { holder, name, policy: policy.into(), document: document.clone() };
         let names = |holder: Holder| texts(properties, holder.list_property()).into_iter().flatten();
         Ok(Holder::ALL
             .into_iter()
@@ -52,7 +53,7 @@ impl Scattered<Account> for InlinePolicy {
             .collect())
     }
 
-    fn is_same_place(&self, one: &Placed, other: &Placed) -> bool {
+    fn is_same_place(&self, one: &HeldPolicy, other: &HeldPolicy) -> bool {
         one.holder == other.holder
             && one.name.eq_ignore_ascii_case(&other.name)
             && one.policy.eq_ignore_ascii_case(&other.policy)
@@ -62,28 +63,28 @@ impl Scattered<Account> for InlinePolicy {
     async fn check_place(
         &self,
         account: &Account,
-        Placed { holder, name, policy, document }: &Placed,
+        HeldPolicy { holder, name, policy, document }: &HeldPolicy,
     ) -> Result<()> {
         match holder.inline(account, name, policy).await? {
             Some(found) if !same_policy(&Value::text(&found), &Value::text(document)) => {
                 let why = format!("{name} already has another inline policy called {policy}");
-                Err(ProviderError::new(ErrorCode::AlreadyExists, why))
+                Err(HandlerError::new(ErrorCode::AlreadyExists, why))
             }
             _ => Ok(()),
         }
     }
 
-    async fn put(&self, account: &Account, part: &Placed) -> Result<()> {
+    async fn put(&self, account: &Account, part: &HeldPolicy) -> Result<()> {
         part.holder.put_inline(account, &part.name, &part.policy, &part.document).await
     }
 
-    async fn take(&self, account: &Account, part: &Placed) -> Result<()> {
+    async fn take(&self, account: &Account, part: &HeldPolicy) -> Result<()> {
         part.holder.delete_inline(account, &part.name, &part.policy).await
     }
 }
 
 #[async_trait]
-impl Kind for InlinePolicy {
+impl ResourceHandler for InlinePolicy {
     type Service = Account;
 
     fn label(&self, record: &Record) -> String {
@@ -114,16 +115,16 @@ impl Kind for InlinePolicy {
         Ok(scattered::candidate(record, listed.len(), found.len(), model))
     }
 
-    async fn create(&self, account: &Account, job: &Job<'_>) -> Result<Map> {
+    async fn create(&self, account: &Account, job: &WriteContext<'_>) -> Result<Map> {
         document(&job.wanted, DOCUMENT)?;
         scattered::begin(self, account, job).await
     }
 
-    fn is_made_by(&self, job: &Job<'_>, found: &Map) -> bool {
+    fn is_made_by(&self, job: &WriteContext<'_>, found: &Map) -> bool {
         !job.differs(DOCUMENT, found)
     }
 
-    async fn modify(&self, account: &Account, job: &Job<'_>, _: &Map) -> Result<()> {
+    async fn modify(&self, account: &Account, job: &WriteContext<'_>, _: &Map) -> Result<()> {
         document(&job.wanted, DOCUMENT)?;
         scattered::converge(self, account, job).await
     }

@@ -5,14 +5,14 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde_json::json;
 
-use super::links::Links;
+use super::links::IamLinks;
 use crate::model::schema::Rules;
 use crate::model::state::Record;
 use crate::model::value::Map;
 use crate::provider::aws::errors::{About, IfFound};
 use crate::provider::aws::services::values::{known, label, model_of, named, text};
 use crate::provider::aws::services::{Account, LAG, ServiceApi};
-use crate::provider::controller::{Job, Kind, Result, SubItems};
+use crate::provider::controller::{ResourceHandler, Result, SubItems, WriteContext};
 
 const NAME: &str = "InstanceProfileName";
 
@@ -28,7 +28,7 @@ impl ServiceApi for InstanceProfile {
 }
 
 #[async_trait]
-impl Kind for InstanceProfile {
+impl ResourceHandler for InstanceProfile {
     type Service = Account;
 
     fn label(&self, record: &Record) -> String {
@@ -40,7 +40,7 @@ impl Kind for InstanceProfile {
     }
 
     fn sub_items(&self) -> &[&dyn SubItems<Account>] {
-        &[&Links::RolesOfProfile]
+        &[&IamLinks::RolesOfProfile]
     }
 
     async fn candidates(&self, account: &Account, record: &Record) -> Result<Vec<Map>> {
@@ -54,7 +54,7 @@ impl Kind for InstanceProfile {
             .collect())
     }
 
-    async fn create(&self, account: &Account, job: &Job<'_>) -> Result<Map> {
+    async fn create(&self, account: &Account, job: &WriteContext<'_>) -> Result<Map> {
         let name = named(job.record(), NAME)?;
         let request = account.iam().create_instance_profile().instance_profile_name(name);
         request.set_path(text(&job.wanted, "Path")?).send().await.about("iam:CreateInstanceProfile", name)?;
@@ -62,7 +62,7 @@ impl Kind for InstanceProfile {
     }
 
     /// Only its role can change.
-    async fn modify(&self, _: &Account, _: &Job<'_>, _: &Map) -> Result<()> {
+    async fn modify(&self, _: &Account, _: &WriteContext<'_>, _: &Map) -> Result<()> {
         Ok(())
     }
 

@@ -70,14 +70,14 @@ impl SubItems<Account> for Policies {
 }
 
 /// A list of names or ARNs.
-pub enum Links {
+pub enum IamLinks {
     PoliciesOf(Holder),
     HoldersOfPolicy(Holder),
     GroupsOfUser,
     RolesOfProfile,
 }
 
-impl Links {
+impl IamLinks {
     fn parent(&self, account: &Account, parent: &Record) -> Result<String> {
         let property = match self {
             Self::PoliciesOf(holder) => holder.name_property(),
@@ -102,7 +102,7 @@ async fn holders_of(account: &Account, holder: Holder, arn: &str) -> Result<Vec<
 }
 
 #[async_trait]
-impl SubItems<Account> for Links {
+impl SubItems<Account> for IamLinks {
     fn property(&self) -> &'static str {
         match self {
             Self::PoliciesOf(_) => "ManagedPolicyArns",

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::decoded;
 use super::holder::Holder;
-use super::links::Links;
+use super::links::IamLinks;
 use crate::model::schema::Rules;
 use crate::model::state::Record;
 use crate::model::value::Map;
@@ -15,7 +15,7 @@ use crate::provider::aws::errors::{About, IfFound};
 use crate::provider::aws::services::policy::as_written;
 use crate::provider::aws::services::values::{document, known, label, model_of, named, text};
 use crate::provider::aws::services::{Account, LAG, ServiceApi};
-use crate::provider::controller::{Job, Kind, Result, SubItems, optional};
+use crate::provider::controller::{ResourceHandler, Result, SubItems, WriteContext, optional};
 
 const DOCUMENT: &str = "PolicyDocument";
 const NAME: &str = "ManagedPolicyName";
@@ -55,7 +55,7 @@ async fn prune_versions(account: &Account, arn: &str, kept: usize) -> Result<()>
 }
 
 #[async_trait]
-impl Kind for ManagedPolicy {
+impl ResourceHandler for ManagedPolicy {
     type Service = Account;
 
     fn label(&self, record: &Record) -> String {
@@ -68,9 +68,9 @@ impl Kind for ManagedPolicy {
 
     fn sub_items(&self) -> &[&dyn SubItems<Account>] {
         &[
-            &Links::HoldersOfPolicy(Holder::Role),
-            &Links::HoldersOfPolicy(Holder::User),
-            &Links::HoldersOfPolicy(Holder::Group),
+            &IamLinks::HoldersOfPolicy(Holder::Role),
+            &IamLinks::HoldersOfPolicy(Holder::User),
+            &IamLinks::HoldersOfPolicy(Holder::Group),
         ]
     }
 
@@ -102,7 +102,7 @@ impl Kind for ManagedPolicy {
         Ok(vec![model])
     }
 
-    async fn create(&self, account: &Account, job: &Job<'_>) -> Result<Map> {
+    async fn create(&self, account: &Account, job: &WriteContext<'_>) -> Result<Map> {
         let name = named(job.record(), NAME)?;
         let request = (account.iam().create_policy().policy_name(name))
             .set_path(text(&job.wanted, "Path")?)
@@ -112,7 +112,7 @@ impl Kind for ManagedPolicy {
         Ok(Map::new())
     }
 
-    async fn modify(&self, account: &Account, job: &Job<'_>, found: &Map) -> Result<()> {
+    async fn modify(&self, account: &Account, job: &WriteContext<'_>, found: &Map) -> Result<()> {
         if job.differs(DOCUMENT, found) {
             let arn = &arn(account, job.record())?;
             prune_versions(account, arn, MOST_VERSIONS - 2).await?;

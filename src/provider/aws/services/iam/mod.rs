@@ -13,16 +13,16 @@ mod user;
 use aws_sdk_iam::types::Tag;
 use percent_encoding::percent_decode_str;
 
-use super::{Types, tags};
+use super::{ServiceTypes, tags};
 use crate::provider::controller::Result;
 
-pub const TYPES: Types = &[
+pub const TYPES: ServiceTypes = &[
     ("AWS::IAM::AccessKey", &access_key::AccessKey),
     ("AWS::IAM::Group", &group::Group),
     ("AWS::IAM::InstanceProfile", &instance_profile::InstanceProfile),
     ("AWS::IAM::ManagedPolicy", &managed_policy::ManagedPolicy),
     ("AWS::IAM::Policy", &inline_policy::InlinePolicy),
-    ("AWS::IAM::Role", &role::Role),
+    ("AWS::IAM::Role", &role::IamRole),
     ("AWS::IAM::User", &user::User),
     ("AWS::IAM::UserToGroupAddition", &group::Addition),
 ];

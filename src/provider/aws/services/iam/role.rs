@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use serde_json::json;
 
 use super::holder::Holder;
-use super::links::{Links, Policies};
+use super::links::{IamLinks, Policies};
 use super::{decoded, tag_list, tags_found};
 use crate::model::schema::Rules;
 use crate::model::state::Record;
@@ -16,16 +16,16 @@ use crate::provider::aws::pace::despite_new_role;
 use crate::provider::aws::services::policy::as_written;
 use crate::provider::aws::services::values::{document, known, label, model_of, named, parsed, text};
 use crate::provider::aws::services::{Account, LAG, ServiceApi, tags};
-use crate::provider::controller::{Job, Kind, Result, SubItems};
+use crate::provider::controller::{ResourceHandler, Result, SubItems, WriteContext};
 
 const TRUST: &str = "AssumeRolePolicyDocument";
 
 #[derive(Debug)]
-pub struct Role;
+pub struct IamRole;
 
-impl Rules for Role {}
+impl Rules for IamRole {}
 
-impl ServiceApi for Role {
+impl ServiceApi for IamRole {
     fn handled(&self) -> &'static [&'static str] {
         &[
             "RoleName",
@@ -47,7 +47,7 @@ pub fn boundary(properties: &Map) -> Result<Option<String>> {
 }
 
 #[async_trait]
-impl Kind for Role {
+impl ResourceHandler for IamRole {
     type Service = Account;
 
     fn label(&self, record: &Record) -> String {
@@ -59,7 +59,7 @@ impl Kind for Role {
     }
 
     fn sub_items(&self) -> &[&dyn SubItems<Account>] {
-        &[&Links::PoliciesOf(Holder::Role), &Policies(Holder::Role)]
+        &[&IamLinks::PoliciesOf(Holder::Role), &Policies(Holder::Role)]
     }
 
     async fn candidates(&self, account: &Account, record: &Record) -> Result<Vec<Map>> {
@@ -82,7 +82,7 @@ impl Kind for Role {
         Ok(vec![model])
     }
 
-    async fn create(&self, account: &Account, job: &Job<'_>) -> Result<Map> {
+    async fn create(&self, account: &Account, job: &WriteContext<'_>) -> Result<Map> {
         let (name, wanted) = (named(job.record(), "RoleName")?, &job.wanted);
         let request = (account.iam().create_role().role_name(name))
             .set_path(text(wanted, "Path")?)
@@ -95,7 +95,7 @@ impl Kind for Role {
         Ok(Map::new())
     }
 
-    async fn modify(&self, account: &Account, job: &Job<'_>, found: &Map) -> Result<()> {
+    async fn modify(&self, account: &Account, job: &WriteContext<'_>, found: &Map) -> Result<()> {
         let (iam, name) = (account.iam(), named(job.record(), "RoleName")?);
         let is_changed = |property| job.drops(property) || job.differs(property, found);
         if job.differs(TRUST, found) {

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use serde_json::json;
 
 use super::holder::Holder;
-use super::links::{Links, Policies};
+use super::links::{IamLinks, Policies};
 use super::role::boundary;
 use super::{tag_list, tags_found};
 use crate::model::schema::Rules;
@@ -17,7 +17,7 @@ use crate::provider::aws::services::values::{
     known, label, model_of, named, other_key, other_key_in, parsed, part, text,
 };
 use crate::provider::aws::services::{Account, LAG, ServiceApi, tags};
-use crate::provider::controller::{Job, Kind, Result, SubItems};
+use crate::provider::controller::{ResourceHandler, Result, SubItems, WriteContext};
 
 const LOGIN: &str = "LoginProfile";
 const MUST_RESET: &str = "PasswordResetRequired";
@@ -48,7 +48,7 @@ async fn delete_login(account: &Account, name: &str) -> Result<()> {
     Ok(())
 }
 
-async fn set_login(account: &Account, name: &str, job: &Job<'_>, found: &Map) -> Result<()> {
+async fn set_login(account: &Account, name: &str, job: &WriteContext<'_>, found: &Map) -> Result<()> {
     let Some(login) = part(&job.wanted, LOGIN) else {
         return if job.drops(LOGIN) { delete_login(account, name).await } else { Ok(()) };
     };
@@ -64,7 +64,7 @@ async fn set_login(account: &Account, name: &str, job: &Job<'_>, found: &Map) ->
 }
 
 #[async_trait]
-impl Kind for User {
+impl ResourceHandler for User {
     type Service = Account;
 
     fn label(&self, record: &Record) -> String {
@@ -84,7 +84,7 @@ impl Kind for User {
     }
 
     fn sub_items(&self) -> &[&dyn SubItems<Account>] {
-        &[&Links::PoliciesOf(Holder::User), &Policies(Holder::User), &Links::GroupsOfUser]
+        &[&IamLinks::PoliciesOf(Holder::User), &Policies(Holder::User), &IamLinks::GroupsOfUser]
     }
 
     async fn candidates(&self, account: &Account, record: &Record) -> Result<Vec<Map>> {
@@ -110,7 +110,7 @@ impl Kind for User {
         }))])
     }
 
-    async fn create(&self, account: &Account, job: &Job<'_>) -> Result<Map> {
+    async fn create(&self, account: &Account, job: &WriteContext<'_>) -> Result<Map> {
         let name = named(job.record(), "UserName")?;
         let request = (account.iam().create_user().user_name(name))
             .set_path(text(&job.wanted, "Path")?)
@@ -120,7 +120,7 @@ impl Kind for User {
         Ok(Map::new())
     }
 
-    async fn modify(&self, account: &Account, job: &Job<'_>, found: &Map) -> Result<()> {
+    async fn modify(&self, account: &Account, job: &WriteContext<'_>, found: &Map) -> Result<()> {
         let (iam, name) = (account.iam(), named(job.record(), "UserName")?);
         if job.differs("Path", found) {
             let request = iam.update_user().user_name(name).set_new_path(text(&job.wanted, "Path")?);

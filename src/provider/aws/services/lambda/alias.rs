@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use aws_sdk_lambda::types::AliasRoutingConfiguration;
 use serde_json::json;
 
-use super::{Address, CONFLICT, provisioned};
+use super::{CONFLICT, FunctionAddress, provisioned};
 use crate::model::schema::Rules;
 use crate::model::state::Record;
 use crate::model::value::Map;
@@ -15,7 +15,7 @@ use crate::provider::ErrorCode;
 use crate::provider::aws::errors::{About, IfFound};
 use crate::provider::aws::services::values::{known, label, model_of, parsed, part, parts, text};
 use crate::provider::aws::services::{Account, LAG, ServiceApi};
-use crate::provider::controller::{Job, Kind, Result, required};
+use crate::provider::controller::{ResourceHandler, Result, WriteContext, required};
 
 #[derive(Debug)]
 pub struct Alias;
@@ -30,9 +30,11 @@ impl ServiceApi for Alias {
 
 /// Its function and its name.
 fn place(record: &Record) -> Result<(&str, &str)> {
-    match known(record, "AliasArn")?.map(Address::parse) {
-        Some(Address { function, qualifier }) => Ok((function, qualifier.unwrap_or_default())),
-        None => Ok((Address::of(&record.properties)?.function, required(&record.properties, "Name")?)),
+    match known(record, "AliasArn")?.map(FunctionAddress::parse) {
+        Some(FunctionAddress { function, qualifier }) => Ok((function, qualifier.unwrap_or_default())),
+        None => {
+            Ok((FunctionAddress::of(&record.properties)?.function, required(&record.properties, "Name")?))
+        }
     }
 }
 
@@ -46,7 +48,7 @@ fn routing(wanted: &Map) -> Result<Option<AliasRoutingConfiguration>> {
 }
 
 #[async_trait]
-impl Kind for Alias {
+impl ResourceHandler for Alias {
     type Service = Account;
 
     fn label(&self, record: &Record) -> String {
@@ -77,7 +79,7 @@ impl Kind for Alias {
         Ok(vec![model_of(json!({
             "AliasArn": found.alias_arn(),
             "Name": name,
-            "FunctionName": Address::spelt(function, &record.properties),
+            "FunctionName": FunctionAddress::spelt(function, &record.properties),
             "FunctionVersion": found.function_version(),
             "Description": found.description().unwrap_or_default(),
             "RoutingConfig": {"AdditionalVersionWeights": weights},
@@ -85,7 +87,7 @@ impl Kind for Alias {
         }))])
     }
 
-    async fn create(&self, account: &Account, job: &Job<'_>) -> Result<Map> {
+    async fn create(&self, account: &Account, job: &WriteContext<'_>) -> Result<Map> {
         let (function, name) = place(job.record())?;
         let request = (account.lambda().create_alias().function_name(function).name(name))
             .set_function_version(text(&job.wanted, "FunctionVersion")?)
@@ -96,7 +98,7 @@ impl Kind for Alias {
         Ok(Map::new())
     }
 
-    async fn modify(&self, account: &Account, job: &Job<'_>, found: &Map) -> Result<()> {
+    async fn modify(&self, account: &Account, job: &WriteContext<'_>, found: &Map) -> Result<()> {
         let (function, name) = place(job.record())?;
         if ["FunctionVersion", "Description", "RoutingConfig"].iter().any(|it| job.changes(it, found)) {
             let wanted = job.with_resets(model_of(json!({"Description": "", "RoutingConfig": {}})));

@@ -9,7 +9,7 @@ use aws_sdk_lambda::types::{Architecture, FunctionCode};
 use serde_json::json;
 
 use super::settings::configured;
-use super::{Address, CONFLICT, inline, retag, settings};
+use super::{CONFLICT, FunctionAddress, inline, retag, settings};
 use crate::model::schema::Rules;
 use crate::model::state::{Record, Verb};
 use crate::model::value::Map;
@@ -20,7 +20,7 @@ use crate::provider::aws::services::values::{
     known, label, model_of, named, other_key, other_key_in, parsed, part, text, texts,
 };
 use crate::provider::aws::services::{Account, LAG, ServiceApi, tags};
-use crate::provider::controller::{Job, Kind, Result, optional, required};
+use crate::provider::controller::{ResourceHandler, Result, WriteContext, optional, required};
 
 const RESERVED: &str = "ReservedConcurrentExecutions";
 const CODE: &[&str] = &["ZipFile", "S3Bucket", "S3Key", "S3ObjectVersion", "ImageUri", "SourceKMSKeyArn"];
@@ -64,8 +64,8 @@ fn architectures(wanted: &Map) -> Option<Vec<Architecture>> {
 }
 
 /// The configuration and the code are two calls, and Lambda takes one at a time.
-async fn update(account: &Account, name: &str, job: &Job<'_>, found: &Map) -> Result<()> {
-    let (lambda, address) = (account.lambda(), Address::parse(name));
+async fn update(account: &Account, name: &str, job: &WriteContext<'_>, found: &Map) -> Result<()> {
+    let (lambda, address) = (account.lambda(), FunctionAddress::parse(name));
     let wanted = &settings::to_send(job, name);
     let code = code(wanted)?;
     let is_changed = |property: &&str| job.changes(property, found);
@@ -94,7 +94,7 @@ async fn update(account: &Account, name: &str, job: &Job<'_>, found: &Map) -> Re
 }
 
 #[async_trait]
-impl Kind for Function {
+impl ResourceHandler for Function {
     type Service = Account;
 
     fn label(&self, record: &Record) -> String {
@@ -127,7 +127,7 @@ impl Kind for Function {
         Ok(vec![model])
     }
 
-    async fn create(&self, account: &Account, job: &Job<'_>) -> Result<Map> {
+    async fn create(&self, account: &Account, job: &WriteContext<'_>) -> Result<Map> {
         let (name, wanted) = (named(job.record(), "FunctionName")?, &job.wanted);
         let request = configured!(account.lambda().create_function().function_name(name), wanted)
             .code(code(wanted)?)
@@ -140,9 +140,9 @@ impl Kind for Function {
         Ok(Map::new())
     }
 
-    async fn modify(&self, account: &Account, job: &Job<'_>, found: &Map) -> Result<()> {
+    async fn modify(&self, account: &Account, job: &WriteContext<'_>, found: &Map) -> Result<()> {
         let (lambda, name) = (account.lambda(), named(job.record(), "FunctionName")?);
-        let rest = Address::parse(name).at_rest(account).await?;
+        let rest = FunctionAddress::parse(name).at_rest(account).await?;
         match job.call.intent.verb {
             Verb::Create => rest.succeeded()?,
             _ => update(account, name, job, found).await?,

@@ -8,7 +8,7 @@ use zip::{DateTime, ZipWriter};
 
 use crate::model::value::Map;
 use crate::provider::controller::{Result, required};
-use crate::provider::{ErrorCode, ProviderError};
+use crate::provider::{ErrorCode, HandlerError};
 
 const PYTHON_RESPONSE: &str = include_str!("cfnresponse.py");
 const NODE_RESPONSE: &str = include_str!("cfn-response.js");
@@ -50,7 +50,7 @@ fn zipped(members: Vec<(String, &str)>) -> ZipResult<Vec<u8>> {
 
 /// The same source and properties give the same bytes.
 pub fn archive(source: &str, function: &Map) -> Result<Vec<u8>> {
-    let invalid = |why| ProviderError::new(ErrorCode::InvalidRequest, why);
+    let invalid = |why| HandlerError::new(ErrorCode::InvalidRequest, why);
     let runtime = required(function, "Runtime")?;
     let members = members(source, runtime, required(function, "Handler")?)
         .ok_or_else(|| invalid(format!("Code.ZipFile needs a Python or Node.js runtime, not {runtime}")))?;

@@ -13,7 +13,7 @@ use aws_sdk_lambda::types::{
 };
 use serde_json::json;
 
-use super::{Address, CONFLICT, retag};
+use super::{CONFLICT, FunctionAddress, retag};
 use crate::model::schema::Rules;
 use crate::model::state::{Record, Verb};
 use crate::model::value::Map;
@@ -24,7 +24,7 @@ use crate::provider::aws::services::values::{
     known, label, model_of, named, parsed, part, parts, text, texts,
 };
 use crate::provider::aws::services::{Account, LAG, ServiceApi, tags};
-use crate::provider::controller::{Job, Kind, Result, optional, required};
+use crate::provider::controller::{ResourceHandler, Result, WriteContext, optional, required};
 
 const SOURCE: &str = "EventSourceArn";
 const ARN: &str = "EventSourceMappingArn";
@@ -145,10 +145,10 @@ async fn at_rest(account: &Account, id: &str) -> Result<()> {
 
 async fn ids_between(account: &Account, properties: &Map) -> Result<Vec<String>> {
     let Some(source) = optional(properties, SOURCE)? else { return Ok(Vec::new()) };
-    let function = Address::of(properties)?;
+    let function = FunctionAddress::of(properties)?;
     let all = account.lambda().list_event_source_mappings().event_source_arn(source).into_paginator().items();
     let all = all.send().try_collect().await.about("lambda:ListEventSourceMappings", source).if_found()?;
-    let is_target = |arn: &str| Address::parse(arn).is(function);
+    let is_target = |arn: &str| FunctionAddress::parse(arn).is(function);
     let between = all.into_iter().flatten().filter(|it| it.function_arn().is_some_and(is_target));
     Ok(between.filter_map(|it| it.uuid).collect())
 }
@@ -164,7 +164,7 @@ async fn model(account: &Account, id: &str, found: &Found, recorded: &Map) -> Re
         "Id": id,
         ARN: arn,
         SOURCE: found.event_source_arn(),
-        "FunctionName": found.function_arn().map(|arn| Address::spelt(arn, recorded)),
+        "FunctionName": found.function_arn().map(|arn| FunctionAddress::spelt(arn, recorded)),
         "StartingPosition": found.starting_position().map(|it| it.as_str()),
         "StartingPositionTimestamp": found.starting_position_timestamp().map(DateTime::as_secs_f64),
         "Enabled": !matches!(found.state(), Some("Disabled" | "Disabling")),
@@ -185,7 +185,7 @@ async fn model(account: &Account, id: &str, found: &Found, recorded: &Map) -> Re
 }
 
 #[async_trait]
-impl Kind for Mapping {
+impl ResourceHandler for Mapping {
     type Service = Account;
 
     fn label(&self, record: &Record) -> String {
@@ -210,7 +210,7 @@ impl Kind for Mapping {
         Ok(models)
     }
 
-    async fn create(&self, account: &Account, job: &Job<'_>) -> Result<Map> {
+    async fn create(&self, account: &Account, job: &WriteContext<'_>) -> Result<Map> {
         let (source, wanted) = (required(&job.wanted, SOURCE)?, &job.wanted);
         let request = configured!(account.lambda().create_event_source_mapping(), wanted)
             .event_source_arn(source)
@@ -226,7 +226,7 @@ impl Kind for Mapping {
         Ok(model_of(json!({"Id": made.uuid()})))
     }
 
-    async fn modify(&self, account: &Account, job: &Job<'_>, found: &Map) -> Result<()> {
+    async fn modify(&self, account: &Account, job: &WriteContext<'_>, found: &Map) -> Result<()> {
         let id = required(found, "Id")?;
         at_rest(account, id).await?;
         if job.call.intent.verb == Verb::Update && HANDLED[FIXED..].iter().any(|it| job.changes(it, found)) {

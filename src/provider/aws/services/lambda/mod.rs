@@ -11,13 +11,13 @@ mod version;
 
 use aws_sdk_lambda::types::{FunctionConfiguration, LastUpdateStatus, State};
 
-use super::{Account, Types, tags};
+use super::{Account, ServiceTypes, tags};
 use crate::model::value::Map;
 use crate::provider::aws::errors::About;
-use crate::provider::controller::{Job, Result, required};
-use crate::provider::{ErrorCode, ProviderError};
+use crate::provider::controller::{Result, WriteContext, required};
+use crate::provider::{ErrorCode, HandlerError};
 
-pub const TYPES: Types = &[
+pub const TYPES: ServiceTypes = &[
     ("AWS::Lambda::Alias", &alias::Alias),
     ("AWS::Lambda::EventSourceMapping", &mapping::Mapping),
     ("AWS::Lambda::Function", &function::Function),
@@ -30,12 +30,12 @@ const CONFLICT: &str = "ResourceConflictException";
 
 /// A function, which a template gives by name, by partial ARN or by ARN, with or without a qualifier.
 #[derive(Clone, Copy)]
-struct Address<'a> {
+struct FunctionAddress<'a> {
     function: &'a str,
     qualifier: Option<&'a str>,
 }
 
-impl<'a> Address<'a> {
+impl<'a> FunctionAddress<'a> {
     fn parse(text: &'a str) -> Self {
         let name_starts = text.find(":function:").map_or(0, |at| at + ":function:".len());
         match text[name_starts..].find(':').map(|at| name_starts + at) {
@@ -65,7 +65,7 @@ impl<'a> Address<'a> {
     }
 
     /// Waits until it is neither being made nor being changed.
-    async fn at_rest(self, account: &Account) -> Result<Rest> {
+    async fn at_rest(self, account: &Account) -> Result<FunctionAtRest> {
         let poll = || async {
             let request = account.lambda().get_function().function_name(self.function);
             let found = request.set_qualifier(self.qualifier.map(str::to_owned)).send().await;
@@ -75,13 +75,13 @@ impl<'a> Address<'a> {
                     && it.last_update_status != Some(LastUpdateStatus::InProgress)
             }))
         };
-        account.pace.until(&format!("the function {}", self.function), poll).await.map(Rest)
+        account.pace.until(&format!("the function {}", self.function), poll).await.map(FunctionAtRest)
     }
 }
 
-struct Rest(FunctionConfiguration);
+struct FunctionAtRest(FunctionConfiguration);
 
-impl Rest {
+impl FunctionAtRest {
     /// Fails unless the change that was waited for succeeded.
     fn succeeded(self) -> Result<()> {
         let Self(found) = &self;
@@ -92,11 +92,11 @@ impl Rest {
         };
         let name = found.function_name().unwrap_or_default();
         let why = format!("the function {name} failed: {}", reason.unwrap_or("Lambda gives no reason"));
-        Err(ProviderError::new(ErrorCode::InvalidRequest, why))
+        Err(HandlerError::new(ErrorCode::InvalidRequest, why))
     }
 }
 
-async fn retag(account: &Account, arn: &str, job: &Job<'_>, found: &Map) -> Result<()> {
+async fn retag(account: &Account, arn: &str, job: &WriteContext<'_>, found: &Map) -> Result<()> {
     let (added, dropped) = tags::changes(job, found);
     if !dropped.is_empty() {
         let request = account.lambda().untag_resource().resource(arn).set_tag_keys(Some(dropped));
@@ -117,14 +117,14 @@ async fn retag(account: &Account, arn: &str, job: &Job<'_>, found: &Map) -> Resu
 
 #[cfg(test)]
 mod tests {
-    use super::Address;
+    use super::FunctionAddress;
 
     #[test]
     fn every_spelling_of_a_function_gives_its_name_and_qualifier() {
         for start in ["", "123456789012:function:", "arn:aws:lambda:eu-west-1:123456789012:function:"] {
             for (end, qualifier) in [("", None), (":live", Some("live"))] {
                 let text = format!("{start}function{end}");
-                let address = Address::parse(&text);
+                let address = FunctionAddress::parse(&text);
                 assert_eq!((address.name(), address.qualifier), ("function", qualifier), "{text}");
             }
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde_json::{Value as Json, json};
 
-use super::Address;
+use super::FunctionAddress;
 use crate::model::schema::Rules;
 use crate::model::state::Record;
 use crate::model::value::{Map, Value};
@@ -13,7 +13,7 @@ use crate::provider::aws::errors::{About, IfFound};
 use crate::provider::aws::pace::despite_new_role;
 use crate::provider::aws::services::values::{known, label, model_of, named, parsed, text};
 use crate::provider::aws::services::{Account, LAG, ServiceApi};
-use crate::provider::controller::{Job, Kind, Result, model, optional};
+use crate::provider::controller::{ResourceHandler, Result, WriteContext, model, optional};
 use crate::provider::{Subject, names};
 
 #[derive(Debug)]
@@ -37,8 +37,8 @@ impl ServiceApi for Permission {
         ]
     }
 
-    async fn generate(&self, _: &Account, Subject { site, schema, record }: Subject<'_>) -> Result<Map> {
-        let id = names::name(site, schema, &record.address, record.object.0, &record.properties, "Id");
+    async fn generate(&self, _: &Account, Subject { stack_ref, schema, record }: Subject<'_>) -> Result<Map> {
+        let id = names::name(stack_ref, schema, &record.address, record.object.0, &record.properties, "Id");
         Ok(model([("Id", Value::Text(id))]))
     }
 }
@@ -59,7 +59,7 @@ fn principal<'s>(statement: &'s Json, recorded: Option<&'s str>) -> Option<&'s s
 }
 
 #[async_trait]
-impl Kind for Permission {
+impl ResourceHandler for Permission {
     type Service = Account;
 
     fn label(&self, record: &Record) -> String {
@@ -73,7 +73,7 @@ impl Kind for Permission {
     async fn candidates(&self, account: &Account, record: &Record) -> Result<Vec<Map>> {
         let Some(id) = known(record, "Id")? else { return Ok(Vec::new()) };
         let given = named(record, "FunctionName")?;
-        let Address { function, qualifier } = Address::parse(given);
+        let FunctionAddress { function, qualifier } = FunctionAddress::parse(given);
         let request =
             account.lambda().get_policy().function_name(function).set_qualifier(qualifier.map(Into::into));
         let found =
@@ -84,7 +84,7 @@ impl Kind for Permission {
         let by_url = condition(statement, "InvokedViaFunctionUrl");
         Ok(vec![model_of(json!({
             "Id": id,
-            "FunctionName": Address::spelt(given, &record.properties),
+            "FunctionName": FunctionAddress::spelt(given, &record.properties),
             "Action": statement["Action"],
             "Principal": principal(statement, optional(&record.properties, "Principal")?),
             "SourceArn": condition(statement, "SourceArn"),
@@ -97,12 +97,13 @@ impl Kind for Permission {
     }
 
     /// Nobody else could have chosen its id.
-    fn is_made_by(&self, _: &Job<'_>, _: &Map) -> bool {
+    fn is_made_by(&self, _: &WriteContext<'_>, _: &Map) -> bool {
         true
     }
 
-    async fn create(&self, account: &Account, job: &Job<'_>) -> Result<Map> {
-        let (Address { function, qualifier }, wanted) = (Address::of(&job.wanted)?, &job.wanted);
+    async fn create(&self, account: &Account, job: &WriteContext<'_>) -> Result<Map> {
+        let (FunctionAddress { function, qualifier }, wanted) =
+            (FunctionAddress::of(&job.wanted)?, &job.wanted);
         let request = (account.lambda().add_permission().function_name(function))
             .set_qualifier(qualifier.map(Into::into))
             .statement_id(named(job.record(), "Id")?)
@@ -120,12 +121,12 @@ impl Kind for Permission {
     }
 
     /// Every change replaces it.
-    async fn modify(&self, _: &Account, _: &Job<'_>, _: &Map) -> Result<()> {
+    async fn modify(&self, _: &Account, _: &WriteContext<'_>, _: &Map) -> Result<()> {
         Ok(())
     }
 
     async fn remove(&self, account: &Account, record: &Record) -> Result<()> {
-        let Address { function, qualifier } = Address::parse(named(record, "FunctionName")?);
+        let FunctionAddress { function, qualifier } = FunctionAddress::parse(named(record, "FunctionName")?);
         let request = (account.lambda().remove_permission().function_name(function))
             .set_qualifier(qualifier.map(Into::into))
             .statement_id(named(record, "Id")?);

@@ -9,8 +9,8 @@ use crate::model::value::Map;
 use crate::provider::aws::account::Account;
 use crate::provider::aws::errors::{About, IfFound};
 use crate::provider::aws::services::values::{parsed, part};
-use crate::provider::controller::{Job, Result};
-use crate::provider::{ErrorCode, ProviderError};
+use crate::provider::controller::{Result, WriteContext};
+use crate::provider::{ErrorCode, HandlerError};
 
 pub const PROPERTY: &str = "ProvisionedConcurrencyConfig";
 const COUNT: &str = "ProvisionedConcurrentExecutions";
@@ -40,7 +40,7 @@ pub async fn converge(
     account: &Account,
     function: &str,
     qualifier: &str,
-    job: &Job<'_>,
+    job: &WriteContext<'_>,
     found: &Map,
 ) -> Result<()> {
     let lambda = account.lambda();
@@ -65,7 +65,7 @@ pub async fn converge(
     let ended = account.pace.until(&what, poll).await?;
     if ended.status == Some(Status::Failed) {
         let why = format!("{what} failed: {}", ended.status_reason().unwrap_or("Lambda gives no reason"));
-        return Err(ProviderError::new(ErrorCode::InvalidRequest, why));
+        return Err(HandlerError::new(ErrorCode::InvalidRequest, why));
     }
     Ok(())
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::model::value::{Map, Value, at_dotted};
 use crate::provider::aws::services::values::{model_of, parsed, part, parts, text, texts};
-use crate::provider::controller::{Job, Result};
+use crate::provider::controller::{Result, WriteContext};
 
 /// What `UpdateFunctionConfiguration` changes.
 pub const NAMES: &[&str] = &[
@@ -80,7 +80,7 @@ fn resets(function: &str) -> Map {
 }
 
 /// What an update sends.
-pub fn to_send(job: &Job<'_>, function: &str) -> Map {
+pub fn to_send(job: &WriteContext<'_>, function: &str) -> Map {
     let resets = resets(function);
     let mut wanted = job.with_resets(resets.clone());
     if job.removable("LoggingConfig").is_some_and(|earlier| earlier.get("LogGroup").is_some())

@@ -8,15 +8,15 @@ use async_trait::async_trait;
 use aws_sdk_lambda::types::FunctionConfiguration;
 use serde_json::json;
 
-use super::{Address, provisioned};
+use super::{FunctionAddress, provisioned};
 use crate::model::schema::Rules;
 use crate::model::state::Record;
 use crate::model::value::Map;
 use crate::provider::aws::errors::{About, IfFound};
 use crate::provider::aws::services::values::{known, label, model_of, named, parsed, text};
 use crate::provider::aws::services::{Account, LAG, ServiceApi};
-use crate::provider::controller::{Job, Kind, Result};
-use crate::provider::{ErrorCode, ProviderError, Subject};
+use crate::provider::controller::{ResourceHandler, Result, WriteContext};
+use crate::provider::{ErrorCode, HandlerError, Subject};
 
 const ARN: &str = "FunctionArn";
 const EARLIER: &str = "EarlierVersion";
@@ -43,23 +43,23 @@ impl ServiceApi for Version {
     }
 
     async fn generate(&self, account: &Account, subject: Subject<'_>) -> Result<Map> {
-        let all = versions(account, Address::of(&subject.record.properties)?.function).await?;
+        let all = versions(account, FunctionAddress::of(&subject.record.properties)?.function).await?;
         Ok(model_of(json!({EARLIER: all.iter().map(|it| number(it.version())).max()})))
     }
 }
 
 /// A version's function and number. An ARN without one is no version: deleting it would delete the function.
 fn split(arn: &str) -> Result<(&str, &str)> {
-    match Address::parse(arn) {
-        Address { function, qualifier: Some(version) } if number(Some(version)) > 0 => {
+    match FunctionAddress::parse(arn) {
+        FunctionAddress { function, qualifier: Some(version) } if number(Some(version)) > 0 => {
             Ok((function, version))
         }
-        _ => Err(ProviderError::new(ErrorCode::InvalidRequest, format!("{arn} is not the ARN of a version"))),
+        _ => Err(HandlerError::new(ErrorCode::InvalidRequest, format!("{arn} is not the ARN of a version"))),
     }
 }
 
 fn made(arn: Option<&str>, version: u64) -> Map {
-    model_of(json!({ARN: arn.map(|arn| format!("{}:{version}", Address::parse(arn).function))}))
+    model_of(json!({ARN: arn.map(|arn| format!("{}:{version}", FunctionAddress::parse(arn).function))}))
 }
 
 /// The version that an interrupted call published, if it did.
@@ -67,9 +67,9 @@ async fn published_since(
     account: &Account,
     function: &str,
     earlier: u64,
-    job: &Job<'_>,
+    job: &WriteContext<'_>,
 ) -> Result<Option<Map>> {
-    let in_doubt = |why| ProviderError::new(ErrorCode::NetworkFailure, why);
+    let in_doubt = |why| HandlerError::new(ErrorCode::NetworkFailure, why);
     let description = text(&job.wanted, "Description")?;
     let mut new = versions(account, function).await.map_err(|error| in_doubt(error.message))?;
     new.retain(|it| {
@@ -86,7 +86,7 @@ async fn published_since(
 }
 
 #[async_trait]
-impl Kind for Version {
+impl ResourceHandler for Version {
     type Service = Account;
 
     fn label(&self, record: &Record) -> String {
@@ -106,15 +106,15 @@ impl Kind for Version {
         Ok(vec![model_of(json!({
             ARN: arn,
             "Version": version,
-            "FunctionName": Address::spelt(function, &record.properties),
+            "FunctionName": FunctionAddress::spelt(function, &record.properties),
             "Description": found.description().unwrap_or_default(),
             "CodeSha256": found.code_sha256(),
             provisioned::PROPERTY: provisioned::found(account, function, version, record).await?,
         }))])
     }
 
-    async fn create(&self, account: &Account, job: &Job<'_>) -> Result<Map> {
-        let function = Address::of(&job.wanted)?.function;
+    async fn create(&self, account: &Account, job: &WriteContext<'_>) -> Result<Map> {
+        let function = FunctionAddress::of(&job.wanted)?.function;
         let earlier = parsed(&job.record().attributes, EARLIER)?.unwrap_or(0);
         if job.may_have_acted
             && let Some(model) = published_since(account, function, earlier, job).await?
@@ -131,15 +131,15 @@ impl Kind for Version {
                 "{function} has not changed since its version {version}, so Lambda publishes no other; \
                  change the function, or take that version over with `stackledger import`"
             );
-            return Err(ProviderError::new(ErrorCode::AlreadyExists, why));
+            return Err(HandlerError::new(ErrorCode::AlreadyExists, why));
         }
         Ok(made(answer.function_arn(), version))
     }
 
-    async fn modify(&self, account: &Account, job: &Job<'_>, found: &Map) -> Result<()> {
+    async fn modify(&self, account: &Account, job: &WriteContext<'_>, found: &Map) -> Result<()> {
         let (function, version) = split(named(job.record(), ARN)?)?;
         // With SnapStart, a version is pending until its snapshot is taken.
-        Address { function, qualifier: Some(version) }.at_rest(account).await?.succeeded()?;
+        FunctionAddress { function, qualifier: Some(version) }.at_rest(account).await?.succeeded()?;
         provisioned::converge(account, function, version, job, found).await
     }
 

@@ -8,16 +8,18 @@ use async_trait::async_trait;
 use aws_sdk_route53::types::{Change, ChangeAction, ChangeBatch, ChangeStatus, ResourceRecordSet};
 
 use super::values::{invalid, other_key, other_key_in, parts, text};
-use super::{Account, LAG, ServiceApi, Types};
+use super::{Account, LAG, ServiceApi, ServiceTypes};
 use crate::model::schema::Rules;
 use crate::model::state::Record;
 use crate::model::value::{Map, Value};
 use crate::provider::aws::errors::{About, IfFound};
-use crate::provider::controller::{Job, Kind, Result, already_exists, optional, scattered};
-use crate::provider::{ErrorCode, ProviderError};
+use crate::provider::controller::{
+    ResourceHandler, Result, WriteContext, already_exists, optional, scattered,
+};
+use crate::provider::{ErrorCode, HandlerError};
 use sets::{has_same_content, is_same_place, plain};
 
-pub const TYPES: Types =
+pub const TYPES: ServiceTypes =
     &[("AWS::Route53::RecordSet", &Records::One), ("AWS::Route53::RecordSetGroup", &Records::Group)];
 
 const ZONE_ID: &str = "HostedZoneId";
@@ -159,7 +161,7 @@ impl<'a> Zone<'a> {
         };
         // The batch has had its effect, whatever becomes of the wait.
         let waited = self.account.pace.until(&format!("the change {}", sent.id), poll).await;
-        waited.map_err(|error| ProviderError { code: ErrorCode::NetworkFailure, ..error })
+        waited.map_err(|error| HandlerError { code: ErrorCode::NetworkFailure, ..error })
     }
 }
 
@@ -177,7 +179,7 @@ impl Records {
 }
 
 #[async_trait]
-impl Kind for Records {
+impl ResourceHandler for Records {
     type Service = Account;
 
     fn label(&self, record: &Record) -> String {
@@ -211,14 +213,14 @@ impl Kind for Records {
         Ok(scattered::candidate(record, listed, found, model))
     }
 
-    async fn create(&self, account: &Account, job: &Job<'_>) -> Result<Map> {
+    async fn create(&self, account: &Account, job: &WriteContext<'_>) -> Result<Map> {
         let (zone, sets) = (Zone::existing(account, job.record()).await?, self.sets(&job.wanted)?);
         let model = if sets.is_empty() { scattered::id(job.record()) } else { Map::new() };
         let changes = sets.into_iter().map(|set| (ChangeAction::Create, set)).collect();
         zone.change(changes, text(&job.wanted, "Comment")?).await.map(|()| model)
     }
 
-    async fn modify(&self, account: &Account, job: &Job<'_>, _: &Map) -> Result<()> {
+    async fn modify(&self, account: &Account, job: &WriteContext<'_>, _: &Map) -> Result<()> {
         // A create is a single batch, so one that is found is whole.
         let Some(previous) = job.call.previous else { return Ok(()) };
         let zone = Zone::existing(account, job.record()).await?;

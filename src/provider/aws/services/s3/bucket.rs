@@ -20,7 +20,7 @@ use crate::provider::aws::services::values::{
     invalid, known, label, model_of, named, other_key, other_key_below, part,
 };
 use crate::provider::aws::services::{Account, LAG, ServiceApi, tags};
-use crate::provider::controller::{Job, Kind, Result, already_exists, model, optional};
+use crate::provider::controller::{ResourceHandler, Result, WriteContext, already_exists, model, optional};
 
 const NAME: &str = "BucketName";
 const ACL: &str = "AccessControl";
@@ -89,7 +89,7 @@ async fn tags_of(account: &Account, name: &str) -> Result<Option<Vec<Tag>>> {
 }
 
 /// S3 replaces the whole set, and refuses one that lacks a tag of AWS's own.
-async fn retag(account: &Account, job: &Job<'_>, name: &str, found: &Map) -> Result<()> {
+async fn retag(account: &Account, job: &WriteContext<'_>, name: &str, found: &Map) -> Result<()> {
     let (added, dropped) = tags::changes(job, found);
     if added.is_empty() && dropped.is_empty() {
         return Ok(());
@@ -129,7 +129,7 @@ async fn put_acl(account: &Account, name: &str, acl: &str) -> Result<()> {
     }
 }
 
-async fn configure(account: &Account, job: &Job<'_>, name: &str, found: &Map) -> Result<()> {
+async fn configure(account: &Account, job: &WriteContext<'_>, name: &str, found: &Map) -> Result<()> {
     retag(account, job, name, found).await?;
     // Grants must go before the ownership that forbids them comes, and come after the one that allows them.
     let acl = (job.resends(ACL) || job.drops(ACL)).then_some(optional(&job.wanted, ACL)?.unwrap_or(PRIVATE));
@@ -149,7 +149,7 @@ async fn configure(account: &Account, job: &Job<'_>, name: &str, found: &Map) ->
 
 /// Takes back the settings that a failed update was the first to name. No read of the previous record would
 /// show them, so no undo would.
-async fn withdraw(account: &Account, job: &Job<'_>, name: &str, previous: &Record) -> Result<()> {
+async fn withdraw(account: &Account, job: &WriteContext<'_>, name: &str, previous: &Record) -> Result<()> {
     let Record { properties, overwritten, .. } = job.record();
     let grants = optional(properties, ACL)?.is_some_and(|acl| acl != PRIVATE);
     if grants && !previous.properties.contains_key(ACL) && !previous.imported {
@@ -167,7 +167,7 @@ async fn withdraw(account: &Account, job: &Job<'_>, name: &str, previous: &Recor
 }
 
 #[async_trait]
-impl Kind for Bucket {
+impl ResourceHandler for Bucket {
     type Service = Account;
 
     fn label(&self, record: &Record) -> String {
@@ -206,7 +206,7 @@ impl Kind for Bucket {
         Ok(vec![model_of(found)])
     }
 
-    async fn create(&self, account: &Account, job: &Job<'_>) -> Result<Map> {
+    async fn create(&self, account: &Account, job: &WriteContext<'_>) -> Result<Map> {
         let (name, region) = (named(job.record(), NAME)?, account.caller.region.as_str());
         let mut request = account.s3().create_bucket().bucket(name);
         if region != FIRST_REGION {
@@ -221,12 +221,12 @@ impl Kind for Bucket {
     }
 
     /// Any setting may still have its default, so only a tag can give away a bucket that is not ours.
-    fn is_made_by(&self, job: &Job<'_>, found: &Map) -> bool {
+    fn is_made_by(&self, job: &WriteContext<'_>, found: &Map) -> bool {
         let wanted = tags::of(&job.wanted);
         tags::of(found).iter().all(|(key, value)| wanted.get(key) == Some(value))
     }
 
-    async fn modify(&self, account: &Account, job: &Job<'_>, found: &Map) -> Result<()> {
+    async fn modify(&self, account: &Account, job: &WriteContext<'_>, found: &Map) -> Result<()> {
         let (name, began) = (named(job.record(), NAME)?, Instant::now());
         // Some of S3's servers hear of a new bucket later than others.
         let is_new = || job.call.previous.is_none() && began.elapsed() < LAG;

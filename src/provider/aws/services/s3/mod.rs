@@ -7,9 +7,9 @@ mod policy;
 mod read;
 mod write;
 
-use super::Types;
+use super::ServiceTypes;
 
-pub const TYPES: Types =
+pub const TYPES: ServiceTypes =
     &[("AWS::S3::Bucket", &bucket::Bucket), ("AWS::S3::BucketPolicy", &policy::BucketPolicy)];
 
 // The properties of a bucket that each have calls of their own.
@@ -24,7 +24,7 @@ const LOGGING: &str = "LoggingConfiguration";
 const NOTIFICATIONS: &str = "NotificationConfiguration";
 
 #[derive(Clone, Copy)]
-enum Setting {
+enum BucketSetting {
     PublicAccess,
     Ownership,
     Encryption,
@@ -37,14 +37,14 @@ enum Setting {
 }
 
 /// In the order in which they are written. S3 refuses two writes to a bucket at once.
-const SETTINGS: [(&str, Setting); 9] = [
-    (PUBLIC_ACCESS, Setting::PublicAccess),
-    (OWNERSHIP, Setting::Ownership),
-    (ENCRYPTION, Setting::Encryption),
-    (VERSIONING, Setting::Versioning),
-    (LIFECYCLE, Setting::Lifecycle),
-    (CORS, Setting::Cors),
-    (WEBSITE, Setting::Website),
-    (LOGGING, Setting::Logging),
-    (NOTIFICATIONS, Setting::Notifications),
+const SETTINGS: [(&str, BucketSetting); 9] = [
+    (PUBLIC_ACCESS, BucketSetting::PublicAccess),
+    (OWNERSHIP, BucketSetting::Ownership),
+    (ENCRYPTION, BucketSetting::Encryption),
+    (VERSIONING, BucketSetting::Versioning),
+    (LIFECYCLE, BucketSetting::Lifecycle),
+    (CORS, BucketSetting::Cors),
+    (WEBSITE, BucketSetting::Website),
+    (LOGGING, BucketSetting::Logging),
+    (NOTIFICATIONS, BucketSetting::Notifications),
 ];

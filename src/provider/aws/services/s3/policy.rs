@@ -13,7 +13,7 @@ use crate::provider::aws::pace::despite_new_role;
 use crate::provider::aws::services::policy::{as_written, same_policy};
 use crate::provider::aws::services::values::{document, label, named};
 use crate::provider::aws::services::{Account, LAG, ServiceApi};
-use crate::provider::controller::{Job, Kind, Result, model};
+use crate::provider::controller::{ResourceHandler, Result, WriteContext, model};
 
 #[derive(Debug)]
 pub struct BucketPolicy;
@@ -26,7 +26,7 @@ impl ServiceApi for BucketPolicy {
     }
 }
 
-async fn put(account: &Account, job: &Job<'_>) -> Result<()> {
+async fn put(account: &Account, job: &WriteContext<'_>) -> Result<()> {
     let bucket = named(job.record(), "Bucket")?;
     let request =
         account.s3().put_bucket_policy().bucket(bucket).set_policy(document(&job.wanted, "PolicyDocument")?);
@@ -71,7 +71,7 @@ fn as_recorded(held: &str, record: &Record) -> Value {
 }
 
 #[async_trait]
-impl Kind for BucketPolicy {
+impl ResourceHandler for BucketPolicy {
     type Service = Account;
 
     fn label(&self, record: &Record) -> String {
@@ -96,11 +96,11 @@ impl Kind for BucketPolicy {
         ))
     }
 
-    async fn create(&self, account: &Account, job: &Job<'_>) -> Result<Map> {
+    async fn create(&self, account: &Account, job: &WriteContext<'_>) -> Result<Map> {
         put(account, job).await.map(|()| Map::new())
     }
 
-    async fn modify(&self, account: &Account, job: &Job<'_>, _found: &Map) -> Result<()> {
+    async fn modify(&self, account: &Account, job: &WriteContext<'_>, _found: &Map) -> Result<()> {
         put(account, job).await
     }
 

@@ -3,7 +3,7 @@
 use aws_sdk_s3::types::{CorsRule, ServerSideEncryptionRule};
 use serde_json::{Value as Json, json};
 
-use super::{Setting, lifecycle, notifications};
+use super::{BucketSetting, lifecycle, notifications};
 use crate::model::value::Value;
 use crate::provider::aws::errors::{About, IfFound};
 use crate::provider::aws::services::Account;
@@ -33,10 +33,10 @@ fn cors_rule(rule: &CorsRule) -> Json {
 }
 
 /// Null if the bucket has none.
-pub async fn setting(account: &Account, bucket: &str, setting: Setting) -> Result<Json> {
+pub async fn setting(account: &Account, bucket: &str, setting: BucketSetting) -> Result<Json> {
     let s3 = account.s3();
     let found = match setting {
-        Setting::PublicAccess => {
+        BucketSetting::PublicAccess => {
             let found = s3.get_public_access_block().bucket(bucket).send().await;
             let found = found.about("s3:GetBucketPublicAccessBlock", bucket).if_found()?;
             found.and_then(|found| found.public_access_block_configuration).map(|block| {
@@ -48,7 +48,7 @@ pub async fn setting(account: &Account, bucket: &str, setting: Setting) -> Resul
                 })
             })
         }
-        Setting::Ownership => {
+        BucketSetting::Ownership => {
             let found = s3.get_bucket_ownership_controls().bucket(bucket).send().await;
             let found = found.about("s3:GetBucketOwnershipControls", bucket).if_found()?;
             found.and_then(|found| found.ownership_controls).map(|controls| {
@@ -57,20 +57,20 @@ pub async fn setting(account: &Account, bucket: &str, setting: Setting) -> Resul
                 json!({"Rules": rules.collect::<Json>()})
             })
         }
-        Setting::Encryption => {
+        BucketSetting::Encryption => {
             let found = s3.get_bucket_encryption().bucket(bucket).send().await;
             let found = found.about("s3:GetEncryptionConfiguration", bucket).if_found()?;
             found.and_then(|found| found.server_side_encryption_configuration).map(|encryption| {
                 json!({"ServerSideEncryptionConfiguration": encryption.rules.iter().map(encryption_rule).collect::<Json>()})
             })
         }
-        Setting::Versioning => {
+        BucketSetting::Versioning => {
             let found = s3.get_bucket_versioning().bucket(bucket).send().await;
             let found = found.about("s3:GetBucketVersioning", bucket).if_found()?;
             found.map(|found| json!({"Status": found.status().map_or("Suspended", |status| status.as_str())}))
         }
-        Setting::Lifecycle => lifecycle::get(account, bucket).await?,
-        Setting::Cors => {
+        BucketSetting::Lifecycle => lifecycle::get(account, bucket).await?,
+        BucketSetting::Cors => {
             let found = s3
                 .get_bucket_cors()
                 .bucket(bucket)
@@ -81,19 +81,19 @@ pub async fn setting(account: &Account, bucket: &str, setting: Setting) -> Resul
             found
                 .map(|found| json!({"CorsRules": found.cors_rules().iter().map(cors_rule).collect::<Json>()}))
         }
-        Setting::Website => {
+        BucketSetting::Website => {
             let found = s3.get_bucket_website().bucket(bucket).send().await;
-            found.about("s3:GetBucketWebsite", bucket).if_found()?.map(|site| {
+            found.about("s3:GetBucketWebsite", bucket).if_found()?.map(|stack_ref| {
                 json!({
-                    "IndexDocument": site.index_document().map(|index| index.suffix()),
-                    "ErrorDocument": site.error_document().map(|error| error.key()),
-                    "RedirectAllRequestsTo": site.redirect_all_requests_to().map(|to| {
+                    "IndexDocument": stack_ref.index_document().map(|index| index.suffix()),
+                    "ErrorDocument": stack_ref.error_document().map(|error| error.key()),
+                    "RedirectAllRequestsTo": stack_ref.redirect_all_requests_to().map(|to| {
                         json!({"HostName": to.host_name(), "Protocol": to.protocol().map(|it| it.as_str())})
                     }),
                 })
             })
         }
-        Setting::Logging => {
+        BucketSetting::Logging => {
             let found = s3.get_bucket_logging().bucket(bucket).send().await;
             let found =
                 found.about("s3:GetBucketLogging", bucket).if_found()?.and_then(|it| it.logging_enabled);
@@ -101,7 +101,7 @@ pub async fn setting(account: &Account, bucket: &str, setting: Setting) -> Resul
                 |to| json!({"DestinationBucketName": to.target_bucket, "LogFilePrefix": to.target_prefix}),
             )
         }
-        Setting::Notifications => notifications::get(account, bucket).await?,
+        BucketSetting::Notifications => notifications::get(account, bucket).await?,
     };
     Ok(found.unwrap_or_default())
 }

@@ -7,7 +7,7 @@ use aws_sdk_s3::types::{
     ServerSideEncryptionRule, VersioningConfiguration, WebsiteConfiguration,
 };
 
-use super::{Setting, lifecycle, notifications};
+use super::{BucketSetting, lifecycle, notifications};
 use crate::model::value::Map;
 use crate::provider::aws::errors::About;
 use crate::provider::aws::services::Account;
@@ -15,13 +15,13 @@ use crate::provider::aws::services::values::{parsed, part, parts, text, texts};
 use crate::provider::controller::{Result, optional, required};
 
 /// The keys that are honoured, at any depth.
-pub fn keys(setting: Setting) -> &'static [&'static str] {
+pub fn keys(setting: BucketSetting) -> &'static [&'static str] {
     match setting {
-        Setting::PublicAccess => {
+        BucketSetting::PublicAccess => {
             &["BlockPublicAcls", "BlockPublicPolicy", "IgnorePublicAcls", "RestrictPublicBuckets"]
         }
-        Setting::Ownership => &["Rules", "ObjectOwnership"],
-        Setting::Encryption => &[
+        BucketSetting::Ownership => &["Rules", "ObjectOwnership"],
+        BucketSetting::Encryption => &[
             "ServerSideEncryptionConfiguration",
             "ServerSideEncryptionByDefault",
             "SSEAlgorithm",
@@ -30,9 +30,9 @@ pub fn keys(setting: Setting) -> &'static [&'static str] {
             "BlockedEncryptionTypes",
             "EncryptionType",
         ],
-        Setting::Versioning => &["Status"],
-        Setting::Lifecycle => lifecycle::KEYS,
-        Setting::Cors => &[
+        BucketSetting::Versioning => &["Status"],
+        BucketSetting::Lifecycle => lifecycle::KEYS,
+        BucketSetting::Cors => &[
             "CorsRules",
             "Id",
             "AllowedHeaders",
@@ -41,11 +41,11 @@ pub fn keys(setting: Setting) -> &'static [&'static str] {
             "ExposedHeaders",
             "MaxAge",
         ],
-        Setting::Website => {
+        BucketSetting::Website => {
             &["IndexDocument", "ErrorDocument", "RedirectAllRequestsTo", "HostName", "Protocol"]
         }
-        Setting::Logging => &["DestinationBucketName", "LogFilePrefix"],
-        Setting::Notifications => notifications::KEYS,
+        BucketSetting::Logging => &["DestinationBucketName", "LogFilePrefix"],
+        BucketSetting::Notifications => notifications::KEYS,
     }
 }
 
@@ -98,19 +98,19 @@ fn cors_rule(rule: &Map) -> Result<CorsRule> {
 }
 
 fn website(wanted: &Map) -> Result<WebsiteConfiguration> {
-    let mut site = WebsiteConfiguration::builder();
+    let mut stack_ref = WebsiteConfiguration::builder();
     if let Some(suffix) = optional(wanted, "IndexDocument")? {
-        site = site.index_document(IndexDocument::builder().suffix(suffix).build()?);
+        stack_ref = stack_ref.index_document(IndexDocument::builder().suffix(suffix).build()?);
     }
     if let Some(key) = optional(wanted, "ErrorDocument")? {
-        site = site.error_document(ErrorDocument::builder().key(key).build()?);
+        stack_ref = stack_ref.error_document(ErrorDocument::builder().key(key).build()?);
     }
     if let Some(to) = part(wanted, "RedirectAllRequestsTo") {
         let host = RedirectAllRequestsTo::builder().host_name(required(to, "HostName")?);
-        site = site
+        stack_ref = stack_ref
             .redirect_all_requests_to(host.set_protocol(optional(to, "Protocol")?.map(Into::into)).build()?);
     }
-    Ok(site.build())
+    Ok(stack_ref.build())
 }
 
 /// With no destination, a bucket keeps its own logs.
@@ -131,37 +131,49 @@ pub fn rules<T>(
     Ok(Some(rules).filter(|rules| !rules.is_empty()))
 }
 
-pub async fn setting(account: &Account, bucket: &str, setting: Setting, wanted: Option<&Map>) -> Result<()> {
+pub async fn setting(
+    account: &Account,
+    bucket: &str,
+    setting: BucketSetting,
+    wanted: Option<&Map>,
+) -> Result<()> {
     let s3 = account.s3();
     let written = match setting {
-        Setting::PublicAccess => {
+        BucketSetting::PublicAccess => {
             let request =
                 s3.put_public_access_block().public_access_block_configuration(public_access(wanted)?);
             request.bucket(bucket).send().await.about("s3:PutBucketPublicAccessBlock", bucket).map(drop)
         }
-        Setting::Ownership => {
+        BucketSetting::Ownership => {
             let request = s3.put_bucket_ownership_controls().ownership_controls(ownership(wanted)?);
             request.bucket(bucket).send().await.about("s3:PutBucketOwnershipControls", bucket).map(drop)
         }
-        Setting::Encryption => match rules(wanted, "ServerSideEncryptionConfiguration", encryption_rule)? {
-            None => {
-                let request = s3.delete_bucket_encryption().bucket(bucket);
-                request.send().await.about("s3:PutEncryptionConfiguration", bucket).map(drop)
+        BucketSetting::Encryption => {
+            match rules(wanted, "ServerSideEncryptionConfiguration", encryption_rule)? {
+                None => {
+                    let request = s3.delete_bucket_encryption().bucket(bucket);
+                    request.send().await.about("s3:PutEncryptionConfiguration", bucket).map(drop)
+                }
+                rules => {
+                    let rules = ServerSideEncryptionConfiguration::builder().set_rules(rules).build()?;
+                    let request = s3.put_bucket_encryption().server_side_encryption_configuration(rules);
+                    request
+                        .bucket(bucket)
+                        .send()
+                        .await
+                        .about("s3:PutEncryptionConfiguration", bucket)
+                        .map(drop)
+                }
             }
-            rules => {
-                let rules = ServerSideEncryptionConfiguration::builder().set_rules(rules).build()?;
-                let request = s3.put_bucket_encryption().server_side_encryption_configuration(rules);
-                request.bucket(bucket).send().await.about("s3:PutEncryptionConfiguration", bucket).map(drop)
-            }
-        },
-        Setting::Versioning => {
+        }
+        BucketSetting::Versioning => {
             let status = wanted.map_or(Ok("Suspended"), |wanted| required(wanted, "Status"))?;
             let versioning = VersioningConfiguration::builder().status(status.into()).build();
             let request = s3.put_bucket_versioning().versioning_configuration(versioning);
             request.bucket(bucket).send().await.about("s3:PutBucketVersioning", bucket).map(drop)
         }
-        Setting::Lifecycle => return lifecycle::put(account, bucket, wanted).await,
-        Setting::Cors => match rules(wanted, "CorsRules", cors_rule)? {
+        BucketSetting::Lifecycle => return lifecycle::put(account, bucket, wanted).await,
+        BucketSetting::Cors => match rules(wanted, "CorsRules", cors_rule)? {
             None => s3
                 .delete_bucket_cors()
                 .bucket(bucket)
@@ -176,7 +188,7 @@ pub async fn setting(account: &Account, bucket: &str, setting: Setting, wanted: 
                 request.bucket(bucket).send().await.about("s3:PutBucketCORS", bucket).map(drop)
             }
         },
-        Setting::Website => match wanted {
+        BucketSetting::Website => match wanted {
             None => s3
                 .delete_bucket_website()
                 .bucket(bucket)
@@ -189,13 +201,13 @@ pub async fn setting(account: &Account, bucket: &str, setting: Setting, wanted: 
                 request.bucket(bucket).send().await.about("s3:PutBucketWebsite", bucket).map(drop)
             }
         },
-        Setting::Logging => {
+        BucketSetting::Logging => {
             let to = wanted.map(|wanted| logging(bucket, wanted)).transpose()?;
             let status = BucketLoggingStatus::builder().set_logging_enabled(to).build();
             let request = s3.put_bucket_logging().bucket_logging_status(status);
             request.bucket(bucket).send().await.about("s3:PutBucketLogging", bucket).map(drop)
         }
-        Setting::Notifications => return notifications::put(account, bucket, wanted).await,
+        BucketSetting::Notifications => return notifications::put(account, bucket, wanted).await,
     };
     Ok(written?)
 }

@@ -3,11 +3,11 @@
 mod subscription;
 pub mod topic;
 
-use super::Types;
-use super::access::Access;
+use super::ServiceTypes;
+use super::access::AccessPolicy;
 
-pub const TYPES: Types = &[
+pub const TYPES: ServiceTypes = &[
     ("AWS::SNS::Topic", &topic::Topic),
     ("AWS::SNS::Subscription", &subscription::Subscription),
-    ("AWS::SNS::TopicPolicy", &Access::Topics),
+    ("AWS::SNS::TopicPolicy", &AccessPolicy::Topics),
 ];

@@ -13,19 +13,19 @@ use crate::model::state::Record;
 use crate::model::value::Map;
 use crate::provider::aws::errors::{About, IfFound};
 use crate::provider::aws::pace::despite_new_role;
-use crate::provider::aws::services::attributes::{Attributes, Form, Texts};
+use crate::provider::aws::services::attributes::{AttributeForm, Attributes, Texts};
 use crate::provider::aws::services::values::{invalid, known, model_of, named, text};
 use crate::provider::aws::services::{Account, LAG, ServiceApi};
-use crate::provider::controller::{Job, Kind, Result, optional, required};
+use crate::provider::controller::{ResourceHandler, Result, WriteContext, optional, required};
 
 const SCOPE: &str = "FilterPolicyScope";
 const ATTRIBUTES: Attributes = Attributes(&[
-    ("DeliveryPolicy", Form::Policy, ""),
-    ("FilterPolicy", Form::Json, "{}"),
-    (SCOPE, Form::Text, "MessageAttributes"),
-    ("RawMessageDelivery", Form::Json, "false"),
-    ("RedrivePolicy", Form::Policy, ""),
-    ("SubscriptionRoleArn", Form::Text, ""),
+    ("DeliveryPolicy", AttributeForm::Policy, ""),
+    ("FilterPolicy", AttributeForm::Json, "{}"),
+    (SCOPE, AttributeForm::Text, "MessageAttributes"),
+    ("RawMessageDelivery", AttributeForm::Json, "false"),
+    ("RedrivePolicy", AttributeForm::Policy, ""),
+    ("SubscriptionRoleArn", AttributeForm::Text, ""),
 ]);
 
 #[derive(Debug)]
@@ -129,7 +129,7 @@ fn check_region(properties: &Map) -> Result<()> {
 }
 
 #[async_trait]
-impl Kind for Subscription {
+impl ResourceHandler for Subscription {
     type Service = Account;
 
     fn label(&self, record: &Record) -> String {
@@ -166,7 +166,7 @@ impl Kind for Subscription {
         Ok(vec![model])
     }
 
-    async fn create(&self, account: &Account, job: &Job<'_>) -> Result<Map> {
+    async fn create(&self, account: &Account, job: &WriteContext<'_>) -> Result<Map> {
         let topic = required(&job.wanted, "TopicArn")?;
         let request = (client(account, topic).subscribe().topic_arn(topic).return_subscription_arn(true))
             .protocol(required(&job.wanted, "Protocol")?.to_lowercase())
@@ -176,7 +176,7 @@ impl Kind for Subscription {
         Ok(model_of(json!({"Arn": made.await?.subscription_arn().filter(|arn| is_arn(arn))})))
     }
 
-    async fn modify(&self, account: &Account, job: &Job<'_>, found: &Map) -> Result<()> {
+    async fn modify(&self, account: &Account, job: &WriteContext<'_>, found: &Map) -> Result<()> {
         check_region(&job.wanted)?;
         let (arn, mut changes) = (required(found, "Arn")?, ATTRIBUTES.changes(job, found)?);
         // A nested filter is allowed only while the scope is the body.

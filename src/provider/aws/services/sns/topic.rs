@@ -12,20 +12,22 @@ use crate::model::schema::Rules;
 use crate::model::state::Record;
 use crate::model::value::{Map, Value};
 use crate::provider::aws::errors::{About, AwsError, IfFound};
-use crate::provider::aws::services::attributes::{Attributes, Form, Texts, check_fifo_name};
+use crate::provider::aws::services::attributes::{AttributeForm, Attributes, Texts, check_fifo_name};
 use crate::provider::aws::services::values::{known, label, model_of, named};
 use crate::provider::aws::services::{Account, LAG, ServiceApi, tags};
-use crate::provider::controller::{Item, Job, Kind, Result, SubItems, already_exists, model};
+use crate::provider::controller::{
+    Item, ResourceHandler, Result, SubItems, WriteContext, already_exists, model,
+};
 
 const ATTRIBUTES: Attributes = Attributes(&[
-    ("ContentBasedDeduplication", Form::Json, "false"),
-    ("DisplayName", Form::Text, ""),
-    ("FifoThroughputScope", Form::Text, "Topic"),
-    ("FifoTopic", Form::Json, "false"),
-    ("KmsMasterKeyId", Form::Text, ""),
-    ("MaximumMessageSize", Form::Json, "262144"),
-    ("SignatureVersion", Form::Text, "1"),
-    ("TracingConfig", Form::Text, "PassThrough"),
+    ("ContentBasedDeduplication", AttributeForm::Json, "false"),
+    ("DisplayName", AttributeForm::Text, ""),
+    ("FifoThroughputScope", AttributeForm::Text, "Topic"),
+    ("FifoTopic", AttributeForm::Json, "false"),
+    ("KmsMasterKeyId", AttributeForm::Text, ""),
+    ("MaximumMessageSize", AttributeForm::Json, "262144"),
+    ("SignatureVersion", AttributeForm::Text, "1"),
+    ("TracingConfig", AttributeForm::Text, "PassThrough"),
 ]);
 
 #[derive(Debug)]
@@ -74,7 +76,7 @@ fn tag_list(tags: tags::Tags) -> Result<Option<Vec<Tag>>> {
 }
 
 #[async_trait]
-impl Kind for Topic {
+impl ResourceHandler for Topic {
     type Service = Account;
 
     fn label(&self, record: &Record) -> String {
@@ -109,7 +111,7 @@ impl Kind for Topic {
         Ok(vec![model])
     }
 
-    async fn create(&self, account: &Account, job: &Job<'_>) -> Result<Map> {
+    async fn create(&self, account: &Account, job: &WriteContext<'_>) -> Result<Map> {
         let name = named(job.record(), "TopicName")?;
         // CreateTopic succeeds on a topic that exists, and one may have come since the name was checked.
         if attributes_of(account, &account.arn("sns", name)).await?.is_some() {
@@ -122,7 +124,7 @@ impl Kind for Topic {
         Ok(Map::new())
     }
 
-    async fn modify(&self, account: &Account, job: &Job<'_>, found: &Map) -> Result<()> {
+    async fn modify(&self, account: &Account, job: &WriteContext<'_>, found: &Map) -> Result<()> {
         let (sns, arn) = (account.sns(), &arn_of(account, job.record())?);
         for (name, text) in ATTRIBUTES.changes(job, found)?.iter().filter(|(name, _)| *name != "FifoTopic") {
             set_attribute(account, arn, name, text).await?;
