@@ -19,6 +19,7 @@
 
 mod ambient;
 mod api;
+#[cfg(feature = "cli")]
 mod cli;
 mod engine;
 #[cfg(any(test, fuzzing))]
@@ -37,5 +38,6 @@ pub use api::{
 };
 /// For the binary alone, and no part of the API.
 #[doc(hidden)]
+#[cfg(feature = "cli")]
 pub use cli::main;
 pub use serde_json;

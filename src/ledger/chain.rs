@@ -1,6 +1,5 @@
 //! An event as a row of the log, and the hash that links it to the one before.
 
-use smol_str::SmolStr;
 use uuid::Uuid;
 
 use super::{LedgerError, Result, SqlRow};
@@ -12,26 +11,26 @@ use crate::model::value::Value;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Tip {
     pub seq: i64,
-    pub hash: SmolStr,
-    pub recorded_at: SmolStr,
+    pub hash: String,
+    pub recorded_at: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct EventRow {
-    pub stack_id: SmolStr,
+    pub stack_id: String,
     pub seq: i64,
-    pub stack: SmolStr,
+    pub stack: String,
     pub deployment: Option<i64>,
-    pub kind: SmolStr,
+    pub kind: String,
     pub version: i64,
-    pub if_unknown: SmolStr,
-    pub logical_id: Option<SmolStr>,
-    pub resource_type: Option<SmolStr>,
-    pub physical_id: Option<SmolStr>,
-    pub actor: SmolStr,
-    pub recorded_at: SmolStr,
-    pub payload: SmolStr,
-    pub hash: SmolStr,
+    pub if_unknown: String,
+    pub logical_id: Option<String>,
+    pub resource_type: Option<String>,
+    pub physical_id: Option<String>,
+    pub actor: String,
+    pub recorded_at: String,
+    pub payload: String,
+    pub hash: String,
 }
 
 impl EventRow {
@@ -57,14 +56,14 @@ impl EventRow {
             actor: at.actor.clone(),
             recorded_at: at.recorded_at.clone(),
             payload: at.event.payload()?.into(),
-            hash: SmolStr::default(),
+            hash: String::default(),
         };
         row.hash = row.hash_after(previous).into();
         Ok(row)
     }
 
     pub fn read(row: &SqlRow) -> Result<Self> {
-        let optional = |column| row.get::<Option<&str>>(column).map(|text| text.map(SmolStr::from));
+        let optional = |column| row.get::<Option<&str>>(column).map(|text| text.map(String::from));
         Ok(Self {
             stack_id: row.text("stack_id")?,
             seq: row.get("seq")?,
@@ -105,14 +104,15 @@ impl EventRow {
 
     /// SHA-256 over the previous hash, then each other column as `LENGTH:TEXT`, or `-` for null.
     pub fn hash_after(&self, previous: &str) -> String {
-        let [mut seq, mut deployment, mut version, mut length] = [itoa::Buffer::new(); 4];
+        let (seq, version) = (self.seq.to_string(), self.version.to_string());
+        let deployment = self.deployment.map(|number| number.to_string());
         let columns = [
             Some(self.stack_id.as_str()),
-            Some(seq.format(self.seq)),
+            Some(&seq),
             Some(&self.stack),
-            self.deployment.map(|number| deployment.format(number)),
+            deployment.as_deref(),
             Some(&self.kind),
-            Some(version.format(self.version)),
+            Some(&version),
             Some(&self.if_unknown),
             self.logical_id.as_deref(),
             self.resource_type.as_deref(),
@@ -121,11 +121,10 @@ impl EventRow {
             Some(&self.recorded_at),
             Some(&self.payload),
         ];
-        let mut hashed = String::with_capacity(self.payload.len() + 512);
-        hashed.push_str(previous);
+        let mut hashed = previous.to_owned();
         for column in columns {
             match column {
-                Some(text) => hashed.extend([length.format(text.len()), ":", text]),
+                Some(text) => hashed.extend([&text.len().to_string(), ":", text]),
                 None => hashed.push('-'),
             }
         }

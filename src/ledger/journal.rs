@@ -6,7 +6,6 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
-use smol_str::SmolStr;
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
@@ -25,7 +24,7 @@ pub type Observer = Arc<dyn Fn(&[(EventRow, StackEvent)]) + Send + Sync>;
 
 /// Who appends, and with what.
 pub struct Author {
-    pub actor: SmolStr,
+    pub actor: String,
     pub keys: Keyring,
     pub ambient: Ambient,
     pub observer: Observer,
@@ -273,7 +272,7 @@ impl JournalState {
         let mut draft = self.draft();
         let Uncommitted { state, tip, batch, events, .. } = &mut *draft;
         // Times never run backwards within a stack, whichever host's clock wrote the event before.
-        let recorded_at = SmolStr::from(ambient.now()).max(tip.recorded_at.clone());
+        let recorded_at = String::from(ambient.now()).max(tip.recorded_at.clone());
         let at = Envelope { seq: tip.seq + 1, deployment, actor: actor.clone(), recorded_at, event };
         let row =
             EventRow::new(&state.head.stack_ref, &at, &tip.hash).map_err(|error| LedgerError::BadEvent {

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::PathBuf;
 
-use smol_str::SmolStr;
 use uuid::Uuid;
 
 use super::copy::LedgerIdentity;
@@ -26,7 +25,7 @@ pub struct Renewal {
     pub cancelled_by: Option<String>,
     /// Of the newest event: 0 and None before the first.
     pub seq: i64,
-    pub hash: Option<SmolStr>,
+    pub hash: Option<String>,
 }
 
 /// A locked file that the operating system unlocks when this process dies, however it dies. Its name

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use futures_util::stream::Stream;
 use futures_util::{StreamExt, TryStreamExt};
-use smol_str::SmolStr;
 use sqlx::postgres::PgRow;
 use sqlx::query::Query;
 use sqlx::sqlite::SqliteRow;
@@ -265,7 +264,7 @@ impl SqlRow {
         })
     }
 
-    pub fn text(&self, column: &str) -> Result<SmolStr> {
-        self.get::<&str>(column).map(SmolStr::from)
+    pub fn text(&self, column: &str) -> Result<String> {
+        self.get::<&str>(column).map(String::from)
     }
 }

@@ -1,10 +1,8 @@
 //! What the steps of one deployment share.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-
-use foldhash::HashMap;
 
 use super::schedule::StepOutcome;
 use crate::engine::ApplyOptions;

@@ -3,8 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use litemap::LiteMap;
-
 use super::implied::Implied;
 use super::nested_scope::NestedScope;
 use super::nesting::{Nesting, normal, property, resource_read};
@@ -51,9 +49,9 @@ pub struct Resolved {
     /// Lacks what only the object can tell, and its links until `link` is called.
     pub record: Record,
     /// By top-level property, or by `METADATA`.
-    pub reads: LiteMap<String, Vec<Read>>,
+    pub reads: BTreeMap<String, Vec<Read>>,
     /// The resources that must be in place first, each with where it is named.
-    pub needs: LiteMap<String, Span>,
+    pub needs: BTreeMap<String, Span>,
     pub faults: Vec<Diagnostic>,
 }
 
@@ -253,8 +251,7 @@ impl DesiredStack {
     ) -> Resolved {
         let (at, id) = self.locate(address).unwrap_or((0, address));
         let (instance, crossing) = (&self.instances[at], NestedScope::new(self, scope));
-        let (mut properties, mut reads, mut faults) =
-            (Map::with_capacity(resource.properties.len()), LiteMap::new_vec(), Vec::new());
+        let (mut properties, mut reads, mut faults) = (Map::new(), BTreeMap::new(), Vec::new());
         for entry in &resource.properties {
             let evaluated = crossing.evaluate(at, &entry.value);
             if let Some(value) = evaluated.value {
@@ -375,7 +372,7 @@ impl DesiredStack {
         Some(Diagnostic::error(span, why))
     }
 
-    fn is_made_up(&self, violation: &Violation, reads: &LiteMap<String, Vec<Read>>) -> bool {
+    fn is_made_up(&self, violation: &Violation, reads: &BTreeMap<String, Vec<Read>>) -> bool {
         let free_form = |read: &Read| match &read.source {
             Source::Attribute { resource, .. } => self.resource(resource).is_some_and(|source| {
                 source.resource_type.starts_with("Custom::")

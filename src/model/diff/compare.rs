@@ -1,9 +1,7 @@
 //! Holds a template against a stack's records, each resource after those that it needs.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-
-use foldhash::HashSet;
 
 use super::properties::can_become;
 use super::removals::{is_stateful, unwanted};
@@ -12,8 +10,7 @@ use super::{
     Action, Changes, Hold, Likelihood, PropertyChange, RecordChange, ResourceChange, property_changes,
     record_changes, sections,
 };
-use crate::model::desired::METADATA;
-use crate::model::desired::{DesiredStack, ExternalValues, Resolved};
+use crate::model::desired::{DesiredStack, ExternalValues, METADATA, Resolved};
 use crate::model::eval::Source;
 use crate::model::schema::{Catalog, Recreation, Schema};
 use crate::model::state::{Head, ObjectId, ObjectStatus, Objects, Policy, Record, Tracked};
@@ -51,7 +48,7 @@ pub struct Comparison<'a> {
 #[derive(Default)]
 struct DecidedSoFar<'a> {
     decided: Vec<ResourceChange>,
-    positions: foldhash::HashMap<&'a str, usize>,
+    positions: HashMap<&'a str, usize>,
     deposed: HashMap<String, Vec<&'a Tracked>>,
     faults: Vec<Diagnostic>,
     cycles: usize,
@@ -60,7 +57,7 @@ struct DecidedSoFar<'a> {
 impl<'a> Comparison<'a> {
     pub fn run(&self) -> (Changes, Vec<Diagnostic>) {
         let mut walk = DecidedSoFar::default();
-        let addresses: foldhash::HashMap<ObjectId, &String> =
+        let addresses: HashMap<ObjectId, &String> =
             self.objects.live().map(|live| (live.lineage, &live.address)).collect();
         for tracked in
             self.objects.all().filter(|tracked| matches!(tracked.object_status, ObjectStatus::Deposed(_)))

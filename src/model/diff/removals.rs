@@ -1,6 +1,6 @@
 //! The objects that a goal has no use for, and what becomes of them.
 
-use foldhash::HashSet;
+use std::collections::HashSet;
 
 use super::{Removal, ResourceChange};
 use crate::model::schema::Catalog;

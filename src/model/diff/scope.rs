@@ -1,6 +1,6 @@
 //! The scope at plan time: what each resource will read as, given what is to become of it.
 
-use foldhash::HashMap;
+use std::collections::HashMap;
 
 use super::{Action, ResourceChange, UpstreamChange};
 use crate::model::desired::{DesiredStack, ExternalValues};

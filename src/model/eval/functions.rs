@@ -140,10 +140,8 @@ impl Evaluator<'_> {
     fn candidates(&self, names: &[Value; 3]) -> Value {
         use sha2::{Digest, Sha256};
         fn narrowed<'v>(level: &'v crate::model::value::Map, name: &Value) -> Vec<(&'v String, &'v Value)> {
-            name.scalar().map_or_else(
-                || level.iter().collect(),
-                |key| level.find_index(key).ok().and_then(|at| level.get_indexed(at)).into_iter().collect(),
-            )
+            name.scalar()
+                .map_or_else(|| level.iter().collect(), |key| level.get_key_value(key).into_iter().collect())
         }
         let mut digest = Sha256::new();
         for (table, rows) in narrowed(&self.bound.tables, &names[0]) {

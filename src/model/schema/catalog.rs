@@ -1,10 +1,9 @@
 //! Finds a type's schema, among those registered or in the embedded bundle.
 
 use std::cmp::Ordering;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use foldhash::HashMap;
 use serde_json::json;
 
 use super::{Schema, SchemaSource, closest};

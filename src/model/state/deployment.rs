@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::StackLinks;
 use super::record::is_default;
 use crate::model::lookup::Lookup;
-use crate::model::value::{Map, Value, stored_map};
+use crate::model::value::{Map, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -200,9 +200,9 @@ pub struct Inputs {
     pub lookups: Vec<(Lookup, Value)>,
     #[serde(skip_serializing_if = "is_default")]
     pub tags: BTreeMap<String, String>,
-    #[serde(skip_serializing_if = "is_default", with = "stored_map")]
+    #[serde(skip_serializing_if = "is_default")]
     pub mappings: Map,
-    #[serde(skip_serializing_if = "is_default", with = "stored_map")]
+    #[serde(skip_serializing_if = "is_default")]
     pub conditions: Map,
 }
 

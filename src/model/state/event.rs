@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use smol_str::SmolStr;
 use uuid::Uuid;
 
 use super::record::is_default;
@@ -124,8 +123,8 @@ events! {
 pub struct Envelope {
     pub seq: i64,
     pub deployment: Option<i64>,
-    pub actor: SmolStr,
-    pub recorded_at: SmolStr,
+    pub actor: String,
+    pub recorded_at: String,
     pub event: StackEvent,
 }
 

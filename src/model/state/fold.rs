@@ -1,6 +1,5 @@
 //! The one transition function. Appending, replaying and rebuilding all go through it.
 
-use smol_str::format_smolstr;
 use uuid::Uuid;
 
 use super::{
@@ -79,7 +78,7 @@ impl State {
     /// Returns whether the kind is new to this stack.
     fn note_kind(&mut self, event: &StackEvent) -> bool {
         let (kind, version, if_unknown) = event.label();
-        let name = format_smolstr!("{kind}/{version}");
+        let name = format!("{kind}/{version}");
         let is_new = self.head.kinds.get(name.as_str()) != Some(&if_unknown);
         if is_new {
             self.head.kinds.insert(name.into(), if_unknown);

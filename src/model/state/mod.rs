@@ -8,12 +8,10 @@ mod projection;
 mod record;
 mod rows;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
-use smol_str::SmolStr;
 use uuid::Uuid;
 
 pub use deployment::*;
@@ -68,7 +66,7 @@ pub struct Tracked {
     pub record_seq: i64,
     /// The event that began this version, and its time.
     pub since_seq: i64,
-    pub since: SmolStr,
+    pub since: String,
 }
 
 /// A call whose outcome is not recorded.
@@ -86,7 +84,7 @@ pub struct OpenIntent {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Objects {
     by_id: BTreeMap<ObjectId, Tracked>,
-    live: HashMap<SmolStr, Arc<Record>>,
+    live: HashMap<String, Arc<Record>>,
 }
 
 impl Objects {

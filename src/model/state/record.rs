@@ -1,14 +1,12 @@
 //! What the ledger knows of one object, and of a call that it means to make.
 
-use std::cmp::Ordering;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use litemap::LiteMap;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::model::value::{Map, Value, at_dotted, stored_map};
+use crate::model::value::{Map, Value, at_dotted};
 
 /// The engine expands a resource of this type, and no provider makes anything of it.
 pub const NESTED_STACK: &str = "AWS::CloudFormation::Stack";
@@ -25,21 +23,8 @@ impl NestedStack {
 }
 
 /// An object's own id. It survives moves; a replacement is another object.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ObjectId(pub Uuid);
-
-/// The order of the bytes, in one comparison.
-impl Ord for ObjectId {
-    fn cmp(&self, other: &Self) -> Ordering {
-        self.0.as_u128().cmp(&other.0.as_u128())
-    }
-}
-
-impl PartialOrd for ObjectId {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
 
 /// A `DeletionPolicy` or `UpdateReplacePolicy`, from the least to the most careful.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -79,13 +64,12 @@ pub struct Record {
     pub resource_type: String,
     pub provider: String,
     pub schema_digest: String,
-    #[serde(with = "stored_map")]
     pub properties: Map,
     #[serde(skip_serializing_if = "is_default")]
     pub metadata: Value,
     /// By top-level property, or by `Metadata`. Each list is in order, with no repeats.
-    #[serde(skip_serializing_if = "is_default", with = "stored_map")]
-    pub origins: LiteMap<String, Vec<Origin>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub origins: BTreeMap<String, Vec<Origin>>,
     #[serde(skip_serializing_if = "is_default")]
     pub dependencies: BTreeSet<ObjectId>,
     #[serde(skip_serializing_if = "is_default")]
@@ -99,10 +83,10 @@ pub struct Record {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reference: Option<Value>,
     /// The primary identifier's values by property.
-    #[serde(skip_serializing_if = "is_default", with = "stored_map")]
+    #[serde(skip_serializing_if = "is_default")]
     pub identifier: Map,
     /// What the provider reported beyond the properties.
-    #[serde(skip_serializing_if = "is_default", with = "stored_map")]
+    #[serde(skip_serializing_if = "is_default")]
     pub attributes: Map,
     /// A failed update may have changed what no read shows, so the next plan updates it again.
     #[serde(skip_serializing_if = "is_default")]
@@ -115,7 +99,7 @@ pub struct Record {
     #[serde(skip_serializing_if = "is_default")]
     pub imported: bool,
     /// What the last update found in the properties that it was the first to set, for an undo to put back.
-    #[serde(skip_serializing_if = "is_default", with = "stored_map")]
+    #[serde(skip_serializing_if = "is_default")]
     pub overwritten: Map,
     /// The ARN of the nested stack around a custom resource, which its handler is told as `StackId`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -204,7 +188,7 @@ pub struct Intent {
     pub record: Arc<Record>,
     /// Properties that the template does not set: a name that the provider chose before a create, or
     /// what an additive update must keep.
-    #[serde(default, skip_serializing_if = "is_default", with = "stored_map")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub generated: Map,
     #[serde(default, skip_serializing_if = "is_default")]
     pub displaces: Option<Displaced>,
@@ -231,7 +215,6 @@ pub struct Progress {
     /// The provider's callback context: JSON text, always concealed. Null if there is none.
     pub context: Value,
     /// What is known of the object so far.
-    #[serde(with = "stored_map")]
     pub model: Map,
 }
 

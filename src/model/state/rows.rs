@@ -1,13 +1,10 @@
 //! The rows of the projection tables, which the fold produces and the ledger stores.
 
-use smol_str::SmolStr;
-
 /// A column's value. Both databases get only TEXT and BIGINT.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Cell {
     Int(Option<i64>),
-    /// Short text takes no allocation, and long text goes to SQLite's driver without a copy.
-    Text(Option<SmolStr>),
+    Text(Option<String>),
 }
 
 impl From<i64> for Cell {
@@ -31,22 +28,12 @@ impl From<bool> for Cell {
 impl From<&str> for Cell {
     /// Postgres cannot store NUL in text. Payloads escape it; a column shows U+FFFD in its place.
     fn from(text: &str) -> Self {
-        Self::Text(Some(if text.contains('\0') {
-            text.replace('\0', "\u{fffd}").into()
-        } else {
-            text.into()
-        }))
+        Self::Text(Some(if text.contains('\0') { text.replace('\0', "\u{fffd}") } else { text.into() }))
     }
 }
 
-impl From<&SmolStr> for Cell {
-    fn from(text: &SmolStr) -> Self {
-        if text.contains('\0') { text.as_str().into() } else { Self::Text(Some(text.clone())) }
-    }
-}
-
-impl From<Option<&SmolStr>> for Cell {
-    fn from(text: Option<&SmolStr>) -> Self {
+impl From<Option<&String>> for Cell {
+    fn from(text: Option<&String>) -> Self {
         text.map_or(Self::Text(None), Self::from)
     }
 }
@@ -83,7 +70,7 @@ impl From<&Option<String>> for Cell {
 
 impl From<uuid::Uuid> for Cell {
     fn from(id: uuid::Uuid) -> Self {
-        Self::Text(Some(id.hyphenated().encode_lower(&mut uuid::Uuid::encode_buffer()).into()))
+        Self::Text(Some(id.to_string()))
     }
 }
 

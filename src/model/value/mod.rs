@@ -2,14 +2,11 @@
 
 mod json;
 mod secret;
-pub mod stored_map;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
-
-use litemap::LiteMap;
 
 pub use json::{Masked, Unrevealable, from_stored, is_json_number, to_stored};
 pub use secret::{Scrubber, Sealed, Secret};
@@ -17,9 +14,8 @@ pub use secret::{Scrubber, Sealed, Secret};
 /// What is printed in place of a sensitive value.
 pub const MASK: &str = "****";
 
-/// A resource's properties, or any other map of values, in key order. Most are small, and a tree's
-/// first node alone would take 600 bytes.
-pub type Map = LiteMap<String, Value>;
+/// A resource's properties, or any other map of values, in key order.
+pub type Map = BTreeMap<String, Value>;
 
 /// A value of the template language.
 ///

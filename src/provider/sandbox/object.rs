@@ -6,7 +6,7 @@ use uuid::Uuid;
 use crate::model::schema::{Schema, insert_dotted, overlay};
 use crate::model::seal::{Keyring, sha256};
 use crate::model::state::StackRef;
-use crate::model::value::{Map, Value, at_dotted, from_stored, revealed_map, stored_map, to_stored};
+use crate::model::value::{Map, Value, at_dotted, from_stored, revealed_map, to_stored};
 use crate::provider::{ErrorCode, HandlerError};
 
 /// As many as SSM keeps.
@@ -18,10 +18,8 @@ const KEY_DIGITS: usize = 20;
 pub(super) struct Object {
     /// All that is made up for the object derives from this.
     pub seed: Uuid,
-    #[serde(with = "stored_map")]
     pub properties: Map,
     /// Generated names and read-only attributes.
-    #[serde(with = "stored_map")]
     pub made_up: Map,
     /// The key of the entry that reserves its name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
