@@ -12,7 +12,7 @@ use crate::engine;
 use crate::engine::{ApplyOptions, ApprovalRequest, Config, Engine, KeySource, Reviewer};
 use crate::ledger::audit::{EventFilter, Feed};
 use crate::ledger::{Location, Observer};
-use crate::model::state::{OnFailure, Provenance, Staging, cells};
+use crate::model::state::{OnFailure, Provenance, Staging};
 use crate::provider::ProviderConfig;
 
 /// As much as a program's main thread has: a template may nest 100 levels deep.
@@ -106,7 +106,7 @@ impl Client {
     pub fn history(&self, stack: &str) -> Result<Vec<Deployment>, Error> {
         self.run(async |engine| {
             let (ledger, id) = engine.find_stack(stack).await?;
-            let rows = ledger.deployments("WHERE d.stack_id = $1 ORDER BY d.number", cells![id]).await?;
+            let rows = ledger.deployments_since(Some(&id), "").await?;
             Ok(rows.into_iter().map(Deployment::of).collect())
         })
     }

@@ -51,7 +51,15 @@ struct Uncommitted {
     tip: Tip,
     batch: Batch,
     events: Vec<StackEvent>,
+    /// How many groups are being recorded. Nothing is committed until they are whole.
+    open_groups: usize,
     closing: bool,
+}
+
+impl Uncommitted {
+    fn take(&mut self) -> (Batch, Vec<StackEvent>) {
+        (std::mem::take(&mut self.batch), std::mem::take(&mut self.events))
+    }
 }
 
 /// A moment on both clocks: the steady one stands still while the machine sleeps.
@@ -88,6 +96,7 @@ impl Journal {
             tip,
             batch: Batch::default(),
             events: Vec::new(),
+            open_groups: 0,
             closing: false,
         });
         let shared = Arc::new(JournalState {
@@ -140,7 +149,16 @@ impl Journal {
         self.shared.draft().batch.preconditions = Some(preconditions);
     }
 
-    /// Seals, vets and queues an event. Events recorded with no `await` between them commit together.
+    /// Records a group of events that commit together or not at all. If `record` fails, nothing more is appended.
+    pub fn group<T>(&self, record: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.shared.draft().open_groups += 1;
+        let recorded = record().inspect_err(|error| self.shared.fail(error.clone()))?;
+        self.shared.draft().open_groups -= 1;
+        self.shared.work_waiting.notify_one();
+        Ok(recorded)
+    }
+
+    /// Seals, vets and queues an event.
     pub fn record(&self, deployment: Option<i64>, event: StackEvent) -> Result<()> {
         self.check()?;
         let recorded = self.shared.append(deployment, event);
@@ -157,11 +175,13 @@ impl Journal {
         self.wait_until(|durable| durable.seq >= seq).await
     }
 
-    /// Commits what this and another stack's journal have queued in one transaction. All that was queued
-    /// before those events must be durable, and nothing may have been awaited since the first of them.
-    pub async fn commit_with(&self, other: &Self) -> Result<()> {
+    /// Records one group in this and another stack's journal, and commits it in one transaction.
+    pub async fn commit_group_with(&self, other: &Self, record: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.flush().await?;
+        other.flush().await?;
         let both = [&self.shared, &other.shared];
-        let [own, others] = both.map(|shared| shared.take());
+        let [own, others] =
+            self.group(|| other.group(|| record().map(|()| both.map(|shared| shared.draft().take()))))?;
         let parts = [(both[0].store.leased(), &own.0), (both[1].store.leased(), &others.0)];
         if let Err(error) = LeasedStore::commit_together(parts).await {
             both.into_iter().for_each(|shared| shared.fail(error.clone()));
@@ -236,7 +256,7 @@ impl JournalState {
 
     fn take(&self) -> (Batch, Vec<StackEvent>) {
         let mut draft = self.draft();
-        (std::mem::take(&mut draft.batch), std::mem::take(&mut draft.events))
+        if draft.open_groups > 0 { Default::default() } else { draft.take() }
     }
 
     /// With nothing queued it renews the lease, unless it was `woken` before that is due.
@@ -305,7 +325,7 @@ async fn commit_until_closed(shared: Arc<JournalState>) {
             return shared.fail(error);
         }
         let draft = shared.draft();
-        if draft.closing && draft.events.is_empty() {
+        if draft.closing && (draft.events.is_empty() || draft.open_groups > 0) {
             return;
         }
     }

@@ -7,6 +7,7 @@ mod checkpoint;
 mod committed;
 mod compare;
 mod copy;
+mod deployments;
 mod error;
 mod exports;
 mod guards;
@@ -97,6 +98,20 @@ impl Ledger {
 
     pub fn location(&self) -> &Location {
         &self.location
+    }
+
+    /// Stores blobs ahead of the event that names them. `sealing_key` is the id of the key that sealed them.
+    pub async fn store_blobs(
+        &self,
+        blobs: std::collections::BTreeMap<String, String>,
+        sealing_key: Option<String>,
+    ) -> Result<()> {
+        if blobs.is_empty() {
+            return Ok(());
+        }
+        let mut tx = self.write().await?;
+        Batch { blobs, sealing_key, ..Batch::default() }.write(&mut tx, "").await?;
+        tx.commit().await
     }
 
     /// Runs one query on a snapshot.

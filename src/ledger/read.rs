@@ -227,7 +227,7 @@ impl Ledger {
     }
 
     /// The deployments (as `d`, of stacks `s`) that `rest` picks: a WHERE clause, an order and a limit.
-    pub async fn deployments(&self, rest: &str, parameters: Vec<Cell>) -> Result<Vec<DeploymentRow>> {
+    pub(super) async fn deployments(&self, rest: &str, parameters: Vec<Cell>) -> Result<Vec<DeploymentRow>> {
         let select =
             format!("SELECT s.stack, d.* FROM deployments d JOIN stacks s ON s.stack_id = d.stack_id {rest}");
         let held = self.held_stacks().await?;

@@ -11,3 +11,4 @@ pub mod seal;
 pub mod state;
 pub mod template;
 pub mod value;
+pub mod warning;

@@ -14,7 +14,6 @@ use crate::cli::{Exit, render, terminal};
 use crate::engine::{Engine, Result};
 use crate::ledger::audit::{EventFilter, Feed, ResourceEdit};
 use crate::ledger::{DeploymentRow, EventRow, Ledger, Sink, audit};
-use crate::model::state::{Cell, cells};
 
 const POLL: Duration = Duration::from_millis(250);
 const EVENT_HEADER: [&str; 7] = ["TIME", "STACK", "SEQ", "KIND", "ACTOR", "LOGICAL ID", "PHYSICAL ID"];
@@ -49,9 +48,8 @@ impl HistoryArgs {
             let (ledger, id) = engine.find_stack(stack).await?;
             if let Some(resource) = self.resource.as_ref().filter(|_| !self.follow) {
                 let changes = audit::resource_history(ledger, &id, resource).await?;
-                // A resource whose every create failed has events and no changes.
-                let tried = "SELECT 1 FROM events WHERE stack_id = $1 AND logical_id = $2 LIMIT 1";
-                if changes.is_empty() && ledger.fetch(tried, cells![&id, resource]).await?.is_empty() {
+
+                if changes.is_empty() && !ledger.mentions(&id, resource).await? {
                     return Err(no_resource(engine, stack, resource).await);
                 }
                 if !self.events {
@@ -79,14 +77,9 @@ impl HistoryArgs {
     }
 
     async fn print_deployments(&self, ledger: Option<&Ledger>, filter: EventFilter) -> Result<()> {
-        let mut parameters = cells![filter.since.unwrap_or_default()];
-        parameters.extend(filter.stack_id.as_ref().map(Cell::from));
-        let rest = match filter.stack_id {
-            Some(_) => "WHERE d.stack_id = $2 AND d.started_at || '' >= $1 ORDER BY d.number",
-            None => "WHERE d.started_at >= $1 ORDER BY d.started_at, s.stack, d.number",
-        };
+        let since = filter.since.unwrap_or_default();
         let deployments = match ledger {
-            Some(ledger) => ledger.deployments(rest, parameters).await?,
+            Some(ledger) => ledger.deployments_since(filter.stack_id.as_deref(), &since).await?,
             None => Vec::new(),
         };
         let first_column = usize::from(self.stack.is_some());

@@ -31,7 +31,7 @@ fn is_idle(change: &ResourceChange) -> bool {
 
 impl Run<'_> {
     pub fn finish(&self, status: Status, error: Option<String>) -> Result<()> {
-        Ok(self.record(StackEvent::DeploymentFinished(Finished { status, error }))?)
+        Ok(self.record(StackEvent::DeploymentFinished(Finished { status, error, warnings: Vec::new() }))?)
     }
 
     fn suspend(&self) -> Result<()> {

@@ -13,12 +13,12 @@ use tokio::task::spawn_blocking;
 
 use crate::engine::session::Session;
 use crate::engine::{EngineError, Result};
-use crate::ledger::{Batch, Ledger, LedgerError};
+use crate::ledger::{Ledger, LedgerError};
 use crate::model::diff::ResourceChange;
 use crate::model::lookup::Lookup;
 use crate::model::plan::ActionPlan;
 use crate::model::seal::{Keyring, sha256};
-use crate::model::state::{Inputs, Operation, StackEvent, StackRef, Target, cells};
+use crate::model::state::{Inputs, Operation, StackRef, Target};
 use crate::model::value::Value;
 use crate::provider::{Contents, hash_source, read_source};
 
@@ -65,16 +65,13 @@ impl Index {
     ) -> Result<Option<String>> {
         if !self.blobs.contains_key(content) {
             let stack_id = stack_ref.stack_id.to_string();
-            let starts = "SELECT started_seq FROM deployments WHERE stack_id = $1 ORDER BY number DESC";
-            for row in ledger.fetch(starts, cells![&stack_id]).await? {
-                let seq = row.get("started_seq")?;
+            for seq in ledger.deployment_starts(&stack_id).await? {
                 if self.starts_read.contains(&seq) {
                     continue;
                 }
-                if let StackEvent::DeploymentStarted(started) = ledger.event_at(&stack_id, seq).await? {
-                    for (content, blob) in started.inputs.iter().flat_map(|inputs| &inputs.template.files) {
-                        self.blobs.entry(content.clone()).or_insert_with(|| blob.clone());
-                    }
+                let started = ledger.start_at(&stack_id, seq).await?;
+                for (content, blob) in started.inputs.iter().flat_map(|inputs| &inputs.template.files) {
+                    self.blobs.entry(content.clone()).or_insert_with(|| blob.clone());
                 }
                 self.starts_read.insert(seq);
                 if self.blobs.contains_key(content) {
@@ -198,7 +195,7 @@ impl Session<'_> {
             .collect();
 
         let (mut files, mut index) = (BTreeMap::new(), Index::default());
-        let (mut batch, mut bytes) = (Batch::default(), 0);
+        let (mut batch, mut bytes) = (BTreeMap::new(), 0);
         for (content, path) in sources {
             let stored = match &current {
                 _ if operation == Operation::Rollback => {
@@ -214,7 +211,7 @@ impl Session<'_> {
             let (keys, expected) = (self.context.keys.clone(), content.clone());
             let (blob, body) = on_contents_thread(move || seal_file(&path, &expected, &keys)).await?;
             bytes += body.len();
-            batch.blobs.insert(blob.clone(), body);
+            batch.insert(blob.clone(), body);
             files.insert(content, blob);
             if bytes >= BATCH_BYTES {
                 self.commit_blobs(std::mem::take(&mut batch)).await?;
@@ -224,14 +221,8 @@ impl Session<'_> {
         self.commit_blobs(batch).await.map(|()| files)
     }
 
-    async fn commit_blobs(&self, batch: Batch) -> Result<()> {
-        if batch.blobs.is_empty() {
-            return Ok(());
-        }
-        let batch = Batch { sealing_key: self.context.keys.key_in_use(), ..batch };
-        let mut tx = self.ledger.write().await?;
-        batch.write(&mut tx, &self.stack_ref.stack_id.to_string()).await?;
-        Ok(tx.commit().await?)
+    async fn commit_blobs(&self, blobs: BTreeMap<String, String>) -> Result<()> {
+        Ok(self.ledger.store_blobs(blobs, self.context.keys.key_in_use()).await?)
     }
 }
 

@@ -116,6 +116,7 @@ impl Session<'_> {
                 ..plan.options.clone()
             },
             on_failure: apply_options.on_failure,
+            approved: None,
             steps: plan.summary(),
         })?;
         self.record_observed(number, &plan.changes.observed)?;

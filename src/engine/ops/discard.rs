@@ -102,6 +102,7 @@ impl Session<'_> {
             inputs: self.journal.with_state(|state| state.head.inputs.clone()),
             options: PlanOptions::default(),
             on_failure: apply_options.on_failure,
+            approved: None,
             steps: [("discard".to_owned(), records.iter().map(|record| record.address.clone()).collect())]
                 .into(),
         })?;

@@ -204,6 +204,7 @@ impl Session<'_> {
             inputs: None,
             options: PlanOptions::default(),
             on_failure: apply_options.on_failure,
+            approved: None,
             steps: [(if accept { "accept" } else { "drift" }.to_owned(), addresses)].into(),
         })?;
         let run = Run::new(self, number, apply_options);

@@ -135,10 +135,20 @@ impl Session<'_> {
             return Ok(vec![self.conclusion(true)]);
         };
         other.stack_ref.account = plan.destination.account;
-        self.record_move(old, plan.source_events, apply_options)?;
+
         let held = (imports != destination.head.links.imports).then_some(StackEvent::ImportsSet(imports));
-        other.record_move(new, plan.destination_events.into_iter().chain(held).collect(), apply_options)?;
-        self.journal.commit_with(&other.journal).await?;
+        let record = || {
+            self.record_move(old, plan.source_events, apply_options)
+                .and_then(|()| {
+                    other.record_move(
+                        new,
+                        plan.destination_events.into_iter().chain(held).collect(),
+                        apply_options,
+                    )
+                })
+                .map_err(|e| crate::ledger::LedgerError::Database(e.to_string()))
+        };
+        self.journal.commit_group_with(&other.journal, record).await?;
         Ok(vec![self.conclusion(true), other.conclusion(true)])
     }
 
@@ -156,9 +166,14 @@ impl Session<'_> {
             inputs: None,
             options: PlanOptions::default(),
             on_failure: apply_options.on_failure,
+            approved: None,
             steps: [("move".to_owned(), addresses)].into(),
         })?;
-        let end = StackEvent::DeploymentFinished(Finished { status: Status::Succeeded, error: None });
+        let end = StackEvent::DeploymentFinished(Finished {
+            status: Status::Succeeded,
+            error: None,
+            warnings: Vec::new(),
+        });
         Ok(events.into_iter().chain([end]).try_for_each(|event| self.journal.record(Some(number), event))?)
     }
 

@@ -92,7 +92,7 @@ impl Session<'_> {
         }
         reviewer.review(ApprovalRequest::Recovery { state: &state, resuming: true }).await?;
         let run = Run::new(self, open.number, apply_options);
-        run.record(StackEvent::DeploymentResumed(PhaseCause { cause: "resume".into() }))?;
+        run.record(StackEvent::DeploymentResumed(Default::default()))?;
         let span = tracing::info_span!(
             "deployment",
             stack = self.stack_ref.stack,

@@ -7,12 +7,7 @@ use crate::engine::{Context, Engine, EngineError, Point, Result};
 use crate::ledger::{DeploymentRow, Ledger, LedgerError};
 use crate::model::desired::Question;
 use crate::model::diff::{MoveKind, PastMove};
-use crate::model::state::{Cell, Operation, PlanOptions, StackEvent, State, cells};
-
-/// A deployment whose template was applied in full, or a destroy. A drift record changes no template, and a
-/// `discard` after a failed first deployment has none: going back to it would delete everything.
-const GOOD: &str = "d.status IN ('succeeded', 'cleanup_failed') AND d.operation <> 'drift' \
-                    AND (d.inputs_seq IS NOT NULL OR d.operation = 'destroy')";
+use crate::model::state::{Operation, PlanOptions, StackEvent, State};
 
 struct RollbackHistory<'a> {
     ledger: &'a Ledger,
@@ -20,23 +15,6 @@ struct RollbackHistory<'a> {
 }
 
 impl RollbackHistory<'_> {
-    async fn last(&self, condition: &str, parameter: Option<Cell>) -> Result<Option<DeploymentRow>> {
-        let rest = format!("WHERE d.stack_id = $1 AND {condition} ORDER BY d.number DESC LIMIT 1");
-        let parameters = cells![&self.stack_id].into_iter().chain(parameter).collect();
-        Ok(self.ledger.deployments(&rest, parameters).await?.pop())
-    }
-
-    async fn last_good_before(&self, number: i64) -> Result<Option<DeploymentRow>> {
-        self.last(&format!("{GOOD} AND d.number < $2"), Some(number.into())).await
-    }
-
-    async fn last_good_by(&self, time: &str) -> Result<Option<DeploymentRow>> {
-        let rest = format!(
-            "WHERE d.stack_id = $1 AND {GOOD} AND d.finished_at <= $2 ORDER BY d.finished_at DESC, d.number DESC LIMIT 1"
-        );
-        Ok(self.ledger.deployments(&rest, cells![&self.stack_id, time]).await?.pop())
-    }
-
     /// A good rollback stands for the deployment that it went back to, and that one may do so in turn.
     async fn release_of(&self, mut deployment: DeploymentRow) -> Result<i64> {
         while let Some(earlier) =
@@ -50,14 +28,8 @@ impl RollbackHistory<'_> {
 
     /// Whether the deployment that set these inputs was let pass properties that the schemas lack.
     async fn allowed_unknown_properties(&self, inputs_seq: i64) -> Result<bool> {
-        let select = "SELECT started_seq FROM deployments WHERE stack_id = $1 \
-                      AND number = (SELECT deployment FROM events WHERE stack_id = $1 AND seq = $2)";
-        let rows = self.ledger.fetch(select, cells![&self.stack_id, inputs_seq]).await?;
-        let Some(row) = rows.first() else { return Ok(false) };
-        let start = self.ledger.event_at(&self.stack_id, row.get("started_seq")?).await?;
-        Ok(
-            matches!(start, StackEvent::DeploymentStarted(started) if started.options.allow_unknown_properties),
-        )
+        let start = self.ledger.start_around(&self.stack_id, inputs_seq).await?;
+        Ok(start.is_some_and(|started| started.options.allow_unknown_properties))
     }
 
     async fn target(&self, stack: &str, to: Option<&Point>) -> Result<DeploymentRow> {
@@ -71,7 +43,8 @@ impl RollbackHistory<'_> {
                     return Ok(asked);
                 }
                 let instead = self
-                    .last_good_before(*number)
+                    .ledger
+                    .last_good_deployment_before(&self.stack_id, *number)
                     .await?
                     .map(|good| format!("; the last good one before it is {}", good.number));
                 let (status, instead) = (&asked.status, instead.unwrap_or_default());
@@ -80,22 +53,20 @@ impl RollbackHistory<'_> {
                 )));
             }
             Some(Point::Time(time)) => {
-                return self.last_good_by(time).await?.ok_or_else(|| {
+                return self.ledger.last_good_deployment_by(&self.stack_id, time).await?.ok_or_else(|| {
                     EngineError::refused(format!("stack {stack} had no good deployment by {time}"))
                 });
             }
             // A rollback that was itself undone went nowhere, so asking again means the same target.
-            None => match self
-                .last(
-                    "d.operation <> 'drift' AND NOT (d.operation = 'rollback' AND d.status = 'rolled_back')",
-                    None,
-                )
-                .await?
-            {
+            None => match self.ledger.last_attempted_change(&self.stack_id).await? {
                 Some(unfinished) if unfinished.restores.is_some() && !is_good(&unfinished) => {
                     self.ledger.deployment(&self.stack_id, unfinished.restores.unwrap_or_default()).await?
                 }
-                Some(newest) => self.last_good_before(self.release_of(newest).await?).await?,
+                Some(newest) => {
+                    self.ledger
+                        .last_good_deployment_before(&self.stack_id, self.release_of(newest).await?)
+                        .await?
+                }
                 None => None,
             },
         };

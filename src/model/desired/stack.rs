@@ -183,6 +183,7 @@ impl DesiredStack {
         let mappings = self.root().bound.template.mappings.iter();
         let conditions = self.root().bound.conditions.iter();
         Inputs {
+            never_listed: BTreeSet::new(),
             template: StoredTemplate {
                 name: self.root().document.file.name.clone(),
                 ..StoredTemplate::default()

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::StackLinks;
 use super::record::is_default;
+use super::{ObjectId, StackLinks};
 use crate::model::lookup::Lookup;
 use crate::model::value::{Map, Value};
 
@@ -204,6 +204,9 @@ pub struct Inputs {
     pub mappings: Map,
     #[serde(skip_serializing_if = "is_default")]
     pub conditions: Map,
+    /// The resources, by lineage, that were moved here from another stack and that no template has listed since.
+    #[serde(skip_serializing_if = "is_default")]
+    pub never_listed: BTreeSet<ObjectId>,
 }
 
 impl Inputs {

@@ -8,10 +8,11 @@ use uuid::Uuid;
 
 use super::record::is_default;
 use super::{
-    Claims, Displaced, Imports, Inputs, Intent, Membership, ObjectId, ObjectStatus, OnFailure, Operation,
-    Outputs, PlanOptions, Progress, Protection, Provenance, Record, StackRef, Status,
+    Claims, Displaced, Imports, Inputs, Intent, Membership, ObjectActions, ObjectId, ObjectStatus, OnFailure,
+    Operation, Outputs, PlanOptions, Progress, Protection, Provenance, Record, StackRef, Status,
 };
 use crate::model::value::{Value, from_stored, to_stored};
+use crate::model::warning::Warning;
 
 /// What a reader must do with an event whose kind or version it does not know.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -102,7 +103,7 @@ events! {
     UndoStarted(PhaseCause) = "undo_started", 1, Refuse;
     CleanupStarted(CleanupSet) = "cleanup_started", 1, Refuse;
     DeploymentSuspended(PhaseCause) = "deployment_suspended", 1, Keep;
-    DeploymentResumed(PhaseCause) = "deployment_resumed", 1, Keep;
+    DeploymentResumed(Resumed) = "deployment_resumed", 1, Keep;
     DeploymentFinished(Finished) = "deployment_finished", 1, Refuse;
     Intent(Intent) = "intent", 1, Refuse;
     Progress(Progressed) = "progress", 1, Refuse;
@@ -254,6 +255,18 @@ pub struct Started {
     pub on_failure: OnFailure,
     /// The addresses that the approved plan lists, by action.
     pub steps: BTreeMap<String, Vec<String>>,
+    /// What the gate approved. None in a deployment of format 1, which recorded only `steps`.
+    #[serde(default)]
+    pub approved: Option<ObjectActions>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Resumed {
+    /// What the gate approved besides that of the deployment's start.
+    pub approved: ObjectActions,
+    /// The guards that were switched off for it, as flags.
+    pub overrides: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -271,6 +284,8 @@ pub struct CleanupSet {
 pub struct Finished {
     pub status: Status,
     pub error: Option<String>,
+    #[serde(default)]
+    pub warnings: Vec<Warning>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

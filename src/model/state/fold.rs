@@ -105,7 +105,15 @@ impl State {
             }
             StackEvent::CleanupStarted(_) => drop(self.leave_forward(at, Phase::Cleanup)?),
             StackEvent::DeploymentSuspended(_) => self.running(at)?.status = Status::Interrupted,
-            StackEvent::DeploymentResumed(_) => self.running(at)?.status = Status::Running,
+            StackEvent::DeploymentResumed(resumed) => {
+                let deployment = self.running(at)?;
+                deployment.status = Status::Running;
+                for flag in &resumed.overrides {
+                    if !deployment.provenance.overrides.contains(flag) {
+                        deployment.provenance.overrides.push(flag.clone());
+                    }
+                }
+            }
             StackEvent::DeploymentFinished(finished) => {
                 require(finished.status != Status::Running, "a deployment cannot end as running")?;
                 let deployment = self.running(at)?;

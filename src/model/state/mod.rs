@@ -1,5 +1,6 @@
 //! The event types, and the one fold from events to a stack's state.
 
+mod approval;
 mod deployment;
 mod event;
 mod fold;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+pub use approval::{ObjectAction, ObjectActions};
 pub use deployment::*;
 pub use event::*;
 pub use links::{Claims, Import, Imports, Membership, Namespace, StackLinks, exports};

@@ -1,0 +1,29 @@
+//! What a deployment was approved to do, as its start records it.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::ObjectId;
+
+/// One thing that a change does to one object. An object that does not exist yet is named by its address.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ObjectAction {
+    /// Make an object of a type at an address.
+    Create(String, String),
+    /// Start tracking an existing object at an address.
+    Import(String),
+    Update(ObjectId),
+    /// A deposed object serves its address again.
+    Restore(ObjectId),
+    /// Give it this address.
+    Move(ObjectId, String),
+    /// Stop tracking it, and leave it in place.
+    Release(ObjectId),
+    Delete(ObjectId),
+    /// Delete it though it holds data. It comes with a `Delete`.
+    LoseData(ObjectId),
+}
+
+pub type ObjectActions = BTreeSet<ObjectAction>;
