@@ -1,7 +1,7 @@
 //! An event-sourced deployment engine for CloudFormation templates.
 //!
-//! A [`Client`] plans and deploys a [`Request`], and reads a stack's history. A [`Provider`] adds a resource
-//! type. The ledger is the one that the `stackledger` command uses, so that command does all the rest.
+//! A [`Client`] plans and carries out a [`Request`], resumes, checks for drift and reads a stack's history. A
+//! [`Provider`] adds a resource type. The ledger and the safety rules are those of the `stackledger` command.
 //!
 //! ```no_run
 //! use stackledger::{Client, Request};
@@ -14,11 +14,12 @@
 //! ```
 
 #![warn(missing_docs)]
-// Some fields of the providers' contract are read by the AWS provider alone.
-#![cfg_attr(not(feature = "aws"), allow(dead_code, unused_imports))]
+// Some items are used by the AWS provider alone, and some by the command alone.
+#![cfg_attr(not(all(feature = "aws", feature = "cli")), allow(dead_code, unused_imports))]
 
 mod ambient;
 mod api;
+mod app;
 #[cfg(feature = "cli")]
 mod cli;
 mod engine;
@@ -32,9 +33,11 @@ mod provider;
 mod simulation;
 mod source;
 mod stacks;
+mod warnings;
 
 pub use api::{
-    Call, Client, Deployment, Error, ErrorKind, Event, Outcome, Plan, Provider, ProviderError, Request,
+    Call, Client, Deployment, DriftCheck, Error, ErrorKind, Event, Options, Outcome, Plan, Provider,
+    ProviderError, Request,
 };
 /// For the binary alone, and no part of the API.
 #[doc(hidden)]

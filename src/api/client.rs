@@ -1,18 +1,21 @@
-//! Plans, deploys and reads, on a thread of the engine's own.
+//! Plans, changes and reads stacks, through the same application layer as the command.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
 
+use super::error::public;
+use super::options::Options;
 use super::provider::Linked;
-use super::{Deployment, Error, Event, Outcome, Plan, Provider, Request, public};
-use crate::engine;
-use crate::engine::{ApplyOptions, ApprovalRequest, Config, Engine, KeySource, Reviewer};
-use crate::ledger::audit::{EventFilter, Feed};
-use crate::ledger::{Location, Observer};
-use crate::model::state::{OnFailure, Provenance, Staging};
+use super::reports::DriftCheck;
+use super::{Deployment, Error, Event, Outcome, Plan, Provider, Request};
+use crate::app::{
+    App, Approver, Change, ChangeOptions, ChangeResult, Config, Consent, EngineError, KeySource, Location,
+    Observer, Proposal, Result, git_state, region, runtime,
+};
+use crate::model::state::Staging;
 use crate::provider::ProviderConfig;
 
 /// As much as a program's main thread has: a template may nest 100 levels deep.
@@ -70,6 +73,66 @@ impl Client {
         self
     }
 
+    /// A folder of plugins. It may be called for several.
+    pub fn plugins(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.config.providers.plugin_folders.push(folder.into());
+        self
+    }
+
+    /// How long one call to a plugin may take.
+    pub fn plugin_timeout(mut self, limit: Duration) -> Self {
+        self.config.providers.plugin_timeout = Some(limit);
+        self
+    }
+
+    /// The keys that seal secrets, newest first and separated by commas, in place of a key file.
+    pub fn keys(mut self, keys: impl Into<String>) -> Self {
+        self.config.keys = KeySource::Inline(keys.into());
+        self
+    }
+
+    /// The region of a new stack. A stack that is bound to another is refused.
+    pub fn region(mut self, region: impl Into<String>) -> Self {
+        self.config.region = Some(region.into());
+        self
+    }
+
+    /// The AWS profile to take credentials from.
+    pub fn profile(mut self, name: impl Into<String>) -> Self {
+        self.config.providers.aws.profile = Some(name.into());
+        self
+    }
+
+    /// An IAM role to assume for every AWS call.
+    pub fn role_arn(mut self, arn: impl Into<String>) -> Self {
+        self.config.providers.aws.role_arn = Some(arn.into());
+        self
+    }
+
+    /// Sends AWS requests here, as to an emulator.
+    pub fn endpoint_url(mut self, url: impl Into<String>) -> Self {
+        self.config.providers.aws.endpoint_url = Some(url.into());
+        self
+    }
+
+    /// The S3 bucket for packaged code and custom resources' answers.
+    pub fn s3_bucket(mut self, bucket: impl Into<String>) -> Self {
+        self.config.staging.bucket = Some(bucket.into());
+        self
+    }
+
+    /// The folder to use in that bucket.
+    pub fn s3_prefix(mut self, prefix: impl Into<String>) -> Self {
+        self.config.staging.prefix = Some(prefix.into());
+        self
+    }
+
+    /// The KMS key that encrypts what is uploaded there.
+    pub fn kms_key_id(mut self, key: impl Into<String>) -> Self {
+        self.config.staging.kms_key_id = Some(key.into());
+        self
+    }
+
     /// Is told each event of this client's deployments once it is committed. The deployment waits for it.
     pub fn on_event(self, listener: impl Fn(&Event) + Send + Sync + 'static) -> Self {
         let observer: Observer =
@@ -77,70 +140,131 @@ impl Client {
         Self { observer, ..self }
     }
 
-    /// Says what a deployment would do, and changes nothing.
+    /// Says what a request would do, and changes nothing.
     pub fn plan(&self, request: &Request) -> Result<Plan, Error> {
-        self.run(async |engine| Ok(Plan::of(&engine.plan(&request.read()?).await?)))
+        self.run(async |app| Ok(Plan::of_stack(&app.plan(&request.read()?).await?)))
     }
 
-    /// Plans and, if `approve` agrees, deploys. A failure is rolled back.
+    /// Plans and, if `approve` agrees, carries the request out. A failure is rolled back.
     ///
-    /// `approve` is the only guard, so look at [`Plan::data_at_risk`]. The stack is held while it runs.
+    /// What [`Plan::data_at_risk`] lists is deleted only if the request's [`Options`] allow that too. The stack is
+    /// held while `approve` runs, unless they are [`interactive`](Options::interactive).
     pub fn deploy(
         &self,
         request: &Request,
         approve: impl FnMut(&Plan) -> bool + Send + 'static,
     ) -> Result<Outcome, Error> {
-        let apply_options = ApplyOptions {
-            concurrency: engine::CONCURRENCY,
-            wait: Duration::ZERO,
-            on_failure: OnFailure::Rollback,
-            provenance: Provenance { message: request.message.clone(), ..Provenance::default() },
-        };
-        self.run(async |engine| {
-            let reviewer = Approver(Arc::new(Mutex::new(approve)));
-            Ok(Outcome::of(engine.change(&request.read()?, &apply_options, &reviewer).await?))
+        let result =
+            self.change(|| request.read().map(Change::Stack), request.template(), &request.options, approve)?;
+        Outcome::of(&result)
+    }
+
+    /// Goes back to a deployment or, with none, to the last good one before the newest. It is short for
+    /// deploying [`Request::rollback`].
+    pub fn rollback(
+        &self,
+        stack: &str,
+        to: Option<i64>,
+        options: &Options,
+        approve: impl FnMut(&Plan) -> bool + Send + 'static,
+    ) -> Result<Outcome, Error> {
+        self.deploy(&Request::rollback(stack, to).options(options.clone()), approve)
+    }
+
+    /// Deletes a stack's resources. It is short for deploying [`Request::destroy`].
+    pub fn destroy(
+        &self,
+        stack: &str,
+        options: &Options,
+        approve: impl FnMut(&Plan) -> bool + Send + 'static,
+    ) -> Result<Outcome, Error> {
+        self.deploy(&Request::destroy(stack).options(options.clone()), approve)
+    }
+
+    /// Finishes a stack's interrupted work, under the approval that it began with.
+    pub fn resume(
+        &self,
+        stack: &str,
+        options: &Options,
+        approve: impl FnMut(&Plan) -> bool + Send + 'static,
+    ) -> Result<Outcome, Error> {
+        Outcome::of(&self.change(|| Ok(Change::Resume(stack.to_owned())), None, options, approve)?)
+    }
+
+    /// Compares a stack with what its providers read, and notes what differs in the ledger.
+    pub fn drift(&self, stack: &str, options: &Options) -> Result<DriftCheck, Error> {
+        self.run(async |app| {
+            Ok(DriftCheck::of(app.check_drift(stack, &self.options_for(options, None)).await?))
         })
+    }
+
+    /// The same and, if `approve` agrees, makes the records say what is there.
+    pub fn accept_drift(
+        &self,
+        stack: &str,
+        options: &Options,
+        approve: impl FnMut(&Plan) -> bool + Send + 'static,
+    ) -> Result<DriftCheck, Error> {
+        let result = self.change(|| Ok(Change::AcceptDrift(stack.to_owned())), None, options, approve)?;
+        Ok(DriftCheck::of(result.drift.unwrap_or_default()))
     }
 
     /// A stack's deployments, oldest first.
     pub fn history(&self, stack: &str) -> Result<Vec<Deployment>, Error> {
-        self.run(async |engine| {
-            let (ledger, id) = engine.find_stack(stack).await?;
-            let rows = ledger.deployments_since(Some(&id), "").await?;
-            Ok(rows.into_iter().map(Deployment::of).collect())
+        self.run(async |app| {
+            Ok(app.deployments(Some(stack), None).await?.into_iter().map(Deployment::of).collect())
         })
     }
 
     /// A stack's log, oldest first.
     pub fn events(&self, stack: &str) -> Result<Vec<Event>, Error> {
-        self.run(async |engine| {
-            let (ledger, id) = engine.find_stack(stack).await?;
-            let (mut feed, mut events) =
-                (Feed::new(EventFilter { stack_id: Some(id), ..EventFilter::default() }), Vec::new());
-            feed.refresh(ledger).await?;
-            while let Some(row) = feed.next(ledger).await? {
+        self.run(async |app| {
+            let (mut feed, mut events) = (app.events(Some(stack), None, None).await?, Vec::new());
+            feed.refresh().await?;
+            while let Some(row) = feed.next().await? {
                 events.push(Event::of(row));
             }
             Ok(events)
         })
     }
 
-    /// The engine needs a runtime with one thread, and the caller's thread may be in another runtime.
-    fn run<T: Send>(&self, work: impl AsyncFnOnce(&Engine) -> engine::Result<T> + Send) -> Result<T, Error> {
+    fn options_for(&self, options: &Options, template: Option<&Path>) -> ChangeOptions {
+        let mut options = ChangeOptions { observer: self.observer.clone(), ..options.change.clone() };
+        let provenance = &mut options.apply.provenance;
+        (provenance.git_commit, provenance.git_dirty) =
+            template.and_then(|file| git_state(Some(file))).unzip();
+        options
+    }
+
+    fn change(
+        &self,
+        change: impl FnOnce() -> crate::app::Result<Change> + Send,
+        template: Option<&Path>,
+        options: &Options,
+        approve: impl FnMut(&Plan) -> bool + Send + 'static,
+    ) -> Result<ChangeResult, Error> {
+        let approver =
+            Callback { approve: Arc::new(Mutex::new(approve)), asks_a_person: options.asks_a_person };
+        self.run(async |app| app.change(&change()?, &self.options_for(options, template), &approver).await)
+    }
+
+    /// On a thread of its own, since the caller's may be in another runtime.
+    fn run<T: Send>(&self, work: impl AsyncFnOnce(&App) -> crate::app::Result<T> + Send) -> Result<T, Error> {
         let on_its_thread = || {
-            let mut engine = Engine::new(self.config.clone());
-            engine.observer = self.observer.clone();
-            engine::runtime(HELPER_THREADS)?.block_on(async {
-                let done = work(&engine).await;
-                engine.close().await;
+            let region =
+                self.config.region.as_deref().map(region).transpose().map_err(EngineError::refused)?;
+            let app = App::new(Config { region, ..self.config.clone() });
+            runtime(HELPER_THREADS)?.block_on(async {
+                let done = work(&app).await;
+                app.close().await;
                 done
             })
         };
         std::thread::scope(|scope| {
             let thread =
                 std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, on_its_thread);
-            let thread = thread
-                .map_err(|error| public(engine::EngineError::Failed(format!("cannot start: {error}"))))?;
+            let thread =
+                thread.map_err(|error| public(EngineError::Failed(format!("cannot start: {error}"))))?;
             thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map_err(public)
         })
     }
@@ -148,23 +272,26 @@ impl Client {
 
 type Approve = dyn FnMut(&Plan) -> bool + Send;
 
-struct Approver(Arc<Mutex<Approve>>);
+struct Callback {
+    approve: Arc<Mutex<Approve>>,
+    asks_a_person: bool,
+}
 
 #[async_trait]
-impl Reviewer for Approver {
-    async fn review(&self, approval: ApprovalRequest<'_>) -> engine::Result<()> {
-        let plan = match approval {
-            ApprovalRequest::Plan(proposal) => Plan::of(proposal),
-            _ => Plan::of_recovery(),
-        };
-        let approve = self.0.clone();
-        // On a thread of its own, so that the lease is renewed while it thinks.
+impl Approver for Callback {
+    fn asks_a_person(&self) -> bool {
+        self.asks_a_person
+    }
+
+    async fn review(&self, proposal: &Proposal) -> crate::app::Result<Consent> {
+        let (plan, approve) = (Plan::of(proposal), self.approve.clone());
+        // It may block, or call the client again.
         let asked =
             tokio::task::spawn_blocking(move || approve.lock().is_ok_and(|mut approve| approve(&plan)));
         if asked.await.unwrap_or_default() {
-            Ok(())
+            Ok(Consent::NoDataLoss)
         } else {
-            Err(engine::EngineError::refused("the plan was not approved"))
+            Err(EngineError::Declined("the plan was not approved".into()))
         }
     }
 }

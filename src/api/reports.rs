@@ -1,9 +1,10 @@
 //! What the library tells of plans, deployments and events. Names and values are those of the command's JSON.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use crate::engine::{DeploymentOutcome, Proposal};
-use crate::ledger::{DeploymentRow, EventRow};
+use super::error::{Error, public};
+use crate::app::{ChangeResult, DeploymentRow, DriftReport, EngineError, EventRow, Proposal, StackProposal};
+use crate::model::diff::Drift;
 
 /// What a deployment would do.
 #[derive(Clone, Debug)]
@@ -15,7 +16,7 @@ pub struct Plan {
     pub steps: BTreeMap<String, Vec<String>>,
     /// The resources whose data it will or may delete.
     pub data_at_risk: Vec<String>,
-    /// What is doubtful about the template.
+    /// What the user should know of it.
     pub warnings: Vec<String>,
     /// Whether an interrupted deployment has to be settled first. A deployment asks for that alone, as a
     /// plan with no steps, and then plans.
@@ -23,23 +24,31 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub(super) fn of_recovery() -> Self {
+    pub(super) fn of(proposal: &Proposal) -> Self {
+        let (steps, data_at_risk) = match proposal {
+            Proposal::Stack(proposal) => return Self::of_stack(proposal),
+            Proposal::Resume(plan) => (BTreeMap::new(), BTreeSet::from_iter(plan.at_risk.values().cloned())),
+            Proposal::AcceptDrift(found) => {
+                let drifted = found.0.drift.iter().map(|drift| drift.recorded.address.clone());
+                ([("accept".to_owned(), drifted.collect())].into(), BTreeSet::new())
+            }
+            _ => Default::default(),
+        };
         Self {
             has_changes: true,
-            steps: BTreeMap::new(),
-            data_at_risk: Vec::new(),
+            steps,
+            data_at_risk: data_at_risk.into_iter().collect(),
             warnings: Vec::new(),
-            needs_recovery: true,
+            needs_recovery: matches!(proposal, Proposal::Recovery(_) | Proposal::Resume(_)),
         }
     }
 
-    pub(super) fn of(proposal: &Proposal) -> Self {
-        let warnings = proposal.plan.warnings.iter().flat_map(|report| &report.diagnostics);
+    pub(super) fn of_stack(proposal: &StackProposal) -> Self {
         Self {
             has_changes: !proposal.changes_nothing(),
             steps: proposal.plan.summary(),
             data_at_risk: proposal.plan.data_at_risk().into_iter().map(str::to_owned).collect(),
-            warnings: warnings.map(|warning| warning.message.clone()).collect(),
+            warnings: proposal.all_warnings().into_iter().map(|warning| warning.message).collect(),
             needs_recovery: proposal.state.needs_recovery(),
         }
     }
@@ -58,15 +67,62 @@ pub struct Outcome {
     pub error: Option<String>,
     /// The stack's outputs, with `****` for a secret.
     pub outputs: BTreeMap<String, String>,
+    /// What the user should know of it.
+    pub warnings: Vec<String>,
+    /// The resources that an undo did not delete, because they may hold data by now. The deployment is then
+    /// `interrupted`, and a resume that allows their loss finishes it.
+    pub kept_for_their_data: Vec<String>,
 }
 
 impl Outcome {
-    pub(super) fn of(conclusion: DeploymentOutcome) -> Self {
+    pub(super) fn of(result: &ChangeResult) -> Result<Self, Error> {
+        let outcome = result
+            .outcomes()
+            .next()
+            .ok_or_else(|| public(EngineError::Failed("the change has no outcome".into())))?;
+        Ok(Self {
+            deployment: outcome.deployment.map(|(number, _)| number),
+            status: outcome.status.name().to_owned(),
+            error: outcome.error.clone(),
+            outputs: outcome.outputs.iter().map(|(name, it)| (name.clone(), it.value.to_string())).collect(),
+            warnings: outcome.warnings.iter().map(|warning| warning.message.clone()).collect(),
+            kept_for_their_data: outcome.kept_for_their_data.clone(),
+        })
+    }
+}
+
+/// What a read of a whole stack found. Each map is by logical id.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+#[must_use = "some reads may have failed"]
+pub struct DriftCheck {
+    /// The JSON Pointers of the values that differ from the record.
+    pub modified: BTreeMap<String, Vec<String>>,
+    /// The resources whose objects are gone.
+    pub vanished: Vec<String>,
+    /// Those that cannot be compared, each with the reason.
+    pub skipped: BTreeMap<String, String>,
+    /// Those whose read failed, each with the error.
+    pub failed: BTreeMap<String, String>,
+    /// The deployment that recorded the drift, if there was any.
+    pub deployment: Option<i64>,
+}
+
+impl DriftCheck {
+    pub(super) fn of(report: DriftReport) -> Self {
+        let (modified, vanished): (Vec<_>, Vec<_>) =
+            report.drift.iter().partition(|drift| drift.found.is_some());
+        let paths =
+            |drift: &Drift| drift.differences.iter().map(|difference| difference.path.clone()).collect();
         Self {
-            deployment: conclusion.deployment.map(|(number, _)| number),
-            status: conclusion.status.name().to_owned(),
-            error: conclusion.error,
-            outputs: conclusion.outputs.into_iter().map(|(name, it)| (name, it.value.to_string())).collect(),
+            modified: modified
+                .into_iter()
+                .map(|drift| (drift.recorded.address.clone(), paths(drift)))
+                .collect(),
+            vanished: vanished.into_iter().map(|drift| drift.recorded.address.clone()).collect(),
+            skipped: report.skipped.into_iter().collect(),
+            failed: report.failed.into_iter().collect(),
+            deployment: report.deployment,
         }
     }
 }

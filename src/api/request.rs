@@ -2,34 +2,52 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use crate::engine;
-use crate::engine::{EngineError, RequestKind};
+use super::options::Options;
+use crate::app::{ChangeRequest, EngineError, RequestKind, read_parameters, read_template};
+use crate::model::point::Point;
 use crate::model::state::{PlanOptions, Target};
-use crate::model::template::{Document, SourceFile, read_bounded};
 
-/// A stack with the template and parameters that it should have.
+#[derive(Clone)]
+enum RequestGoal {
+    Template(PathBuf),
+    Rollback(Option<i64>),
+    Destroy,
+}
+
+/// A stack with what it should become.
 #[derive(Clone)]
 #[must_use]
 pub struct Request {
     stack: String,
-    template: PathBuf,
+    goal: RequestGoal,
+    parameter_files: Vec<PathBuf>,
     parameters: BTreeMap<String, Option<String>>,
+    tags: Option<BTreeMap<String, String>>,
     target: Option<Target>,
-    pub(super) message: Option<String>,
+    shape: PlanOptions,
+    pub(super) options: Options,
 }
 
 impl Request {
     /// The template is read when the request is planned or deployed.
     pub fn new(stack: impl Into<String>, template: impl Into<PathBuf>) -> Self {
-        Self {
-            stack: stack.into(),
-            template: template.into(),
-            parameters: BTreeMap::new(),
-            target: None,
-            message: None,
-        }
+        Self::of(stack.into(), RequestGoal::Template(template.into()))
+    }
+
+    /// Goes back to a deployment or, with none, to the last good one before the newest.
+    pub fn rollback(stack: impl Into<String>, to: Option<i64>) -> Self {
+        Self::of(stack.into(), RequestGoal::Rollback(to))
+    }
+
+    /// Deletes the stack's resources, those that hold data too, and keeps its history.
+    pub fn destroy(stack: impl Into<String>) -> Self {
+        Self::of(stack.into(), RequestGoal::Destroy)
+    }
+
+    fn of(stack: String, goal: RequestGoal) -> Self {
+        let (parameter_files, parameters, tags, target, shape, options) = Default::default();
+        Self { stack, goal, parameter_files, parameters, tags, target, shape, options }
     }
 
     /// A parameter that is left out keeps the value that it was given before.
@@ -38,26 +56,124 @@ impl Request {
         self
     }
 
+    /// A file of parameters. A later file wins, and [`parameter`](Self::parameter) wins over all.
+    pub fn parameter_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.parameter_files.push(path.into());
+        self
+    }
+
+    /// A stack tag. With none, the stack keeps those that it has.
+    pub fn tag(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.tags.get_or_insert_default().insert(key.into(), value.into());
+        self
+    }
+
     /// Rehearses in the sandbox, where nothing runs for real.
-    pub fn in_sandbox(self) -> Self {
-        Self { target: Some(Target::Sandbox), ..self }
+    pub fn in_sandbox(mut self) -> Self {
+        self.target = Some(Target::Sandbox);
+        self
+    }
+
+    /// Renames a resource, keeping its object.
+    pub fn rename(mut self, old: impl Into<String>, new: impl Into<String>) -> Self {
+        self.shape.moves.insert(old.into(), new.into());
+        self
+    }
+
+    /// Makes every rename that the plan suggests.
+    pub fn accept_moves(mut self) -> Self {
+        self.shape.accept_moves = true;
+        self
+    }
+
+    /// Leaves this resource and its dependents as they are.
+    pub fn exclude(mut self, address: impl Into<String>) -> Self {
+        self.shape.exclude.insert(address.into());
+        self
+    }
+
+    /// Deletes this resource's old object before creating its replacement.
+    pub fn delete_before_replace(mut self, address: impl Into<String>) -> Self {
+        self.shape.delete_first.insert(address.into());
+        self
+    }
+
+    /// Compares with what the providers read, so that edits by hand are put right.
+    pub fn refresh(mut self) -> Self {
+        self.shape.refresh = true;
+        self
+    }
+
+    /// Takes over matching objects that exist, sets what the template names, and removes nothing.
+    pub fn additive(mut self) -> Self {
+        self.shape.additive = true;
+        self
+    }
+
+    /// Passes on properties that the schema does not know.
+    pub fn allow_unknown_properties(mut self) -> Self {
+        self.shape.allow_unknown_properties = true;
+        self
+    }
+
+    /// Does not wait for signals, which only CloudFormation receives.
+    pub fn skip_signals(mut self) -> Self {
+        self.shape.skip_signals = true;
+        self
+    }
+
+    /// Undoes the deployment if the CloudWatch alarm with this ARN fires.
+    pub fn rollback_alarm(mut self, arn: impl Into<String>) -> Self {
+        self.shape.alarms.push(arn.into());
+        self
+    }
+
+    /// How long the alarms are watched after the last step.
+    pub fn monitor_minutes(mut self, minutes: u32) -> Self {
+        self.shape.monitor_minutes = minutes;
+        self
     }
 
     /// Why, for the record.
-    pub fn message(self, message: impl Into<String>) -> Self {
-        Self { message: Some(message.into()), ..self }
+    pub fn message(mut self, message: impl Into<String>) -> Self {
+        self.options = self.options.message(message);
+        self
     }
 
-    pub(super) fn read(&self) -> engine::Result<engine::ChangeRequest> {
-        let bytes = read_bounded(&self.template).map_err(EngineError::refused)?;
-        let document = Document::parse(SourceFile::decode(&self.template.to_string_lossy(), &bytes)?)?;
-        Ok(engine::ChangeRequest {
-            stack: self.stack.clone(),
+    /// How it is carried out. A message that was given before is kept, unless these have one.
+    pub fn options(mut self, mut options: Options) -> Self {
+        let given = self.options.change.apply.provenance.message;
+        let message = &mut options.change.apply.provenance.message;
+        *message = message.take().or(given);
+        self.options = options;
+        self
+    }
+
+    pub(super) fn template(&self) -> Option<&std::path::Path> {
+        if let RequestGoal::Template(path) = &self.goal { Some(path) } else { None }
+    }
+
+    pub(super) fn read(&self) -> crate::app::Result<ChangeRequest> {
+        let kind = match &self.goal {
+            RequestGoal::Template(path) => {
+                RequestKind::Deploy { document: read_template(path)?, tags: self.tags.clone() }
+            }
+            _ if self.tags.is_some() => {
+                return Err(EngineError::refused("only a request with a template takes tags"));
+            }
+            RequestGoal::Rollback(to) => RequestKind::Rollback(to.map(Point::Deployment)),
+            RequestGoal::Destroy => RequestKind::Destroy,
+        };
+        let mut parameters = BTreeMap::new();
+        for path in &self.parameter_files {
+            parameters.extend(read_parameters(path)?.0);
+        }
+        parameters.extend(self.parameters.clone());
+        Ok(ChangeRequest {
             target: self.target,
-            kind: RequestKind::Deploy { document: Arc::new(document), tags: None },
-            parameters: self.parameters.clone(),
-            options: PlanOptions::default(),
-            takeover: None,
+            parameters,
+            options: self.shape.clone(),
+            ..ChangeRequest::new(&self.stack, kind)
         })
     }
 }

@@ -1,6 +1,6 @@
 //! Commands to advise. Each keeps the flags that were typed, without which it would do something else.
 
-use crate::engine::DeploymentOutcome;
+use crate::app::DeploymentOutcome;
 use crate::model::state::Operation;
 use crate::model::value::Scrubber;
 
@@ -51,11 +51,20 @@ pub fn command(words: &[&str]) -> String {
     spelt(words.iter().map(|word| (*word).to_owned()).chain(places))
 }
 
+/// The flags that consent to losing the data of just these resources.
+pub fn consent_for(resources: &[String]) -> String {
+    const MOST_NAMED: usize = 10;
+    if resources.len() > MOST_NAMED {
+        return "--allow-data-loss".to_owned();
+    }
+    resources.iter().map(|name| quoted(&format!("--allow-data-loss={name}"))).collect::<Vec<_>>().join(" ")
+}
+
 /// The command that tries the same thing again. With `as_typed`, that is this process's own.
-pub fn again(conclusion: &DeploymentOutcome, as_typed: bool) -> String {
-    let DeploymentOutcome { stack, inputs, .. } = conclusion;
-    let restores = conclusion.restores.map(|number| number.to_string());
-    let is_destroy = matches!(conclusion.deployment, Some((_, Operation::Destroy)));
+pub fn again(outcome: &DeploymentOutcome, as_typed: bool) -> String {
+    let DeploymentOutcome { stack, inputs, .. } = outcome;
+    let restores = outcome.restores.map(|number| number.to_string());
+    let is_destroy = matches!(outcome.deployment, Some((_, Operation::Destroy)));
     // Only the inputs tell which of the typed values are secret.
     if as_typed && (is_destroy || inputs.is_some()) {
         let secrets = Scrubber::of(inputs.iter().flat_map(|inputs| inputs.values()));

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::files::read_parameters;
-use super::options::pairs;
+use super::advice::command;
+use super::options::{pairs, parameters_in};
 use super::terminal;
-use crate::engine::{EngineError, Result};
+use crate::app::{EngineError, Result};
 use crate::model::template::{Document, ParameterValues, SourceFile, parse_parameter_file};
 
 const CAPABILITIES: [&str; 3] = ["CAPABILITY_IAM", "CAPABILITY_NAMED_IAM", "CAPABILITY_AUTO_EXPAND"];
@@ -64,7 +64,7 @@ impl AwsSpellings {
     pub fn parameters(&self, template: &Document) -> Result<ParameterValues> {
         const FLAG: &str = "--parameter-overrides";
         let mut values = match &self.parameter_overrides[..] {
-            [word] if let Some(path) = word.strip_prefix("file://") => read_parameters(Path::new(path))?,
+            [word] if let Some(path) = word.strip_prefix("file://") => parameters_in(Path::new(path))?,
             [word] if word.trim_start().starts_with(['[', '{']) => {
                 parse_parameter_file(&SourceFile::decode(FLAG, word.as_bytes())?)?.0
             }

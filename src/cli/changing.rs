@@ -5,21 +5,31 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use clap::{Args, ValueEnum};
+use clap::{ArgAction, Args, ValueEnum};
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::advice::command;
 use super::options::{FormatFlag, JsonChoice, StagingFlags};
 use super::progress::ProgressView;
 use super::review::Prompt;
 use super::{Exit, render, review};
-use crate::engine::{
-    ApplyOptions, CONCURRENCY, ChangeRequest, DeploymentOutcome, Engine, RequestKind, Result,
+use crate::app::{
+    App, ApplyOptions, CONCURRENCY, Change, ChangeOptions, ChangeRequest, ChangeResult, Consent, RequestKind,
+    Result,
 };
-use crate::model::state::{OnFailure, PlanOptions, Provenance, Status};
+use crate::model::state::{OnFailure, Provenance, Status};
 
 const EXIT_ON_SECOND_SIGNAL: i32 = 130;
 const STOPPING: &str =
     "\nStopping: no new step starts, and any that are running finish. Interrupt again to exit at once.";
+
+/// What the bare `--allow-data-loss` stands for.
+const EVERY_RESOURCE: &str = "*";
+
+/// An unset variable in a script must not consent to everything.
+fn address(text: &str) -> Result<String, &'static str> {
+    Some(text.trim().to_owned()).filter(|text| !text.is_empty()).ok_or("name a resource after the `=`")
+}
 
 #[derive(Clone, Copy, ValueEnum)]
 enum OnFailureName {
@@ -44,9 +54,10 @@ pub struct ChangeFlags<F: JsonChoice = FormatFlag> {
     /// What follows a failed step
     #[arg(long, value_enum, default_value = "rollback", ignore_case = true)]
     on_failure: OnFailureName,
-    /// With --yes: allow deleting or replacing a resource that holds data
-    #[arg(long)]
-    allow_data_loss: bool,
+    /// With --yes: allow deleting or replacing resources that hold data. With =ADDRESS, only that one; repeatable
+    #[arg(long, value_name = "ADDRESS", num_args = 0..=1, require_equals = true, action = ArgAction::Append)]
+    #[arg(default_missing_value = EVERY_RESOURCE, value_parser = address)]
+    allow_data_loss: Vec<String>,
     /// Who approved this, for the record
     #[arg(long, value_name = "NAME")]
     approver: Option<String>,
@@ -61,25 +72,12 @@ pub struct ChangeFlags<F: JsonChoice = FormatFlag> {
 
 /// A changing command under way.
 pub struct Changing {
-    pub apply_options: ApplyOptions,
+    pub options: ChangeOptions,
     pub prompt: Prompt,
     pub progress: Arc<ProgressView>,
-    is_repeatable: bool,
 }
 
 impl<F: JsonChoice> ChangeFlags<F> {
-    fn overrides(&self, options: &PlanOptions) -> Vec<String> {
-        let switches = [
-            ("--allow-data-loss", self.allow_data_loss),
-            ("--skip-signals", options.skip_signals),
-            ("--allow-unknown-properties", options.allow_unknown_properties),
-        ];
-        (switches.into_iter().filter(|(_, on)| *on).map(|(flag, _)| flag.to_owned()))
-            .chain(options.delete_first.iter().map(|address| format!("--delete-before-replace={address}")))
-            .chain(options.exclude.iter().map(|address| format!("--exclude={address}")))
-            .collect()
-    }
-
     /// For flags that mean the same as `--yes` and `--on-failure stop`.
     pub fn imply(&mut self, yes: bool, stop: bool) {
         self.yes |= yes;
@@ -88,82 +86,84 @@ impl<F: JsonChoice> ChangeFlags<F> {
         }
     }
 
-    /// Connects the engine to the terminal and to signals.
-    pub fn begin(&self, engine: &mut Engine, options: &PlanOptions) -> Changing {
-        self.begin_from(engine, options, None)
+    fn consent(&self) -> Consent {
+        match &self.allow_data_loss[..] {
+            [] => Consent::NoDataLoss,
+            words if words.iter().any(|word| word == EVERY_RESOURCE) => Consent::AnyDataLoss,
+            words => Consent::DataLossOf(words.iter().cloned().collect()),
+        }
     }
 
-    /// The same, recording the commit of the repository that holds a template.
-    pub fn begin_from(
-        &self,
-        engine: &mut Engine,
-        options: &PlanOptions,
-        template: Option<&Path>,
-    ) -> Changing {
-        self.staging.configure(engine);
-        let progress = Arc::new(ProgressView::new(self.format.wants_json()));
-        let observer = progress.clone();
-        engine.observer = Arc::new(move |events| observer.committed(events));
-        listen_for_signals(engine.interrupt.clone(), progress.clone());
+    /// Connects a change to the terminal and to signals. The commit recorded is that of the repository which
+    /// holds `file`.
+    pub fn begin(&self, app: &mut App, file: Option<&Path>) -> Changing {
+        self.staging.configure(app);
         let provenance = Provenance {
             message: self.message.clone(),
             approver: self.approver.clone(),
             ticket: self.ticket.clone(),
-            overrides: self.overrides(options),
-            ..super::provenance::gather(template)
+            ..super::provenance::gather(file)
         };
         let on_failure = match self.on_failure {
             OnFailureName::Rollback => OnFailure::Rollback,
             OnFailureName::Stop => OnFailure::Stop,
         };
-        Changing {
-            apply_options: ApplyOptions {
-                concurrency: self.concurrency as usize,
-                wait: Duration::from_secs(self.wait.into()),
-                on_failure,
-                provenance,
-            },
-            prompt: Prompt {
-                yes: self.yes,
-                allow_data_loss: self.allow_data_loss,
-                stdout_is_taken: self.format.wants_json(),
-                interrupt: engine.interrupt.clone(),
-            },
-            progress,
-            is_repeatable: false,
-        }
+        let (concurrency, wait) = (self.concurrency as usize, Duration::from_secs(self.wait.into()));
+        let progress = Arc::new(ProgressView::new(self.format.wants_json()));
+        let observer = progress.clone();
+        let options = ChangeOptions {
+            apply: ApplyOptions { concurrency, wait, on_failure, provenance },
+            consent: self.consent(),
+            observer: Arc::new(move |events| observer.committed(events)),
+            ..ChangeOptions::default()
+        };
+        listen_for_signals(options.interrupt.clone(), progress.clone());
+        let prompt = Prompt {
+            yes: self.yes,
+            stdout_is_taken: self.format.wants_json(),
+            interrupt: options.interrupt.clone(),
+        };
+        Changing { options, prompt, progress }
     }
 
-    /// Runs a deploy, a rollback or a destroy.
-    pub async fn apply(&self, engine: &mut Engine, request: &ChangeRequest) -> Result<Exit> {
-        Ok(self.apply_one(engine, request).await?.0)
+    /// Runs a change that has no template, and prints how it ended. Also says whether a deployment ran.
+    pub async fn run(&self, app: &mut App, change: Change) -> Result<(Exit, bool)> {
+        let changing = self.begin(app, None);
+        Ok(changing.print_end(&changing.run(app, &change).await?, false))
     }
 
-    /// The same, also saying whether there was anything to do.
-    pub async fn apply_one(&self, engine: &mut Engine, request: &ChangeRequest) -> Result<(Exit, bool)> {
+    /// The same for a deploy, an import, a rollback or a destroy.
+    pub async fn apply(&self, app: &mut App, request: ChangeRequest) -> Result<(Exit, bool)> {
         let template = match &request.kind {
             RequestKind::Deploy { document, .. } => Some(Path::new(&document.file.name)),
             _ => None,
         };
-        let mut changing = self.begin_from(engine, &request.options, template);
+        let mut changing = self.begin(app, template);
         if let RequestKind::Saved(saved) = &request.kind {
-            let provenance = &mut changing.apply_options.provenance;
+            let provenance = &mut changing.options.apply.provenance;
             (provenance.git_commit, provenance.git_dirty) = saved.git.clone();
         }
-        changing.is_repeatable = !matches!(request.kind, RequestKind::Saved(_));
-        changing.prompt.allow_data_loss |= matches!(request.kind, RequestKind::Destroy);
-        let conclusion = engine.change(request, &changing.apply_options, &changing.prompt).await;
-        let has_run = conclusion.as_ref().is_ok_and(|it| it.deployment.is_some());
-        Ok((changing.end(conclusion)?, has_run))
+        let is_repeatable = !matches!(request.kind, RequestKind::Saved(_));
+        Ok(changing.print_end(&changing.run(app, &Change::Stack(request)).await?, is_repeatable))
     }
 }
 
 impl Changing {
-    pub fn end(&self, conclusion: Result<DeploymentOutcome>) -> Result<Exit> {
+    pub async fn run(&self, app: &App, change: &Change) -> Result<ChangeResult> {
+        let result = app.change(change, &self.options, &self.prompt).await;
         self.progress.finish();
-        let conclusion = conclusion?;
-        render::conclusion(&conclusion, self.prompt.stdout_is_taken, self.is_repeatable);
-        Ok(if conclusion.status == Status::Succeeded { Exit::Done } else { Exit::Failed })
+        result
+    }
+
+    fn print_end(&self, result: &ChangeResult, is_repeatable: bool) -> (Exit, bool) {
+        result
+            .outcomes()
+            .for_each(|outcome| render::print_outcome(outcome, self.prompt.stdout_is_taken, is_repeatable));
+        let has_succeeded = result.outcomes().all(|outcome| outcome.status == Status::Succeeded);
+        (
+            if has_succeeded { Exit::Done } else { Exit::Failed },
+            result.outcomes().any(|it| it.deployment.is_some()),
+        )
     }
 }
 
@@ -174,11 +174,13 @@ fn listen_for_signals(interrupt: Arc<AtomicBool>, progress: Arc<ProgressView>) {
         tokio::spawn(async move {
             while signals.recv().await.is_some() {
                 if interrupt.swap(true, Ordering::Relaxed) {
-                    progress.finish();
+                    progress.abandon();
                     std::process::exit(EXIT_ON_SECOND_SIGNAL);
                 }
                 if !review::is_asking() {
-                    progress.note(STOPPING);
+                    // Printing may block, and this thread renews the lease.
+                    let progress = progress.clone();
+                    tokio::task::spawn_blocking(move || progress.note(STOPPING));
                 }
             }
         });

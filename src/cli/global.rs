@@ -6,10 +6,9 @@ use std::time::Duration;
 
 use clap::{ArgAction, Args};
 
-use crate::engine::{Config, EngineError, KeySource, Result};
-use crate::ledger::Location;
+use super::advice::command;
+use crate::app::{AwsAccess, Config, EngineError, KeySource, Location, ProviderConfig, Result};
 use crate::model::state::Staging;
-use crate::provider::{AwsAccess, ProviderConfig};
 
 #[derive(Args)]
 #[command(next_help_heading = "Everywhere")]
@@ -72,7 +71,7 @@ fn duration_in(name: &str, unit: Duration) -> Result<Option<Duration>> {
 }
 
 fn region(name: String) -> Result<String> {
-    crate::source::project::region(&name).map_err(EngineError::refused)
+    crate::app::region(&name).map_err(EngineError::refused)
 }
 
 fn endpoint(text: &str) -> Result<String, &'static str> {

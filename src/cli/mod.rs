@@ -4,14 +4,15 @@ mod advice;
 mod aws_spellings;
 mod changing;
 mod commands;
-mod files;
+
+mod errors;
 mod global;
 mod options;
 mod panics;
 mod progress;
 mod project;
 mod provenance;
-mod reading;
+
 mod render;
 mod review;
 mod terminal;
@@ -19,11 +20,12 @@ mod time;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 use tracing_subscriber::EnvFilter;
 
-use crate::engine;
-use crate::engine::{Engine, EngineError, ErrorKind, Result};
+use crate::app;
+use crate::app::{App, EngineError, ErrorKind, Result};
+use crate::cli::errors::{asks_for_json, report, report_as_json};
 use commands::Command;
 use global::Global;
 
@@ -58,39 +60,6 @@ fn exit_for(error: &EngineError) -> Exit {
     }
 }
 
-fn report(error: &EngineError) {
-    match error {
-        EngineError::Faults(report) => terminal::note(&report.render()),
-        EngineError::Refused(reasons) => reasons.iter().for_each(|reason| terminal::error(reason)),
-        EngineError::InStacks(errors) => errors.iter().for_each(|(stack, error)| report_in(stack, error)),
-        other => terminal::error(&worded(other)),
-    }
-}
-
-/// An error's message, with this command's `--ledger` and the like in what it advises.
-fn worded(error: &EngineError) -> String {
-    match error {
-        EngineError::Halted { stack, cause } => engine::halted(cause, &advice::command(&["resume", stack])),
-        other => other.to_string(),
-    }
-}
-
-fn report_in(stack: &str, error: &EngineError) {
-    match error {
-        EngineError::Faults(report) => {
-            terminal::note(&format!(
-                "{}\n{}",
-                terminal::paint(terminal::BOLD, &format!("In stack {stack}:")),
-                report.render()
-            ));
-        }
-        EngineError::Refused(reasons) => {
-            reasons.iter().for_each(|reason| terminal::error(&format!("{stack}: {reason}")))
-        }
-        other => terminal::error(&format!("{stack}: {}", worded(other))),
-    }
-}
-
 fn start_tracing(verbosity: u8) {
     let level = ["warn", "info", "debug"].get(usize::from(verbosity)).unwrap_or(&"trace");
     let from_environment =
@@ -105,9 +74,9 @@ fn start_tracing(verbosity: u8) {
 }
 
 async fn run(cli: Cli) -> Result<Exit> {
-    let mut engine = Engine::new(cli.global.config()?);
-    let exit = cli.command.run(&mut engine).await;
-    engine.close().await;
+    let mut app = App::new(cli.global.config()?);
+    let exit = cli.command.run(&mut app).await;
+    app.close().await;
     exit
 }
 
@@ -116,14 +85,17 @@ const HELPER_THREADS: usize = 64;
 
 /// Runs the `stackledger` command with this process's arguments.
 pub fn main() -> ExitCode {
-    // SAFETY: the binary calls this function first, on its only thread.
-    unsafe { crate::ledger::stop_counting_memory() };
     panics::exit_on_panic();
-    let cli = Cli::parse();
+    let matches = Cli::command().get_matches();
+    let cli =
+        Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.format(&mut Cli::command()).exit());
     start_tracing(cli.global.verbose);
-    let ran = engine::runtime(HELPER_THREADS).and_then(|runtime| runtime.block_on(run(cli)));
+    let ran = crate::app::runtime(HELPER_THREADS).and_then(|runtime| runtime.block_on(run(cli)));
     let exit = ran.and_then(|exit| terminal::finish().map(|()| exit)).unwrap_or_else(|error| {
         report(&error);
+        if asks_for_json(&matches) {
+            report_as_json(&error);
+        }
         exit_for(&error)
     });
     ExitCode::from(exit as u8)

@@ -1,14 +1,14 @@
 //! The groups of flags that several commands share.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 
-use super::files::read_parameters;
-use super::project::Overrides;
-use crate::engine::{ChangeRequest, Engine, EngineError, RequestKind, Result};
+use super::terminal;
+use crate::app::{App, ChangeRequest, EngineError, ProjectOverrides, RequestKind, Result, read_parameters};
 use crate::model::state::{PlanOptions, Staging, Target};
+use crate::model::template::ParameterValues;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub enum Format {
@@ -68,6 +68,12 @@ pub fn pairs(flag: &str, shape: &str, words: &[String]) -> Result<BTreeMap<Strin
     Ok(pairs)
 }
 
+pub fn parameters_in(path: &Path) -> Result<ParameterValues> {
+    let (values, warnings) = read_parameters(path)?;
+    terminal::note(&warnings.render());
+    Ok(values)
+}
+
 #[derive(Args, Default)]
 pub struct InputFlags {
     /// A parameter's value; repeatable. One left out keeps the value that it was given before
@@ -89,7 +95,7 @@ impl InputFlags {
     pub fn parameters(&self) -> Result<BTreeMap<String, Option<String>>> {
         let mut parameters = BTreeMap::new();
         for path in &self.parameters {
-            parameters.extend(read_parameters(path)?);
+            parameters.extend(parameters_in(path)?);
         }
         parameters.extend(
             pairs("-p", "KEY=VALUE", &self.parameter)?.into_iter().map(|(key, value)| (key, Some(value))),
@@ -97,8 +103,8 @@ impl InputFlags {
         Ok(parameters)
     }
 
-    pub fn for_all(&self, tags: &TagFlags, shape: &ShapeFlags) -> Result<Overrides> {
-        Ok(Overrides {
+    pub fn for_all(&self, tags: &TagFlags, shape: &ShapeFlags) -> Result<ProjectOverrides> {
+        Ok(ProjectOverrides {
             destroy: false,
             target: self.target(),
             parameters: self.parameters()?,
@@ -109,14 +115,7 @@ impl InputFlags {
 
     pub fn request(&self, stack: &str, kind: RequestKind, shape: &ShapeFlags) -> Result<ChangeRequest> {
         let (target, parameters) = (self.target(), self.parameters()?);
-        Ok(ChangeRequest {
-            stack: stack.to_owned(),
-            target,
-            kind,
-            parameters,
-            options: shape.options()?,
-            takeover: None,
-        })
+        Ok(ChangeRequest { target, parameters, options: shape.options()?, ..ChangeRequest::new(stack, kind) })
     }
 }
 
@@ -148,9 +147,9 @@ pub struct StagingFlags {
 }
 
 impl StagingFlags {
-    pub fn configure(&self, engine: &mut Engine) {
+    pub fn configure(&self, app: &mut App) {
         let (bucket, prefix) = (self.s3_bucket.clone(), self.s3_prefix.clone());
-        engine.config.staging = Staging { bucket, prefix, kms_key_id: self.kms_key_id.clone() };
+        app.stage_in(Staging { bucket, prefix, kms_key_id: self.kms_key_id.clone() });
     }
 }
 

@@ -10,7 +10,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::render::event_json;
 use super::terminal;
 use super::terminal::{ALARM, CYAN, DIM, GREEN, RED, YELLOW, clean, clean_lines, paint};
-use crate::ledger::EventRow;
+use crate::app::EventRow;
 use crate::model::state::{Reason, StackEvent};
 
 const NAMES_SHOWN: usize = 8;
@@ -145,6 +145,13 @@ impl ProgressView {
 
     pub fn name_stacks(&self) {
         self.live.lock().unwrap_or_else(PoisonError::into_inner).names_stacks = true;
+    }
+
+    /// As `finish`, but does not wait for output that is blocked.
+    pub fn abandon(&self) {
+        if let Ok(mut live) = self.live.try_lock() {
+            live.clear();
+        }
     }
 
     pub fn finish(&self) {

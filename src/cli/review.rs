@@ -1,4 +1,4 @@
-//! Shows what is about to happen, applies the data-loss guard, and asks.
+//! Shows what is about to happen, and asks.
 
 use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::{render, terminal};
-use crate::engine::{ApprovalRequest, EngineError, Result, Reviewer};
+use crate::app::{Approver, Consent, EngineError, Proposal, Result};
 
 static IS_ASKING: AtomicBool = AtomicBool::new(false);
 
@@ -19,58 +19,55 @@ pub fn is_asking() -> bool {
 
 pub struct Prompt {
     pub yes: bool,
-    pub allow_data_loss: bool,
+
     /// Standard output carries JSON, so what is shown for approval goes to standard error.
     pub stdout_is_taken: bool,
     pub interrupt: Arc<AtomicBool>,
 }
 
 #[async_trait]
-impl Reviewer for Prompt {
-    async fn review(&self, approval: ApprovalRequest<'_>) -> Result<()> {
-        let asks = !matches!(approval, ApprovalRequest::Estate(project_plan) if !project_plan.has_work());
-        let (shown, at_risk) = match approval {
-            ApprovalRequest::Estate(project_plan) => {
-                render::project::warnings(project_plan);
-                let at_risk = project_plan.parts.iter().flat_map(|part| {
-                    part.proposal
-                        .plan
-                        .data_at_risk()
-                        .into_iter()
-                        .map(|address| format!("{}/{address}", part.stack()))
-                });
-                (render::project::text(project_plan), at_risk.collect::<Vec<_>>().join(", "))
-            }
-            ApprovalRequest::Recoveries(states) => {
-                (states.iter().map(|state| render::recovery(state, false) + "\n").collect(), String::new())
-            }
-            ApprovalRequest::Plan(proposal) => {
+impl Approver for Prompt {
+    fn asks_a_person(&self) -> bool {
+        !self.yes
+    }
+
+    async fn review(&self, proposal: &Proposal) -> Result<Consent> {
+        let shown = match proposal {
+            Proposal::Stack(proposal) => {
                 render::warnings(proposal);
-                (render::plan_text(proposal), proposal.plan.data_at_risk().join(", "))
+                render::plan_text(proposal)
             }
-            ApprovalRequest::Drift(survey) => (render::drift_text(survey, false), String::new()),
-            ApprovalRequest::Recovery { state, resuming } => {
-                (render::recovery(state, resuming), String::new())
+            Proposal::Project(plan) => {
+                render::project::warnings(plan);
+                render::project::text(plan)
             }
-            ApprovalRequest::Move(plan) => (render::moves(plan), String::new()),
-            ApprovalRequest::Discard { stack, records } => (render::discards(stack, records), String::new()),
+            Proposal::Recovery(states) => {
+                states.iter().map(|state| render::recovery(state, false) + "\n").collect()
+            }
+            Proposal::Resume(plan) => {
+                render::recovery(&plan.state, true) + &render::data_to_lose(plan.at_risk.values())
+            }
+            Proposal::Move(proposal) => render::moves(&proposal.plan),
+            Proposal::Discard(plan) => {
+                let records: Vec<_> = plan.targets.iter().map(|(record, _)| record.clone()).collect();
+                render::discards(&plan.state.head.stack_ref.stack, &records)
+            }
+            Proposal::AcceptDrift(found) => render::drift_text(&found.0, false),
         };
-        let unseen_on_stdout = self.stdout_is_taken || (asks && !self.yes && !io::stdout().is_terminal());
-        if unseen_on_stdout {
+        let asks = proposal.has_work() && !self.yes;
+        if self.stdout_is_taken || (asks && !io::stdout().is_terminal()) {
             terminal::note(&shown)
         } else {
             terminal::print(&shown)
         }
 
-        if !asks {
-            return Ok(());
+        // A person's yes is consent for what was shown, and for no more.
+        let at_risk = if asks { proposal.data_at_risk() } else { Default::default() };
+        if proposal.has_work() {
+            self.confirm(if at_risk.is_empty() { "Go ahead?" } else { "Data will be lost. Go ahead?" })
+                .await?;
         }
-        if self.yes && !at_risk.is_empty() && !self.allow_data_loss {
-            return Err(EngineError::refused(format!(
-                "this plan deletes or replaces resources that hold data ({at_risk}); pass --allow-data-loss to go ahead, or retain them"
-            )));
-        }
-        self.confirm(if at_risk.is_empty() { "Go ahead?" } else { "Data will be lost. Go ahead?" }).await
+        Ok(if at_risk.is_empty() { Consent::NoDataLoss } else { Consent::DataLossOf(at_risk) })
     }
 }
 
@@ -80,7 +77,7 @@ impl Prompt {
         if agreed && !self.interrupt.load(Ordering::Relaxed) {
             Ok(())
         } else {
-            Err(EngineError::refused("stopped at your request; that was not applied"))
+            Err(EngineError::Declined("stopped at your request; that was not applied".into()))
         }
     }
 
@@ -89,7 +86,7 @@ impl Prompt {
             return Err(EngineError::refused("there is no terminal to ask on; pass --yes to go ahead"));
         }
         let _ = write!(io::stderr(), "\n{question} [y/N] ");
-        // On a thread of its own, so that the lease is renewed while the user thinks.
+        // On a thread of its own, so that a signal can end the wait.
         let typed = std::thread::spawn(|| io::stdin().lines().next());
         IS_ASKING.store(true, Ordering::Relaxed);
         while !typed.is_finished() && !self.interrupt.load(Ordering::Relaxed) {

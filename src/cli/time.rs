@@ -2,8 +2,9 @@
 
 use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Utc};
 
-use crate::ambient::stamp;
-use crate::engine::Point;
+use crate::app::stamp;
+
+use crate::model::point::Point;
 
 fn age(text: &str) -> Option<TimeDelta> {
     let (count, unit) = text.split_at_checked(text.find(|c: char| !c.is_ascii_digit())?)?;

@@ -1,5 +1,6 @@
-//! Why a command could not do its work. A deployment that ran and failed is a `Conclusion` instead.
+//! Why a command could not do its work. A deployment that ran and failed is a `DeploymentOutcome` instead.
 
+use super::gate::Denied;
 use crate::ledger::LedgerError;
 use crate::model::seal::SealError;
 use crate::model::template::Report;
@@ -14,24 +15,37 @@ pub enum EngineError {
     /// One or more reasons. Nothing has changed.
     #[error("{}", .0.join("\n"))]
     Refused(Vec<String>),
+    #[error("{0}")]
+    UnknownStack(String),
+    /// The gate refused.
+    #[error(transparent)]
+    Denied(#[from] Denied),
+    /// Whoever was asked said no.
+    #[error("{0}")]
+    Declined(String),
     /// Why some stacks of a project cannot go ahead, so that none has.
     #[error("{}", .0.iter().map(|(stack, error)| format!("{stack}: {error}")).collect::<Vec<_>>().join("\n"))]
     InStacks(Vec<(String, EngineError)>),
     #[error(transparent)]
     Ledger(#[from] LedgerError),
     /// The ledger failed after the work had begun.
-    #[error("{}", halted(.cause, &format!("stackledger resume {}", .stack)))]
+    #[error("{cause}\nNo further call was made")]
     Halted { stack: String, cause: LedgerError },
-    /// A saved plan no longer fits its stack. Nothing has changed.
+    /// A plan no longer fits its stack. Nothing has changed.
     #[error("{0}")]
     Stale(String),
     #[error("{0}")]
     Failed(String),
 }
 
-/// The message of `Error::Halted`, given the command that resumes.
-pub fn halted(cause: &LedgerError, resume: &str) -> String {
-    format!("{cause}\nNo further call was made. Once the ledger is in order, run `{resume}`")
+/// What would get past an error. Each way in spells it in its own terms.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Hint {
+    AllowDataLoss(Vec<String>),
+    Unfreeze(String),
+    Unprotect(String),
+    /// Resume this stack once the ledger works again.
+    Resume(String),
 }
 
 /// What an error means for whoever asked.
@@ -53,6 +67,9 @@ impl EngineError {
             Self::Ledger(Busy { .. }) | Self::Stale(_) => ErrorKind::Busy,
             Self::InStacks(errors) => errors.first().map_or(ErrorKind::Refused, |(_, first)| first.kind()),
             Self::Faults(_)
+            | Self::UnknownStack(_)
+            | Self::Denied(_)
+            | Self::Declined(_)
             | Self::Refused(_)
             | Self::Ledger(
                 BadAddress(_)
@@ -65,6 +82,42 @@ impl EngineError {
             ) => ErrorKind::Refused,
             Self::Ledger(_) | Self::Halted { .. } | Self::Failed(_) => ErrorKind::Failed,
         }
+    }
+
+    /// A stable name for what went wrong.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Faults(_) => "invalid_file",
+            Self::Refused(_) => "refused",
+            Self::UnknownStack(_) => "unknown_stack",
+            Self::Denied(denied) => denied.code(),
+            Self::Declined(_) => "declined",
+            Self::InStacks(errors) => errors.first().map_or("refused", |(_, first)| first.code()),
+            Self::Ledger(LedgerError::Busy { .. }) => "busy",
+            Self::Ledger(LedgerError::Fenced(_)) => "lease_lost",
+            Self::Ledger(_) => "ledger",
+            Self::Halted { .. } => "halted",
+            Self::Stale(_) => "stale",
+            Self::Failed(_) => "failed",
+        }
+    }
+
+    pub fn hint(&self) -> Option<Hint> {
+        match self {
+            Self::Denied(Denied::Frozen(stack)) => Some(Hint::Unfreeze(stack.clone())),
+            Self::Denied(Denied::Protected(stack)) => Some(Hint::Unprotect(stack.clone())),
+            Self::Denied(Denied::DataLoss(at_risk)) => {
+                Some(Hint::AllowDataLoss(at_risk.iter().map(|resource| resource.name.clone()).collect()))
+            }
+            Self::Halted { stack, .. } => Some(Hint::Resume(stack.clone())),
+            _ => None,
+        }
+    }
+
+    pub fn changed_meanwhile(stack: &str) -> Self {
+        Self::Stale(format!(
+            "stack {stack} has changed since the plan was made, so that was not applied; run it again"
+        ))
     }
 
     pub fn refused(reason: impl Into<String>) -> Self {

@@ -5,8 +5,9 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::{Engine, EngineError, Result, make_folder_for};
+use super::error::{EngineError, Result};
 use crate::model::seal::{Key, Keyring, SealError};
+use crate::source::files::write_atomically;
 
 #[derive(Clone)]
 pub enum KeySource {
@@ -97,39 +98,25 @@ fn write_new(path: &Path, key: &Key) -> io::Result<()> {
 }
 
 /// Puts a key first in the key file, which is replaced whole or not at all.
-fn prepend(path: &Path, key: &Key) -> io::Result<()> {
+pub fn prepend_key(path: &Path, key: &Key) -> io::Result<()> {
     let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-    let parent = path.parent().unwrap_or(&path);
     // Of two rotations at once, neither may lose the other's key.
-    let folder = File::open(parent)?;
+    let folder = File::open(path.parent().unwrap_or(&path))?;
     folder.lock()?;
     let older = KeySource::File(path.clone()).read().map_err(io::Error::other)?;
-    let mut file = tempfile::NamedTempFile::new_in(parent)?;
     let keys: Vec<String> = [key].into_iter().chain(&older).map(Key::encoded).collect();
-    writeln!(file, "{}", keys.join(","))?;
-    file.as_file().sync_all()?;
-    file.persist(&path)?;
+    write_atomically(&path, &(keys.join(",") + "\n"))?;
     folder.sync_all()
 }
 
-impl Engine {
-    /// Makes a key, adds it to the key file if there is one, and lets it seal values in the ledger. Also
-    /// returns the ids of the ledger's keys that are not at hand.
-    pub async fn rotate_key(&self) -> Result<(Key, Vec<String>)> {
-        let (source, key) = (&self.config.keys, Key::new(rand::random()));
-        let (older, ledger) = (source.read()?, self.ledger().await?);
-        let missing = || EngineError::refused(format!("there is no ledger at {}", self.config.ledger));
-        let ledger = ledger.ok_or_else(missing)?;
-        ledger.require_live().await?;
-        let mut absent = ledger.sealing_keys().await?;
-        absent.retain(|id| older.iter().all(|key| key.id() != id));
-        if let KeySource::File(path) = source {
-            make_folder_for(path)?;
-            prepend(path, &key).map_err(|error| {
-                EngineError::refused(format!("cannot write the key file {}: {error}", path.display()))
-            })?;
-        }
-        ledger.admit_key(key.id()).await?;
-        Ok((key, absent.into_iter().collect()))
-    }
+/// Makes the folder of a ledger, sandbox or key file. Our own folder is kept out of git.
+pub fn make_folder_for(file: &Path) -> Result<()> {
+    let Some(folder) = file.parent().filter(|folder| !folder.as_os_str().is_empty()) else { return Ok(()) };
+    let ignore = folder.join(".gitignore");
+    let is_ours = folder.ends_with(".stackledger");
+    let made = fs::create_dir_all(folder)
+        .and_then(|()| if is_ours && !ignore.exists() { fs::write(ignore, "*\n") } else { Ok(()) });
+    made.map_err(|error| {
+        EngineError::Failed(format!("cannot make the folder for {}: {error}", file.display()))
+    })
 }

@@ -1,4 +1,4 @@
-//! What sets an engine apart when it works on one stack of a project, beside those for the others.
+//! State that the stacks of one `deploy --all` share.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -6,11 +6,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use uuid::Uuid;
 
-use super::Context;
-use super::session::Session;
-use crate::ledger;
+use super::context::Context;
+use super::error::Result;
 use crate::model::lookup::Lookup;
-use crate::model::state::{Membership, StackEvent, StackRef};
+use crate::model::state::{Membership, StackRef};
 use crate::model::value::Value;
 
 /// A value, none, or why the question cannot be answered.
@@ -51,7 +50,7 @@ pub struct StackProgress {
     pub succeeded: Option<bool>,
 }
 
-/// Passes word between stacks that run side by side.
+/// How stacks that run side by side wait for each other.
 pub struct StackSignals {
     pub own: watch::Sender<StackProgress>,
     /// The stacks that stop importing what this one drops.
@@ -106,16 +105,5 @@ impl ImportForecast {
             (None, Some(Ok(None))) if lookup.reads_a_stack() => unknown(lookup),
             (foreseen, asked) => foreseen.or(asked).cloned().unwrap_or(Ok(None)),
         }
-    }
-}
-
-impl Session<'_> {
-    /// Records the project that is deploying the stack, if that is news.
-    pub fn join_project(&self, deployment: Option<i64>) -> ledger::Result<()> {
-        let membership = self.engine.member.as_ref().and_then(|member| member.membership.clone());
-        if membership.is_none() || self.journal.with_state(|state| state.head.membership == membership) {
-            return Ok(());
-        }
-        self.journal.record(deployment, StackEvent::ProjectSet(membership))
     }
 }

@@ -3,18 +3,44 @@
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use super::{Context, DeploymentOutcome, Engine, EngineError, Result, make_folder_for};
+use super::context::Context;
+use super::core::Engine;
+use super::error::{EngineError, Result};
+use super::gate::{Approved, check_protection};
+use super::keys::make_folder_for;
+use super::outcome::DeploymentOutcome;
+use crate::ledger;
 use crate::ledger::{Author, Journal, LeasedStore, Ledger, LedgerError, Store};
+use crate::model::seal::sha256;
 use crate::model::state::{
-    Head, IfUnknown, ObjectDropped, Protection, Reason, StackEvent, StackRef, Started, State, Status, Target,
+    Finished, IfUnknown, ObjectDropped, Output, Reason, StackEvent, StackRef, Started, State, Status, Target,
     Verb,
 };
+use crate::model::value::to_stored;
 
-pub struct Session<'e> {
-    pub engine: &'e Engine,
-    pub ledger: &'e Ledger,
+/// What a plan rests on: a stack's records, template, links and unfinished work. A drift check changes none.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Revision(String);
+
+impl Revision {
+    pub fn of(state: &State) -> Self {
+        let head = &state.head;
+        let objects: Vec<_> = state.objects.all().map(|it| (it.record.object, it.since_seq)).collect();
+        let open = state.open_deployment().map(|open| (open.number, open.phase_seq, open.error.is_some()));
+        let (intents, outputs): (Vec<_>, Vec<_>) =
+            (state.intents.keys().collect(), head.outputs.keys().collect());
+        let links = (&head.links, &head.membership);
+        let all = (head.stack_ref.stack_id, head.inputs_seq, objects, open, intents, outputs, links);
+        Self(sha256(to_stored(&all).unwrap_or_default()))
+    }
+}
+
+pub struct Session {
+    pub engine: Engine,
+    pub ledger: Ledger,
     pub context: Context,
     pub stack_ref: StackRef,
     pub journal: Journal,
@@ -23,13 +49,13 @@ pub struct Session<'e> {
 impl Engine {
     /// Takes a stack's lease, waiting for it if asked to, and then reads the stack. `start` turns what
     /// was found into the state to start from, or refuses.
-    pub async fn lease<'e, F: Future<Output = Result<State>>>(
-        &'e self,
-        ledger: &'e Ledger,
+    pub async fn lease<F: Future<Output = Result<State>>>(
+        &self,
+        ledger: &Ledger,
         stack: &str,
         wait: Duration,
         start: impl FnOnce(Option<State>) -> F,
-    ) -> Result<Session<'e>> {
+    ) -> Result<Session> {
         let host = whoami::hostname().unwrap_or_default();
         let holder = format!("{} (process {} on {host})", self.config.actor, std::process::id());
         let (began, mut told) = (Instant::now(), false);
@@ -73,31 +99,18 @@ impl Engine {
             ..state.head.stack_ref.clone()
         };
         let journal = Journal::new((self.store_layer)(Box::new(store)), state, tip, author);
-        Ok(Session { engine: self, ledger, context, stack_ref, journal })
+        Ok(Session { engine: self.clone(), ledger: ledger.clone(), context, stack_ref, journal })
     }
 
     /// Takes the lease of a stack that exists.
-    pub async fn lease_existing(&self, stack: &str, wait: Duration) -> Result<Session<'_>> {
+    pub async fn lease_existing(&self, stack: &str, wait: Duration) -> Result<Session> {
         let (ledger, _) = self.find_stack(stack).await?;
-        let gone = || EngineError::refused(format!("there is no stack {stack}"));
+        let gone = || EngineError::UnknownStack(format!("there is no stack {stack}"));
         self.lease(ledger, stack, wait, |found| async { found.ok_or_else(gone) }).await
     }
 }
 
-/// Refuses to change a frozen stack, or to destroy a protected one.
-pub fn check_protection(head: &Head, destroys: bool) -> Result<()> {
-    let (is, command) = match head.protection {
-        Protection { frozen: true, .. } => ("frozen", "freeze"),
-        Protection { protected: true, .. } if destroys => ("protected", "protect"),
-        _ => return Ok(()),
-    };
-    let stack = &head.stack_ref.stack;
-    Err(EngineError::refused(format!(
-        "stack {stack} is {is}; `stackledger {command} {stack} --off` lifts that"
-    )))
-}
-
-impl Session<'_> {
+impl Session {
     pub fn state(&self) -> State {
         self.journal.with_state(State::clone)
     }
@@ -117,8 +130,14 @@ impl Session<'_> {
         }
     }
 
+    /// Refuses a frozen stack before any time is spent on planning it.
     pub fn refuse_if_frozen(&self) -> Result<()> {
-        self.journal.with_state(|state| check_protection(&state.head, false))
+        Ok(self.journal.with_state(|state| check_protection(&state.head, false))?)
+    }
+
+    /// Refuses unless the approval is for this stack, and the stack may be changed now.
+    pub fn admit(&self, approved: &Approved) -> Result<()> {
+        Ok(self.journal.with_state(|state| approved.check_stack(&state.head))?)
     }
 
     pub fn prepare_target(&self) -> Result<()> {
@@ -130,7 +149,10 @@ impl Session<'_> {
     }
 
     /// Opens the next deployment, and the stack first if it is new. Returns the deployment's number.
-    pub fn begin(&self, started: Started) -> Result<i64> {
+    /// It is called in the group of the deployment's first events, after `admit`. Only a drift check has no approval.
+    pub(super) fn begin(&self, approved: Option<&Approved>, started: Started) -> ledger::Result<i64> {
+        let approved = Some(approved.map(Approved::actions).cloned().unwrap_or_default());
+        let started = Started { approved, ..started };
         let (exists, number, obsolete) = self.journal.with_state(|state| {
             let dropped = state.unknown_kinds().filter(|(_, policy)| *policy == IfUnknown::Drop);
             let obsolete: Vec<String> = dropped.map(|(kind, _)| kind.to_owned()).collect();
@@ -157,8 +179,25 @@ impl Session<'_> {
         Ok(number)
     }
 
+    /// Records a whole deployment that makes no call, as one group. Returns its number.
+    pub(super) fn record_without_calls(
+        &self,
+        approved: Option<&Approved>,
+        started: Started,
+        events: Vec<StackEvent>,
+    ) -> ledger::Result<i64> {
+        self.journal.group(|| {
+            let number = self.begin(approved, started)?;
+            let end = Finished { status: Status::Succeeded, error: None, warnings: Vec::new() };
+            for event in events.into_iter().chain([StackEvent::DeploymentFinished(end)]) {
+                self.journal.record(Some(number), event)?;
+            }
+            Ok(number)
+        })
+    }
+
     /// How the newest deployment stands or, if none `ran`, that there was nothing to do.
-    pub fn conclusion(&self, ran: bool) -> DeploymentOutcome {
+    pub fn outcome(&self, ran: bool) -> DeploymentOutcome {
         self.journal.with_state(|state| {
             let deployment = state.head.deployment.as_ref().filter(|_| ran);
             DeploymentOutcome {
@@ -175,6 +214,8 @@ impl Session<'_> {
                 outputs: state.head.outputs.clone(),
                 in_sandbox: self.stack_ref.target == Target::Sandbox,
                 inputs: None,
+                kept_for_their_data: Vec::new(),
+                warnings: Vec::new(),
             }
         })
     }

@@ -135,6 +135,12 @@ impl EventRow {
         LedgerError::BadEvent { stack: self.stack.to_string(), seq: self.seq, cause: cause.to_string() }
     }
 
+    /// How the deployment ended, if this event ends one.
+    pub fn ending(&self) -> Option<crate::model::state::Finished> {
+        let ends = (self.kind == "deployment_finished").then(|| self.envelope().ok()).flatten()?;
+        if let StackEvent::DeploymentFinished(finished) = ends.event { Some(finished) } else { None }
+    }
+
     pub fn envelope(&self) -> Result<Envelope> {
         let event =
             StackEvent::decode(&self.kind, self.version, IfUnknown::parse(&self.if_unknown), &self.payload);

@@ -5,6 +5,7 @@ pub mod diff;
 pub mod eval;
 pub mod lookup;
 pub mod plan;
+pub mod point;
 pub mod review;
 pub mod schema;
 pub mod seal;

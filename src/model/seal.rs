@@ -59,6 +59,11 @@ impl Key {
         BASE64.encode(self.bytes)
     }
 
+    /// Tells equal texts apart from others, and gives nothing away to whoever lacks the key.
+    pub fn digest(&self, text: &str) -> String {
+        const_hex::encode(keyed(&self.bytes, "plan", text.as_bytes()))
+    }
+
     fn cipher(&self) -> XChaCha20Poly1305 {
         XChaCha20Poly1305::new(&keyed(&self.bytes, "cipher", &[]).into())
     }
@@ -129,6 +134,12 @@ impl Keyring {
     /// The id of the key that has sealed something in this process, if any has.
     pub fn key_in_use(&self) -> Option<String> {
         self.keys.lock().unwrap_or_else(PoisonError::into_inner).sealing.as_ref().map(|key| key.id.clone())
+    }
+
+    /// The key with this id or, with none, the newest. None is made.
+    pub fn key_at_hand(&self, id: Option<&str>) -> Option<Key> {
+        let keys = self.keys.lock().unwrap_or_else(PoisonError::into_inner);
+        keys.opening.iter().find(|key| id.is_none_or(|id| key.id == id)).cloned()
     }
 
     pub fn seal_bytes(&self, plain: &[u8]) -> Result<Sealed, SealError> {

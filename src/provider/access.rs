@@ -74,6 +74,7 @@ pub struct ForeignStack {
     pub parameters: BTreeMap<String, String>,
     pub tags: BTreeMap<String, String>,
     pub resources: Vec<ForeignResource>,
+    pub termination_protection: bool,
     /// Its settings that an import does not carry over, each with what takes its place.
     pub left_behind: Vec<&'static str>,
 }

@@ -15,11 +15,14 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 use crate::ambient::Ambient;
+use crate::app::{App, Approver, Change, ChangeOptions, Proposal};
+use crate::engine::gate::Consent;
 use crate::engine::{
-    ApplyOptions, ApprovalRequest, ChangeRequest, Config, DeploymentOutcome, Engine, EngineError, KeySource,
-    Point, RequestKind, Result, Reviewer,
+    ApplyOptions, ChangeRequest, Config, DeploymentOutcome, Engine, EngineError, KeySource, RequestKind,
+    Result,
 };
 use crate::ledger::{Ledger, LedgerError, Location};
+use crate::model::point::Point;
 use crate::model::seal::Key;
 use crate::model::state::{OnFailure, PlanOptions, Provenance, State, Status, cells};
 use crate::model::template::{Document, SourceFile};
@@ -40,9 +43,13 @@ fn ensure(holds: bool, otherwise: impl FnOnce() -> String) -> Verdict {
 struct Yes;
 
 #[async_trait]
-impl Reviewer for Yes {
-    async fn review(&self, _: ApprovalRequest<'_>) -> Result<()> {
-        Ok(())
+impl Approver for Yes {
+    fn asks_a_person(&self) -> bool {
+        false
+    }
+
+    async fn review(&self, _: &Proposal) -> Result<Consent> {
+        Ok(Consent::AnyDataLoss)
     }
 }
 
@@ -93,7 +100,7 @@ impl Simulation {
         });
         let (faults, cloud) = (self.faults.clone(), self.cloud.clone());
         engine.ambient = self.ambient.clone();
-        engine.store_layer = Box::new(move |real| {
+        engine.store_layer = Arc::new(move |real| {
             Box::new(FaultyStore { real, faults: faults.clone(), cloud: cloud.clone(), dropped: 0.into() })
         });
         engine
@@ -115,18 +122,21 @@ impl Simulation {
         let concurrency = [1, 2, 32][self.chance.random_range(0..3)];
         let apply_options =
             ApplyOptions { concurrency, wait: Duration::ZERO, on_failure, provenance: Provenance::default() };
+        let (app, options) =
+            (App::over(engine), ChangeOptions { apply: apply_options, ..ChangeOptions::default() });
+        let change = match command {
+            SimulatedCommand::Change(request, _) => Change::Stack(*request),
+            SimulatedCommand::Resume => Change::Resume(STACK.into()),
+        };
         let work = async {
-            match &command {
-                SimulatedCommand::Change(request, _) => engine.change(request, &apply_options, &Yes).await,
-                SimulatedCommand::Resume => engine.resume(STACK, &apply_options, &Yes).await,
-            }
+            app.change(&change, &options, &Yes).await.map(|it| it.outcomes().next().unwrap().clone())
         };
         let ended = tokio::select! {
             biased;
             () = self.faults.process_died.notified() => None,
             ended = work => Some(ended),
         };
-        engine.close().await;
+        app.close().await;
         if ended.is_none() {
             self.ledger.execute("UPDATE leases SET expires_at = 0", cells![]).await.unwrap();
         }
@@ -140,7 +150,10 @@ impl Simulation {
                 self.seen.extend((!conclusion.in_doubt.is_empty()).then(|| "in doubt".to_owned()));
                 Ok(Some(conclusion))
             }
-            None | Some(Err(EngineError::Refused(_))) => Ok(None),
+            None
+            | Some(Err(EngineError::Refused(_) | EngineError::UnknownStack(_) | EngineError::Denied(_))) => {
+                Ok(None)
+            }
             Some(Err(
                 EngineError::Ledger(LedgerError::Database(cause))
                 | EngineError::Halted { cause: LedgerError::Database(cause), .. },
@@ -200,6 +213,7 @@ impl Simulation {
             parameters: BTreeMap::new(),
             options,
             takeover: None,
+            protect: false,
         })
     }
 

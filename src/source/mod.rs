@@ -1,4 +1,5 @@
 //! Reads users' files: templates, local code, project files and cloud assemblies.
 
+pub mod files;
 pub mod package;
 pub mod project;

@@ -8,43 +8,20 @@ use std::sync::Mutex;
 
 use futures_util::{StreamExt, stream};
 
-use super::forecast::ProducerIndex;
+use super::forecast::{DependencyReason, ProducerIndex, StackDraft};
 use super::order::in_order;
-use super::{StackRequest, none_of};
+use super::plan::{StackRequest, none_of};
 use crate::engine::member::{ImportForecast, MemberTask};
-use crate::engine::planning::account::Purpose;
-use crate::engine::{Engine, EngineError, Proposal, Result};
-use crate::model::lookup::Lookup;
-use crate::model::state::Imports;
-use crate::model::template::{Diagnostic, Span};
+use crate::engine::{Engine, EngineError, Purpose, Result, StackProposal};
+use crate::model::template::Diagnostic;
 use crate::source::project::Project;
 
 const PLANS_AT_ONCE: usize = 8;
 /// A further round is needed only where the name of an import or an export is itself imported.
 const ROUNDS: usize = 50;
 
-pub struct StackDraft {
-    pub task: StackRequest,
-    pub outcome: Result<Proposal>,
-    pub sight: ImportForecast,
-    /// What the stack imports already.
-    pub held: Imports,
-}
-
-/// Why a stack waits for another.
-pub enum DependencyReason {
-    Listed(Option<Span>),
-    Reads(Lookup),
-}
-
 /// A plan with the positions of the stacks whose outputs it needs.
-pub type Planned = (StackRequest, Proposal, BTreeSet<usize>);
-
-impl StackDraft {
-    pub fn stack(&self) -> &str {
-        &self.task.request.stack
-    }
-}
+pub(super) type Planned = (StackRequest, StackProposal, BTreeSet<usize>);
 
 impl Engine {
     async fn draft(
@@ -52,9 +29,9 @@ impl Engine {
         purpose: Purpose,
         task: &StackRequest,
         sight: ImportForecast,
-    ) -> (Result<Proposal>, ImportForecast) {
+    ) -> (Result<StackProposal>, ImportForecast) {
         let engine = self.for_stack(task, MemberTask::Plan(Mutex::new(sight)));
-        let outcome = Box::pin(engine.plan_for(purpose, &task.request)).await;
+        let outcome = Box::pin(engine.plan(purpose, &task.request)).await;
         let sight = engine.member.as_ref().and_then(|member| Some(std::mem::take(&mut *member.foresight()?)));
         (outcome, sight.unwrap_or_default())
     }

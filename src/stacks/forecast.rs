@@ -2,16 +2,39 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::drafts::{DependencyReason, StackDraft};
+use super::plan::StackRequest;
 use crate::engine::exports::reading::{OWN_EXPORT, can_read};
 use crate::engine::member::{ImportForecast, LookupResult, unknown};
+use crate::engine::{Result, StackProposal};
 use crate::model::diff::ResourceChange;
 use crate::model::lookup::Lookup;
-use crate::model::state::{Import, Namespace, Target, exports};
+use crate::model::state::{Import, Imports, Namespace, Target, exports};
+use crate::model::template::Span;
 use crate::model::value::Value;
 
 const PARAMETER: &str = "AWS::SSM::Parameter";
 const SECRET: &str = "AWS::SecretsManager::Secret";
+
+/// A stack's plan so far.
+pub(super) struct StackDraft {
+    pub task: StackRequest,
+    pub outcome: Result<StackProposal>,
+    pub sight: ImportForecast,
+    /// What the stack imports already.
+    pub held: Imports,
+}
+
+/// Why a stack waits for another.
+pub enum DependencyReason {
+    Listed(Option<Span>),
+    Reads(Lookup),
+}
+
+impl StackDraft {
+    pub(super) fn stack(&self) -> &str {
+        &self.task.request.stack
+    }
+}
 
 /// Which stack, by its position, has each thing that another may read.
 #[derive(Default)]
@@ -44,7 +67,7 @@ fn as_read(lookup: &Lookup, planned: &Value) -> LookupResult {
 }
 
 impl ProducerIndex {
-    pub fn of(drafts: &[StackDraft]) -> Self {
+    pub(super) fn of(drafts: &[StackDraft]) -> Self {
         let mut producers = Self::default();
         for (at, draft) in drafts.iter().enumerate() {
             producers.positions.insert(draft.stack().to_owned(), at);
@@ -80,7 +103,7 @@ impl ProducerIndex {
     }
 
     /// Whether a live stack with no account imports what only a stack on AWS will export.
-    pub fn needs_aws(&self, draft: &StackDraft) -> bool {
+    pub(super) fn needs_aws(&self, draft: &StackDraft) -> bool {
         let is_only_on_aws = |(lookup, now): (&Lookup, &LookupResult)| {
             let Lookup::Export { name } = lookup else { return false };
             *now == Ok(None)
@@ -97,7 +120,7 @@ impl ProducerIndex {
     }
 
     /// The stacks that must be deployed before one.
-    pub fn needs(&self, drafts: &[StackDraft], at: usize) -> BTreeMap<usize, DependencyReason> {
+    pub(super) fn needs(&self, drafts: &[StackDraft], at: usize) -> BTreeMap<usize, DependencyReason> {
         let draft = &drafts[at];
         if draft.task.destroys() {
             return BTreeMap::new();
@@ -122,7 +145,7 @@ impl ProducerIndex {
     }
 
     /// The answers that the other plans change. With `is_final`, an import that none of them has is missing.
-    pub fn foresee(
+    pub(super) fn foresee(
         &self,
         drafts: &[StackDraft],
         at: usize,

@@ -1,9 +1,9 @@
-//! Orders a project's plans so that they make way for each other, and refuses what no order can mend.
+//! Orders a project's plans so that they make way for each other, and refuses what no order can solve.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::drafts::Planned;
-use super::{StackPlan, none_of};
+use super::plan::{StackPlan, none_of};
 use crate::engine::exports::reading::{describe, line_of_export};
 use crate::engine::{EngineError, Result};
 use crate::ledger::Conflict;
@@ -43,7 +43,7 @@ struct StackGraph {
     positions: HashMap<String, usize>,
 }
 
-pub fn arrange(planned: Vec<Planned>) -> Result<Vec<StackPlan>> {
+pub(super) fn arrange(planned: Vec<Planned>) -> Result<Vec<StackPlan>> {
     let part = |(task, proposal, needs)| StackPlan {
         task,
         proposal,

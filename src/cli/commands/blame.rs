@@ -2,13 +2,11 @@
 
 use clap::Args;
 
+use crate::app::{App, PropertyOrigin, Result};
+use crate::cli::advice::command;
 use crate::cli::options::FormatFlag;
 use crate::cli::terminal::short_time;
 use crate::cli::{Exit, terminal};
-use crate::engine::{Engine, EngineError, Result};
-use crate::ledger::audit;
-use crate::ledger::audit::PropertyOrigin;
-use crate::model::template::did_you_mean;
 
 /// Show which deployment last set each property of a resource
 #[derive(Args)]
@@ -21,24 +19,13 @@ pub struct BlameArgs {
     format: FormatFlag,
 }
 
-/// The refusal for a logical id that a stack does not have.
-pub async fn no_resource(engine: &Engine, stack: &str, resource: &str) -> EngineError {
-    let state = engine.state_at(stack, None).await.unwrap_or_default();
-    let help = did_you_mean(resource, state.objects.live().map(|record| &record.address));
-    let help = help.map(|help| format!("; {help}")).unwrap_or_default();
-    EngineError::refused(format!("stack {stack} has no resource {resource}{help}"))
-}
-
 pub fn short_commit(commit: Option<&str>) -> String {
     commit.unwrap_or_default().chars().take(10).collect()
 }
 
 impl BlameArgs {
-    pub async fn run(self, engine: &Engine) -> Result<Exit> {
-        let (ledger, id) = engine.find_stack(&self.stack).await?;
-        let Some(origins) = audit::blame(ledger, &id, &self.resource).await? else {
-            return Err(no_resource(engine, &self.stack, &self.resource).await);
-        };
+    pub async fn run(self, app: &App) -> Result<Exit> {
+        let origins = app.blame(&self.stack, &self.resource).await?;
         let row = |PropertyOrigin { path, value, cause, .. }: &PropertyOrigin| {
             let number = cause.deployment.map(|number| number.to_string()).unwrap_or_default();
             vec![

@@ -3,9 +3,10 @@
 use clap::Args;
 use serde_json::json;
 
+use crate::app::{App, Result};
+use crate::cli::advice::command;
 use crate::cli::options::FormatFlag;
 use crate::cli::{Exit, advice, terminal};
-use crate::engine::{Engine, Result};
 use crate::model::state::Phase;
 
 /// Ask a running deployment, on any host, to stop and undo
@@ -21,8 +22,8 @@ pub struct CancelArgs {
 }
 
 impl CancelArgs {
-    pub async fn run(self, engine: &Engine) -> Result<Exit> {
-        let (stack, cancelled) = (&self.stack, engine.cancel(&self.stack).await?);
+    pub async fn run(self, app: &App) -> Result<Exit> {
+        let (stack, cancelled) = (&self.stack, app.cancel(&self.stack).await?);
         match cancelled.map(|deployment| (deployment.number, deployment.phase)) {
             asked if self.format.is_json() => {
                 let (number, phase) = asked.unzip();

@@ -3,13 +3,12 @@
 use clap::Args;
 use serde_json::json;
 
+use crate::app::{App, CopyPurpose, Location, Result};
+use crate::cli::advice::command;
 use crate::cli::options::FormatFlag;
-use crate::cli::reading::existing;
 use crate::cli::render::integrity;
 use crate::cli::terminal::clean;
 use crate::cli::{Exit, terminal};
-use crate::engine::{Engine, Result, make_folder_for};
-use crate::ledger::{CopyPurpose, Location};
 
 /// Move the ledger to another database, back it up, or restore it
 #[derive(Args)]
@@ -33,9 +32,9 @@ pub struct CopyArgs {
 }
 
 impl CopyArgs {
-    pub async fn run(self, engine: &Engine) -> Result<Exit> {
+    pub async fn run(self, app: &App) -> Result<Exit> {
         let to = Location::parse(&self.to)?;
-        let ledger = existing(engine).await?;
+
         let (purpose, outcome) = match (self.backup, self.restore) {
             (true, _) => (CopyPurpose::Backup, "It is a backup, and takes no changes."),
             (_, true) => {
@@ -46,8 +45,8 @@ impl CopyArgs {
                 "Use it from now on, with the same keys; this ledger no longer takes changes.",
             ),
         };
-        to.file().map(make_folder_for).transpose()?;
-        let copied = ledger.copy(&to, purpose).await?;
+
+        let copied = app.copy(&to, purpose).await?;
         if self.format.is_json() {
             terminal::print_json(
                 &json!({"to": to.to_string(), "stacks": copied.stacks, "events": copied.events, "backup": self.backup}),

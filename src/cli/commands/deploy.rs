@@ -1,17 +1,17 @@
 //! `deploy`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 
 use super::plan::PlanFormatFlags;
+use crate::app::{App, ChangeRequest, EngineError, RequestKind, Result, read_template};
 use crate::cli::Exit;
+use crate::cli::advice::command;
 use crate::cli::aws_spellings::AwsSpellings;
 use crate::cli::changing::ChangeFlags;
-use crate::cli::files::{read_template, read_text};
 use crate::cli::options::{InputFlags, ShapeFlags, TagFlags};
 use crate::cli::project::ProjectFlags;
-use crate::engine::{ChangeRequest, Engine, EngineError, RequestKind, Result, SavedPlan};
 
 /// Bring a stack to what a template describes
 #[derive(Args)]
@@ -44,26 +44,26 @@ pub struct DeployArgs {
 }
 
 impl DeployArgs {
-    pub async fn run(mut self, engine: &mut Engine) -> Result<Exit> {
+    pub async fn run(mut self, app: &mut App) -> Result<Exit> {
         self.aws.refuse_unsupported()?;
         self.change.imply(self.aws.stack_name.is_some(), self.aws.disable_rollback);
-        self.change.staging.configure(engine);
+        self.change.staging.configure(app);
         let shown = PlanFormatFlags::text_or_json(self.change.format.is_json());
         let project_request =
             self.project.project_request(|| self.inputs.for_all(&self.tags, &self.shape))?;
-        let (exit, has_changes) = match (&project_request, self.aws.no_execute_changeset) {
-            (Some(project_request), false) => self.change.apply_all(engine, project_request).await?,
+        let (exit, has_changes) = match (project_request, self.aws.no_execute_changeset) {
+            (Some(project_request), false) => self.change.apply_all(app, project_request).await?,
             (Some(project_request), true) => {
-                let project_plan = engine.plan_project(project_request).await?;
+                let project_plan = app.plan_project(&project_request).await?;
                 shown.print_all(&project_plan);
                 (Exit::Done, project_plan.differs())
             }
             (None, false) => {
-                let request = self.request(engine).await?;
-                self.change.apply_one(engine, &request).await?
+                let request = self.request(app).await?;
+                self.change.apply(app, request).await?
             }
             (None, true) => {
-                let proposal = engine.plan(&self.request(engine).await?).await?;
+                let proposal = app.plan(&self.request(app).await?).await?;
                 shown.print(&proposal);
                 (Exit::Done, !proposal.changes_nothing())
             }
@@ -71,9 +71,9 @@ impl DeployArgs {
         self.aws.check_emptiness(exit == Exit::Done && !has_changes).map(|()| exit)
     }
 
-    async fn request(&self, engine: &Engine) -> Result<ChangeRequest> {
+    async fn request(&self, app: &App) -> Result<ChangeRequest> {
         if let Some(path) = &self.plan {
-            return engine.saved_request(read_plan(path)?).await;
+            return app.saved_request(path).await;
         }
         let stack = self.stack.as_ref().or(self.aws.stack_name.as_ref());
         let Some((stack, template)) = stack.zip(self.template.as_ref().or(self.aws.template_file.as_ref()))
@@ -88,13 +88,5 @@ impl DeployArgs {
             &self.shape,
         )?;
         Ok(ChangeRequest { parameters: overrides.into_iter().chain(request.parameters).collect(), ..request })
-    }
-}
-
-fn read_plan(path: &Path) -> Result<SavedPlan> {
-    match read_text(path) {
-        Ok(file) => SavedPlan::parse(&file),
-        Err(EngineError::Faults(_)) => Err(SavedPlan::foreign(&path.to_string_lossy())),
-        Err(unreadable) => Err(unreadable),
     }
 }

@@ -1,14 +1,13 @@
 //! `destroy`
 
-use std::collections::BTreeMap;
-
 use clap::Args;
 
+use crate::app::{App, ChangeRequest, ProjectOverrides, RequestKind, Result};
 use crate::cli::Exit;
+use crate::cli::advice::command;
 use crate::cli::changing::ChangeFlags;
 use crate::cli::options::TargetName;
-use crate::cli::project::{Overrides, ProjectFlags};
-use crate::engine::{ChangeRequest, Engine, RequestKind, Result};
+use crate::cli::project::ProjectFlags;
 use crate::model::state::{PlanOptions, Target};
 
 /// Delete a stack's resources, and keep its history
@@ -30,22 +29,21 @@ pub struct DestroyArgs {
 }
 
 impl DestroyArgs {
-    pub async fn run(self, engine: &mut Engine) -> Result<Exit> {
+    pub async fn run(self, app: &mut App) -> Result<Exit> {
         let options = PlanOptions { exclude: self.exclude.into_iter().collect(), ..PlanOptions::default() };
         let target = self.target.map(Target::from);
-        let overrides =
-            || Ok(Overrides { destroy: true, target, options: options.clone(), ..Overrides::default() });
-        if let Some(project_request) = self.project.project_request(overrides)? {
-            return Ok(self.change.apply_all(engine, &project_request).await?.0);
-        }
-        let request = ChangeRequest {
-            stack: self.stack.unwrap_or_default(),
-            target,
-            kind: RequestKind::Destroy,
-            parameters: BTreeMap::new(),
-            options,
-            takeover: None,
+        let overrides = || {
+            Ok(ProjectOverrides {
+                destroy: true,
+                target,
+                options: options.clone(),
+                ..ProjectOverrides::default()
+            })
         };
-        self.change.apply(engine, &request).await
+        if let Some(project_request) = self.project.project_request(overrides)? {
+            return Ok(self.change.apply_all(app, project_request).await?.0);
+        }
+        let request = ChangeRequest::new(self.stack.unwrap_or_default(), RequestKind::Destroy);
+        Ok(self.change.apply(app, ChangeRequest { target, options, ..request }).await?.0)
     }
 }

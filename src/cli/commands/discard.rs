@@ -2,10 +2,10 @@
 
 use clap::Args;
 
+use crate::app::{App, Change, Result};
 use crate::cli::Exit;
+use crate::cli::advice::command;
 use crate::cli::changing::ChangeFlags;
-use crate::engine::{Engine, Result};
-use crate::model::state::PlanOptions;
 
 /// Stop tracking a resource, or give up a call in doubt, without deleting anything
 #[derive(Args)]
@@ -19,8 +19,7 @@ pub struct DiscardArgs {
 }
 
 impl DiscardArgs {
-    pub async fn run(self, engine: &mut Engine) -> Result<Exit> {
-        let changing = self.change.begin(engine, &PlanOptions::default());
-        changing.end(engine.discard(&self.stack, &self.id, &changing.apply_options, &changing.prompt).await)
+    pub async fn run(self, app: &mut App) -> Result<Exit> {
+        Ok(self.change.run(app, Change::Discard { stack: self.stack.clone(), id: self.id.clone() }).await?.0)
     }
 }

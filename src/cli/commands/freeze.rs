@@ -3,8 +3,9 @@
 use clap::Args;
 
 use super::protect::Switch;
+use crate::app::{App, Result};
 use crate::cli::Exit;
-use crate::engine::{Engine, Result};
+use crate::cli::advice::command;
 
 /// Block every change to a stack
 #[derive(Args)]
@@ -17,7 +18,7 @@ pub struct FreezeArgs {
 }
 
 impl FreezeArgs {
-    pub async fn run(self, engine: &Engine) -> Result<Exit> {
-        self.switch.set(engine, "frozen", |protection| &mut protection.frozen).await
+    pub async fn run(self, app: &App) -> Result<Exit> {
+        self.switch.set(app, "frozen", |protection| &mut protection.frozen).await
     }
 }

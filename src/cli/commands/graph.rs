@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use clap::{ArgGroup, Args, ValueEnum};
 
-use crate::cli::files::read_template;
+use crate::app::{App, RequestKind, Result, read_template};
+use crate::cli::advice::command;
 use crate::cli::options::{InputFlags, ShapeFlags, TagFlags};
 use crate::cli::project::ProjectFlags;
 use crate::cli::{Exit, render, terminal};
-use crate::engine::{Engine, RequestKind, Result};
 
 /// Draw what a stack's resources depend on and, given a template, what would happen to each; or a project's stacks
 #[derive(Args)]
@@ -41,11 +41,11 @@ enum GraphFormat {
 }
 
 impl GraphArgs {
-    pub async fn run(self, engine: &Engine) -> Result<Exit> {
+    pub async fn run(self, app: &App) -> Result<Exit> {
         let stack = self.stack.as_deref().unwrap_or_default();
         let project_plan =
             match self.project.project_request(|| self.inputs.for_all(&TagFlags::default(), &self.shape))? {
-                Some(project_request) => Some(engine.plan_project(&project_request).await?),
+                Some(project_request) => Some(app.plan_project(&project_request).await?),
                 None => None,
             };
         let graph = match &self.template {
@@ -53,10 +53,10 @@ impl GraphArgs {
                 render::project::warnings(project_plan);
                 render::Graph::of_project(project_plan)
             }
-            None => render::Graph::of_state(&engine.state_at(stack, None).await?),
+            None => render::Graph::of_state(&app.state_at(stack, None).await?),
             Some(path) => {
                 let kind = RequestKind::Deploy { document: read_template(path)?, tags: None };
-                let proposal = engine.plan(&self.inputs.request(stack, kind, &self.shape)?).await?;
+                let proposal = app.plan(&self.inputs.request(stack, kind, &self.shape)?).await?;
                 render::warnings(&proposal);
                 render::Graph::of_plan(&proposal)
             }

@@ -5,16 +5,16 @@ use std::time::Duration;
 use clap::Args;
 use serde_json::Value as Json;
 
-use super::blame::{no_resource, short_commit};
+use super::blame::short_commit;
+use crate::app::{App, DeploymentRow, EventFeed, EventRow, ResourceEdit, Result, Sink};
+use crate::cli::advice::command;
 use crate::cli::options::FormatFlag;
 use crate::cli::render::rows::{Printer, RowFormat, plain};
 use crate::cli::terminal::{BOLD, clean, paint, short_time};
 use crate::cli::time::parse_time;
 use crate::cli::{Exit, render, terminal};
-use crate::engine::{Engine, Result};
-use crate::ledger::audit::{EventFilter, Feed, ResourceEdit};
-use crate::ledger::{DeploymentRow, EventRow, Ledger, Sink, audit};
 
+const CHUNK_BYTES: usize = 1 << 16;
 const POLL: Duration = Duration::from_millis(250);
 const EVENT_HEADER: [&str; 7] = ["TIME", "STACK", "SEQ", "KIND", "ACTOR", "LOGICAL ID", "PHYSICAL ID"];
 
@@ -41,28 +41,20 @@ pub struct HistoryArgs {
 }
 
 impl HistoryArgs {
-    pub async fn run(self, engine: &Engine) -> Result<Exit> {
-        let mut filter =
-            EventFilter { stack_id: None, address: self.resource.clone(), since: self.since.clone() };
-        if let Some(stack) = &self.stack {
-            let (ledger, id) = engine.find_stack(stack).await?;
-            if let Some(resource) = self.resource.as_ref().filter(|_| !self.follow) {
-                let changes = audit::resource_history(ledger, &id, resource).await?;
-
-                if changes.is_empty() && !ledger.mentions(&id, resource).await? {
-                    return Err(no_resource(engine, stack, resource).await);
-                }
-                if !self.events {
-                    self.print_changes(changes);
-                    return Ok(Exit::Done);
-                }
+    pub async fn run(self, app: &App) -> Result<Exit> {
+        let stack = self.stack.as_deref();
+        if let Some((stack, resource)) = stack.zip(self.resource.as_ref()).filter(|_| !self.follow) {
+            let changes = app.resource_history(stack, resource).await?;
+            if !self.events {
+                self.print_changes(changes);
+                return Ok(Exit::Done);
             }
-            filter.stack_id = Some(id);
         }
+        let feed = || app.events(stack, self.resource.clone(), self.since.clone());
         match (self.follow, self.events) {
-            (true, _) => self.follow(engine, Feed::new(filter)).await?,
-            (false, true) => self.print_events(engine.ledger().await?, Feed::new(filter)).await?,
-            (false, false) => self.print_deployments(engine.ledger().await?, filter).await?,
+            (true, _) => self.follow(feed().await?).await?,
+            (false, true) => self.print_events(feed().await?).await?,
+            (false, false) => self.print_deployments(&app.deployments(stack, self.since.as_deref()).await?),
         }
         Ok(Exit::Done)
     }
@@ -76,12 +68,7 @@ impl HistoryArgs {
         }
     }
 
-    async fn print_deployments(&self, ledger: Option<&Ledger>, filter: EventFilter) -> Result<()> {
-        let since = filter.since.unwrap_or_default();
-        let deployments = match ledger {
-            Some(ledger) => ledger.deployments_since(filter.stack_id.as_deref(), &since).await?,
-            None => Vec::new(),
-        };
+    fn print_deployments(&self, deployments: &[DeploymentRow]) {
         let first_column = usize::from(self.stack.is_some());
         let row = |d: &DeploymentRow| {
             let dirty = if d.git_dirty == Some(true) { "+" } else { "" };
@@ -105,50 +92,47 @@ impl HistoryArgs {
             let header = ["STACK", "#", "STARTED", "OPERATION", "STATUS", "ACTOR", "COMMIT", "MESSAGE"];
             terminal::print(&terminal::table(&header[first_column..], deployments.iter().map(row)));
         }
-        Ok(())
     }
 
-    async fn print_events(&self, ledger: Option<&Ledger>, mut feed: Feed) -> Result<()> {
-        let as_json = self.format.is_json();
-        let mut printer = Printer::new(if as_json { RowFormat::Json } else { RowFormat::Text });
-        if !as_json {
-            printer.columns(EVENT_HEADER.map(String::from).into());
-        }
-        if let Some(ledger) = ledger {
-            feed.refresh(ledger).await?;
-            while let Some(event) = feed.next(ledger).await? {
-                let values = match as_json.then(|| render::event_json(&event)) {
-                    Some(Json::Object(members)) => {
-                        if printer.count == 0 {
-                            printer.columns(members.keys().cloned().collect());
-                        }
-                        members.into_values().collect()
-                    }
-                    _ => event_cells(event),
-                };
-                if printer.row(values).is_break() {
-                    break;
+    async fn print_events(&self, mut feed: EventFeed<'_>) -> Result<()> {
+        feed.refresh().await?;
+        if self.format.is_json() {
+            // Each on a line of its own, as the kinds differ in their fields.
+            let mut separator = "[\n";
+            let mut pending = String::new();
+            while let Some(event) = feed.next().await?.filter(|_| !terminal::stdout_is_closed()) {
+                pending += std::mem::replace(&mut separator, ",\n");
+                if pending.len() > CHUNK_BYTES {
+                    terminal::print(&std::mem::take(&mut pending));
                 }
+                pending += &format!("  {}", terminal::json_line(&render::event_json(&event)));
+            }
+            terminal::print(&if pending.is_empty() { "[]".to_owned() } else { pending + "\n]" });
+            return Ok(());
+        }
+        let mut printer = Printer::new(RowFormat::Text);
+        printer.columns(EVENT_HEADER.map(String::from).into());
+        while let Some(event) = feed.next().await? {
+            if printer.row(event_cells(event)).is_break() {
+                break;
             }
         }
         printer.finish();
         Ok(())
     }
 
-    async fn follow(&self, engine: &Engine, mut feed: Feed) -> Result<()> {
+    async fn follow(&self, mut feed: EventFeed<'_>) -> Result<()> {
         loop {
-            if let Some(ledger) = engine.ledger().await? {
-                feed.refresh(ledger).await?;
-                while let Some(event) = feed.next(ledger).await? {
-                    terminal::print(&if self.format.is_json() {
-                        terminal::json_line(&render::event_json(&event))
-                    } else {
-                        let cells = event_cells(event);
-                        clean(cells.iter().map(plain).collect::<Vec<_>>().join("  ").trim_end()).into_owned()
-                    });
-                    if terminal::stdout_is_closed() {
-                        return Ok(());
-                    }
+            feed.refresh().await?;
+            while let Some(event) = feed.next().await? {
+                terminal::print(&if self.format.is_json() {
+                    terminal::json_line(&render::event_json(&event))
+                } else {
+                    let cells = event_cells(event);
+                    clean(cells.iter().map(plain).collect::<Vec<_>>().join("  ").trim_end()).into_owned()
+                });
+                if terminal::stdout_is_closed() {
+                    return Ok(());
                 }
             }
             tokio::time::sleep(POLL).await;

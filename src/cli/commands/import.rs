@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use clap::Args;
 
+use crate::app::{App, ChangeRequest, EngineError, RequestKind, Result, read_template};
+use crate::cli::advice::command;
 use crate::cli::changing::ChangeFlags;
-use crate::cli::files::read_template;
 use crate::cli::options::{InputFlags, ShapeFlags, pairs};
 use crate::cli::{Exit, terminal};
-use crate::engine::{ChangeRequest, Engine, EngineError, RequestKind, Result};
 use crate::model::state::PlanOptions;
 
 /// Start tracking objects that exist already, without changing them
@@ -36,7 +36,7 @@ pub struct ImportArgs {
 }
 
 impl ImportArgs {
-    pub async fn run(self, engine: &mut Engine) -> Result<Exit> {
+    pub async fn run(self, app: &mut App) -> Result<Exit> {
         let options = PlanOptions {
             imports: pairs("--resource", "ID=PHYSICAL", &self.resource)?,
             allow_unknown_properties: self.allow_unknown_properties,
@@ -47,12 +47,12 @@ impl ImportArgs {
                 self.template.as_ref().ok_or_else(|| EngineError::refused("import takes a template"))?;
             let kind = RequestKind::Deploy { document: read_template(path)?, tags: None };
             let request = self.inputs.request(&self.stack, kind, &ShapeFlags::default())?;
-            return self.change.apply(engine, &ChangeRequest { options, ..request }).await;
+            return Ok(self.change.apply(app, ChangeRequest { options, ..request }).await?.0);
         };
-        let request = engine
-            .takeover((&self.stack, self.inputs.target()), name, self.inputs.parameters()?, options)
+        let request = app
+            .takeover_request((&self.stack, self.inputs.target()), name, self.inputs.parameters()?, options)
             .await?;
-        let exit = self.change.apply(engine, &request).await?;
+        let (exit, _) = self.change.apply(app, request).await?;
         if matches!(exit, Exit::Done) {
             terminal::note(&format!(
                 "CloudFormation still holds {0}, and deleting that stack as it is would delete these objects. To let go:\n  \

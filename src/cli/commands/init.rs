@@ -3,10 +3,12 @@
 use clap::Args;
 use serde_json::json;
 
+use crate::app::{App, Result};
+use crate::cli::advice::command;
 use crate::cli::options::FormatFlag;
+use crate::cli::render::print_warnings;
 use crate::cli::terminal::clean;
 use crate::cli::{Exit, terminal};
-use crate::engine::{Engine, KeySource, Result};
 
 /// Create the ledger and, for Postgres, the key that the team shares
 #[derive(Args)]
@@ -17,26 +19,17 @@ pub struct InitArgs {
 }
 
 impl InitArgs {
-    pub async fn run(self, engine: &Engine) -> Result<Exit> {
-        let (location, keys) = (&engine.config.ledger, &engine.config.keys);
-        let has_key = !keys.read()?.is_empty();
-        let (ledger, found) = engine.create_ledger().await?;
-        let mut key_file = None;
-        if let (KeySource::File(path), true, false) = (keys, location.is_postgres(), has_key) {
-            if ledger.sealing_keys().await?.is_empty() {
-                ledger.admit_key(keys.make_first()?.id()).await?;
-                key_file = Some(path.to_string_lossy());
-            } else {
-                terminal::warning("this ledger already has a key, so none was made; get it from your team");
-            }
-        }
+    pub async fn run(self, app: &App) -> Result<Exit> {
+        let (location, done) = (&app.config().ledger, app.init().await?);
+        print_warnings(&done.warnings);
+        let key_file = done.key_file.as_ref().map(|path| path.to_string_lossy());
         if self.format.is_json() {
             terminal::print_json(
-                &json!({"ledger": location.to_string(), "created": found == 0, "key_file": key_file}),
+                &json!({"ledger": location.to_string(), "created": done.is_new, "key_file": key_file}),
             );
             return Ok(Exit::Done);
         }
-        terminal::print(&clean(&if found == 0 {
+        terminal::print(&clean(&if done.is_new {
             format!("Created the ledger {location}.")
         } else {
             format!("The ledger {location} is ready.")

@@ -3,10 +3,11 @@
 use clap::{Args, Subcommand};
 use serde_json::json;
 
+use crate::app::{App, KeySource, Result};
+use crate::cli::advice::command;
 use crate::cli::options::FormatFlag;
 use crate::cli::terminal::clean;
 use crate::cli::{Exit, terminal};
-use crate::engine::{Engine, KeySource, Result};
 
 /// Manage the keys that seal secrets
 #[derive(Args)]
@@ -30,16 +31,16 @@ enum KeyAction {
 }
 
 impl KeyArgs {
-    pub async fn run(self, engine: &Engine) -> Result<Exit> {
+    pub async fn run(self, app: &App) -> Result<Exit> {
         let KeyAction::Rotate { format, .. } = self.action;
-        let (key, absent) = engine.rotate_key().await?;
+        let (key, absent) = app.rotate_key().await?;
         if !absent.is_empty() {
             let ids = absent.join(" or ");
             terminal::warning(&format!(
                 "key {ids} is not among the keys given, so what it sealed stays closed"
             ));
         }
-        match (&engine.config.keys, format.is_json()) {
+        match (&app.config().keys, format.is_json()) {
             (KeySource::File(path), true) => {
                 terminal::print_json(&json!({"key_id": key.id(), "key_file": path.to_string_lossy()}));
             }

@@ -2,11 +2,11 @@
 
 use clap::Args;
 
+use crate::app::{App, Result, StackSummary};
+use crate::cli::advice::command;
 use crate::cli::options::FormatFlag;
 use crate::cli::terminal::short_time;
 use crate::cli::{Exit, terminal};
-use crate::engine::{Engine, Result};
-use crate::ledger::StackSummary;
 
 /// List the stacks
 #[derive(Args)]
@@ -26,11 +26,8 @@ fn is_destroyed(stack: &StackSummary) -> bool {
 }
 
 impl ListArgs {
-    pub async fn run(self, engine: &Engine) -> Result<Exit> {
-        let mut stacks = match engine.ledger().await? {
-            Some(ledger) => ledger.stacks().await?,
-            None => Vec::new(),
-        };
+    pub async fn run(self, app: &App) -> Result<Exit> {
+        let mut stacks = app.stacks().await?;
         stacks.retain(|stack| self.all || !is_destroyed(stack));
         let row = |stack: &StackSummary| {
             let guards = [(stack.protected, ", protected"), (stack.frozen, ", frozen")]

@@ -3,11 +3,11 @@
 use clap::Args;
 use serde_json::json;
 
+use crate::app::{App, FORMAT, Result};
+use crate::cli::advice::command;
 use crate::cli::options::FormatFlag;
 use crate::cli::terminal::clean;
 use crate::cli::{Exit, terminal};
-use crate::engine::{Engine, EngineError, Result};
-use crate::ledger::FORMAT;
 
 /// Bring the ledger's tables to this version's format
 #[derive(Args)]
@@ -18,14 +18,8 @@ pub struct MigrateArgs {
 }
 
 impl MigrateArgs {
-    pub async fn run(self, engine: &Engine) -> Result<Exit> {
-        let location = &engine.config.ledger;
-        if location.is_missing_file() {
-            return Err(EngineError::refused(format!(
-                "there is no ledger at {location}; `stackledger init` creates one"
-            )));
-        }
-        let (_, found) = engine.create_ledger().await?;
+    pub async fn run(self, app: &App) -> Result<Exit> {
+        let (location, found) = (&app.config().ledger, app.migrate().await?);
         match found {
             _ if self.format.is_json() => {
                 terminal::print_json(&json!({"ledger": location.to_string(), "from": found, "to": FORMAT}))

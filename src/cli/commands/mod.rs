@@ -34,8 +34,8 @@ mod verify;
 
 use clap::Subcommand;
 
-use super::Exit;
-use crate::engine::{Engine, Result};
+use super::{Exit, terminal};
+use crate::app::{App, LedgerReader, Result};
 
 /// Each command's help is the doc comment of its arguments.
 #[derive(Subcommand)]
@@ -74,39 +74,47 @@ pub enum Command {
 }
 
 impl Command {
-    pub async fn run(self, engine: &mut Engine) -> Result<Exit> {
+    pub async fn run(self, app: &mut App) -> Result<Exit> {
         match self {
-            Self::Validate(command) => command.run(engine).await,
-            Self::Diff(command) => command.run(engine).await,
-            Self::Graph(command) => command.run(engine).await,
-            Self::Plan(command) => command.run(engine).await,
-            Self::Deploy(command) => command.run(engine).await,
-            Self::Destroy(command) => command.run(engine).await,
-            Self::Rollback(command) => command.run(engine).await,
-            Self::Resume(command) => command.run(engine).await,
-            Self::Cancel(command) => command.run(engine).await,
-            Self::Move(command) => command.run(engine).await,
-            Self::Discard(command) => command.run(engine).await,
-            Self::Drift(command) => command.run(engine).await,
-            Self::Import(command) => command.run(engine).await,
-            Self::List(command) => command.run(engine).await,
-            Self::Show(command) => command.run(engine).await,
-            Self::Outputs(command) => command.run(engine).await,
-            Self::History(command) => command.run(engine).await,
-            Self::Blame(command) => command.run(engine).await,
-            Self::Sql(command) => command.run(engine).await,
-            Self::Report(command) => command.run(engine).await,
-            Self::Verify(command) => command.run(engine).await,
-            Self::Checkpoint(command) => command.run(engine).await,
-            Self::Rebuild(command) => command.run(engine).await,
-            Self::Copy(command) => command.run(engine).await,
-            Self::Protect(command) => command.run(engine).await,
-            Self::Freeze(command) => command.run(engine).await,
-            Self::Key(command) => command.run(engine).await,
+            Self::Validate(command) => command.run(app).await,
+            Self::Diff(command) => command.run(app).await,
+            Self::Graph(command) => command.run(app).await,
+            Self::Plan(command) => command.run(app).await,
+            Self::Deploy(command) => command.run(app).await,
+            Self::Destroy(command) => command.run(app).await,
+            Self::Rollback(command) => command.run(app).await,
+            Self::Resume(command) => command.run(app).await,
+            Self::Cancel(command) => command.run(app).await,
+            Self::Move(command) => command.run(app).await,
+            Self::Discard(command) => command.run(app).await,
+            Self::Drift(command) => command.run(app).await,
+            Self::Import(command) => command.run(app).await,
+            Self::List(command) => command.run(app).await,
+            Self::Show(command) => command.run(app).await,
+            Self::Outputs(command) => command.run(app).await,
+            Self::History(command) => command.run(app).await,
+            Self::Blame(command) => command.run(app).await,
+            Self::Sql(command) => command.run(app).await,
+            Self::Report(command) => command.run(app).await,
+            Self::Verify(command) => command.run(app).await,
+            Self::Checkpoint(command) => command.run(app).await,
+            Self::Rebuild(command) => command.run(app).await,
+            Self::Copy(command) => command.run(app).await,
+            Self::Protect(command) => command.run(app).await,
+            Self::Freeze(command) => command.run(app).await,
+            Self::Key(command) => command.run(app).await,
             Self::Completions(command) => Ok(command.run()),
-            Self::Types(command) => command.run(engine),
-            Self::Init(command) => command.run(engine).await,
-            Self::Migrate(command) => command.run(engine).await,
+            Self::Types(command) => command.run(app),
+            Self::Init(command) => command.run(app).await,
+            Self::Migrate(command) => command.run(app).await,
         }
     }
+}
+
+pub async fn open_reader(app: &App) -> Result<LedgerReader> {
+    let reader = app.reader().await?;
+    if reader.is_missing() {
+        terminal::warning(&format!("there is no ledger at {}", app.config().ledger));
+    }
+    Ok(reader)
 }

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use clap::Args;
 
+use crate::app::{App, Change, EngineError, MoveRequest, Result};
 use crate::cli::Exit;
+use crate::cli::advice::command;
 use crate::cli::changing::ChangeFlags;
-use crate::engine::{Engine, EngineError, MoveRequest, Result};
-use crate::model::state::PlanOptions;
 
 /// Give resources new addresses, in their own stack or in another, without touching them
 #[derive(Args)]
@@ -57,11 +57,7 @@ impl MoveArgs {
         })
     }
 
-    pub async fn run(self, engine: &mut Engine) -> Result<Exit> {
-        let (request, changing) = (self.request()?, self.change.begin(engine, &PlanOptions::default()));
-        match engine.relocate(&request, &changing.apply_options, &changing.prompt).await {
-            Ok(conclusions) => conclusions.into_iter().try_fold(Exit::Done, |_, one| changing.end(Ok(one))),
-            Err(error) => changing.end(Err(error)),
-        }
+    pub async fn run(self, app: &mut App) -> Result<Exit> {
+        Ok(self.change.run(app, Change::Move(self.request()?)).await?.0)
     }
 }

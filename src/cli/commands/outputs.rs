@@ -5,10 +5,11 @@ use std::time::Duration;
 use clap::Args;
 use serde_json::Value as Json;
 
+use crate::app::{App, EngineError, Result};
+use crate::cli::advice::command;
 use crate::cli::options::FormatFlag;
 use crate::cli::terminal::{clean, clean_lines};
 use crate::cli::{Exit, terminal};
-use crate::engine::{Engine, EngineError, Result};
 use crate::model::template::did_you_mean;
 
 /// Print a stack's outputs, or the value of one
@@ -28,13 +29,13 @@ pub struct OutputsArgs {
 }
 
 impl OutputsArgs {
-    pub async fn run(self, engine: &Engine) -> Result<Exit> {
-        let mut outputs = engine.state_at(&self.stack, None).await?.head.outputs;
+    pub async fn run(self, app: &App) -> Result<Exit> {
+        let mut outputs = app.state_at(&self.stack, None).await?.head.outputs;
         let mut wanted =
             outputs.iter().filter(|(name, _)| self.name.as_ref().is_none_or(|only| only == *name));
         if self.reveal && wanted.any(|(_, output)| output.value.has_secret()) {
             let wait = Duration::from_secs(self.wait.into());
-            outputs = engine.reveal(&self.stack, self.name.as_deref(), wait).await?;
+            outputs = app.reveal(&self.stack, self.name.as_deref(), wait).await?;
         }
         let Some(name) = &self.name else {
             if self.format.is_json() {

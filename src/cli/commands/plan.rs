@@ -1,17 +1,15 @@
 //! `plan`
 
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 
-use crate::cli::files::{read_template, read_text};
+use crate::app::{App, ProjectPlan, RequestKind, Result, StackProposal, read_template};
+use crate::cli::advice::command;
 use crate::cli::options::{InputFlags, JsonChoice, ShapeFlags, StagingFlags, TagFlags};
 use crate::cli::project::ProjectFlags;
 use crate::cli::render::ReviewPage;
 use crate::cli::{Exit, render, terminal};
-use crate::engine::{Engine, EngineError, Proposal, RequestKind, Result, SavedPlan};
-use crate::stacks::ProjectPlan;
 
 const UNFINISHED: &str = "has unfinished work; a deployment settles that first, which may change the plan";
 
@@ -71,20 +69,20 @@ impl JsonChoice for PlanFormatFlags {
 }
 
 impl PlanArgs {
-    pub async fn run(self, engine: &mut Engine) -> Result<Exit> {
-        self.staging.configure(engine);
+    pub async fn run(self, app: &mut App) -> Result<Exit> {
+        self.staging.configure(app);
         if let Some(project_request) =
             self.project.project_request(|| self.inputs.for_all(&self.tags, &self.shape))?
         {
-            let project_plan = engine.plan_project(&project_request).await?;
+            let project_plan = app.plan_project(&project_request).await?;
             self.format.print_all(&project_plan);
             return Ok(if self.exit_code && project_plan.differs() { Exit::Differences } else { Exit::Done });
         }
         let (stack, template) = self.stack.zip(self.template).unwrap_or_default();
         let kind = RequestKind::Deploy { document: read_template(&template)?, tags: self.tags.tags()? };
-        let proposal = engine.plan(&self.inputs.request(&stack, kind, &self.shape)?).await?;
+        let mut proposal = app.plan(&self.inputs.request(&stack, kind, &self.shape)?).await?;
         if let Some(path) = &self.out {
-            save(path, &engine.save_plan(&proposal, crate::cli::provenance::gather(Some(&template))).await?)?;
+            app.save_plan(&mut proposal, crate::cli::provenance::gather(Some(&template)), path).await?;
         }
         self.format.print(&proposal);
         if let Some(path) = &self.out {
@@ -92,8 +90,7 @@ impl PlanArgs {
             terminal::note(&format!("Saved. To carry it out: {}", terminal::clean(&deploy)));
         }
         let differs = !proposal.changes_nothing();
-        // The process is about to end, which frees a large plan faster than dropping it does.
-        std::mem::forget(proposal);
+
         Ok(if self.exit_code && differs { Exit::Differences } else { Exit::Done })
     }
 }
@@ -122,7 +119,7 @@ impl PlanFormatFlags {
         }
     }
 
-    pub fn print(&self, proposal: &Proposal) {
+    pub fn print(&self, proposal: &StackProposal) {
         render::warnings(proposal);
         if proposal.state.needs_recovery() {
             terminal::warning(&format!("this stack {UNFINISHED}"));
@@ -136,23 +133,4 @@ impl PlanFormatFlags {
             }
         }
     }
-}
-
-/// A slip of the hand must not overwrite a template or a ledger, so only an earlier plan is replaced.
-fn save(path: &Path, text: &str) -> Result<()> {
-    let refused =
-        |why: &dyn std::fmt::Display| EngineError::refused(format!("cannot write {}: {why}", path.display()));
-    let is_plan = || read_text(path).is_ok_and(|file| SavedPlan::is_like(&file));
-    if path.metadata().is_ok_and(|found| !found.is_file() || (found.len() > 0 && !is_plan())) {
-        return Err(refused(&"it exists, and is not a plan file"));
-    }
-    write_atomically(path, text).map_err(|error| refused(&error.kind()))
-}
-
-fn write_atomically(path: &Path, text: &str) -> io::Result<()> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(text.as_bytes())?;
-    file.as_file().sync_all()?;
-    file.persist(path).map(drop).map_err(|failure| failure.error)
 }

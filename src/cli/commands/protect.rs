@@ -5,10 +5,11 @@ use std::time::Duration;
 use clap::Args;
 use serde_json::json;
 
+use crate::app::{App, Result};
+use crate::cli::advice::command;
 use crate::cli::options::FormatFlag;
 use crate::cli::terminal::clean;
 use crate::cli::{Exit, terminal};
-use crate::engine::{Engine, Result};
 use crate::model::state::Protection;
 
 /// Block `destroy` for a stack
@@ -22,8 +23,8 @@ pub struct ProtectArgs {
 }
 
 impl ProtectArgs {
-    pub async fn run(self, engine: &Engine) -> Result<Exit> {
-        self.switch.set(engine, "protected", |protection| &mut protection.protected).await
+    pub async fn run(self, app: &App) -> Result<Exit> {
+        self.switch.set(app, "protected", |protection| &mut protection.protected).await
     }
 }
 
@@ -48,15 +49,10 @@ pub struct Switch {
 }
 
 impl Switch {
-    pub async fn set(
-        self,
-        engine: &Engine,
-        word: &str,
-        guard: fn(&mut Protection) -> &mut bool,
-    ) -> Result<Exit> {
+    pub async fn set(self, app: &App, word: &str, guard: fn(&mut Protection) -> &mut bool) -> Result<Exit> {
         let (stack, wait) = (&self.stack, Duration::from_secs(self.wait.into()));
         let change = |protection: &mut Protection| *guard(protection) = !self.off;
-        let (now, changed) = engine.set_protection(stack, wait, self.message.clone(), change).await?;
+        let (now, changed) = app.set_protection(stack, wait, self.message.clone(), change).await?;
         if self.format.is_json() {
             let result =
                 json!({"stack": stack, "protected": now.protected, "frozen": now.frozen, "changed": changed});

@@ -3,14 +3,13 @@
 use clap::builder::{PossibleValue, PossibleValuesParser};
 use clap::{Args, ValueEnum};
 
-use crate::cli::reading::Reading;
+use super::open_reader;
+use crate::app::{App, AuditReport, EngineError, Result, Selection};
+use crate::cli::advice::command;
 use crate::cli::render::html::print_page;
 use crate::cli::render::rows::{ByStack, Printer, RowFormat, pour};
 use crate::cli::time::parse_time;
 use crate::cli::{Exit, terminal};
-use crate::engine::{Engine, EngineError, Result};
-use crate::ledger::audit;
-use crate::ledger::audit::Selection;
 use crate::model::state::Target;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -29,7 +28,7 @@ enum Targets {
 }
 
 fn names() -> PossibleValuesParser {
-    audit::AuditReport::ALL.iter().map(|report| PossibleValue::new(report.name).help(report.about)).into()
+    AuditReport::ALL.iter().map(|report| PossibleValue::new(report.name).help(report.about)).into()
 }
 
 /// Print an audit report
@@ -79,13 +78,13 @@ impl ReportArgs {
         })
     }
 
-    pub async fn run(self, engine: &Engine) -> Result<Exit> {
-        let (selection, all) = (self.selection()?, audit::AuditReport::ALL);
+    pub async fn run(self, app: &App) -> Result<Exit> {
+        let (selection, all) = (self.selection()?, AuditReport::ALL);
         let named =
             self.name.as_ref().and_then(|name| all.iter().find(|r| r.name.eq_ignore_ascii_case(name)));
         let reports = named.map_or(all, std::slice::from_ref);
         if self.show_sql {
-            let query = |report: &audit::AuditReport| match named {
+            let query = |report: &AuditReport| match named {
                 Some(_) => format!("{};\n", report.sql(&selection)),
                 None => format!("-- {}\n{};\n\n", report.name, report.sql(&selection)),
             };
@@ -97,8 +96,8 @@ impl ReportArgs {
             ReportFormat::Json => RowFormat::Json,
             ReportFormat::Csv => RowFormat::Csv,
             ReportFormat::Html => {
-                let reading = Reading::open(engine).await?;
-                print_page(&reading.ledger, reports, &selection, &engine.ambient.now()).await?;
+                let reader = open_reader(app).await?;
+                print_page(&reader, reports, &selection, &app.now()).await?;
                 return Ok(Exit::Done);
             }
         };
@@ -109,10 +108,10 @@ impl ReportArgs {
             printer.finish();
             return Ok(Exit::Done);
         };
-        let reading = Reading::open(engine).await?;
+        let reader = open_reader(app).await?;
         let mut rows =
             ByStack::new(&mut printer, if format == RowFormat::Text { report.stack_columns } else { 0 });
-        reading.ledger.query(&report.sql(&selection), &mut rows).await?;
+        reader.report(report, &selection, &mut rows).await?;
         let (summary, count) = (rows.summary(), printer.count);
         printer.finish();
         if let Some(summary) = summary {

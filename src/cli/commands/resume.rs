@@ -2,10 +2,11 @@
 
 use clap::Args;
 
+use crate::app::{App, Change, Result};
+use crate::cli::advice::command;
 use crate::cli::changing::ChangeFlags;
 use crate::cli::{Exit, advice, terminal};
-use crate::engine::{Engine, Result};
-use crate::model::state::{DeploymentState, PlanOptions, Status};
+use crate::model::state::{DeploymentState, Status};
 
 /// Finish a stack's interrupted work, and exit as it would have
 ///
@@ -19,20 +20,17 @@ pub struct ResumeArgs {
 }
 
 impl ResumeArgs {
-    pub async fn run(self, engine: &mut Engine) -> Result<Exit> {
-        let changing = self.change.begin(engine, &PlanOptions::default());
-        let conclusion = engine.resume(&self.stack, &changing.apply_options, &changing.prompt).await;
-        let had_no_work = conclusion.as_ref().is_ok_and(|it| it.deployment.is_none());
-        let exit = changing.end(conclusion)?;
-        if had_no_work && exit == Exit::Done {
-            self.mention_failure(engine).await?;
+    pub async fn run(self, app: &mut App) -> Result<Exit> {
+        let (exit, has_run) = self.change.run(app, Change::Resume(self.stack.clone())).await?;
+        if !has_run && exit == Exit::Done {
+            self.mention_failure(app).await?;
         }
         Ok(exit)
     }
 
     /// "Nothing to do" must not pass for "all is well".
-    async fn mention_failure(&self, engine: &Engine) -> Result<()> {
-        let newest = engine.state_at(&self.stack, None).await?.head.deployment;
+    async fn mention_failure(&self, app: &App) -> Result<()> {
+        let newest = app.state_at(&self.stack, None).await?.head.deployment;
         let has_failed = |it: &DeploymentState| !matches!(it.status, Status::Succeeded | Status::Running);
         let Some(ended) = newest.filter(has_failed) else { return Ok(()) };
         // Without its target, a second rollback could go one deployment further back.

@@ -3,11 +3,13 @@
 use clap::Args;
 
 use super::plan::{PlanFormat, PlanFormatFlags};
+use crate::app::{App, EngineError, RequestKind, Result};
 use crate::cli::Exit;
+use crate::cli::advice::command;
 use crate::cli::changing::ChangeFlags;
 use crate::cli::options::{InputFlags, ShapeFlags};
 use crate::cli::time::parse_point;
-use crate::engine::{Engine, EngineError, Point, RequestKind, Result};
+use crate::model::point::Point;
 
 /// Go back to an earlier deployment, from the ledger alone
 #[derive(Args)]
@@ -29,14 +31,14 @@ pub struct RollbackArgs {
 }
 
 impl RollbackArgs {
-    pub async fn run(self, engine: &mut Engine) -> Result<Exit> {
+    pub async fn run(self, app: &mut App) -> Result<Exit> {
         let request = self.inputs.request(&self.stack, RequestKind::Rollback(self.to), &self.shape)?;
         if self.dry_run {
-            self.change.format.print(&engine.plan(&request).await?);
+            self.change.format.print(&app.plan(&request).await?);
             return Ok(Exit::Done);
         }
         match self.change.format.format {
-            PlanFormat::Text | PlanFormat::Json => self.change.apply(engine, &request).await,
+            PlanFormat::Text | PlanFormat::Json => Ok(self.change.apply(app, request).await?.0),
             _ => Err(EngineError::refused("that format describes a plan, so it needs --dry-run")),
         }
     }

@@ -3,12 +3,13 @@
 use clap::Args;
 use serde_json::{Value as Json, json};
 
+use crate::app::{App, EngineError, Result};
+use crate::cli::advice::command;
 use crate::cli::options::FormatFlag;
 use crate::cli::terminal::{BOLD, clean, clean_lines, paint};
 use crate::cli::time::parse_point;
 use crate::cli::{Exit, render, terminal};
-use crate::engine::{Engine, EngineError, Point, Result};
-use crate::ledger::Ledger;
+use crate::model::point::Point;
 use crate::model::state::{Import, ObjectStatus, OpenIntent, Record, State, exports};
 use crate::model::value::masked_map;
 
@@ -34,18 +35,11 @@ pub struct ShowArgs {
 }
 
 impl ShowArgs {
-    pub async fn run(self, engine: &Engine) -> Result<Exit> {
-        let (ledger, _) = engine.find_stack(&self.stack).await?;
-        let held = ledger.held_stacks().await?;
-        let state = engine.state_at(&self.stack, self.at.as_ref()).await?;
+    pub async fn run(self, app: &App) -> Result<Exit> {
+        let (state, status) = app.state_and_status(&self.stack, self.at.as_ref()).await?;
         if self.template {
-            return self.print_template(ledger, &state).await;
+            return self.print_template(app, &state).await;
         }
-        let recorded = state.head.deployment.as_ref().map_or("", |deployment| deployment.status.name());
-        let status = match self.at {
-            Some(Point::Time(_)) => recorded.to_owned(),
-            _ => ledger.observed_status(&self.stack, recorded, &held).await?,
-        };
         if self.format.is_json() {
             terminal::print_json(&as_json(&state, &status))
         } else {
@@ -54,7 +48,7 @@ impl ShowArgs {
         Ok(Exit::Done)
     }
 
-    async fn print_template(&self, ledger: &Ledger, state: &State) -> Result<Exit> {
+    async fn print_template(&self, app: &App, state: &State) -> Result<Exit> {
         let lacks = |what: String| EngineError::refused(format!("stack {} has no {what}", self.stack));
         let inputs = state.head.inputs.as_ref();
         let root = &inputs
@@ -76,7 +70,7 @@ impl ShowArgs {
                 "that template holds a secret, so it is sealed; without --original its expansion is shown masked",
             ));
         }
-        let text = ledger.blob(original.unwrap_or(&stored.readable)).await?;
+        let text = app.template_text(original.unwrap_or(&stored.readable)).await?;
         if self.format.is_json() {
             terminal::print_json(
                 &json!({"name": stored.name, "masked": stored.sealed.is_some(), "template": text}),

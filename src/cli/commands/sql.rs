@@ -2,10 +2,11 @@
 
 use clap::Args;
 
+use super::open_reader;
+use crate::app::{App, Result};
 use crate::cli::Exit;
-use crate::cli::reading::Reading;
+use crate::cli::advice::command;
 use crate::cli::render::rows::{Printer, RowFormat};
-use crate::engine::{Engine, Result};
 
 /// Run one read-only SQL query on the ledger
 #[derive(Args)]
@@ -21,11 +22,11 @@ pub struct SqlArgs {
 }
 
 impl SqlArgs {
-    pub async fn run(self, engine: &Engine) -> Result<Exit> {
-        let reading = Reading::open(engine).await?;
+    pub async fn run(self, app: &App) -> Result<Exit> {
+        let reader = open_reader(app).await?;
         let mut printer = Printer::new(self.format);
         // `"$(cat query.sql)"` brings a file's byte order mark with it.
-        reading.ledger.query(self.query.trim_start_matches('\u{feff}'), &mut printer).await?;
+        reader.query(self.query.trim_start_matches('\u{feff}'), &mut printer).await?;
         printer.finish();
         Ok(Exit::Done)
     }

@@ -3,14 +3,12 @@
 use clap::Args;
 use serde_json::json;
 
+use crate::app::{App, EngineError, Result, TypeCatalog};
+use crate::cli::advice::command;
 use crate::cli::options::FormatFlag;
 use crate::cli::terminal::{BOLD, clean, paint};
 use crate::cli::{Exit, terminal};
-use crate::engine::{Engine, EngineError, Result};
-use crate::model::diff::ProviderQuery;
 use crate::model::schema::{PropertyDescription, Recreation, Schema};
-use crate::model::state::StackRef;
-use crate::provider::Registry;
 
 const UNSERVED: &str = "none; sandbox only";
 
@@ -28,18 +26,14 @@ pub struct TypesArgs {
     format: FormatFlag,
 }
 
-fn provider_of(schema: &Schema, registry: &Registry) -> Option<String> {
-    registry.provider_name(&StackRef::default(), ProviderQuery { schema, wanted: None, live: None }).ok()
-}
-
 impl TypesArgs {
-    pub fn run(self, engine: &Engine) -> Result<Exit> {
-        let registry = engine.offline_registry()?;
-        let (catalog, asked) = (&registry.catalog, self.name.as_deref().unwrap_or_default());
+    pub fn run(self, app: &App) -> Result<Exit> {
+        let types = app.types()?;
+        let (catalog, asked) = (types.schemas(), self.name.as_deref().unwrap_or_default());
         let mut names = catalog.names();
         let exact = names.iter().find(|name| name.eq_ignore_ascii_case(asked)).map_or(asked, String::as_str);
         if let Some(schema) = catalog.get(exact) {
-            self.describe(&schema, &registry);
+            self.describe(&schema, &types);
             return Ok(Exit::Done);
         }
         // `AWS::SQS::Queu` is a slip, not a search for the names that contain it.
@@ -51,7 +45,7 @@ impl TypesArgs {
             return Err(EngineError::refused(format!("there is no resource type {asked}{suggestion}")));
         }
         if self.long {
-            self.list_with_providers(&names, &registry)
+            self.list_with_providers(&names, &types)
         } else if self.format.is_json() {
             terminal::print_json(&names)
         } else {
@@ -60,9 +54,9 @@ impl TypesArgs {
         Ok(Exit::Done)
     }
 
-    fn list_with_providers(&self, names: &[String], registry: &Registry) {
-        let schemas = names.iter().filter_map(|name| registry.catalog.get(name));
-        let rows = schemas.map(|schema| (schema.type_name().to_owned(), provider_of(&schema, registry)));
+    fn list_with_providers(&self, names: &[String], types: &TypeCatalog) {
+        let schemas = names.iter().filter_map(|name| types.schemas().get(name));
+        let rows = schemas.map(|schema| (schema.type_name().to_owned(), types.provider_of(&schema)));
         if self.format.is_json() {
             let rows = rows.map(|(name, provider)| json!({"type_name": name, "provider": provider}));
             return terminal::print_json(&rows.collect::<Vec<_>>());
@@ -71,10 +65,10 @@ impl TypesArgs {
         terminal::print(&terminal::table(&["TYPE", "LIVE PROVIDER"], rows));
     }
 
-    fn describe(&self, schema: &Schema, registry: &Registry) {
-        let (about, provider) = (schema.describe(), provider_of(schema, registry));
+    fn describe(&self, schema: &Schema, types: &TypeCatalog) {
+        let (about, provider) = (schema.describe(), types.provider_of(schema));
         let detour = |name: &str| {
-            registry.provider_of_property(schema, name).filter(|own| Some(*own) != provider.as_deref())
+            types.provider_of_property(schema, name).filter(|own| Some(*own) != provider.as_deref())
         };
         if self.format.is_json() {
             let mut described = json!(about);

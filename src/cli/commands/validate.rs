@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::json;
 
-use crate::cli::files::read_template;
+use crate::app::{App, EngineError, Result};
+use crate::cli::advice::command;
 use crate::cli::options::{FormatFlag, InputFlags};
 use crate::cli::terminal::{clean, plural};
 use crate::cli::{Exit, terminal};
-use crate::engine::{Engine, EngineError, Result, plan_offline};
-use crate::model::state::{PlanOptions, State};
+use crate::model::state::PlanOptions;
 use crate::model::template::{Report, Severity};
 
 /// Check a template offline, and report all its faults at once
@@ -32,14 +32,10 @@ pub struct ValidateArgs {
 }
 
 impl ValidateArgs {
-    pub async fn run(self, engine: &Engine) -> Result<Exit> {
-        let registry = engine.offline_registry()?;
+    pub async fn run(self, app: &App) -> Result<Exit> {
         let options =
             PlanOptions { allow_unknown_properties: self.allow_unknown_properties, ..PlanOptions::default() };
-        let planned = async {
-            let (document, parameters) = (read_template(&self.template)?, self.inputs.parameters()?);
-            plan_offline(document, &parameters, &options, &State::default(), &registry.catalog).await
-        };
+        let planned = async { app.validate(&self.template, &self.inputs.parameters()?, &options).await };
         let (resources, mut report) = match planned.await {
             Ok(plan) => (plan.changes.resources.len(), plan.warnings),
             Err(EngineError::Faults(report)) => (0, Some(report)),

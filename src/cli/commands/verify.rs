@@ -4,14 +4,13 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::checkpoint::read_checkpoint;
+use super::open_reader;
+use crate::app::{App, Finding, Result, read_checkpoint};
 use crate::cli::Exit;
+use crate::cli::advice::command;
 use crate::cli::options::FormatFlag;
-use crate::cli::reading::Reading;
 use crate::cli::render::integrity;
 use crate::cli::terminal::{clean, plural};
-use crate::engine::{Engine, Result};
-use crate::ledger::Finding;
 
 /// Check that the history is unaltered, and that the views agree with it
 #[derive(Args)]
@@ -25,10 +24,10 @@ pub struct VerifyArgs {
 }
 
 impl VerifyArgs {
-    pub async fn run(self, engine: &Engine) -> Result<Exit> {
+    pub async fn run(self, app: &App) -> Result<Exit> {
         let checkpoint = self.checkpoint.as_deref().map(read_checkpoint).transpose()?;
-        let reading = Reading::open(engine).await?;
-        let found = reading.ledger.verify(checkpoint.as_ref()).await?;
+        let reader = open_reader(app).await?;
+        let found = reader.verify(checkpoint.as_ref()).await?;
         let (extent, problems) = (integrity::extent(&found), plural(found.problems.len(), "problem"));
         let repairable =
             found.problems.iter().all(|p| matches!(p.kind, Finding::Projection | Finding::Trigger));
@@ -40,7 +39,7 @@ impl VerifyArgs {
                 format!("Verified {extent}. Only a checkpoint would show a rewritten or shortened log.")
             }
             (false, _) if repairable => {
-                format!("Found {problems}. The chains hold; `stackledger rebuild` mends the rest.")
+                format!("Found {problems}. The chains hold; `stackledger rebuild` repairs the rest.")
             }
             (false, _) => format!("Found {problems}."),
         };

@@ -2,8 +2,8 @@
 
 use serde_json::{Value as Json, json};
 
+use crate::app::DriftReport;
 use crate::cli::terminal::{BOLD, DIM, GREEN, RED, YELLOW, clean, paint, plural};
-use crate::engine::DriftReport;
 use crate::model::diff::Drift;
 use crate::model::state::Difference;
 use crate::model::value::Value;
@@ -18,11 +18,11 @@ fn short(value: &Value) -> String {
     }
 }
 
-pub fn drift_text(survey: &DriftReport, advises: bool) -> String {
+pub fn drift_text(report: &DriftReport, advises: bool) -> String {
     let advice = if advises { " `deploy --refresh` mends that; `drift --accept` records it." } else { "" };
-    let stack_ref = &survey.stack_ref;
+    let stack_ref = &report.stack_ref;
     let mut lines = vec![paint(BOLD, &format!("Drift in {} ({})", stack_ref.stack, stack_ref.target.name()))];
-    for Drift { recorded, found, differences } in &survey.drift {
+    for Drift { recorded, found, differences } in &report.drift {
         let (style, sign, what) =
             if found.is_some() { (YELLOW, "~", "") } else { (RED, "-", "  has vanished") };
         let about = paint(DIM, &format!("{}  {}", recorded.resource_type, recorded.physical_id));
@@ -37,22 +37,22 @@ pub fn drift_text(survey: &DriftReport, advises: bool) -> String {
         }));
     }
     lines.extend(
-        survey
+        report
             .skipped
             .iter()
             .map(|(address, why)| paint(DIM, &format!("  ? {address}  not compared: {why}"))),
     );
-    lines.push(match survey.drift.len() {
-        0 if !survey.failed.is_empty() => {
-            format!("{} could not be read.", plural(survey.failed.len(), "resource"))
+    lines.push(match report.drift.len() {
+        0 if !report.failed.is_empty() => {
+            format!("{} could not be read.", plural(report.failed.len(), "resource"))
         }
-        0 => format!("No drift in {}.", plural(survey.read, "resource")),
-        drifted => format!("{drifted} of {} drifted.{advice}", plural(survey.read, "resource")),
+        0 => format!("No drift in {}.", plural(report.read, "resource")),
+        drifted => format!("{drifted} of {} drifted.{advice}", plural(report.read, "resource")),
     });
     lines.join("\n")
 }
 
-pub fn drift_json(survey: &DriftReport) -> Json {
+pub fn drift_json(report: &DriftReport) -> Json {
     let difference = |Difference { path, expected, actual }: &Difference| json!({"path": path, "expected": expected.to_masked_json(), "actual": actual.to_masked_json()});
     let drifted = |drift: &Drift| {
         json!({
@@ -67,12 +67,12 @@ pub fn drift_json(survey: &DriftReport) -> Json {
         all.iter().map(|(address, why)| json!({"logical_id": address, "reason": why})).collect::<Json>()
     };
     json!({
-        "stack": survey.stack_ref.stack,
-        "target": survey.stack_ref.target,
-        "deployment": survey.deployment,
-        "read": survey.read,
-        "drifted": survey.drift.iter().map(drifted).collect::<Json>(),
-        "skipped": reasons(&survey.skipped),
-        "failed": reasons(&survey.failed),
+        "stack": report.stack_ref.stack,
+        "target": report.stack_ref.target,
+        "deployment": report.deployment,
+        "read": report.read,
+        "drifted": report.drift.iter().map(drifted).collect::<Json>(),
+        "skipped": reasons(&report.skipped),
+        "failed": reasons(&report.failed),
     })
 }

@@ -5,11 +5,10 @@ use std::collections::HashMap;
 use serde_json::{Value as Json, json};
 
 use super::plan_words::look;
+use crate::app::{ProjectPlan, StackPlan, StackProposal};
 use crate::cli::terminal::clean;
-use crate::engine::Proposal;
 use crate::model::review::{Effect, Impact};
 use crate::model::state::{ObjectId, ObjectStatus, Record, State};
-use crate::stacks::{ProjectPlan, StackPlan};
 
 struct GraphNode {
     address: String,
@@ -61,7 +60,7 @@ impl Graph {
     }
 
     /// The template's resources and those that it drops, each marked with what happens to it.
-    pub fn of_plan(proposal: &Proposal) -> Self {
+    pub fn of_plan(proposal: &StackProposal) -> Self {
         let changes = &proposal.plan.changes;
         let dropped = changes.removals.iter().filter(|removal| removal.object_status == ObjectStatus::Live);
         let objects = changes.resources.iter().map(|change| change.live.as_ref());

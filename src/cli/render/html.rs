@@ -6,9 +6,8 @@ use std::ops::ControlFlow;
 use serde_json::Value as Json;
 
 use super::rows::{ByStack, LineWriter, plain, pour};
+use crate::app::{AuditReport, LedgerReader, Result, Selection, Sink};
 use crate::cli::terminal::{clean_lines, short_time};
-use crate::ledger::audit::{AuditReport, Selection, timeline_sql};
-use crate::ledger::{Ledger, Result, Sink};
 
 const MOST_MARKS: usize = 2000;
 const STATUSES: [&str; 6] =
@@ -138,13 +137,13 @@ fn scope(selection: &Selection) -> String {
 }
 
 pub async fn print_page(
-    ledger: &Ledger,
+    reader: &LedgerReader,
     reports: &[AuditReport],
     selection: &Selection,
     now: &str,
 ) -> Result<()> {
     let mut timeline = Timeline::default();
-    ledger.query(&timeline_sql(selection, MOST_MARKS), &mut timeline).await?;
+    reader.timeline(selection, MOST_MARKS, &mut timeline).await?;
     let links: String =
         reports.iter().map(|report| format!("<a href=\"#{0}\">{0}</a>", report.name)).collect();
     let mut page = HtmlPage::default();
@@ -162,7 +161,7 @@ pub async fn print_page(
     for report in reports {
         page.write(&format!("<section id=\"{0}\"><h2>{0}</h2><p>{1}.</p>", report.name, report.about));
         let mut rows = ByStack::new(&mut page, report.stack_columns);
-        ledger.query(&report.sql(selection), &mut rows).await?;
+        reader.report(report, selection, &mut rows).await?;
         if let Some(summary) = rows.summary() {
             page.end_table();
             pour(&mut page, summary);

@@ -2,17 +2,17 @@
 
 use serde_json::json;
 
+use crate::app::IntegrityReport;
 use crate::cli::terminal::{clean, plural};
 use crate::cli::{Exit, terminal};
-use crate::ledger::IntegrityReport;
 
-pub fn extent(survey: &IntegrityReport) -> String {
-    format!("{} in {}", plural(survey.events as usize, "event"), plural(survey.stacks, "stack"))
+pub fn extent(report: &IntegrityReport) -> String {
+    format!("{} in {}", plural(report.events as usize, "event"), plural(report.stacks, "stack"))
 }
 
 /// Prints each problem and then `last_word`, or all of it as JSON.
-pub fn print(survey: &IntegrityReport, as_json: bool, last_word: &str) -> Exit {
-    let IntegrityReport { stacks, events, problems } = survey;
+pub fn print(report: &IntegrityReport, as_json: bool, last_word: &str) -> Exit {
+    let IntegrityReport { stacks, events, problems } = report;
     if as_json {
         terminal::print_json(
             &json!({"ok": problems.is_empty(), "stacks": stacks, "events": events, "problems": problems}),

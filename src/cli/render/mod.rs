@@ -17,19 +17,20 @@ use serde_json::{Value as Json, json};
 
 pub use drift::{drift_json, drift_text};
 pub use graph::Graph;
-pub use outcome::{conclusion, conclusion_among_others, discards, moves, outputs, recovery};
+pub use outcome::{data_to_lose, discards, moves, outcome_among_others, outputs, print_outcome, recovery};
 pub use plan_json::{change_set_json, plan_json, review_json};
 pub use plan_markdown::page_markdown;
 pub use plan_text::{page_text, plan_text};
 pub use plan_words::ReviewPage;
 
 use super::terminal;
-use crate::engine::Proposal;
-use crate::ledger::EventRow;
+use crate::app::{EventRow, StackProposal};
+use crate::model::state::Finished;
+use crate::model::warning::Warning;
 
 /// An event as `history --events` and the event stream print it.
 pub fn event_json(row: &EventRow) -> Json {
-    json!({
+    let mut described = json!({
         "stack": row.stack,
         "seq": row.seq,
         "deployment": row.deployment,
@@ -39,11 +40,21 @@ pub fn event_json(row: &EventRow) -> Json {
         "resource_type": row.resource_type,
         "actor": row.actor,
         "recorded_at": row.recorded_at,
-    })
+    });
+    if let Some(Finished { status, error, warnings }) = row.ending() {
+        (described["status"], described["error"]) = (json!(status), json!(error));
+        described["warnings"] = json!(warnings);
+    }
+    described
 }
 
-pub fn warnings(proposal: &Proposal) {
+pub fn warnings(proposal: &StackProposal) {
     if let Some(report) = &proposal.plan.warnings {
         terminal::note(&report.render());
     }
+    print_warnings(&proposal.warnings);
+}
+
+pub fn print_warnings(warnings: &[Warning]) {
+    warnings.iter().for_each(|warning| terminal::warning(&warning.message));
 }

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use crate::cli::advice::{again, command};
+use super::print_warnings;
+use crate::app::{CANCELLED, DeploymentOutcome};
+use crate::cli::advice::{again, command, consent_for};
 use crate::cli::terminal;
-use crate::cli::terminal::{BOLD, CYAN, DIM, GREEN, YELLOW, clean, paint};
-use crate::engine::{CANCELLED, DeploymentOutcome};
+use crate::cli::terminal::{ALARM, BOLD, CYAN, DIM, GREEN, YELLOW, clean, paint};
 use crate::model::plan::MovePlan;
 use crate::model::state::{Operation, Outputs, Phase, Record, State, Status};
 use crate::model::value::Value;
@@ -39,6 +40,16 @@ pub fn recovery(state: &State, resuming: bool) -> String {
         format!("  Deployment {} by {} did not finish. It {then}.", open.number, clean(&open.actor))
     }));
     lines.join("\n")
+}
+
+/// A line that follows others, or nothing.
+pub fn data_to_lose<'a>(addresses: impl Iterator<Item = &'a String>) -> String {
+    let names = addresses.map(String::as_str).collect::<Vec<_>>().join(", ");
+    if names.is_empty() {
+        names
+    } else {
+        format!("\n{}", paint(ALARM, &format!("! Data will be lost: {names}")))
+    }
 }
 
 pub fn discards(stack: &str, records: &[Arc<Record>]) -> String {
@@ -82,10 +93,10 @@ pub fn moves(plan: &MovePlan) -> String {
     )
 }
 
-fn settle_doubt(conclusion: &DeploymentOutcome) -> String {
-    let stack = &conclusion.stack;
+fn settle_doubt(outcome: &DeploymentOutcome) -> String {
+    let stack = &outcome.stack;
     let ask = format!("run `{}`", command(&["resume", stack]));
-    match &conclusion.create_in_doubt {
+    match &outcome.create_in_doubt {
         Some(address) => {
             format!(
                 "To give the create up, run `{}`; to ask again, {ask}",
@@ -97,72 +108,82 @@ fn settle_doubt(conclusion: &DeploymentOutcome) -> String {
 }
 
 /// A failure leads with its first cause and ends with the command to run next. `again` repeats it.
-fn failure(conclusion: &DeploymentOutcome, again: Option<&str>) -> String {
-    let (stack, advises, again) = (&conclusion.stack, again.is_some(), again.unwrap_or_default());
-    let subject = conclusion
+fn failure(outcome: &DeploymentOutcome, again: Option<&str>) -> String {
+    let (stack, advises, again) = (&outcome.stack, again.is_some(), again.unwrap_or_default());
+    let subject = outcome
         .deployment
         .map_or_else(|| format!("Stack {stack}"), |(number, _)| format!("Deployment {number} of {stack}"));
-    let mend = format!("Mend the cause, then run `{again}`");
-    let (what, next) = match conclusion.status {
+    let fix = format!("Fix the error, then run `{again}`");
+    let (what, next) = match outcome.status {
+        Status::Interrupted if !outcome.kept_for_their_data.is_empty() => {
+            let kept = &outcome.kept_for_their_data;
+            let next = format!(
+                "The undo kept what may hold data by now ({}). To delete that, run `{} {}`; to keep it, fix the error and run `{again}`",
+                kept.join(", "),
+                command(&["resume", stack]),
+                consent_for(kept)
+            );
+            ("failed and is partly rolled back", next)
+        }
         Status::Interrupted => {
             ("was interrupted", format!("To finish it, run `{}`", command(&["resume", stack])))
         }
-        _ if !conclusion.in_doubt.is_empty() => {
-            ("has a call whose outcome is not known", settle_doubt(conclusion))
-        }
-        Status::RolledBack if conclusion.error.as_ref().is_some_and(|cause| cause.starts_with(CANCELLED)) => {
+        _ if !outcome.in_doubt.is_empty() => ("has a call whose outcome is not known", settle_doubt(outcome)),
+        Status::RolledBack if outcome.error.as_ref().is_some_and(|cause| cause.starts_with(CANCELLED)) => {
             ("was rolled back", format!("To try again, run `{again}`"))
         }
-        Status::RolledBack => ("failed and was rolled back", mend),
-        Status::CleanupFailed => ("was applied, but could not delete every old object", mend),
-        _ if conclusion.restores.is_some() => ("failed and is partly applied", mend),
+        Status::RolledBack => ("failed and was rolled back", fix),
+        Status::CleanupFailed => ("was applied, but could not delete every old object", fix),
+        _ if outcome.restores.is_some() => ("failed and is partly applied", fix),
         _ => {
-            let back = command(&[if conclusion.has_template { "rollback" } else { "destroy" }, stack]);
-            let next = format!("To go back, run `{back}`; to go on, mend the cause and run `{again}`");
+            let back = command(&[if outcome.has_template { "rollback" } else { "destroy" }, stack]);
+            let next = format!("To go back, run `{back}`; to go on, fix the error and run `{again}`");
             ("failed and is partly applied", next)
         }
     };
-    conclusion
+    outcome
         .error
         .iter()
         .cloned()
         .chain([format!("{subject} {what}.")])
-        .chain((advises || !conclusion.in_doubt.is_empty()).then_some(next))
+        .chain((advises || !outcome.in_doubt.is_empty()).then_some(next))
         .collect::<Vec<_>>()
         .join("\n")
 }
 
 /// In a project, what to run next is said once for all stacks.
-pub fn conclusion_among_others(ended: &DeploymentOutcome, stdout_is_taken: bool) {
+pub fn outcome_among_others(ended: &DeploymentOutcome, stdout_is_taken: bool) {
     if ended.status == Status::Succeeded {
-        conclusion(ended, stdout_is_taken, false)
+        print_outcome(ended, stdout_is_taken, false)
     } else {
+        print_warnings(&ended.warnings);
         terminal::error(&failure(ended, None))
     }
 }
 
 /// `is_repeatable` says that this process's own command would try the same thing again.
-pub fn conclusion(conclusion: &DeploymentOutcome, stdout_is_taken: bool, is_repeatable: bool) {
-    let stack = &conclusion.stack;
-    if conclusion.status != Status::Succeeded {
-        return terminal::error(&failure(conclusion, Some(&again(conclusion, is_repeatable))));
+pub fn print_outcome(outcome: &DeploymentOutcome, stdout_is_taken: bool, is_repeatable: bool) {
+    print_warnings(&outcome.warnings);
+    let stack = &outcome.stack;
+    if outcome.status != Status::Succeeded {
+        return terminal::error(&failure(outcome, Some(&again(outcome, is_repeatable))));
     }
-    if !conclusion.in_doubt.is_empty() {
-        let addresses = conclusion.in_doubt.join(", ");
-        terminal::warning(&format!("still in doubt: {addresses}. {}", settle_doubt(conclusion)));
+    if !outcome.in_doubt.is_empty() {
+        let addresses = outcome.in_doubt.join(", ");
+        terminal::warning(&format!("still in doubt: {addresses}. {}", settle_doubt(outcome)));
     }
-    let place = if conclusion.in_sandbox { " in the sandbox" } else { "" };
-    let mut text = match conclusion.deployment {
+    let place = if outcome.in_sandbox { " in the sandbox" } else { "" };
+    let mut text = match outcome.deployment {
         None => format!("Nothing to do for {stack}{place}.\n"),
         Some((number, operation)) => {
             paint(GREEN, &format!("Deployment {number} of {stack} ({}) succeeded{place}.", operation.name()))
                 + "\n"
         }
     };
-    if conclusion.deployment.is_some_and(|(_, operation)| operation != Operation::Move)
-        && !conclusion.outputs.is_empty()
+    if outcome.deployment.is_some_and(|(_, operation)| operation != Operation::Move)
+        && !outcome.outputs.is_empty()
     {
-        text += &format!("{}\n{}", paint(BOLD, "Outputs"), outputs(&conclusion.outputs));
+        text += &format!("{}\n{}", paint(BOLD, "Outputs"), outputs(&outcome.outputs));
     }
     if stdout_is_taken { terminal::note(&text) } else { terminal::print(&text) }
 }

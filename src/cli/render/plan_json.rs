@@ -2,7 +2,7 @@
 
 use serde_json::{Value as Json, json};
 
-use crate::engine::Proposal;
+use crate::app::StackProposal;
 use crate::model::desired::METADATA;
 use crate::model::diff::{Cause, Hold, RecordChange, Section, SectionChange};
 use crate::model::review::{
@@ -13,7 +13,7 @@ use crate::model::value::Value;
 
 const FORMAT_VERSION: u32 = 1;
 
-pub fn plan_json(proposal: &Proposal) -> Json {
+pub fn plan_json(proposal: &StackProposal) -> Json {
     let (plan, stack_ref) = (&proposal.plan, &proposal.plan.stack_ref);
     let mut described = review_json(&plan.review(&proposal.state));
     let imports = plan.changes.sections.iter().filter(|change| change.section == Section::Import);
@@ -28,7 +28,9 @@ pub fn plan_json(proposal: &Proposal) -> Json {
         ("needs_recovery", json!(proposal.state.needs_recovery())),
         ("has_changes", json!(!proposal.changes_nothing())),
         ("imports", imports.map(section_json).collect()),
-        ("digest", json!(plan.digest())),
+        ("digest", json!(proposal.digest())),
+        ("protects", json!(proposal.protects)),
+        ("warnings", json!(proposal.all_warnings())),
         ("summary", json!(plan.summary())),
     ];
     own.into_iter().for_each(|(key, value)| described[key] = value);
@@ -36,7 +38,7 @@ pub fn plan_json(proposal: &Proposal) -> Json {
 }
 
 /// What `aws cloudformation describe-change-set` would print.
-pub fn change_set_json(proposal: &Proposal, with_values: bool) -> Json {
+pub fn change_set_json(proposal: &StackProposal, with_values: bool) -> Json {
     let plan = &proposal.plan;
     let parameters = plan.inputs.iter().flat_map(|inputs| &inputs.parameters);
     let tags = plan.inputs.iter().flat_map(|inputs| &inputs.tags);

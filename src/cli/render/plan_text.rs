@@ -4,12 +4,12 @@ use anstyle::Style;
 
 use super::lines::Line;
 use super::plan_words::{ReviewPage, access_heading};
+use crate::app::StackProposal;
 use crate::cli::terminal;
 use crate::cli::terminal::{ALARM, BOLD, CYAN, DIM, GREEN, RED, paint};
-use crate::engine::Proposal;
 use crate::model::review::{AccessChange, AccessKind};
 
-pub fn plan_text(proposal: &Proposal) -> String {
+pub fn plan_text(proposal: &StackProposal) -> String {
     page_text(&ReviewPage::of_plan(proposal))
 }
 

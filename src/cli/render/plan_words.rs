@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use anstyle::Style;
 
 use super::lines::DiffLines;
+use crate::app::StackProposal;
 use crate::cli::terminal::{ALARM, BOLD, CYAN, DIM, GREEN, RED, YELLOW, plural};
-use crate::engine::Proposal;
 use crate::model::desired::METADATA;
 use crate::model::diff::{Hold, RecordChange, Section};
 use crate::model::review::{AccessKind, Chain, ChangeReason, Drifted, Effect, Impact, Review, ReviewEntry};
@@ -26,7 +26,7 @@ pub struct ReviewPage {
 }
 
 impl ReviewPage {
-    pub fn of_plan(proposal: &Proposal) -> Self {
+    pub fn of_plan(proposal: &StackProposal) -> Self {
         let (stack_ref, stack) = (&proposal.plan.stack_ref, &proposal.plan.stack_ref.stack);
         let title = match (proposal.operation, proposal.restores) {
             (_, Some(number)) => format!("Plan to roll {stack} back to deployment {number}"),
@@ -45,7 +45,10 @@ impl ReviewPage {
         let review = proposal.plan.review(&proposal.state);
         Self {
             title,
-            preface: vec![target],
+            preface: [target]
+                .into_iter()
+                .chain(proposal.protects.then(|| "It will be protected from `destroy`.".to_owned()))
+                .collect(),
             review,
             applies: true,
             changes_nothing: proposal.changes_nothing(),
@@ -222,7 +225,7 @@ fn record_words(change: &RecordChange) -> String {
 
 fn disposal_words(entry: &ReviewEntry) -> Option<String> {
     let replaced = matches!(entry.impact(), Impact::MayReplace | Impact::WillReplace);
-    let fate = match entry.leaves_by()? {
+    let outcome = match entry.leaves_by()? {
         Policy::Delete if !replaced => return None,
         Policy::Delete if entry.irreversible => "deleted",
         Policy::Delete => "deleted once all else has succeeded",
@@ -230,10 +233,10 @@ fn disposal_words(entry: &ReviewEntry) -> Option<String> {
         Policy::Retain | Policy::RetainExceptOnCreate => "kept, and no longer tracked",
     };
     Some(match entry.effect {
-        Effect::UpdateOrReplace => format!("if it is replaced, the old object is {fate}"),
-        Effect::Restore => format!("the object that serves now is {fate}"),
-        Effect::Replace => format!("the old object is {fate}"),
-        _ => format!("the object is {fate}"),
+        Effect::UpdateOrReplace => format!("if it is replaced, the old object is {outcome}"),
+        Effect::Restore => format!("the object that serves now is {outcome}"),
+        Effect::Replace => format!("the old object is {outcome}"),
+        _ => format!("the object is {outcome}"),
     })
 }
 

@@ -3,11 +3,11 @@
 use serde_json::{Value as Json, json};
 
 use super::plan_markdown::{ROOM, escaped};
-use super::{ReviewPage, change_set_json, page_text, plan_json, plan_markdown};
+use super::{ReviewPage, change_set_json, page_text, plan_json, plan_markdown, print_warnings};
+use crate::app::{ProjectPlan, StackOutcome, StackPlan};
 use crate::cli::terminal;
 use crate::cli::terminal::{ALARM, BOLD, paint, plural};
 use crate::model::state::Operation;
-use crate::stacks::{ProjectPlan, StackOutcome, StackPlan};
 
 /// With less room than this, a stack's part of a comment would be all headings.
 const LEAST_ROOM: usize = 1500;
@@ -17,7 +17,13 @@ pub fn warnings(project_plan: &ProjectPlan) {
     let reports =
         project_plan.parts.iter().filter_map(|part| Some(part.proposal.plan.warnings.as_ref()?.render()));
     reports.filter(|text| shown.insert(text.clone())).for_each(|text| terminal::note(&text));
-    project_plan.warnings.iter().for_each(|warning| terminal::warning(warning));
+    for part in &project_plan.parts {
+        part.proposal
+            .warnings
+            .iter()
+            .for_each(|it| terminal::warning(&format!("{}: {}", part.stack(), it.message)));
+    }
+    print_warnings(&project_plan.warnings);
 }
 
 /// The page of each stack that has something to do.
@@ -124,7 +130,7 @@ pub fn json(project_plan: &ProjectPlan) -> Json {
         described
     };
     let stacks: Json = project_plan.parts.iter().map(stack).collect();
-    json!({"project": project_plan.project, "has_changes": project_plan.differs(), "stacks": stacks})
+    json!({"project": project_plan.project, "has_changes": project_plan.differs(), "stacks": stacks, "warnings": project_plan.warnings})
 }
 
 pub fn graph_json(project_plan: &ProjectPlan) -> Json {
@@ -152,13 +158,13 @@ pub fn change_sets(project_plan: &ProjectPlan, with_values: bool) -> Json {
 }
 
 /// Nothing if no stack had anything to do.
-pub fn fates(fates: &[(String, StackOutcome)]) -> String {
-    if fates.iter().all(|(_, fate)| matches!(fate, StackOutcome::Unchanged)) {
+pub fn outcomes(outcomes: &[(String, StackOutcome)]) -> String {
+    if outcomes.iter().all(|(_, outcome)| matches!(outcome, StackOutcome::Unchanged)) {
         return String::new();
     }
-    let row = |(stack, fate): &(String, StackOutcome)| {
-        let words = match fate {
-            StackOutcome::Ran(it) if it.deployment.is_some() || !fate.is_success() => {
+    let row = |(stack, outcome): &(String, StackOutcome)| {
+        let words = match outcome {
+            StackOutcome::Ran(it) if it.deployment.is_some() || !outcome.is_success() => {
                 it.status.name().replace('_', " ")
             }
             StackOutcome::Unchanged | StackOutcome::Ran(_) => "unchanged".to_owned(),
@@ -168,5 +174,5 @@ pub fn fates(fates: &[(String, StackOutcome)]) -> String {
         };
         vec![stack.clone(), words]
     };
-    format!("\n{}", terminal::table(&["STACK", "RESULT"], fates.iter().map(row)))
+    format!("\n{}", terminal::table(&["STACK", "RESULT"], outcomes.iter().map(row)))
 }

@@ -9,9 +9,9 @@ use clap::ValueEnum;
 use serde_json::Value as Json;
 use unicode_width::UnicodeWidthStr;
 
+use crate::app::Sink;
 use crate::cli::terminal;
 use crate::cli::terminal::{BOLD, clean, clean_lines, json_line};
-use crate::ledger::Sink;
 
 const CHUNK_BYTES: usize = 64 * 1024;
 /// The widths of a table's columns come from its first rows: this many, or this many bytes.

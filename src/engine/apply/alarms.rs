@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::calls::read_retrying;
 use super::run::{FailureKind, Run};
 use super::schedule::{AfterFailure, DagOutcome};
-use crate::engine::Result;
+use crate::engine::error::Result;
+use crate::engine::retry::read_retrying;
 use crate::engine::session::Session;
 use crate::model::plan::ActionPlan;
 use crate::model::state::{Record, Target};

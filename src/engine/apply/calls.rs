@@ -5,16 +5,13 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::run::Run;
-use crate::ambient::Ambient;
+use crate::engine::retry::{RETRIES, backoff};
 use crate::ledger::{Committed, Result};
 use crate::model::schema::overlay;
 use crate::model::state::{Intent, Progress, Progressed, Record, StackEvent, Verb};
 use crate::model::value::{Map, Value};
 use crate::provider::{ErrorCode, HandlerError, ResolvedProvider, WriteCall, WriteOutcome};
 
-const RETRIES: u32 = 10;
-const FIRST_BACKOFF: Duration = Duration::from_millis(100);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 /// How many answers may be no answer at all before the call is left in doubt.
 const SILENCES: u32 = 3;
 const STEP_LIMIT: Duration = Duration::from_mins(120);
@@ -23,24 +20,6 @@ pub enum CallResult {
     Done(Map),
     Failed(HandlerError),
     Unknown(HandlerError),
-}
-
-fn backoff(ambient: &Ambient, attempt: u32) -> Duration {
-    ambient.jitter(FIRST_BACKOFF.saturating_mul(1 << attempt.min(16)).min(LONGEST_BACKOFF))
-}
-
-/// Repeats a call that has no effect for as long as its error may pass.
-pub async fn read_retrying<T, F: Future<Output = Result<T, HandlerError>>>(
-    ambient: &Ambient,
-    read: impl Fn() -> F,
-) -> Result<T, HandlerError> {
-    for attempt in 0..RETRIES {
-        match read().await {
-            Err(error) if error.code.is_retryable() => sleep(backoff(ambient, attempt)).await,
-            settled => return settled,
-        }
-    }
-    read().await
 }
 
 impl Run<'_> {

@@ -2,7 +2,9 @@
 
 pub mod alarms;
 pub mod calls;
+pub mod links;
 pub mod phases;
+pub mod recovery;
 pub mod run;
 pub mod schedule;
 pub mod settle;

@@ -8,18 +8,31 @@ use futures_util::FutureExt;
 use super::run::{FailureKind, Run};
 use super::schedule;
 use super::schedule::{AfterFailure, DagOutcome, StepOutcome};
-use crate::engine::ops::deploy::blocked_by_doubt;
-use crate::engine::planning::request::PlanInput;
-use crate::engine::{CANCELLED, EngineError, Result};
-use crate::model::desired::{Answers, Question};
-use crate::model::diff::{Action, RecordSet, RemovalContext, ResourceChange};
-use crate::model::plan::cleanup;
-use crate::model::plan::{ActionPlan, BoundGoal, Goal, Step, record_lookups};
+use crate::engine::error::{EngineError, Result};
+use crate::engine::outcome::CANCELLED;
+use crate::engine::planning::input::PlanInput;
+use crate::ledger;
+use crate::model::desired::Question;
+use crate::model::diff::{Action, RemovalContext, ResourceChange};
+use crate::model::lookup::Lookup;
+use crate::model::plan::{ActionPlan, BoundGoal, Step, cleanup, record_lookups};
 use crate::model::state::{
-    CleanupSet, Finished, ObjectId, ObjectStatus, Objects, OnFailure, Operation, Outputs, PhaseCause,
-    PlanOptions, Record, StackEvent, Status, identity_key,
+    CleanupSet, Finished, ObjectId, ObjectStatus, Objects, OnFailure, Outputs, PhaseCause, Record,
+    StackEvent, State, Status, identity_key,
 };
+use crate::model::value::Value;
 use crate::provider::{ErrorCode, HandlerError};
+use crate::warnings::so_far;
+
+/// Why a plan cannot reach its goal, if a call in doubt keeps it from that.
+pub fn blocked_by_doubt(plan: &ActionPlan, state: &State) -> Option<String> {
+    let mut blocked = plan.blocked();
+    if plan.inputs.is_none() {
+        blocked.extend(state.intents.values().map(|open| open.intent.record.address.as_str()));
+    }
+    (!blocked.is_empty())
+        .then(|| format!("left as they are, because a call is in doubt: {}", blocked.join(", ")))
+}
 
 /// An import is recorded before the steps, so it needs one only to finish its record.
 fn is_idle(change: &ResourceChange) -> bool {
@@ -31,10 +44,14 @@ fn is_idle(change: &ResourceChange) -> bool {
 
 impl Run<'_> {
     pub fn finish(&self, status: Status, error: Option<String>) -> Result<()> {
-        Ok(self.record(StackEvent::DeploymentFinished(Finished { status, error, warnings: Vec::new() }))?)
+        Ok(self.record_end(status, error)?)
     }
 
-    fn suspend(&self) -> Result<()> {
+    fn record_end(&self, status: Status, error: Option<String>) -> ledger::Result<()> {
+        self.record(StackEvent::DeploymentFinished(Finished { status, error, warnings: so_far() }))
+    }
+
+    pub fn suspend(&self) -> Result<()> {
         let cause = self.run_state().pause.clone().unwrap_or_else(|| "interrupted by a signal".into());
         Ok(self.record(StackEvent::DeploymentSuspended(PhaseCause { cause }))?)
     }
@@ -63,28 +80,39 @@ impl Run<'_> {
             return self.after_failure(start, on_failure).await;
         }
 
-        if let Some((mut inputs, outputs)) = plan.inputs.clone().zip(outputs) {
-            let late =
-                self.run_state().answers.clone().into_iter().filter_map(
-                    |(question, answer)| match question {
-                        Question::Lookup(lookup) if !lookup.is_secure() => {
-                            Some((lookup, answer.ok().filter(|value| !value.has_unknown())?))
-                        }
-                        _ => None,
-                    },
-                );
-            record_lookups(&mut inputs, late.collect());
-            self.record(StackEvent::InputsSet(Some(Arc::new(inputs))))?;
-            self.publish(outputs)?;
-        }
         let to_release = self.to_release(&plan);
         let blocked = self.session.journal.with_state(|state| blocked_by_doubt(&plan, state));
-        if !to_release.is_empty() || !plan.options.exports_last.is_empty() {
-            self.record(StackEvent::CleanupStarted(CleanupSet {
-                objects: to_release.iter().copied().collect(),
-            }))?;
-        }
+        self.group(|| {
+            if let Some((mut inputs, outputs)) = plan.inputs.clone().zip(outputs) {
+                record_lookups(&mut inputs, self.late_lookups());
+                self.record(StackEvent::InputsSet(Some(Arc::new(inputs))))?;
+                self.publish(outputs)?;
+            }
+            if !to_release.is_empty() || !plan.options.exports_last.is_empty() {
+                self.record(StackEvent::CleanupStarted(CleanupSet {
+                    objects: to_release.iter().copied().collect(),
+                }))?;
+            }
+            Ok(())
+        })?;
         self.clean_up(&to_release, plan.inputs.is_none(), blocked).await
+    }
+
+    /// What the steps looked up that may be recorded.
+    fn late_lookups(&self) -> Vec<(Lookup, Value)> {
+        let answers = self.run_state().answers.clone();
+        let recordable = answers.into_iter().filter_map(|(question, answer)| match question {
+            Question::Lookup(lookup) if !lookup.is_secure() => {
+                Some((lookup, answer.ok().filter(|value| !value.has_unknown())?))
+            }
+            _ => None,
+        });
+        recordable.collect()
+    }
+
+    /// A swap of two names is two events, so they belong in one group.
+    pub fn record_renames(&self, plan: &ActionPlan) -> ledger::Result<()> {
+        plan.changes.moves.iter().try_for_each(|moved| self.record(StackEvent::Moved(moved.clone())))
     }
 
     pub async fn after_failure(&self, start: Objects, on_failure: OnFailure) -> Result<()> {
@@ -101,8 +129,7 @@ impl Run<'_> {
         stop: impl Fn() -> bool,
     ) -> Result<DagOutcome> {
         let changes = &plan.changes;
-        // Nothing is awaited between a deployment's first event and its renames, so they commit together.
-        changes.moves.iter().try_for_each(|moved| self.record(StackEvent::Moved(moved.clone())))?;
+
         {
             let mut run_state = self.run_state();
             let displaced = changes.resources.iter().filter_map(|change| change.displaced());
@@ -131,11 +158,11 @@ impl Run<'_> {
             Step::Converge(_) => None,
         });
         self.note_shared(&early.collect()).await?;
-        // A step's future is large, and would be copied each time that it is wrapped.
+
         let start = |step| match step {
             Step::Converge(position) if is_idle(&changes.resources[position]) => None,
-            Step::Converge(position) => Some(Box::pin(self.converge(plan, position)).left_future()),
-            Step::Release(object, policy) => Some(Box::pin(self.release(object, policy)).right_future()),
+            Step::Converge(position) => Some(self.converge(plan, position).left_future()),
+            Step::Release(object, policy) => Some(self.release(object, policy).right_future()),
         };
         Ok(schedule::run(&plan.forward, self.limits(), after_failure, stop, start).await?)
     }
@@ -195,8 +222,7 @@ impl Run<'_> {
         if keyed.is_empty() {
             return Ok(());
         }
-        // The commit and the query share a connection, so it is no slower to let the commit go first.
-        self.session.journal.flush().await?;
+
         let owners = self
             .session
             .ledger
@@ -206,7 +232,7 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// Returns, with the tally, whether anything had to be held back.
+    /// Also returns whether anything had to be held back.
     async fn release_all(
         &self,
         to_release: &BTreeSet<ObjectId>,
@@ -248,16 +274,18 @@ impl Run<'_> {
         if progress.failed || progress.stopped {
             return self.finish(Status::CleanupFailed, self.cancelled());
         }
-        if destroying
-            && self.session.journal.with_state(|state| state.objects.len() == 0 && state.intents.is_empty())
-        {
-            self.record(StackEvent::OutputsSet(Outputs::new()))?;
-            self.record(StackEvent::InputsSet(None))?;
-            self.clear_links()?;
-        } else if !held_back && blocked.is_none() {
-            self.release_imports()?;
-        }
-        self.finish(if blocked.is_some() { Status::Failed } else { Status::Succeeded }, blocked)
+        let is_empty =
+            self.session.journal.with_state(|state| state.objects.len() == 0 && state.intents.is_empty());
+        Ok(self.group(|| {
+            if destroying && is_empty {
+                self.record(StackEvent::OutputsSet(Outputs::new()))?;
+                self.record(StackEvent::InputsSet(None))?;
+                self.clear_links()?;
+            } else if !held_back && blocked.is_none() {
+                self.release_imports()?;
+            }
+            self.record_end(if blocked.is_some() { Status::Failed } else { Status::Succeeded }, blocked)
+        })?)
     }
 
     async fn start_undo(&self, cause: String, start: Objects) -> Result<()> {
@@ -270,28 +298,22 @@ impl Run<'_> {
     pub async fn undo(&self, start: Objects) -> Result<()> {
         self.run_state().undoing = true;
         let (session, state) = (self.session, self.session.state());
-        let goal = Goal::Records(Arc::new(RecordSet::to_undo_to(start)));
-        let input = PlanInput {
-            operation: Operation::Rollback,
-            goal,
-            answers: Answers::new(),
-            options: PlanOptions::default(),
-            restores: None,
-        };
-        let plan = match session.engine.plan_input(input, &state, &session.context).await {
-            Ok(plan) => plan,
-            Err(EngineError::Ledger(error)) => return Err(error.into()),
-            Err(refusal) => {
-                let about = Record {
-                    address: "Undo".into(),
-                    resource_type: "Stackledger::Undo".into(),
-                    ..Record::default()
-                };
-                let error = HandlerError::new(ErrorCode::InvalidRequest, refusal.to_string());
-                let _: StepOutcome = self.fail(&about, None, &error, FailureKind::Final)?;
-                return self.finish(Status::Failed, None);
-            }
-        };
+        let plan =
+            match session.engine.plan_input(PlanInput::to_undo_to(start), &state, &session.context).await {
+                Ok(plan) => plan,
+                Err(EngineError::Ledger(error)) => return Err(error.into()),
+                Err(refusal) => {
+                    let about = Record {
+                        address: "Undo".into(),
+                        resource_type: "Stackledger::Undo".into(),
+                        ..Record::default()
+                    };
+                    let error = HandlerError::new(ErrorCode::InvalidRequest, refusal.to_string());
+                    let _: StepOutcome = self.fail(&about, None, &error, FailureKind::Final)?;
+                    return self.finish(Status::Failed, None);
+                }
+            };
+        self.group(|| self.record_renames(&plan))?;
         let mut progress = self.run_plan(&plan, AfterFailure::GoOn, || self.interrupted()).await?;
         let mut held_back = !plan.held_back.is_empty();
         // Until every old object serves again, the new ones may be all that does.
@@ -302,13 +324,17 @@ impl Run<'_> {
         if progress.stopped || self.run_state().pause.is_some() {
             return self.suspend();
         }
+        let kept = Vec::from_iter(self.run_state().kept_for_their_data.clone()).join(", ");
+        if !kept.is_empty() {
+            self.run_state().pause = Some(format!("the undo would delete data ({kept})"));
+            return self.suspend();
+        }
         let in_doubt = session
             .journal
             .with_state(|state| state.intents.values().any(|open| open.deployment == Some(self.number)));
         if progress.failed || held_back || in_doubt {
             return self.finish(Status::Failed, None);
         }
-        self.restore_links()?;
-        self.finish(Status::RolledBack, None)
+        Ok(self.group(|| self.restore_links().and_then(|()| self.record_end(Status::RolledBack, None)))?)
     }
 }

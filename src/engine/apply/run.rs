@@ -5,20 +5,23 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::schedule::StepOutcome;
-use crate::engine::ApplyOptions;
-use crate::engine::planning::proposal::LOOKUP_ROUNDS;
+use crate::engine::config::ApplyOptions;
+use crate::engine::gate::Approved;
+use crate::engine::outcome::DeploymentOutcome;
+use crate::engine::planning::lookups::LOOKUP_ROUNDS;
+use crate::engine::planning::observe::holder_key;
 use crate::engine::session::Session;
 use crate::ledger::Result;
 use crate::model::desired::{Answers, ApplyScope, ExternalValues};
-use crate::model::state::{
-    Failure, Intent, ObjectId, PlanOptions, Record, StackEvent, Tracked, identity_key,
-};
+use crate::model::state::{Failure, Intent, ObjectId, PlanOptions, Record, StackEvent, Tracked};
 use crate::model::template::{Diagnostic, Severity};
 use crate::model::value::{Scrubber, Value};
 use crate::provider::{ErrorCode, HandlerError};
+use crate::warnings::warn;
 
 pub struct Run<'s> {
-    pub session: &'s Session<'s>,
+    pub session: &'s Session,
+    pub approved: &'s Approved,
     pub number: i64,
     pub concurrency: usize,
     run_state: Mutex<RunState>,
@@ -36,35 +39,42 @@ pub struct RunState {
     pub going_back: bool,
     /// Why the deployment has to be left for `resume`, though no signal came.
     pub pause: Option<String>,
-    /// The doomed objects that another stack holds too.
+    /// The objects due for deletion that another stack holds too.
     pub shared: BTreeSet<ObjectId>,
     /// The exports that the first commit made this deployment's to change.
     pub secured: BTreeSet<String>,
     pub answers: Answers,
     /// The stack's secret inputs, which an error may echo though its request holds only what they became.
     pub secrets: Vec<Value>,
+    /// The objects that this run has made.
+    pub just_made: BTreeSet<ObjectId>,
+    /// The addresses of the objects that an undo did not delete, for lack of consent to lose their data.
+    pub kept_for_their_data: BTreeSet<String>,
     /// Which object has which physical id. Made on the first create.
     holders: Option<HashMap<String, ObjectId>>,
 }
 
-pub fn holder_key(record: &Record) -> Option<String> {
-    identity_key(&Record {
-        resource_type: record.resource_type.clone(),
-        physical_id: record.physical_id.clone().exposed(),
-        ..Record::default()
-    })
-}
-
 impl<'s> Run<'s> {
-    pub fn new(session: &'s Session<'s>, number: i64, apply_options: &ApplyOptions) -> Self {
-        Self { session, number, concurrency: apply_options.concurrency, run_state: Mutex::default() }
+    pub fn new(
+        session: &'s Session,
+        approved: &'s Approved,
+        number: i64,
+        apply_options: &ApplyOptions,
+    ) -> Self {
+        Self {
+            session,
+            approved,
+            number,
+            concurrency: apply_options.concurrency,
+            run_state: Mutex::default(),
+        }
     }
 
     pub fn run_state(&self) -> MutexGuard<'_, RunState> {
         self.run_state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// How many steps may run at once in this stack, and the turns that it shares with a project's others.
+    /// How many steps may run at once in this stack, and the limit that it shares with the other stacks of a project.
     pub fn limits(&self) -> (usize, Option<&tokio::sync::Semaphore>) {
         (self.concurrency, self.session.engine.member.as_ref().and_then(|member| member.turns()))
     }
@@ -76,6 +86,16 @@ impl<'s> Run<'s> {
 
     pub fn record(&self, event: StackEvent) -> Result<()> {
         self.session.journal.record(Some(self.number), event)
+    }
+
+    /// Records events that commit together or not at all.
+    pub fn group<T>(&self, record: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.session.journal.group(record)
+    }
+
+    pub fn outcome(&self) -> DeploymentOutcome {
+        let kept_for_their_data = self.run_state().kept_for_their_data.iter().cloned().collect();
+        DeploymentOutcome { kept_for_their_data, ..self.session.outcome(true) }
     }
 
     pub fn interrupted(&self) -> bool {
@@ -131,7 +151,7 @@ impl<'s> Run<'s> {
         // Nothing could be undone without credentials, and with new ones the deployment can go on.
         let is_pause = error.code == ErrorCode::ExpiredCredentials;
         if is_pause && self.run_state().pause.replace(message.clone()).is_none() {
-            tracing::warn!("{}: {message}", about.address);
+            warn("credentials_expired", format!("{}: {message}", about.address));
         }
         tracing::debug!(address = about.address, code = %error.code, message, "step failed");
         self.record(StackEvent::StepFailed(Failure {

@@ -11,6 +11,7 @@ use tokio::sync::Semaphore;
 
 use crate::ledger::Result;
 use crate::model::plan::{Dag, Step};
+use crate::model::state::Output;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StepOutcome {
@@ -90,10 +91,6 @@ pub async fn run<F: Future<Output = Result<StepOutcome>>>(
                 break;
             }
             ended = running.next().now_or_never().flatten();
-        }
-        if !ready.is_empty() {
-            // The ledger can then write these results while the next steps work out their intents.
-            tokio::task::yield_now().await;
         }
     }
 }

@@ -5,45 +5,15 @@ use std::sync::Arc;
 use super::calls::CallResult;
 use super::run::{FailureKind, Run};
 use super::schedule::StepOutcome;
+use crate::engine::planning::observe::{reads_alike, with_model};
 use crate::ledger::Result;
-use crate::model::schema::{Schema, insert_dotted, overlay};
+use crate::model::schema::Schema;
 use crate::model::state::{
     Displaced, Intent, ObjectDropped, ObjectId, ObjectStatus, ObjectWritten, Phase, Policy, Reason, Record,
     StackEvent, Tracked, Verb,
 };
-use crate::model::value::{Map, Value};
+use crate::model::value::Map;
 use crate::provider::{ErrorCode, HandlerError, ResolvedProvider};
-
-/// The record with what a model says of its object: identifier, Ref and attributes.
-pub fn with_model(
-    schema: &Schema,
-    mut record: Record,
-    generated: &Map,
-    model: Map,
-) -> Result<Record, String> {
-    let mut reported = std::mem::take(&mut record.attributes);
-    reported.retain(|name, _| !record.properties.contains_key(name));
-    overlay(&mut reported, generated);
-    reported.extend(model);
-    let mut whole = Map::new();
-    let lasting = record.identifier.iter().filter(|(name, _)| !schema.is_changeable(name));
-    lasting.for_each(|(name, value)| insert_dotted(&mut whole, name, value.clone()));
-    overlay(&mut whole, &record.properties);
-    overlay(&mut whole, &reported);
-    let identity = schema.identify(&whole)?;
-    reported.retain(|name, value| record.properties.get(name).is_none_or(|sent| !reads_alike(sent, value)));
-    Ok(Record {
-        physical_id: identity.physical_id,
-        reference: identity.reference,
-        identifier: identity.identifier,
-        attributes: reported,
-        ..record
-    })
-}
-
-fn reads_alike(one: &Value, other: &Value) -> bool {
-    one == other || one.clone().exposed() == other.clone().exposed()
-}
 
 fn has_same_id(one: &Record, other: &Record) -> bool {
     reads_alike(&one.physical_id, &other.physical_id)
@@ -69,8 +39,10 @@ impl Run<'_> {
         match (intent.verb, answer) {
             (Verb::Delete, CallResult::Done(_)) => self.removed(intent),
             (_, CallResult::Done(model)) => match answered(&served.schema, intent, model) {
-                Ok(done) if intent.verb == Verb::Create => self.added(intent, done),
-                Ok(done) if self.is_another_object(served, &done) => self.replaced(intent, done),
+                Ok(done) if intent.verb == Verb::Create => self.group(|| self.added(intent, done)),
+                Ok(done) if self.is_another_object(served, &done) => {
+                    self.group(|| self.replaced(intent, done))
+                }
                 Ok(done) => self.modified(done, Some(intent), None),
                 Err(why) => {
                     let error = HandlerError::new(
@@ -82,12 +54,17 @@ impl Run<'_> {
             },
             (_, CallResult::Unknown(error)) => self.fail(record, Some(intent), &error, FailureKind::InDoubt),
             (verb, CallResult::Failed(mut error)) => {
-                match verb {
-                    Verb::Create => self.track_leftover(served, intent, error.left_behind.take())?,
-                    Verb::Update => self.track_partial_update(served, intent, &error).await?,
-                    Verb::Delete => {}
-                }
-                self.fail(record, Some(intent), &error, FailureKind::Final)
+                let partial = match verb {
+                    Verb::Update => self.partial_update(served, intent, &error).await,
+                    _ => None,
+                };
+                self.group(|| {
+                    if verb == Verb::Create {
+                        self.track_leftover(served, intent, error.left_behind.take())?;
+                    }
+                    partial.map(|now| self.modified(now, None, Some(Reason::Partial))).transpose()?;
+                    self.fail(record, Some(intent), &error, FailureKind::Final)
+                })
             }
         }
     }
@@ -105,7 +82,7 @@ impl Run<'_> {
             .map(|()| StepOutcome::Done)
     }
 
-    /// Records a new record for a tracked object, which keeps its standing.
+    /// Records a new record for a tracked object, which keeps its status.
     pub fn modified(
         &self,
         record: Record,
@@ -191,6 +168,7 @@ impl Run<'_> {
         let displaces = live.filter(|_| !steps_aside).map(|live| Displaced { object: live.object, policy });
         let reason = (record.lineage != record.object).then_some(Reason::Replacement);
         let namesake = self.namesake_of(&record);
+        self.run_state().just_made.insert(record.object);
         self.note_holder(&record);
         self.record(StackEvent::Added(ObjectWritten {
             record: Arc::new(record),
@@ -245,21 +223,17 @@ impl Run<'_> {
         engine.read(served, stack_ref, record, context).await
     }
 
-    /// A failed update may have been applied in part. Whatever a read shows of that is recorded, so that
-    /// the undo takes it back; where no read can tell, the record is marked unsure.
-    pub async fn track_partial_update(
+    /// A failed update may have been applied in part. Returns the record with whatever a read shows of that,
+    /// so that the undo takes it back. Where no read can tell, the record is marked as needing an update.
+    async fn partial_update(
         &self,
         served: &ResolvedProvider,
         intent: &Intent,
         error: &HandlerError,
-    ) -> Result<()> {
+    ) -> Option<Record> {
         let never_began =
             matches!(error.code, ErrorCode::Unavailable | ErrorCode::NotFound | ErrorCode::NotUpdatable);
-        let Some(Tracked { record: before, .. }) =
-            self.tracked(intent.record.object).filter(|_| !never_began)
-        else {
-            return Ok(());
-        };
+        let before = self.tracked(intent.record.object).filter(|_| !never_began)?.record;
         let (schema, sent) = (&served.schema, &intent.record.properties);
         let found = self.read(served, &before).await.ok().flatten();
         let mut now = Record::clone(&before);
@@ -287,12 +261,12 @@ impl Run<'_> {
         if schema.is_custom_resource() && now.needs_update {
             now.properties.clone_from(sent);
         }
-        if now != *before {
-            // What it now holds may refer to the objects that the update was pointing it to.
-            now.overwritten.clone_from(&intent.record.overwritten);
-            now.dependencies.extend(&intent.record.dependencies);
-            self.modified(now, None, Some(Reason::Partial))?;
+        if now == *before {
+            return None;
         }
-        Ok(())
+        // What it now holds may refer to the objects that the update was pointing it to.
+        now.overwritten.clone_from(&intent.record.overwritten);
+        now.dependencies.extend(&intent.record.dependencies);
+        Some(now)
     }
 }

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use super::calls::{CallResult, read_retrying};
+use super::calls::CallResult;
 use super::run::{FailureKind, Run};
 use super::schedule::StepOutcome;
-use super::settle::with_model;
-use crate::ledger::Result;
+use crate::engine::planning::observe::with_model;
+use crate::engine::retry::read_retrying;
+use crate::ledger::{Committed, Result};
 use crate::model::desired::METADATA;
-use crate::model::diff::{Action, ResourceChange, can_become, keep_unnamed, property_changes};
+use crate::model::diff::{Action, ResourceChange, can_become, is_stateful, keep_unnamed, property_changes};
 use crate::model::plan::{ActionPlan, BoundGoal};
 use crate::model::state::{
     Displaced, Intent, ObjectDropped, ObjectId, ObjectStatus, ObjectWritten, Policy, Reason, Record,
@@ -204,7 +205,7 @@ impl Run<'_> {
             undoing,
             ..self.intent(Verb::Update, Arc::new(next))
         };
-        let intent = self.session.journal.commit_intent(self.number, intent).await?;
+        let Some(intent) = self.commit(intent).await? else { return Ok(StepOutcome::Failed) };
         match self.call(served, &intent, false).await? {
             CallResult::Failed(error) if error.code == ErrorCode::NotUpdatable && may_replace => {
                 self.fail(&intent.record, Some(&intent), &error, FailureKind::Tolerated)?;
@@ -254,7 +255,7 @@ impl Run<'_> {
         let object = ObjectId(self.session.engine.ambient.uuid());
         let inherited = Some(desired.lineage).filter(|lineage| *lineage != ObjectId::default());
         let lineage = inherited.or(change.live.as_ref().map(|live| live.lineage)).unwrap_or(object);
-        // A record from an undo's snapshot still describes the object that was lost.
+        // A record from an undo's goal still describes the object that was lost.
         let blank = Record::default();
         let (physical_id, reference, identifier, attributes) =
             (blank.physical_id, None, blank.identifier, blank.attributes);
@@ -312,6 +313,16 @@ impl Run<'_> {
                 .record(StackEvent::Discarded(ObjectDropped::of(&record, None, Some(reason))))
                 .map(|()| StepOutcome::Done);
         }
+        let holds_data = tracked.object_status != ObjectStatus::Tainted
+            && is_stateful(&self.session.context.registry.catalog, &record);
+        let is_just_made = self.run_state().just_made.contains(&object);
+        if holds_data && !self.approved.may_lose_data(object, is_just_made) {
+            if !self.run_state().undoing {
+                return self.refuse(&record, "it holds data, and losing that was not approved");
+            }
+            self.run_state().kept_for_their_data.insert(record.address.clone());
+            return Ok(StepOutcome::Failed);
+        }
         match self.served(&record.resource_type) {
             Ok(served) => {
                 self.perform(
@@ -338,8 +349,26 @@ impl Run<'_> {
         }
     }
 
+    /// Every call passes the gate here. None if it was refused, which is recorded as a failure.
+    async fn commit(&self, intent: Intent) -> Result<Option<Committed<Intent>>> {
+        let undoing = self.run_state().undoing;
+        match self.approved.permits(&intent, undoing) {
+            Ok(()) => self.session.journal.commit_intent(self.number, intent).await.map(Some),
+            Err(denied) => self.refuse(&intent.record, &denied.to_string()).map(|_| None),
+        }
+    }
+
+    fn refuse(&self, about: &Record, why: &str) -> Result<StepOutcome> {
+        self.fail(
+            about,
+            None,
+            &HandlerError::new(ErrorCode::Other("NotApproved".into()), why),
+            FailureKind::Final,
+        )
+    }
+
     async fn perform(&self, served: &ResolvedProvider, intent: Intent) -> Result<StepOutcome> {
-        let intent = self.session.journal.commit_intent(self.number, intent).await?;
+        let Some(intent) = self.commit(intent).await? else { return Ok(StepOutcome::Failed) };
         let answer = self.call(served, &intent, false).await?;
         self.conclude(served, &intent, answer).await
     }

@@ -4,10 +4,10 @@ use std::path::Path;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use super::contents::off_thread;
-use crate::engine::apply::calls::read_retrying;
+use crate::engine::error::{EngineError, Result};
+use crate::engine::retry::read_retrying;
 use crate::engine::session::Session;
-use crate::engine::{EngineError, Result};
+use crate::engine::stored_contents::off_thread;
 use crate::model::desired::TemplateInstance;
 use crate::model::lookup::Lookup;
 use crate::model::plan::ActionPlan;
@@ -15,6 +15,7 @@ use crate::model::state::{StackRef, Target};
 use crate::model::value::Value;
 use crate::provider::HandlerError;
 use crate::source::package::{Asset, AssetManifest, CdkFile};
+use crate::warnings::warn;
 
 const SANDBOX_BUCKET: &str = "sandbox-assets";
 const UPLOADS_AT_ONCE: usize = 4;
@@ -42,9 +43,12 @@ pub async fn place(path: &str, zip: bool, stack_ref: &StackRef) -> Result<Value,
 pub fn of_cdk_template(template: &str, stack_ref: &StackRef) -> Result<Value, String> {
     let manifest = AssetManifest::of(template)?;
     if manifest.has_images() && stack_ref.is_on_aws() {
-        tracing::warn!(
-            "container images are neither built nor pushed; publish them first with `npx cdk-assets publish -p {}`",
-            manifest.name
+        warn(
+            "images_not_published",
+            format!(
+                "container images are neither built nor pushed; publish them first with `npx cdk-assets publish -p {}`",
+                manifest.name
+            ),
         );
     }
     Ok(Value::from_json(serde_json::json!(manifest.files(stack_ref)?)))
@@ -86,12 +90,12 @@ fn uploads(plan: &ActionPlan) -> Vec<Upload> {
     uploads
 }
 
-impl Session<'_> {
+impl Session {
     /// An upload changes no resource, and is named by its content, so it needs no intent.
     pub async fn upload_assets(&self, plan: &ActionPlan) -> Result<()> {
         let uploads = if self.stack_ref.is_on_aws() { uploads(plan) } else { Vec::new() };
         if uploads.iter().any(|upload| upload.digest.is_none()) {
-            tracing::warn!("`cdk gc` cannot see which assets this stack uses, and would delete them");
+            warn("cdk_gc", "`cdk gc` cannot see which assets this stack uses, and would delete them");
         }
         let uploading: Vec<_> = uploads.into_iter().map(|upload| self.upload(upload)).collect();
         stream::iter(uploading).buffer_unordered(UPLOADS_AT_ONCE).try_collect().await

@@ -1,44 +1,20 @@
-//! The contents of `Source` files: hashed when planning, sealed into the ledger before a deployment
-//! starts, and read back one at a time.
+//! The contents of `Source` files: hashed when planning, and sealed into the ledger before a deployment starts.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::fs::File;
-use std::io::{self, Write};
-use std::sync::LazyLock;
+use std::collections::{BTreeMap, BTreeSet};
 
-use async_trait::async_trait;
-use tokio::runtime::{Builder, Runtime};
-use tokio::sync::Mutex;
-use tokio::task::spawn_blocking;
-
+use crate::engine::error::{EngineError, Result};
 use crate::engine::session::Session;
-use crate::engine::{EngineError, Result};
-use crate::ledger::{Ledger, LedgerError};
+use crate::engine::stored_contents::{ContentIndex, off_thread};
 use crate::model::diff::ResourceChange;
 use crate::model::lookup::Lookup;
 use crate::model::plan::ActionPlan;
 use crate::model::seal::{Keyring, sha256};
-use crate::model::state::{Inputs, Operation, StackRef, Target};
+use crate::model::state::{Inputs, Operation, Target};
 use crate::model::value::Value;
-use crate::provider::{Contents, hash_source, read_source};
+use crate::provider::{hash_source, read_source};
 
 /// Small files share a commit until their sealed bodies reach this size.
 const BATCH_BYTES: usize = 2 << 20;
-
-pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    spawn_blocking(work).await.map_err(|error| EngineError::Failed(error.to_string()))?
-}
-
-/// For work that holds a whole content. The allocator keeps a thread's buffers until that thread runs again,
-/// so in the shared pool each idle thread would hold on to a file.
-async fn on_contents_thread<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    static POOL: LazyLock<io::Result<Runtime>> =
-        LazyLock::new(|| Builder::new_current_thread().max_blocking_threads(1).build());
-    let pool = POOL.as_ref().map_err(|error| EngineError::Failed(error.to_string()))?;
-    pool.spawn_blocking(work).await.map_err(|error| EngineError::Failed(error.to_string()))?
-}
 
 /// The answer to `Lookup::FileHash`.
 pub async fn hash(path: &str) -> Result<Value, String> {
@@ -46,80 +22,6 @@ pub async fn hash(path: &str) -> Result<Value, String> {
     let hashed =
         off_thread(move || hash_source(&path).map_err(|error| EngineError::refused(error.to_string())));
     hashed.await.map(Value::Text).map_err(|error| error.to_string())
-}
-
-/// Which blob holds which content, learnt from a stack's deployments, newest first and only as far back
-/// as is needed.
-#[derive(Default)]
-struct Index {
-    blobs: HashMap<String, String>,
-    starts_read: BTreeSet<i64>,
-}
-
-impl Index {
-    async fn blob_of(
-        &mut self,
-        ledger: &Ledger,
-        stack_ref: &StackRef,
-        content: &str,
-    ) -> Result<Option<String>> {
-        if !self.blobs.contains_key(content) {
-            let stack_id = stack_ref.stack_id.to_string();
-            for seq in ledger.deployment_starts(&stack_id).await? {
-                if self.starts_read.contains(&seq) {
-                    continue;
-                }
-                let started = ledger.start_at(&stack_id, seq).await?;
-                for (content, blob) in started.inputs.iter().flat_map(|inputs| &inputs.template.files) {
-                    self.blobs.entry(content.clone()).or_insert_with(|| blob.clone());
-                }
-                self.starts_read.insert(seq);
-                if self.blobs.contains_key(content) {
-                    break;
-                }
-            }
-        }
-        Ok(self.blobs.get(content).cloned())
-    }
-}
-
-pub struct StoredContents {
-    ledger: Ledger,
-    keys: Keyring,
-    /// By stack. The lock is held through each copy, so that only one content is in memory.
-    indexes: Mutex<HashMap<uuid::Uuid, Index>>,
-}
-
-impl StoredContents {
-    pub fn new(ledger: Ledger, keys: Keyring) -> Self {
-        Self { ledger, keys, indexes: Mutex::default() }
-    }
-
-    async fn write_out(&self, stack_ref: &StackRef, content: &str, mut into: File) -> Result<()> {
-        let mut indexes = self.indexes.lock().await;
-        let blob =
-            indexes.entry(stack_ref.stack_id).or_default().blob_of(&self.ledger, stack_ref, content).await?;
-        let blob = blob.ok_or_else(|| {
-            EngineError::Failed(format!(
-                "the ledger holds only the hash of that content ({content}), not a copy"
-            ))
-        })?;
-        let (body, keys) = (self.ledger.blob(&blob).await?, self.keys.clone());
-        let copy = on_contents_thread(move || {
-            let sealed =
-                serde_json::from_str(&body).map_err(|error| LedgerError::Damaged(error.to_string()))?;
-            drop(body);
-            into.write_all(&keys.open_bytes(&sealed)?).map_err(|error| EngineError::Failed(error.to_string()))
-        });
-        copy.await
-    }
-}
-
-#[async_trait]
-impl Contents for StoredContents {
-    async fn copy(&self, stack_ref: &StackRef, sha256: &str, into: File) -> Result<(), String> {
-        self.write_out(stack_ref, sha256, into).await.map_err(|error| error.to_string())
-    }
 }
 
 /// A file as a blob's hash and body, if it is still what the plan saw.
@@ -168,7 +70,7 @@ fn overwritten_unrecorded(plan: &ActionPlan, current: Option<&Inputs>) -> Vec<St
     files.filter_map(at_risk).collect()
 }
 
-impl Session<'_> {
+impl Session {
     /// Makes each content that a plan's template names durable. Returns the blobs' hashes by content.
     pub async fn store_contents(
         &self,
@@ -194,12 +96,12 @@ impl Session<'_> {
             .filter_map(|change| change.desired.as_ref()?.properties.get("Sha256")?.scalar())
             .collect();
 
-        let (mut files, mut index) = (BTreeMap::new(), Index::default());
+        let (mut files, mut index) = (BTreeMap::new(), ContentIndex::default());
         let (mut batch, mut bytes) = (BTreeMap::new(), 0);
         for (content, path) in sources {
             let stored = match &current {
                 _ if operation == Operation::Rollback => {
-                    index.blob_of(self.ledger, &self.stack_ref, &content).await?
+                    index.blob_of(&self.ledger, &self.stack_ref, &content).await?
                 }
                 Some(inputs) if !changing.contains(&*content) => inputs.template.files.get(&content).cloned(),
                 _ => None,
@@ -209,7 +111,7 @@ impl Session<'_> {
                 continue;
             }
             let (keys, expected) = (self.context.keys.clone(), content.clone());
-            let (blob, body) = on_contents_thread(move || seal_file(&path, &expected, &keys)).await?;
+            let (blob, body) = off_thread(move || seal_file(&path, &expected, &keys)).await?;
             bytes += body.len();
             batch.insert(blob.clone(), body);
             files.insert(content, blob);
@@ -223,23 +125,5 @@ impl Session<'_> {
 
     async fn commit_blobs(&self, blobs: BTreeMap<String, String>) -> Result<()> {
         Ok(self.ledger.store_blobs(blobs, self.context.keys.key_in_use()).await?)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::collections::HashSet;
-    use std::{thread, time::Duration};
-
-    #[tokio::test]
-    async fn contents_that_come_at_once_pass_through_one_thread() {
-        let work = || {
-            thread::sleep(Duration::from_millis(5));
-            Ok(thread::current().id())
-        };
-        let ran = futures_util::future::try_join_all((0..8).map(|_| super::on_contents_thread(work))).await;
-        let threads = HashSet::<_>::from_iter(ran.unwrap());
-        assert_eq!(threads.len(), 1);
-        assert!(!threads.contains(&thread::current().id()));
     }
 }

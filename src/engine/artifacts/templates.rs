@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::engine::{EngineError, Result};
+use crate::engine::error::{EngineError, Result};
 use crate::ledger::{Ledger, LedgerError};
 use crate::model::desired::{Child, DesiredStack, TemplateInstance};
 use crate::model::plan::TemplateGoal;

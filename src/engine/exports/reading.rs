@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use crate::engine::context::Context;
+use crate::engine::core::Engine;
+use crate::engine::error::{EngineError, Result};
 use crate::engine::member::ProjectMember;
-use crate::engine::{Context, Engine, EngineError, Result};
 use crate::ledger::Conflict;
 use crate::model::lookup::Lookup;
 use crate::model::plan::ActionPlan;
@@ -26,7 +28,7 @@ impl Engine {
     /// Whether a live stack with no account needs one, to import from a stack on AWS.
     pub async fn imports_from_aws(&self, lookup: &Lookup, stack_ref: &StackRef) -> bool {
         let is_foreseen =
-            || self.member.as_ref().and_then(ProjectMember::foresight).is_some_and(|it| it.needs_aws);
+            || self.member.as_ref().and_then(|member| member.foresight()).is_some_and(|it| it.needs_aws);
         stack_ref.target == Target::Live
             && (is_foreseen()
                 || self

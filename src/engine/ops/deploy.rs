@@ -1,111 +1,96 @@
-//! A deploy, rollback or destroy from start to end: lease, recover, plan, ask, run.
+//! Carries out an approved deploy, import, rollback or destroy.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tracing::Instrument;
 
+use super::drift::observed_events;
+use crate::engine::apply::phases::blocked_by_doubt;
 use crate::engine::apply::run::Run;
 use crate::engine::artifacts::templates;
+use crate::engine::artifacts::templates::Blobs;
+use crate::engine::config::ApplyOptions;
+use crate::engine::core::Engine;
+use crate::engine::error::Result;
+use crate::engine::gate::Approved;
+use crate::engine::outcome::DeploymentOutcome;
 use crate::engine::planning::account::Purpose;
-use crate::engine::session::{Session, check_protection};
-use crate::engine::{
-    ApplyOptions, ApprovalRequest, ChangeRequest, Context, DeploymentOutcome, Engine, EngineError, Proposal,
-    RequestKind, Result, Reviewer,
+use crate::engine::planning::proposal::StackProposal;
+use crate::engine::planning::request::{ChangeRequest, RequestKind};
+use crate::engine::session::Session;
+use crate::ledger;
+use crate::model::plan::BoundGoal;
+use crate::model::state::{
+    PlanOptions, Protection, ProtectionSet, Provenance, StackEvent, Started, Status, StoredTemplate,
 };
-use crate::model::plan::{ActionPlan, BoundGoal};
-use crate::model::state::{PlanOptions, Provenance, StackEvent, Started, State, Status, StoredTemplate};
-use crate::model::value::Value;
+use crate::warnings::gather;
 
 impl Engine {
-    pub async fn change(
-        &self,
-        request: &ChangeRequest,
-        apply_options: &ApplyOptions,
-        reviewer: &dyn Reviewer,
-    ) -> Result<DeploymentOutcome> {
-        // With no ledger yet, the plan comes first, so that a bad template leaves nothing behind.
-        let (ledger, first) = match self.ledger().await? {
-            Some(ledger) => (ledger, None),
-            None => {
-                let first = self.plan_for(Purpose::Apply, request).await?;
-                (self.create_ledger().await?.0, Some(first))
-            }
-        };
-        let new_stack = first.as_ref().map(|first| State::new_stack(first.plan.stack_ref.clone()));
-        let start = |found: Option<State>| self.starting_state(request, found.or(new_stack));
-        let mut session = self.lease(ledger, &request.stack, apply_options.wait, start).await?;
-        let outcome = session.change(request, first, apply_options, reviewer).await;
-        session.close(outcome).await
+    /// Takes the lease of a request's stack, which may be new. The ledger is created if there is none.
+    pub async fn lease_for(&self, request: &ChangeRequest, wait: Duration) -> Result<Session> {
+        let start = |found| self.starting_state(request, found);
+        self.lease(self.ledger_or_new().await?, &request.stack, wait, start).await
     }
 }
 
-impl Session<'_> {
-    async fn change(
-        &mut self,
+impl Session {
+    pub async fn propose(&self, request: &ChangeRequest) -> Result<StackProposal> {
+        self.engine.propose(Purpose::Apply, request, self.state(), &self.context).await
+    }
+
+    /// How a proposal ends if it has nothing to do. A plain `rollback` is recorded even so, or the next one
+    /// could never go further back.
+    pub fn outcome_if_idle(
+        &self,
         request: &ChangeRequest,
-        first: Option<Proposal>,
-        apply_options: &ApplyOptions,
-        reviewer: &dyn Reviewer,
-    ) -> Result<DeploymentOutcome> {
-        self.refuse_if_frozen()?;
-        let state = self.state();
-        let mut proposed = match first.filter(|first| first.plan.base_seq == state.seq) {
-            Some(first) => Ok(first),
-            None => self.engine.propose(Purpose::Apply, request, state, &self.context).await,
-        };
-        if self.journal.with_state(State::needs_recovery) {
-            // What would be refused anyway is refused before recovery changes anything. A refusal that
-            // rests on the state may be cured by it.
-            match &proposed {
-                Ok(proposal) => self.refuse_if_protected(&proposal.plan)?,
-                Err(EngineError::Refused(_)) if matches!(request.kind, RequestKind::Deploy { .. }) => {}
-                Err(_) => return proposed.map(|_| self.conclusion(false)),
-            }
-            self.recover(apply_options, reviewer).await?;
-            proposed = self.engine.propose(Purpose::Apply, request, self.state(), &self.context).await;
-        }
-        let proposal = proposed?;
-        self.refuse_if_protected(&proposal.plan)?;
-
-        // A plain `rollback` is recorded even so, or the next one could never go further back.
-        if proposal.changes_nothing()
-            && !proposal.follows_move
-            && !matches!(request.kind, RequestKind::Rollback(None))
+        proposal: &StackProposal,
+    ) -> Option<DeploymentOutcome> {
+        if !proposal.changes_nothing()
+            || proposal.follows_move
+            || matches!(request.kind, RequestKind::Rollback(None))
         {
-            let error = blocked_by_doubt(&proposal.plan, &proposal.state);
-            let status = if error.is_some() { Status::Failed } else { Status::Succeeded };
-            return Ok(DeploymentOutcome { status, error, ..self.conclusion(false) });
+            return None;
         }
-        if needs_key(&proposal.plan, &self.context) {
-            self.context.keys.sealing_key()?;
-        }
-        reviewer.review(ApprovalRequest::Plan(&proposal)).await?;
+        let error = blocked_by_doubt(&proposal.plan, &proposal.state);
+        let status = if error.is_some() { Status::Failed } else { Status::Succeeded };
+        Some(DeploymentOutcome { status, error, warnings: proposal.all_warnings(), ..self.outcome(false) })
+    }
+
+    pub async fn deploy(
+        &mut self,
+        proposal: StackProposal,
+        approved: &Approved,
+        options: &ApplyOptions,
+    ) -> Result<DeploymentOutcome> {
+        self.admit(approved)?;
+        approved.covers(&proposal.plan, &proposal.state.objects)?;
         self.stack_ref = proposal.plan.stack_ref.clone();
-        self.apply(proposal, apply_options).await
+        let (outcome, warnings) = gather(self.run_deployment(proposal, approved, options)).await?;
+        Ok(DeploymentOutcome { warnings, ..outcome })
     }
 
-    fn refuse_if_protected(&self, plan: &ActionPlan) -> Result<()> {
-        self.journal.with_state(|state| check_protection(&state.head, plan.inputs.is_none()))
-    }
-
-    async fn apply(&self, proposal: Proposal, apply_options: &ApplyOptions) -> Result<DeploymentOutcome> {
-        let Proposal { operation, restores, mut plan, state, caller, reservation, .. } = proposal;
+    async fn run_deployment(
+        &self,
+        proposal: StackProposal,
+        approved: &Approved,
+        options: &ApplyOptions,
+    ) -> Result<DeploymentOutcome> {
+        let plan_digest = proposal.digest();
+        let StackProposal { operation, restores, mut plan, state, caller, reservation, protects, .. } =
+            proposal;
         self.prepare_target()?;
         self.upload_assets(&plan).await?;
-        let files = self.store_contents(&plan, operation).await?;
+        let (files, mut blobs) = (self.store_contents(&plan, operation).await?, Blobs::new());
         if let (BoundGoal::Template(desired_stack), Some(inputs)) = (&plan.aim, &mut plan.inputs) {
-            let (stored, blobs) = templates::store(desired_stack, &self.context.keys)?;
+            let stored;
+            (stored, blobs) = templates::store(desired_stack, &self.context.keys)?;
             inputs.template = StoredTemplate { files, ..stored };
-            blobs.into_iter().for_each(|(hash, body)| self.journal.attach(hash, body));
         }
         let inputs = plan.inputs.clone().map(Arc::new);
-        let number = self.begin(Started {
+        let started = Started {
             operation,
-            provenance: Provenance {
-                plan_digest: Some(plan.digest()),
-                aws_caller: caller,
-                ..apply_options.provenance.clone()
-            },
+            provenance: Provenance { plan_digest, aws_caller: caller, ..options.provenance.clone() },
             restores,
             inputs: inputs.clone(),
             // The renames commit with this event, so a resume has none left to make.
@@ -115,48 +100,35 @@ impl Session<'_> {
                 refresh: false,
                 ..plan.options.clone()
             },
-            on_failure: apply_options.on_failure,
+            on_failure: options.on_failure,
             approved: None,
             steps: plan.summary(),
+        };
+        let run = self.journal.group(|| {
+            blobs.into_iter().for_each(|(hash, body)| self.journal.attach(hash, body));
+            let run = Run::new(self, approved, self.begin(Some(approved), started)?, options);
+            observed_events(&plan.changes.observed).into_iter().try_for_each(|event| run.record(event))?;
+            self.join_project(Some(run.number))?;
+            if protects {
+                let protection = Protection { protected: true, ..state.head.protection };
+                let message = Some("termination protection".to_owned());
+                run.record(StackEvent::ProtectionSet(ProtectionSet { protection, message }))?;
+            }
+            run.reserve_exports(reservation)?;
+            run.record_renames(&plan).map(|()| run)
         })?;
-        self.record_observed(number, &plan.changes.observed)?;
-        self.join_project(Some(number))?;
-        let run = Run::new(self, number, apply_options);
-        run.reserve_exports(reservation)?;
-        let span = tracing::info_span!(
-            "deployment",
-            stack = self.stack_ref.stack,
-            number,
-            operation = operation.name()
-        );
-        run.forward(plan, state.objects, apply_options.on_failure).instrument(span).await?;
-        Ok(DeploymentOutcome { inputs, ..self.conclusion(true) })
+        let (stack, number) = (&self.stack_ref.stack, run.number);
+        let span = tracing::info_span!("deployment", stack, number, operation = operation.name());
+        run.forward(plan, state.objects, options.on_failure).instrument(span).await?;
+        Ok(DeploymentOutcome { inputs, ..run.outcome() })
     }
-}
 
-/// Whether something will have to be sealed. It is better to learn of a missing key now than halfway.
-pub fn needs_key(plan: &ActionPlan, context: &Context) -> bool {
-    let unsealed = |value: &Value| {
-        value.any_leaf(&mut |leaf| matches!(leaf, Value::Secret(secret) if secret.sealed().is_none()))
-    };
-    let answers_in_secret =
-        |kind: &str| context.registry.catalog.get(kind).is_some_and(|schema| schema.has_secret_attributes());
-    matches!(&plan.aim, BoundGoal::Template(desired_stack) if desired_stack.holds_secret())
-        || plan.inputs.iter().flat_map(|inputs| inputs.values()).any(unsealed)
-        || plan.changes.observed.events().iter().flat_map(StackEvent::values).any(unsealed)
-        || plan.changes.outputs.values().any(|output| unsealed(&output.value))
-        || plan.changes.resources.iter().any(|change| {
-            change.desired.iter().flat_map(|desired| desired.values()).any(unsealed)
-                || (change.may_call() && answers_in_secret(&change.resource_type))
-        })
-}
-
-/// Why a plan cannot reach its goal, if a call in doubt keeps it from that.
-pub fn blocked_by_doubt(plan: &ActionPlan, state: &State) -> Option<String> {
-    let mut blocked = plan.blocked();
-    if plan.inputs.is_none() {
-        blocked.extend(state.intents.values().map(|open| open.intent.record.address.as_str()));
+    /// Records the project that is deploying the stack, if that is news.
+    pub fn join_project(&self, deployment: Option<i64>) -> ledger::Result<()> {
+        let membership = self.engine.member.as_ref().and_then(|member| member.membership.clone());
+        if membership.is_none() || self.journal.with_state(|state| state.head.membership == membership) {
+            return Ok(());
+        }
+        self.journal.record(deployment, StackEvent::ProjectSet(membership))
     }
-    (!blocked.is_empty())
-        .then(|| format!("left as they are, because a call is in doubt: {}", blocked.join(", ")))
 }

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use crate::engine::apply::run::Run;
+use crate::engine::config::ApplyOptions;
+use crate::engine::error::{EngineError, Result};
+use crate::engine::gate::{Approved, GateRequest};
+use crate::engine::outcome::DeploymentOutcome;
 use crate::engine::session::Session;
-use crate::engine::{
-    ApplyOptions, ApprovalRequest, DeploymentOutcome, Engine, EngineError, Result, Reviewer,
-};
 use crate::model::state::{
-    NESTED_STACK, ObjectDropped, ObjectStatus, Operation, PlanOptions, Reason, Record, StackEvent, Started,
-    State, Status, Verb,
+    NESTED_STACK, ObjectAction, ObjectDropped, ObjectStatus, Operation, Reason, Record, StackEvent, Started,
+    State, Verb,
 };
 
 /// What `id` names, as a logical or a physical id, each with its open intent. Where a logical id has
@@ -53,64 +53,55 @@ fn named(state: &State, id: &str) -> Vec<(Arc<Record>, Option<Uuid>)> {
     classes.into_iter().find(|class| !class.is_empty()).unwrap_or_default()
 }
 
-impl Engine {
-    pub async fn discard(
-        &self,
-        stack: &str,
-        id: &str,
-        apply_options: &ApplyOptions,
-        reviewer: &dyn Reviewer,
-    ) -> Result<DeploymentOutcome> {
-        let session = self.lease_existing(stack, apply_options.wait).await?;
-        let outcome = session.discard(id, apply_options, reviewer).await;
-        session.close(outcome).await
+pub struct DiscardPlan {
+    pub state: State,
+    /// Each with the token of its open call, if it has one.
+    pub targets: Vec<(Arc<Record>, Option<Uuid>)>,
+}
+
+impl DiscardPlan {
+    pub fn new(state: State, id: &str) -> Result<Self> {
+        let targets = named(&state, id);
+        if targets.is_empty() {
+            let stack = &state.head.stack_ref.stack;
+            return Err(EngineError::refused(format!("stack {stack} tracks no resource {id}")));
+        }
+        Ok(Self { state, targets })
+    }
+
+    /// What is left of the same targets after a recovery. Nothing else is ever discarded in their place.
+    pub fn after_recovery(self, state: State) -> Self {
+        let still_there = self.targets.into_iter().filter_map(|(record, token)| {
+            let token = token.filter(|token| state.intents.contains_key(token));
+            let tracked = state.objects.get(record.object).map(|tracked| tracked.record.clone());
+            Some((tracked.or(token.map(|_| record))?, token))
+        });
+        Self { targets: still_there.collect(), state }
+    }
+
+    pub fn gate_request(&self) -> GateRequest<'_> {
+        let released = self.targets.iter().map(|(record, _)| ObjectAction::Release(record.object));
+        GateRequest::new(&self.state, released.collect())
     }
 }
 
-impl Session<'_> {
-    async fn discard(
+impl Session {
+    pub fn discard(
         &self,
-        id: &str,
-        apply_options: &ApplyOptions,
-        reviewer: &dyn Reviewer,
+        plan: DiscardPlan,
+        approved: &Approved,
+        options: &ApplyOptions,
     ) -> Result<DeploymentOutcome> {
-        self.refuse_if_frozen()?;
-        let stack = &self.stack_ref.stack;
-        let meant = self.journal.with_state(|state| named(state, id));
-        if meant.is_empty() {
-            return Err(EngineError::refused(format!("stack {stack} tracks no resource {id}")));
-        }
-        self.recover(apply_options, reviewer).await?;
-        // Recovery may have settled what was meant. Nothing else is ever discarded in its place.
-        let targets: Vec<_> = self.journal.with_state(|state| {
-            let still_there = meant.iter().filter_map(|(record, token)| {
-                let token = token.filter(|token| state.intents.contains_key(token));
-                let tracked = state.objects.get(record.object).map(|tracked| tracked.record.clone());
-                Some((tracked.or(token.map(|_| record.clone()))?, token))
-            });
-            still_there.collect()
+        self.admit(approved)?;
+        let addresses = plan.targets.iter().map(|(record, _)| record.address.clone()).collect();
+        let started = Started {
+            inputs: plan.state.head.inputs,
+            ..options.start_of(Operation::Discard, "discard", addresses)
+        };
+        let forgotten = plan.targets.iter().map(|(record, token)| {
+            StackEvent::Discarded(ObjectDropped::of(record, *token, Some(Reason::Forgotten)))
         });
-        if targets.is_empty() {
-            return Ok(self.conclusion(false));
-        }
-        let records: Vec<_> = targets.iter().map(|(record, _)| record.clone()).collect();
-        reviewer.review(ApprovalRequest::Discard { stack, records: &records }).await?;
-        let number = self.begin(Started {
-            operation: Operation::Discard,
-            provenance: apply_options.provenance.clone(),
-            restores: None,
-            inputs: self.journal.with_state(|state| state.head.inputs.clone()),
-            options: PlanOptions::default(),
-            on_failure: apply_options.on_failure,
-            approved: None,
-            steps: [("discard".to_owned(), records.iter().map(|record| record.address.clone()).collect())]
-                .into(),
-        })?;
-        let run = Run::new(self, number, apply_options);
-        for (record, token) in targets {
-            run.record(StackEvent::Discarded(ObjectDropped::of(&record, token, Some(Reason::Forgotten))))?;
-        }
-        run.finish(Status::Succeeded, None)?;
-        Ok(self.conclusion(true))
+        self.record_without_calls(Some(approved), started, forgotten.collect())?;
+        Ok(self.outcome(true))
     }
 }

@@ -1,8 +1,10 @@
-//! The operations on one stack, each from its lease to its last event.
+//! The operations on one stack, each as a plan and its application.
 
+pub mod cancel;
 pub mod deploy;
 pub mod discard;
 pub mod drift;
 pub mod moves;
 pub mod protect;
+pub mod recover;
 pub mod resume;

@@ -2,18 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::engine::planning::proposal::plan_with_answers;
-use crate::engine::planning::request::PlanInput;
+use crate::engine::config::ApplyOptions;
+use crate::engine::core::Engine;
+use crate::engine::error::{EngineError, Result};
+use crate::engine::gate::{Approved, GateRequest};
+use crate::engine::outcome::DeploymentOutcome;
+use crate::engine::planning::input::PlanInput;
+use crate::engine::planning::rounds::plan_with_answers;
 use crate::engine::session::Session;
-use crate::engine::{
-    ApplyOptions, ApprovalRequest, DeploymentOutcome, Engine, EngineError, Result, Reviewer,
-};
 use crate::ledger::{Conflict, ExportPreconditions};
 use crate::model::desired::{ApplyScope, ExternalValues};
 use crate::model::eval::Source;
 use crate::model::plan::{MovePlan, StackDependency, relocate};
 use crate::model::state::{
-    Finished, Head, Import, Operation, Outputs, PlanOptions, StackEvent, StackRef, Started, State, Status,
+    Head, Import, Imports, ObjectAction, Operation, Outputs, PlanOptions, StackEvent, StackRef, State,
     exports,
 };
 use crate::source::project::check_name;
@@ -39,82 +41,61 @@ fn uses(user: &Head, used: &Head) -> bool {
         || user.membership.as_ref().is_some_and(|member| member.depends_on.contains(&used.stack_ref.stack))
 }
 
-impl Engine {
-    /// Returns how it ended in each stack.
-    pub async fn relocate(
-        &self,
-        request: &MoveRequest,
-        apply_options: &ApplyOptions,
-        reviewer: &dyn Reviewer,
-    ) -> Result<Vec<DeploymentOutcome>> {
-        let MoveRequest { source, destination, .. } = request;
-        if source == destination {
-            let session = self.lease_existing(source, apply_options.wait).await?;
-            let outcome = session.relocate(None, request, apply_options, reviewer).await;
-            return session.close(outcome).await;
-        }
-        let (ledger, _) = self.find_stack(source).await?;
-        let mut new_stack = None;
-        if let Err(unknown) = self.find_stack(destination).await {
-            let (EngineError::Refused(_), true) = (&unknown, request.may_create) else {
-                return Err(match unknown {
-                    EngineError::Refused(why) => {
-                        EngineError::refused(format!("{}\n--create-stack creates it", why.join("\n")))
-                    }
-                    other => other,
-                });
-            };
-            check_name(destination).map_err(EngineError::refused)?;
-            let beside = self.state_at(source, None).await?.head.stack_ref;
-            new_stack = Some(State::new_stack(StackRef {
-                stack_id: self.ambient.uuid(),
-                stack: destination.clone(),
-                ..beside
-            }));
-        }
-        let lease = async |stack: &String| {
-            let start = |found: Option<State>| async {
-                found
-                    .or_else(|| new_stack.clone())
-                    .ok_or_else(|| EngineError::refused(format!("there is no stack {stack}")))
-            };
-            self.lease(ledger, stack, apply_options.wait, start).await
-        };
-        // In name order, so that two moves in opposite directions do not wait for each other.
-        let first = lease(source.min(destination)).await?;
-        let mut second = match lease(source.max(destination)).await {
-            Ok(second) => second,
-            Err(error) => return first.close(Err(error)).await,
-        };
-        let mut first = first;
-        tracing::debug!("both stacks are held");
-        let (from, to) = if source < destination { (&first, &mut second) } else { (&second, &mut first) };
-        let outcome = from.relocate(Some(to), request, apply_options, reviewer).await;
-        first.close(second.close(outcome).await).await
+pub struct MoveProposal {
+    pub plan: MovePlan,
+    pub source: State,
+    /// None for a move within a stack.
+    pub destination: Option<State>,
+    /// The destination's imports, with those that the moving objects use.
+    imports: Imports,
+}
+
+impl MoveProposal {
+    /// The source's, and then the destination's.
+    pub fn gate_requests(&self) -> Vec<GateRequest<'_>> {
+        let moves =
+            || self.plan.moves.iter().map(|(record, to)| ObjectAction::Move(record.object, to.clone()));
+        [&self.source]
+            .into_iter()
+            .chain(&self.destination)
+            .map(|state| GateRequest::new(state, moves().collect()))
+            .collect()
     }
 }
 
-impl Session<'_> {
-    async fn relocate(
-        &self,
-        mut other: Option<&mut Session<'_>>,
-        request: &MoveRequest,
-        apply_options: &ApplyOptions,
-        reviewer: &dyn Reviewer,
-    ) -> Result<Vec<DeploymentOutcome>> {
-        let destination = other.as_deref().unwrap_or(self);
-        self.refuse_if_frozen().and(destination.refuse_if_frozen())?;
-        self.recover(apply_options, reviewer).await?;
-        if let Some(other) = &other {
-            other.recover(apply_options, reviewer).await?;
+impl Engine {
+    /// The state of a destination that does not exist yet and may be created. None if it exists.
+    pub async fn new_destination(&self, request: &MoveRequest) -> Result<Option<State>> {
+        let MoveRequest { source, destination, may_create, .. } = request;
+        self.find_stack(source).await?;
+        match self.find_stack(destination).await {
+            Err(EngineError::UnknownStack(_)) if *may_create => {}
+            Err(EngineError::UnknownStack(why)) => {
+                return Err(EngineError::UnknownStack(format!("{why}\n--create-stack creates it")));
+            }
+            found => return found.map(|_| None),
         }
-        let (source, destination) = (self.state(), destination.state());
+        check_name(destination).map_err(EngineError::refused)?;
+        let beside = self.state_at(source, None).await?.head.stack_ref;
+        let (stack_id, stack) = (self.ambient.uuid(), destination.clone());
+        Ok(Some(State::new_stack(StackRef { stack_id, stack, ..beside })))
+    }
+}
+
+impl Session {
+    /// This is the source's session. `other` is the destination, if that is another stack.
+    pub async fn plan_move(
+        &self,
+        addresses: &BTreeMap<String, String>,
+        other: Option<State>,
+    ) -> Result<MoveProposal> {
+        let source = self.state();
+        let destination = other.as_ref().unwrap_or(&source);
         let dependency = StackDependency {
             source_uses_destination: uses(&source.head, &destination.head),
             destination_uses_source: uses(&destination.head, &source.head),
         };
-        let plan =
-            relocate(&request.addresses, &source, &destination, dependency).map_err(EngineError::Refused)?;
+        let plan = relocate(addresses, &source, destination, dependency).map_err(EngineError::Refused)?;
         if other.is_some() && !dependency.source_uses_destination {
             self.refuse_if_imported(&plan, &source).await?;
         }
@@ -127,54 +108,44 @@ impl Session<'_> {
             });
             imports.leaving.append(&mut read);
         }
-        reviewer.review(ApprovalRequest::Move(&plan)).await?;
-
-        let (old, new) = plan.moves.iter().map(|(record, to)| (record.address.clone(), to.clone())).unzip();
-        let Some(other) = &mut other else {
-            self.record_move(new, plan.source_events, apply_options)?;
-            return Ok(vec![self.conclusion(true)]);
-        };
-        other.stack_ref.account = plan.destination.account;
-
-        let held = (imports != destination.head.links.imports).then_some(StackEvent::ImportsSet(imports));
-        let record = || {
-            self.record_move(old, plan.source_events, apply_options)
-                .and_then(|()| {
-                    other.record_move(
-                        new,
-                        plan.destination_events.into_iter().chain(held).collect(),
-                        apply_options,
-                    )
-                })
-                .map_err(|e| crate::ledger::LedgerError::Database(e.to_string()))
-        };
-        self.journal.commit_group_with(&other.journal, record).await?;
-        Ok(vec![self.conclusion(true), other.conclusion(true)])
+        Ok(MoveProposal { plan, source, destination: other, imports })
     }
 
-    /// Nothing is awaited, so the whole deployment shares one commit.
-    fn record_move(
+    /// Returns how it ended in each stack.
+    pub async fn apply_move(
         &self,
-        addresses: Vec<String>,
-        events: Vec<StackEvent>,
-        apply_options: &ApplyOptions,
-    ) -> Result<()> {
-        let number = self.begin(Started {
-            operation: Operation::Move,
-            provenance: apply_options.provenance.clone(),
-            restores: None,
-            inputs: None,
-            options: PlanOptions::default(),
-            on_failure: apply_options.on_failure,
-            approved: None,
-            steps: [("move".to_owned(), addresses)].into(),
-        })?;
-        let end = StackEvent::DeploymentFinished(Finished {
-            status: Status::Succeeded,
-            error: None,
-            warnings: Vec::new(),
-        });
-        Ok(events.into_iter().chain([end]).try_for_each(|event| self.journal.record(Some(number), event))?)
+        proposal: MoveProposal,
+        approved: &Approved,
+        other: Option<(&mut Session, &Approved)>,
+        options: &ApplyOptions,
+    ) -> Result<Vec<DeploymentOutcome>> {
+        self.admit(approved)?;
+        let MoveProposal { plan, source, destination, imports } = proposal;
+        let (old, new) = plan.moves.iter().map(|(record, to)| (record.address.clone(), to.clone())).unzip();
+        let record = |session: &Session, approved, addresses, events| {
+            let started = options.start_of(Operation::Move, "move", addresses);
+            session.record_without_calls(Some(approved), started, events).map(drop)
+        };
+        let Some(((other, others_approval), destination)) = other.zip(destination) else {
+            record(self, approved, new, plan.source_events)?;
+            return Ok(vec![self.outcome(true)]);
+        };
+        other.admit(others_approval)?;
+        // Each half names the other's deployment, and a drift check may have taken that number since.
+        for (session, planned) in [(self, &source), (&*other, &destination)] {
+            if session.journal.with_state(State::next_deployment) != planned.next_deployment() {
+                return Err(EngineError::changed_meanwhile(&session.stack_ref.stack));
+            }
+        }
+        other.stack_ref.account = plan.destination.account;
+        let held = (imports != destination.head.links.imports).then_some(StackEvent::ImportsSet(imports));
+        let arrivals = plan.destination_events.into_iter().chain(held).collect();
+        let both = || {
+            record(self, approved, old, plan.source_events)
+                .and_then(|()| record(other, others_approval, new, arrivals))
+        };
+        self.journal.commit_group_with(&other.journal, both).await?;
+        Ok(vec![self.outcome(true), other.outcome(true)])
     }
 
     /// The addresses of what moves, as the stored template has them: it may be older than other moves.
@@ -192,7 +163,7 @@ impl Session<'_> {
         let options =
             PlanOptions { allow_unknown_properties: true, going_back: true, ..PlanOptions::default() };
         let inputs = state.head.inputs.as_deref();
-        PlanInput::from_inputs(Operation::Move, inputs, options, self.ledger, &self.context).await
+        PlanInput::from_inputs(Operation::Move, inputs, options, &self.ledger, &self.context).await
     }
 
     /// The imports that the moving objects may use: all, but for those that the stored template shows

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use crate::engine::core::Engine;
+use crate::engine::error::Result;
 use crate::engine::session::Session;
-use crate::engine::{Engine, Result};
 use crate::model::seal::SealError;
 use crate::model::state::{Outputs, Protection, ProtectionSet, Revealed, StackEvent};
 
@@ -37,7 +38,7 @@ impl Engine {
     }
 }
 
-impl Session<'_> {
+impl Session {
     fn reveal(&self, only: Option<&str>) -> Result<Outputs> {
         let mut outputs = self.journal.with_state(|state| state.head.outputs.clone());
         outputs.retain(|name, _| only.is_none_or(|only| only == name));

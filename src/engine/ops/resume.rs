@@ -1,230 +1,220 @@
-//! After a crash or an interruption: settles the open intents, then goes on with the deployment or closes it.
+//! Goes on with an interrupted deployment, in the phase that it was in and under the approval that it had.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use futures_util::{StreamExt, stream};
 use tracing::Instrument;
 
-use crate::engine::apply::calls::CallResult;
-use crate::engine::apply::run::{FailureKind, Run};
-use crate::engine::planning::request::PlanInput;
+use crate::engine::apply::run::Run;
+use crate::engine::config::ApplyOptions;
+use crate::engine::error::Result;
+use crate::engine::gate::{Approved, Denied, GateRequest};
+use crate::engine::outcome::DeploymentOutcome;
+use crate::engine::planning::input::PlanInput;
 use crate::engine::session::Session;
-use crate::engine::{
-    ApplyOptions, ApprovalRequest, DeploymentOutcome, Engine, EngineError, Result, Reviewer,
-};
-use crate::ledger;
-use crate::ledger::{Committed, LedgerError};
+use crate::ledger::LedgerError;
+use crate::model::diff::{RemovalContext, is_stateful};
+use crate::model::plan::{ActionPlan, Step, cleanup, removal_actions};
 use crate::model::state::{
-    DeploymentState, Intent, Objects, Phase, PhaseCause, PlanOptions, StackEvent, Started, State, Status,
-    Verb,
+    DeploymentState, ObjectAction, ObjectActions, ObjectId, ObjectStatus, Objects, OnFailure, Operation,
+    Phase, PlanOptions, Policy, Resumed, StackEvent, Started, State,
 };
-use crate::provider::{ErrorCode, HandlerError};
+use crate::warnings::gather;
 
-impl Engine {
-    /// Finishes a stack's interrupted work, in the phase that it was in.
-    pub async fn resume(
-        &self,
-        stack: &str,
-        apply_options: &ApplyOptions,
-        reviewer: &dyn Reviewer,
-    ) -> Result<DeploymentOutcome> {
-        let session = self.lease_existing(stack, apply_options.wait).await?;
-        let outcome = session.resume(apply_options, reviewer).await;
-        session.close(outcome).await
+pub struct ResumePlan {
+    pub state: State,
+    open: DeploymentState,
+    started: Started,
+    /// What the stack held when the deployment began.
+    baseline: Objects,
+    /// What is left to do, as far as that is known before the open calls are settled. None in clean-up, and
+    /// where a failure only has to be recorded.
+    rest: Option<ActionPlan>,
+    /// What the deployment was approved to do.
+    actions: ObjectActions,
+    /// The objects whose data the rest would delete, though that was not approved.
+    pub at_risk: BTreeMap<ObjectId, String>,
+}
+
+impl ResumePlan {
+    pub fn gate_request(&self) -> GateRequest<'_> {
+        let tracked = self.state.objects.all().map(|tracked| &tracked.record);
+        let records = tracked.chain(self.state.intents.values().map(|open| &open.intent.record));
+        let made = records.filter(|record| self.baseline.get(record.object).is_none());
+        let lost = self.at_risk.keys().map(|object| ObjectAction::LoseData(*object));
+        GateRequest {
+            at_risk: self.at_risk.clone(),
+            at_risk_in_undo: made.map(|record| (record.object, record.address.clone())).collect(),
+            baseline: &self.baseline,
+            destroys: self.started.inputs.is_none(),
+            ..GateRequest::new(&self.state, self.actions.iter().cloned().chain(lost).collect())
+        }
     }
 
-    /// Asks a stack's running deployment to stop and undo. Returns it, or None if none is running.
-    pub async fn cancel(&self, stack: &str) -> Result<Option<DeploymentState>> {
-        let (ledger, _) = self.find_stack(stack).await?;
-        let state = self.state_at(stack, None).await?;
-        let is_held = ledger.held_stacks().await?.iter().any(|held| held == stack);
-        let Some(open) = state.open_deployment().filter(|_| is_held) else { return Ok(None) };
-        let asked = ledger.request_cancel(&state.head.stack_ref, open.number, &self.config.actor).await?;
-        Ok(asked.then(|| open.clone()))
+    /// Refuses if the remaining forward steps go beyond an approval.
+    pub fn check_against(&self, approved: &Approved) -> Result<(), Denied> {
+        let forward =
+            self.rest.as_ref().filter(|_| self.open.phase == Phase::Forward && self.open.error.is_none());
+        forward.map_or(Ok(()), |rest| approved.covers(rest, &self.state.objects))
     }
 }
 
-impl Session<'_> {
-    /// Readies the stack for another command: settles what is open and closes the deployment.
-    pub async fn recover(&self, apply_options: &ApplyOptions, reviewer: &dyn Reviewer) -> Result<()> {
+/// What a deployment was approved to do. Format 1 recorded only addresses by action, and no consent.
+fn approved_actions(started: &Started, state: &State, rest: Option<&ActionPlan>) -> ObjectActions {
+    if let Some(actions) = &started.approved {
+        return actions.clone();
+    }
+    let under = |names: &[&str]| -> BTreeSet<&String> {
+        names.iter().filter_map(|name| started.steps.get(*name)).flatten().collect()
+    };
+    let updated = under(&["update", "restore"]);
+    let made = under(&["create", "replace", "update_or_replace"]);
+    let dropped =
+        under(&["replace", "update_or_replace", "restore", "delete", "clean_up", "retain", "take_over"]);
+    let mut actions = ObjectActions::new();
+    for record in state.objects.all().map(|tracked| &tracked.record) {
+        actions.extend(updated.contains(&record.address).then_some(ObjectAction::Update(record.object)));
+        if dropped.contains(&record.address) {
+            actions.extend(removal_actions(
+                record.object,
+                Policy::Delete,
+                true,
+                started.operation == Operation::Destroy,
+            ));
+        }
+    }
+    let wanted = rest.iter().flat_map(|plan| &plan.changes.resources).filter(|it| made.contains(&it.address));
+    actions.extend(
+        wanted.map(|change| ObjectAction::Create(change.address.clone(), change.resource_type.clone())),
+    );
+    actions
+}
+
+impl Session {
+    /// None if no deployment is open.
+    pub async fn plan_resume(&self) -> Result<Option<ResumePlan>> {
         let state = self.state();
-        if !state.needs_recovery() {
-            return Ok(());
-        }
-        self.check_account().await?;
-        reviewer.review(ApprovalRequest::Recovery { state: &state, resuming: false }).await?;
-        self.settle_open_intents(&state, apply_options).await?;
-        if let Some(open) = state.open_deployment() {
-            Run::new(self, open.number, apply_options).finish(Status::Interrupted, None)?;
-        }
-        Ok(self.journal.flush().await?)
+        let Some(open) = state.open_deployment().cloned() else { return Ok(None) };
+        let stack_id = self.stack_ref.stack_id.to_string();
+        let started = self.ledger.start_at(&stack_id, open.started_seq).await?;
+        let baseline = self.ledger.objects_at(&stack_id, open.baseline_seq).await?;
+        baseline.all().flat_map(|it| it.record.values()).for_each(|value| self.context.keys.open(value));
+
+        let rest = match (open.phase, open.error.is_some(), started.on_failure) {
+            (Phase::Cleanup, ..) | (Phase::Forward, true, OnFailure::Stop) => None,
+            (Phase::Forward, false, _) => Some(self.plan_the_rest(&started, &state).await?),
+            // An undo that cannot be planned ends the deployment as failed, and says why.
+            _ => self
+                .engine
+                .plan_input(PlanInput::to_undo_to(baseline.clone()), &state, &self.context)
+                .await
+                .ok(),
+        };
+        let mut at_risk = match &rest {
+            Some(rest) => GateRequest::of_plan(rest, &state).at_risk,
+            None if open.phase == Phase::Cleanup => self.data_in_clean_up(&open, &started, &state).await?,
+            None => BTreeMap::new(),
+        };
+        let actions = approved_actions(&started, &state, rest.as_ref());
+        at_risk.retain(|object, _| !actions.contains(&ObjectAction::LoseData(*object)));
+        Ok(Some(ResumePlan { state, open, started, baseline, rest, actions, at_risk }))
     }
 
-    async fn resume(
+    async fn plan_the_rest(&self, started: &Started, state: &State) -> Result<ActionPlan> {
+        let (options, inputs) =
+            (PlanOptions { resuming: true, ..started.options.clone() }, started.inputs.as_deref());
+        let input =
+            PlanInput::from_inputs(started.operation, inputs, options, &self.ledger, &self.context).await?;
+        let mut plan = self.engine.plan_input(input, state, &self.context).await?;
+        if let Some((inputs, recorded)) = plan.inputs.as_mut().zip(inputs) {
+            (inputs.template, inputs.never_listed) =
+                (recorded.template.clone(), recorded.never_listed.clone());
+        }
+        Ok(plan)
+    }
+
+    async fn cleanup_set(&self, open: &DeploymentState) -> Result<BTreeSet<ObjectId>> {
+        match self.ledger.event_at(&self.stack_ref.stack_id.to_string(), open.phase_seq).await? {
+            StackEvent::CleanupStarted(set) => Ok(set.objects.into_iter().collect()),
+            _ => {
+                Err(LedgerError::Damaged(format!("deployment {} has no start of clean-up", open.number))
+                    .into())
+            }
+        }
+    }
+
+    async fn data_in_clean_up(
         &self,
-        apply_options: &ApplyOptions,
-        reviewer: &dyn Reviewer,
+        open: &DeploymentState,
+        started: &Started,
+        state: &State,
+    ) -> Result<BTreeMap<ObjectId, String>> {
+        let planned = cleanup(
+            state,
+            &self.cleanup_set(open).await?,
+            RemovalContext::of(false, started.options.going_back),
+        );
+        let deleted = planned.dag.node_weights().filter_map(|step| match step {
+            Step::Release(object, policy) if !policy.retains() => state.objects.get(*object),
+            _ => None,
+        });
+        let catalog = &self.context.registry.catalog;
+        let with_data = deleted
+            .filter(|it| it.object_status != ObjectStatus::Tainted && is_stateful(catalog, &it.record));
+        Ok(with_data.map(|tracked| (tracked.record.object, tracked.record.address.clone())).collect())
+    }
+
+    pub async fn resume(
+        &self,
+        plan: ResumePlan,
+        approved: &Approved,
+        options: &ApplyOptions,
     ) -> Result<DeploymentOutcome> {
-        let state = self.state();
-        if !state.needs_recovery() {
-            return Ok(self.conclusion(false));
-        }
-        self.refuse_if_frozen()?;
-        let Some(open) = state.open_deployment() else {
-            self.recover(apply_options, reviewer).await?;
-            let settled = self.conclusion(false);
-            let error = (!settled.in_doubt.is_empty()).then(|| "a call could not be settled".to_owned());
-            return Ok(DeploymentOutcome {
-                status: if error.is_some() { Status::Failed } else { Status::Succeeded },
-                error,
-                ..settled
-            });
-        };
-        let StackEvent::DeploymentStarted(started) =
-            self.ledger.event_at(&self.stack_ref.stack_id.to_string(), open.started_seq).await?
-        else {
-            return Err(LedgerError::Damaged(format!("deployment {} has no start", open.number)).into());
-        };
-        self.check_account().await?;
-        if open.phase == Phase::Forward && open.error.is_none() {
-            // A missing key or plugin is refused now, before anything changes.
-            self.plan_the_rest(&started, &state).await?;
-        }
-        reviewer.review(ApprovalRequest::Recovery { state: &state, resuming: true }).await?;
-        let run = Run::new(self, open.number, apply_options);
-        run.record(StackEvent::DeploymentResumed(Default::default()))?;
+        self.admit(approved)?;
+        plan.check_against(approved)?;
+        let run = Run::new(self, approved, plan.open.number, options);
+        let added = approved.actions().difference(&plan.actions).cloned().collect();
+        run.record(StackEvent::DeploymentResumed(Resumed {
+            approved: added,
+            overrides: options.provenance.overrides.clone(),
+        }))?;
+        let inputs = plan.started.inputs.clone();
         let span = tracing::info_span!(
             "deployment",
             stack = self.stack_ref.stack,
-            number = open.number,
+            number = run.number,
             resumed = true
         );
-        async {
-            self.settle_open_intents(&state, apply_options).await?;
+        let work = async {
+            self.settle_open_intents(approved, &plan.state, options).await?;
             self.journal.flush().await?;
-            self.go_on(&run, open, &started).await
-        }
-        .instrument(span)
-        .await?;
-        Ok(DeploymentOutcome { inputs: started.inputs.clone(), ..self.conclusion(true) })
+            self.go_on(&run, plan).await
+        };
+        let ((), warnings) = gather(work.instrument(span)).await?;
+        Ok(DeploymentOutcome { inputs, warnings, ..run.outcome() })
     }
 
-    async fn plan_the_rest(
-        &self,
-        started: &Started,
-        state: &State,
-    ) -> Result<crate::model::plan::ActionPlan> {
-        let options = PlanOptions { resuming: true, ..started.options.clone() };
-        let input = PlanInput::from_inputs(
-            started.operation,
-            started.inputs.as_deref(),
-            options,
-            self.ledger,
-            &self.context,
-        )
-        .await?;
-        let mut plan = self.engine.plan_input(input, state, &self.context).await?;
-        if let Some((inputs, recorded)) = plan.inputs.as_mut().zip(started.inputs.as_ref()) {
-            inputs.template = recorded.template.clone();
-        }
-        let approved: BTreeSet<&str> = started.steps.values().flatten().map(String::as_str).collect();
-        match plan.data_at_risk().into_iter().find(|address| !approved.contains(address)) {
-            Some(address) => Err(EngineError::refused(format!(
-                "going on would now delete the data of {address}, which was not approved; run the deployment again to review it"
-            ))),
-            None => Ok(plan),
-        }
-    }
-
-    async fn go_on(&self, run: &Run<'_>, open: &DeploymentState, started: &Started) -> Result<()> {
+    async fn go_on(&self, run: &Run<'_>, plan: ResumePlan) -> Result<()> {
+        let (ResumePlan { open, started, baseline, .. }, state) = (plan, self.state());
         run.follow(&started.options);
-        let stack_id = self.stack_ref.stack_id.to_string();
-        let state = self.state();
-        if open.phase == Phase::Cleanup {
-            let StackEvent::CleanupStarted(to_release) =
-                self.ledger.event_at(&stack_id, open.phase_seq).await?
-            else {
-                return Err(LedgerError::Damaged(format!(
-                    "deployment {} has no start of clean-up",
-                    open.number
-                ))
-                .into());
-            };
-            let blocked = (!state.intents.is_empty()).then(|| "a call is in doubt".to_owned());
-            return run
-                .clean_up(&to_release.objects.into_iter().collect(), started.inputs.is_none(), blocked)
-                .await;
-        }
-        let start: Objects = self.ledger.objects_at(&stack_id, open.baseline_seq).await?;
-        start
-            .all()
-            .flat_map(|tracked| tracked.record.values())
-            .for_each(|value| self.context.keys.open(value));
-        if open.phase == Phase::Undo {
-            run.undo(start).await
-        } else if state.open_deployment().is_some_and(|open| open.error.is_some()) {
-            run.after_failure(start, started.on_failure).await
-        } else {
-            let mut plan = self.plan_the_rest(started, &state).await?;
-            run.hold_new_imports(&mut plan).await;
-            run.forward(plan, start, started.on_failure).await
-        }
-    }
-
-    /// Intents that were open together do not depend on each other, so they are settled together.
-    async fn settle_open_intents(&self, state: &State, apply_options: &ApplyOptions) -> Result<()> {
-        self.prepare_target()?;
-        let mut runs = std::collections::BTreeMap::new();
-        for number in state.intents.values().map(|open| open.deployment.unwrap_or_default()) {
-            let run = runs.entry(number).or_insert_with(|| Run::new(self, number, apply_options));
-            let mut run_state = run.run_state();
-            run_state.recovering = true;
-            run_state.undoing = state
-                .open_deployment()
-                .is_some_and(|open| open.number == number && open.phase == Phase::Undo);
-            run_state.secrets =
-                state.head.inputs.iter().flat_map(|inputs| inputs.values()).cloned().collect();
-        }
-        let intents = self.journal.open_intents().await?;
-        let settling = intents.iter().filter_map(|intent| {
-            let open = state.intents.get(&intent.token)?;
-            Some(runs.get(&open.deployment.unwrap_or_default())?.settle(intent, open.doubt.is_some()))
-        });
-        let settled: Vec<_> = stream::iter(settling.collect::<Vec<_>>())
-            .buffer_unordered(apply_options.concurrency.max(1))
-            .collect()
-            .await;
-        Ok(settled.into_iter().collect::<ledger::Result<()>>()?)
-    }
-}
-
-impl Run<'_> {
-    #[tracing::instrument(name = "step", skip_all, fields(address = intent.record.address, recovered = true))]
-    async fn settle(&self, intent: &Committed<Intent>, was_in_doubt: bool) -> ledger::Result<()> {
-        let record = intent.record.as_ref();
-        let served = match self
-            .session
-            .context
-            .registry
-            .served(self.session.stack_ref.target, &record.resource_type)
-        {
-            Ok(served) => served,
-            Err(error) => return self.fail(record, Some(intent), &error, FailureKind::InDoubt).map(drop),
-        };
-        let answer = match self.call(&served, intent, true).await? {
-            // The object of an update or a delete is tracked, so no twin can come of giving such a call
-            // up. Left open for ever, it would block the very deployment that mends it.
-            CallResult::Unknown(error)
-                if was_in_doubt && intent.verb != Verb::Create && !error.code.is_inconclusive() =>
-            {
-                match (intent.verb, self.read(&served, record).await) {
-                    (Verb::Delete, Ok(None)) => CallResult::Done(Default::default()),
-                    (Verb::Delete, Err(_)) => CallResult::Unknown(error),
-                    _ => CallResult::Failed(HandlerError { code: ErrorCode::InternalFailure, ..error }),
-                }
+        match open.phase {
+            Phase::Cleanup => {
+                let blocked = (!state.intents.is_empty()).then(|| "a call is in doubt".to_owned());
+                run.clean_up(&self.cleanup_set(&open).await?, started.inputs.is_none(), blocked).await
             }
-            answer => answer,
-        };
-        self.conclude(&served, intent, answer).await.map(drop)
+            Phase::Undo => run.undo(baseline).await,
+            Phase::Forward if state.open_deployment().is_some_and(|open| open.error.is_some()) => {
+                run.after_failure(baseline, started.on_failure).await
+            }
+            Phase::Forward => {
+                // The open calls had held some resources back, so only this plan is whole.
+                let mut rest = self.plan_the_rest(&started, &state).await?;
+                if let Err(denied) = run.approved.covers(&rest, &state.objects) {
+                    run.run_state().pause = Some(denied.to_string());
+                    return run.suspend().and(Err(denied.into()));
+                }
+                run.hold_new_imports(&mut rest).await;
+                run.forward(rest, baseline, started.on_failure).await
+            }
+        }
     }
 }

@@ -1,63 +1,25 @@
 //! Binds a stack to the AWS account and region of its first call, and holds it to them.
 
+use crate::engine::context::Context;
+use crate::engine::core::Engine;
+use crate::engine::error::{EngineError, Result};
 use crate::engine::session::Session;
-use crate::engine::{ChangeRequest, Context, Engine, EngineError, Proposal, RequestKind, Result};
-use crate::model::state::{StackRef, State, Target};
+use crate::model::state::StackRef;
 use crate::provider::{Caller, HandlerError};
+use crate::warnings::warn;
 
+/// Whether a plan is only to be shown, which needs neither a ledger nor credentials.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
     Show,
     Apply,
 }
 
-fn refusal(error: HandlerError) -> EngineError {
+pub fn refusal(error: HandlerError) -> EngineError {
     EngineError::refused(error.message)
 }
 
 impl Engine {
-    pub async fn propose(
-        &self,
-        purpose: Purpose,
-        request: &ChangeRequest,
-        mut state: State,
-        context: &Context,
-    ) -> Result<Proposal> {
-        let stack_ref = &mut state.head.stack_ref;
-        stack_ref.staging = match &request.kind {
-            RequestKind::Saved(saved) => saved.stack_ref.staging.clone(),
-            _ => self.config.staging.or(&stack_ref.staging),
-        };
-        if stack_ref.target == Target::Sandbox {
-            return self.propose_in_place(request, state, context).await;
-        }
-        // Only planning tells whether a stack that has not needed AWS so far does now.
-        let mut faults = None;
-        if !stack_ref.is_on_aws() && request.options.alarms.is_empty() {
-            match self.propose_in_place(request, state.clone(), context).await {
-                planned if !context.registry.wants_aws() => return planned,
-                Err(EngineError::Faults(report)) => faults = Some(report),
-                _ => {}
-            }
-        }
-        let caller = match (self.bind(purpose, &mut state.head.stack_ref, context).await, faults) {
-            (Err(obstacle), Some(report)) => {
-                tracing::warn!("{obstacle}");
-                return Err(EngineError::Faults(report));
-            }
-            (bound, _) => bound?,
-        };
-        let proposal = self.propose_in_place(request, state, context).await?;
-        let (stack_ref, alarms) = (&proposal.plan.stack_ref, &proposal.plan.options.alarms);
-        if purpose == Purpose::Apply
-            && !alarms.is_empty()
-            && let Some(why) = context.registry.aws().firing(stack_ref, alarms).await.map_err(refusal)?
-        {
-            return Err(EngineError::refused(format!("{why}; the deployment would be undone at once")));
-        }
-        Ok(Proposal { caller, ..proposal })
-    }
-
     /// Returns the caller's ARN. A plan for a stack that is bound already can be shown without one.
     pub async fn bind(
         &self,
@@ -77,7 +39,7 @@ impl Engine {
             if stack_ref.is_on_aws() { Some(&stack_ref.region) } else { self.config.region.as_ref() };
         let caller = match context.registry.aws().caller(region.map(String::as_str)).await {
             Err(error) if purpose == Purpose::Show && stack_ref.is_on_aws() => {
-                tracing::warn!("the account is not checked: {}", error.message);
+                warn("account_unchecked", format!("the account is not checked: {}", error.message));
                 return Ok(None);
             }
             caller => caller.map_err(refusal)?,
@@ -91,7 +53,7 @@ impl Engine {
     }
 }
 
-impl Session<'_> {
+impl Session {
     /// Refuses to go on with no credentials for the stack's account.
     pub async fn check_account(&self) -> Result<()> {
         if self.stack_ref.is_on_aws() {

@@ -9,12 +9,13 @@ use std::sync::Arc;
 use futures_util::{StreamExt, stream};
 use uuid::Uuid;
 
-use super::proposal::READS_AT_ONCE;
-use super::request::PlanInput;
-use super::takeover::whole_id;
-use crate::engine::apply::calls::read_retrying;
-use crate::engine::ops::drift::found_record;
-use crate::engine::{Context, Engine, EngineError, Result};
+use super::identifier::whole_id;
+use super::input::PlanInput;
+use super::observe::{found_record, holder_key};
+use crate::engine::context::Context;
+use crate::engine::core::Engine;
+use crate::engine::error::{EngineError, Result};
+use crate::engine::retry::{READS_AT_ONCE, read_retrying};
 use crate::model::desired::DesiredStack;
 use crate::model::diff::{Action, Adoption, ResourceChange, as_found, can_become};
 use crate::model::plan::ActionPlan;
@@ -23,6 +24,7 @@ use crate::model::seal::sha256;
 use crate::model::state::{Displaced, Intent, ObjectId, PlanOptions, Record, State, Verb, identity_key};
 use crate::model::value::{Map, Scrubber, Value};
 use crate::provider::{HandlerError, ResolvedProvider, Subject};
+use crate::warnings::warn;
 
 /// The same for the same state, so that a saved plan is the same plan when it is made again.
 fn object_id(state: &State, address: &str) -> ObjectId {
@@ -225,7 +227,10 @@ impl Engine {
                 };
             for difference in differences.iter().filter(|_| physical_id.is_some()) {
                 let path = difference.path.escape_debug();
-                tracing::warn!("{}{path} differs from the template; the next deploy {next}", change.address);
+                warn(
+                    "import_differs",
+                    format!("{}{path} differs from the template; the next deploy {next}", change.address),
+                );
             }
         }
         record
@@ -257,10 +262,7 @@ impl Engine {
     async fn refuse_second_owners(&self, adoptions: &[Adoption], state: &State) -> Result<()> {
         let mut holders: BTreeMap<String, Vec<&Record>> = BTreeMap::new();
         for record in state.objects.all().map(|tracked| tracked.record.as_ref()) {
-            holders
-                .entry(crate::engine::apply::run::holder_key(record).unwrap_or_default())
-                .or_default()
-                .push(record);
+            holders.entry(holder_key(record).unwrap_or_default()).or_default().push(record);
         }
         let keys: Vec<String> =
             adoptions.iter().filter_map(|adoption| identity_key(&adoption.record)).collect();
@@ -269,10 +271,7 @@ impl Engine {
             None => BTreeMap::new(),
         };
         let refusal = |Adoption { record, .. }: &Adoption| {
-            let here = holders
-                .get(&crate::engine::apply::run::holder_key(record)?)?
-                .iter()
-                .find(|other| other.object != record.object);
+            let here = holders.get(&holder_key(record)?)?.iter().find(|other| other.object != record.object);
             let owner = here.map(|other| &other.address).or_else(|| elsewhere.get(&identity_key(record)?))?;
             Some(format!("cannot import {}: {owner} already manages {}", record.address, record.physical_id))
         };

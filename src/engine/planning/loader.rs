@@ -4,14 +4,15 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::ambient::Ambient;
-use crate::engine::apply::calls::read_retrying;
-use crate::engine::{EngineError, Result};
+use crate::engine::error::{EngineError, Result};
+use crate::engine::retry::read_retrying;
 use crate::model::desired::{Answers, Child, ExternalValues, TemplateRequest};
 use crate::model::plan::{Goal, TemplateGoal};
 use crate::model::state::{StackRef, Target};
-use crate::model::template::{Diagnostic, Document, INCLUDE, Report, SourceFile, beside, read_bounded};
+use crate::model::template::{Diagnostic, Document, INCLUDE, Report, SourceFile, beside};
 use crate::model::value::{Map, Value};
 use crate::provider::Registry;
+use crate::source::files::read_bounded;
 use crate::source::package;
 use crate::source::package::{AssetManifest, Snippets};
 

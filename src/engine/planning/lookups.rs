@@ -5,14 +5,18 @@ use std::sync::{Arc, PoisonError};
 
 use futures_util::{StreamExt, stream};
 
-use super::proposal::READS_AT_ONCE;
-use crate::engine::apply::calls::read_retrying;
-use crate::engine::{Context, Engine};
+use crate::engine::context::Context;
+use crate::engine::core::Engine;
+use crate::engine::retry::{READS_AT_ONCE, read_retrying};
 use crate::model::desired::{Answers, Question};
 use crate::model::lookup::Lookup;
 use crate::model::state::{ObjectId, Record, StackRef};
 use crate::model::value::{Map, Scrubber, Value};
 use crate::provider::Subject;
+
+/// Each round answers all that is open, so only a lookup built from another's answer needs a further one.
+/// Each level of nested stacks takes one too.
+pub const LOOKUP_ROUNDS: usize = 400;
 
 impl Engine {
     pub async fn answer_all(

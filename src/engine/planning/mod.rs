@@ -2,11 +2,16 @@
 
 pub mod account;
 pub mod adopt;
+pub mod identifier;
+pub mod input;
 pub mod loader;
 pub mod lookups;
+pub mod observe;
 pub mod offline;
+pub mod past_moves;
 pub mod proposal;
 pub mod request;
 pub mod rollback;
+pub mod rounds;
 pub mod saved;
 pub mod takeover;

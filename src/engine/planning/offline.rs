@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::loader::TemplateLoader;
-use crate::engine::{Engine, EngineError, Result};
+use crate::engine::core::Engine;
+use crate::engine::error::{EngineError, Result};
 use crate::model::desired::Answers;
 use crate::model::plan::{ActionPlan, Goal, Planner, TemplateGoal, Unplanned};
 use crate::model::schema::Catalog;

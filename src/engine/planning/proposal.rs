@@ -1,48 +1,79 @@
-//! The impure half of planning: answers the planner's questions, and checks a plan against other stacks.
+//! A plan for one stack, with all that reviewing and applying it needs.
+
+use std::collections::BTreeSet;
 
 use super::account::Purpose;
-use super::loader::TemplateLoader;
-use super::request::PlanInput;
+use super::account::refusal;
+use super::request::{ChangeRequest, RequestKind};
+use crate::engine::context::Context;
+use crate::engine::core::Engine;
+use crate::engine::error::{EngineError, Result};
 use crate::engine::exports::reservation::ExportReservation;
-use crate::engine::{ChangeRequest, Context, Engine, EngineError, RequestKind, Result};
-use crate::model::diff::{MoveKind, Observed, missed_moves};
-use crate::model::plan::{ActionPlan, Planner, Unplanned};
-use crate::model::state::{Operation, State};
-
-/// Each round answers all that is open, so only a lookup built from another's answer needs a further one.
-/// Each level of nested stacks takes one too.
-pub const LOOKUP_ROUNDS: usize = 400;
-pub const READS_AT_ONCE: usize = 32;
+use crate::engine::gate::GateRequest;
+use crate::engine::retry::READS_AT_ONCE;
+use crate::engine::session::Revision;
+use crate::model::diff::Observed;
+use crate::model::plan::{ActionPlan, BoundGoal};
+use crate::model::seal::Key;
+use crate::model::state::{ObjectId, Operation, StackEvent, State, Target};
+use crate::model::value::Value;
+use crate::model::warning::Warning;
+use crate::warnings::{gather, warn};
 
 /// A plan with the state that it was made from, which already holds what was observed of the world.
-pub struct Proposal {
+pub struct StackProposal {
     pub operation: Operation,
     /// The deployment that a rollback goes back to.
     pub restores: Option<i64>,
     pub plan: ActionPlan,
     pub state: State,
+    /// The stack as the ledger had it.
+    pub base: Revision,
     /// The ARN of the AWS identity at hand, for a stack on AWS.
     pub caller: Option<String>,
     pub reservation: ExportReservation,
     /// A `move` has outdated the stored template, so this one is recorded even if it changes nothing.
     pub follows_move: bool,
+    /// The objects that it deletes though they were moved here and no template has listed them.
+    never_listed: BTreeSet<ObjectId>,
+    /// It protects the stack from `destroy`.
+    pub protects: bool,
+    /// Besides those about the template, which the plan has.
+    pub warnings: Vec<Warning>,
+    /// What the digest is keyed with.
+    pub key: Option<Key>,
 }
 
-impl Proposal {
+impl StackProposal {
     /// Only a deployment ends the claims that a failed one has left.
     pub fn changes_nothing(&self) -> bool {
         self.plan.changes_nothing(&self.state)
             && (self.state.head.links.claims.is_empty() || !self.plan.held_back.is_empty())
+            && !self.protects
+    }
+
+    /// None if the plan has secrets and there is no key.
+    pub fn digest(&self) -> Option<String> {
+        self.plan.digest(self.key.as_ref())
+    }
+
+    /// Those about the template first.
+    pub fn all_warnings(&self) -> Vec<Warning> {
+        let diagnostics = self.plan.warnings.iter().flat_map(|report| &report.diagnostics);
+        diagnostics.map(|it| Warning::new("template", &it.message)).chain(self.warnings.clone()).collect()
+    }
+
+    pub fn gate_request(&self) -> GateRequest<'_> {
+        GateRequest {
+            never_listed: self.never_listed.clone(),
+            ..GateRequest::of_plan(&self.plan, &self.state)
+        }
     }
 }
 
 impl Engine {
     /// Plans without taking the lease or changing anything.
-    pub async fn plan(&self, request: &ChangeRequest) -> Result<Proposal> {
-        self.plan_for(Purpose::Show, request).await
-    }
-
-    pub async fn plan_for(&self, purpose: Purpose, request: &ChangeRequest) -> Result<Proposal> {
+    pub async fn plan(&self, purpose: Purpose, request: &ChangeRequest) -> Result<StackProposal> {
         let found = match self.ledger().await? {
             Some(ledger) => ledger.load(&request.stack).await?,
             None => None,
@@ -55,18 +86,81 @@ impl Engine {
         proposal
     }
 
-    /// Plans for the place that the state names.
-    pub async fn propose_in_place(
+    pub async fn propose(
+        &self,
+        purpose: Purpose,
+        request: &ChangeRequest,
+        state: State,
+        context: &Context,
+    ) -> Result<StackProposal> {
+        let (mut proposal, warnings) =
+            gather(self.bind_and_propose(purpose, request, state, context)).await?;
+        proposal.warnings =
+            request.takeover.iter().flat_map(|it| it.warnings.clone()).chain(warnings).collect();
+        // A missing key is better found now than halfway.
+        if purpose == Purpose::Apply && !proposal.changes_nothing() && needs_key(&proposal.plan, context) {
+            proposal.key = Some(context.keys.sealing_key()?);
+        }
+        if let RequestKind::Saved(saved) = &request.kind {
+            proposal.key = saved.vouch_for(&proposal.plan, &context.keys)?;
+        }
+        Ok(proposal)
+    }
+
+    async fn bind_and_propose(
+        &self,
+        purpose: Purpose,
+        request: &ChangeRequest,
+        mut state: State,
+        context: &Context,
+    ) -> Result<StackProposal> {
+        let stack_ref = &mut state.head.stack_ref;
+        stack_ref.staging = match &request.kind {
+            RequestKind::Saved(saved) => saved.stack_ref.staging.clone(),
+            _ => self.config.staging.or(&stack_ref.staging),
+        };
+        if stack_ref.target == Target::Sandbox {
+            return self.propose_in_place(request, state, context).await;
+        }
+        // Only planning tells whether a stack that has not needed AWS so far does now.
+        let mut faults = None;
+        if !stack_ref.is_on_aws() && request.options.alarms.is_empty() {
+            match self.propose_in_place(request, state.clone(), context).await {
+                planned if !context.registry.wants_aws() => return planned,
+                Err(EngineError::Faults(report)) => faults = Some(report),
+                _ => {}
+            }
+        }
+        let caller = match (self.bind(purpose, &mut state.head.stack_ref, context).await, faults) {
+            (Err(obstacle), Some(report)) => {
+                warn("account_unchecked", obstacle.to_string());
+                return Err(EngineError::Faults(report));
+            }
+            (bound, _) => bound?,
+        };
+        let proposal = self.propose_in_place(request, state, context).await?;
+        let (stack_ref, alarms) = (&proposal.plan.stack_ref, &proposal.plan.options.alarms);
+        if purpose == Purpose::Apply
+            && !alarms.is_empty()
+            && let Some(why) = context.registry.aws().firing(stack_ref, alarms).await.map_err(refusal)?
+        {
+            return Err(EngineError::refused(format!("{why}; the deployment would be undone at once")));
+        }
+        Ok(StackProposal { caller, ..proposal })
+    }
+
+    /// Plans for the account and region that the state names.
+    async fn propose_in_place(
         &self,
         request: &ChangeRequest,
         mut state: State,
         context: &Context,
-    ) -> Result<Proposal> {
-        let input = self.input(request, &state, context).await?;
+    ) -> Result<StackProposal> {
+        let (base, input) = (Revision::of(&state), self.input(request, &state, context).await?);
         let (operation, restores) = (input.operation, input.restores);
         let mut observed = Observed::default();
         if input.options.refresh || input.options.additive {
-            observed = self.survey(&state, context, READS_AT_ONCE).await.into_observed()?;
+            observed = self.read_stack(&state, context, READS_AT_ONCE).await.into_observed()?;
             observed.lay_drift_over(&mut state.objects);
         }
         let mut plan;
@@ -75,112 +169,61 @@ impl Engine {
         } else {
             plan = match self.plan_input(input, &state, context).await {
                 Err(EngineError::Refused(mut reasons)) if operation == Operation::Deploy => {
-                    reasons.extend(self.missed_moves_hint(&state).await?);
+                    reasons.extend(self.move_history(&state).await?.advice());
                     return Err(EngineError::Refused(reasons));
                 }
                 planned => planned?,
             };
         }
         plan.changes.note_observed(observed);
-        if let RequestKind::Saved(saved) = &request.kind {
-            saved.refuse_if_different(&plan)?;
+
+        let moves = self.move_history(&state).await?;
+        // A `destroy` is not a template that may be out of date. A project that prunes the stack may be.
+        let is_plain_destroy = operation == Operation::Destroy && self.member.is_none();
+        let never_listed = if is_plain_destroy { BTreeSet::new() } else { moves.guard_arrivals(&mut plan) };
+        let mut follows_move = false;
+        if operation == Operation::Deploy {
+            moves.warn_of_missed(&mut plan);
+            let both = plan.inputs.as_ref().zip(state.head.inputs.as_ref());
+            follows_move = moves.outdates_template()
+                || both.is_some_and(|(new, old)| new.never_listed != old.never_listed);
         }
-        let follows_move =
-            operation == Operation::Deploy && self.warn_of_missed_moves(&mut plan, &state).await?;
+
         let reservation = self.reservation(&mut plan, &state.head).await?;
         // The other stacks of a project may be about to make way.
         let is_early = self.member.as_ref().is_some_and(|member| member.is_planning());
         self.check_against_other_stacks(&plan, if is_early { &[] } else { &reservation.conflicts }, context)
             .await?;
-        Ok(Proposal { operation, restores, plan, state, caller: None, reservation, follows_move })
-    }
-
-    /// A template that has missed a `move` is refused for a fixed name before it can be warned.
-    async fn missed_moves_hint(&self, state: &State) -> Result<Option<String>> {
-        let Some(ledger) = self.ledger.get().filter(|_| state.has_moves()) else { return Ok(None) };
-        let (id, since) =
-            (state.head.stack_ref.stack_id.to_string(), state.head.inputs_seq.unwrap_or_default());
-        let mut past = ledger.moves_after(&id, since).await?;
-        past.retain(|moved| moved.kind != MoveKind::WithTemplate);
-        let routes: Vec<String> =
-            past.iter().map(|it| format!("{} was moved to {}", it.from, it.to)).collect();
-        Ok((!routes.is_empty())
-            .then(|| format!("if the template is from before a `move`, update it: {}", routes.join(", "))))
-    }
-
-    /// Warns of what the template has missed. Returns whether the stored one is older than a `move`.
-    async fn warn_of_missed_moves(&self, plan: &mut ActionPlan, state: &State) -> Result<bool> {
-        let (Some(ledger), Some(desired_stack), true) =
-            (self.ledger.get(), plan.desired_stack(), state.has_moves())
-        else {
-            return Ok(false);
-        };
-        let past = ledger.moves_after(&plan.stack_ref.stack_id.to_string(), 0).await?;
-        let template_seq = state.head.inputs_seq.unwrap_or_default();
-        let missed = missed_moves(desired_stack, &plan.changes, &past, template_seq);
-        if !missed.is_empty() {
-            let others = plan.warnings.iter().flat_map(|report| report.diagnostics.clone());
-            plan.warnings = Some(desired_stack.report(others.chain(missed).collect()));
-        }
-        Ok(past.iter().any(|moved| moved.kind != MoveKind::WithTemplate && moved.seq > template_seq))
-    }
-
-    #[tracing::instrument(name = "plan", skip_all)]
-    pub async fn plan_input(
-        &self,
-        mut input: PlanInput,
-        state: &State,
-        context: &Context,
-    ) -> Result<ActionPlan> {
-        let (registry, stack_ref) = (&context.registry, &state.head.stack_ref);
-        for _ in 0..LOOKUP_ROUNDS {
-            match plan_with_answers(&input, state, context) {
-                Ok(plan) => return refuse_if_objected(&plan, context).map(|()| plan),
-                Err(Unplanned::Faults(report)) => return Err(EngineError::Faults(report)),
-                Err(Unplanned::Refused(reasons)) => return Err(EngineError::Refused(reasons)),
-                Err(Unplanned::Templates(wanted)) => {
-                    TemplateLoader(Some((stack_ref, registry, &self.ambient)))
-                        .supply(wanted, &mut input.goal)
-                        .await?;
-                }
-                Err(Unplanned::Questions(questions)) => {
-                    let record = |object| state.objects.get(object).map(|tracked| tracked.record.clone());
-                    input.answers.extend(self.answer_all(questions, stack_ref, &record, context).await);
-                }
-            }
-        }
-        Err(EngineError::refused(format!(
-            "lookups that depend on lookups pass the limit of {LOOKUP_ROUNDS} levels"
-        )))
+        Ok(StackProposal {
+            protects: request.protect && !state.head.protection.protected,
+            operation,
+            restores,
+            plan,
+            state,
+            base,
+            caller: None,
+            reservation,
+            follows_move,
+            never_listed,
+            warnings: Vec::new(),
+            key: context.keys.key_at_hand(None),
+        })
     }
 }
 
-/// Plans with the answers that the brief has, and asks for no others.
-pub fn plan_with_answers(
-    input: &PlanInput,
-    state: &State,
-    context: &Context,
-) -> Result<ActionPlan, Unplanned> {
-    Planner {
-        state,
-        catalog: &context.registry.catalog,
-        providers: &|need| context.registry.provider_name(&state.head.stack_ref, need),
-        options: &input.options,
-        answers: &input.answers,
-        offline: false,
-    }
-    .plan(&input.goal)
-}
-
-/// Refuses a plan that would change an object which its provider cannot reach from here.
-fn refuse_if_objected(plan: &ActionPlan, context: &Context) -> Result<()> {
-    let changing = plan.changes.resources.iter().filter(|change| change.may_call());
-    let changed =
-        changing.flat_map(|change| change.live.as_deref().into_iter().chain(change.desired.as_deref()));
-    let deleted = plan.changes.removals.iter().filter(|removal| !removal.policy.retains());
-    let objection = changed.chain(deleted.map(|removal| removal.record.as_ref())).find_map(|record| {
-        let why = context.registry.objection(plan.stack_ref.target, record)?;
-        Some(EngineError::refused(format!("{} cannot be changed: {why}", record.address)))
-    });
-    objection.map_or(Ok(()), Err)
+/// Whether something will have to be sealed.
+fn needs_key(plan: &ActionPlan, context: &Context) -> bool {
+    let unsealed = |value: &Value| {
+        value.any_leaf(&mut |leaf| matches!(leaf, Value::Secret(secret) if secret.sealed().is_none()))
+    };
+    let answers_in_secret =
+        |kind: &str| context.registry.catalog.get(kind).is_some_and(|schema| schema.has_secret_attributes());
+    matches!(&plan.aim, BoundGoal::Template(desired_stack) if desired_stack.holds_secret())
+        || plan.inputs.iter().flat_map(|inputs| inputs.values()).any(unsealed)
+        || plan.changes.observed.events().iter().flat_map(StackEvent::values).any(unsealed)
+        || plan.changes.outputs.values().any(|output| unsealed(&output.value))
+        || plan.changes.resources.iter().any(|change| {
+            change.desired.iter().flat_map(|desired| desired.values()).any(unsealed)
+                || (change.may_call() && answers_in_secret(&change.resource_type))
+        })
 }

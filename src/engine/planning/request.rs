@@ -3,15 +3,18 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::takeover::Takeover;
-use crate::engine::artifacts::templates;
-use crate::engine::{Context, Engine, EngineError, Result, SavedPlan};
-use crate::ledger::Ledger;
-use crate::model::desired::{Answers, Question};
+use super::input::PlanInput;
+use super::saved::SavedPlan;
+use crate::engine::context::Context;
+use crate::engine::core::Engine;
+use crate::engine::error::{EngineError, Result};
+use crate::model::desired::{Answers, Children};
 use crate::model::plan::{Goal, TemplateGoal};
+use crate::model::point::Point;
 use crate::model::state::{Inputs, Operation, PlanOptions, StackRef, State, Target};
 use crate::model::template::Document;
 use crate::model::value::Value;
+use crate::model::warning::Warning;
 use crate::provider::SANDBOX_ACCOUNT;
 use crate::source::project::check_name;
 
@@ -25,6 +28,32 @@ pub struct ChangeRequest {
     pub parameters: BTreeMap<String, Option<String>>,
     pub options: PlanOptions,
     pub takeover: Option<Arc<Takeover>>,
+    /// The stack is to be protected from `destroy`. False leaves its protection as it is.
+    pub protect: bool,
+}
+
+impl ChangeRequest {
+    pub fn new(stack: impl Into<String>, kind: RequestKind) -> Self {
+        Self {
+            stack: stack.into(),
+            target: None,
+            kind,
+            parameters: BTreeMap::new(),
+            options: PlanOptions::default(),
+            takeover: None,
+            protect: false,
+        }
+    }
+}
+
+/// What a template does not say of the stack that is taken over.
+#[derive(Default)]
+pub struct Takeover {
+    /// The id in its ARN, which a new stack keeps, so that `AWS::StackId` does not change.
+    pub stack_id: Option<uuid::Uuid>,
+    pub children: Children,
+    /// What the import does not carry over.
+    pub warnings: Vec<Warning>,
 }
 
 #[derive(Clone)]
@@ -38,55 +67,6 @@ pub enum RequestKind {
     Rollback(Option<Point>),
     Destroy,
     Saved(Arc<SavedPlan>),
-}
-
-/// A point in a stack's history.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Point {
-    Deployment(i64),
-    /// As the ledger writes times.
-    Time(String),
-}
-
-/// All that planning starts from, besides the state.
-#[derive(Clone)]
-pub struct PlanInput {
-    pub operation: Operation,
-    pub goal: Goal,
-    /// Values looked up earlier that still hold.
-    pub answers: Answers,
-    pub options: PlanOptions,
-    pub restores: Option<i64>,
-}
-
-impl PlanInput {
-    /// To plan again from recorded inputs, which are None after a destroy. Secure lookups were not
-    /// recorded, so they are made afresh.
-    pub async fn from_inputs(
-        operation: Operation,
-        inputs: Option<&Inputs>,
-        options: PlanOptions,
-        ledger: &Ledger,
-        context: &Context,
-    ) -> Result<Self> {
-        let mut input = Self {
-            operation,
-            goal: Goal::Records(Arc::default()),
-            answers: Answers::new(),
-            options,
-            restores: None,
-        };
-        if let Some(inputs) = inputs {
-            inputs.values().for_each(|value| context.keys.open(value));
-            input.goal = Goal::Template(templates::load(inputs, ledger, &context.keys).await?);
-            input.answers = inputs
-                .lookups
-                .iter()
-                .map(|(lookup, answer)| (Question::Lookup(lookup.clone()), Ok(answer.clone())))
-                .collect();
-        }
-        Ok(input)
-    }
 }
 
 impl Engine {

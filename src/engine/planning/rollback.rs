@@ -1,13 +1,17 @@
-//! Going back is going forward: finds the deployment to return to, and plans from what it recorded.
+//! A rollback: finds the deployment to return to, and plans from what it recorded.
 
 use std::collections::HashMap;
 
-use super::request::PlanInput;
-use crate::engine::{Context, Engine, EngineError, Point, Result};
+use super::input::PlanInput;
+use crate::engine::context::Context;
+use crate::engine::core::Engine;
+use crate::engine::error::{EngineError, Result};
 use crate::ledger::{DeploymentRow, Ledger, LedgerError};
 use crate::model::desired::Question;
 use crate::model::diff::{MoveKind, PastMove};
+use crate::model::point::Point;
 use crate::model::state::{Operation, PlanOptions, StackEvent, State};
+use crate::warnings::warn;
 
 struct RollbackHistory<'a> {
     ledger: &'a Ledger,
@@ -26,7 +30,7 @@ impl RollbackHistory<'_> {
         Ok(deployment.number)
     }
 
-    /// Whether the deployment that set these inputs was let pass properties that the schemas lack.
+    /// Whether the deployment that set these inputs allowed properties that the schemas lack.
     async fn allowed_unknown_properties(&self, inputs_seq: i64) -> Result<bool> {
         let start = self.ledger.start_around(&self.stack_id, inputs_seq).await?;
         Ok(start.is_some_and(|started| started.options.allow_unknown_properties))
@@ -147,8 +151,11 @@ impl Engine {
                 context.keys.open(&now);
                 if now != *then {
                     let number = target.number;
-                    tracing::warn!(
-                        "{lookup} was {then} in deployment {number}; the rollback uses what it is now, {now}"
+                    warn(
+                        "import_changed",
+                        format!(
+                            "{lookup} was {then} in deployment {number}; the rollback uses what it is now, {now}"
+                        ),
                     );
                 }
             }

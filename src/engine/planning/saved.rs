@@ -1,24 +1,25 @@
 //! A plan in a file: all that is needed to make it again, and the digest that it must then have.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use super::request::PlanInput;
+use super::input::PlanInput;
 use crate::engine::artifacts::templates;
-use crate::engine::{ChangeRequest, Context, Engine, EngineError, Proposal, RequestKind, Result};
+use crate::engine::context::Context;
+use crate::engine::error::{EngineError, Result};
+use crate::engine::session::Revision;
 use crate::model::desired::Question;
 use crate::model::lookup::Lookup;
 use crate::model::plan::{ActionPlan, Goal};
-use crate::model::seal::{SealError, sha256};
+use crate::model::seal::{Key, Keyring, SealError, sha256};
 use crate::model::state::{Inputs, Operation, PlanOptions, Provenance, StackRef, State};
 use crate::model::template::SourceFile;
 use crate::model::value::from_stored;
 
 const FORMAT: &str = "stackledger-plan";
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 
 #[derive(Serialize)]
 struct PlanFile {
@@ -32,24 +33,56 @@ struct PlanFile {
 #[derive(Serialize, Deserialize)]
 pub struct SavedPlan {
     /// None if there was no ledger yet.
-    ledger: Option<String>,
-    #[serde(rename = "site")]
+    pub ledger: Option<String>,
+
     pub stack_ref: StackRef,
-    /// The stack's newest deployment, and the event that finished it.
-    base: Option<(i64, Option<i64>)>,
-    digest: String,
+    base: Revision,
+    digest: Option<String>,
+    /// The id of the key that the digest is keyed with, if it needs one.
+    key: Option<String>,
     /// The commit that held the template when the plan was made, and whether its tree was dirty.
     pub git: (Option<String>, Option<bool>),
-    options: PlanOptions,
+    pub options: PlanOptions,
     inputs: Inputs,
     blobs: BTreeMap<String, String>,
 }
 
-fn base_of(state: &State) -> Option<(i64, Option<i64>)> {
-    state.head.deployment.as_ref().map(|deployment| (deployment.number, deployment.finished_seq))
-}
-
 impl SavedPlan {
+    /// Secrets are sealed as they would be in the ledger.
+    pub fn new(
+        plan: &ActionPlan,
+        base: Revision,
+        ledger: Option<String>,
+        from: Provenance,
+        keys: &Keyring,
+    ) -> Result<Self> {
+        let (Some(desired_stack), Some(inputs)) = (plan.desired_stack(), &plan.inputs) else {
+            return Err(EngineError::refused("only the plan for a template can be saved"));
+        };
+        inputs.values().try_for_each(|value| keys.seal(value))?;
+        let (template, blobs) = templates::store(desired_stack, keys)?;
+        let key = plan.digest(None).is_none().then(|| keys.sealing_key()).transpose()?;
+        Ok(Self {
+            ledger,
+            stack_ref: plan.stack_ref.clone(),
+            base,
+            digest: plan.digest(key.as_ref()),
+            key: key.map(|key| key.id().to_owned()),
+            git: (from.git_commit, from.git_dirty),
+            options: plan.options.clone(),
+            inputs: Inputs { template, ..inputs.clone() },
+            blobs,
+        })
+    }
+
+    /// The text of its file.
+    pub fn to_text(&self) -> Result<String> {
+        let failed = |error: serde_json::Error| EngineError::Failed(format!("cannot save the plan: {error}"));
+        let plan: Json = serde_json::to_string(self).and_then(|text| from_stored(&text)).map_err(failed)?;
+        let file = PlanFile { format: FORMAT, version: VERSION, checksum: sha256(plan.to_string()), plan };
+        serde_json::to_string_pretty(&file).map(|text| text + "\n").map_err(failed)
+    }
+
     pub fn parse(file: &SourceFile) -> Result<Self> {
         let name = &file.name;
         let damaged =
@@ -71,7 +104,12 @@ impl SavedPlan {
                      {VERSION}); upgrade, or plan again"
                 )));
             }
-            _ => return Err(damaged("it has no version")),
+            Some(_) => {
+                return Err(EngineError::refused(format!(
+                    "the plan file {name} was written by an older stackledger; plan again"
+                )));
+            }
+            None => return Err(damaged("it has no version")),
         }
         let plan = envelope["plan"].to_string();
         if envelope["checksum"] != sha256(&plan) {
@@ -99,9 +137,11 @@ impl SavedPlan {
     /// The state to plan from, unless the stack has moved on.
     pub fn starting_state(&self, found: Option<State>) -> Result<State> {
         let state = found.unwrap_or_else(|| State::new_stack(self.stack_ref.clone()));
-        match base_of(&state) {
-            now if now == self.base && state.head.stack_ref.stack_id == self.stack_ref.stack_id => Ok(state),
-            Some((number, _)) => Err(self.stale(&format!("deployment {number} has run since it was made"))),
+        match &state.head.deployment {
+            _ if Revision::of(&state) == self.base => Ok(state),
+            Some(newest) => {
+                Err(self.stale(&format!("deployment {} has run since it was made", newest.number)))
+            }
             None => Err(self.stale("the ledger no longer has the stack")),
         }
     }
@@ -129,64 +169,13 @@ impl SavedPlan {
         })
     }
 
-    pub fn refuse_if_different(&self, plan: &ActionPlan) -> Result<()> {
-        if plan.digest() == self.digest {
-            return Ok(());
+    /// Refuses a plan that is not the one that was saved. Returns the key of their digest.
+    pub fn vouch_for(&self, plan: &ActionPlan, keys: &Keyring) -> Result<Option<Key>> {
+        let find = |id: &String| keys.key_at_hand(Some(id)).ok_or_else(|| SealError::MissingKey(id.clone()));
+        let key = self.key.as_ref().map(find).transpose()?;
+        if plan.digest(key.as_ref()) == self.digest {
+            return Ok(key);
         }
         Err(self.stale("it would now do something else, because something that it reads has changed"))
-    }
-}
-
-impl Engine {
-    async fn ledger_id(&self) -> Result<Option<String>> {
-        match self.ledger().await? {
-            Some(ledger) => Ok(Some(ledger.id().await?)),
-            None => Ok(None),
-        }
-    }
-
-    /// The text of a plan file. Secrets are sealed as they would be in the ledger.
-    pub async fn save_plan(&self, proposal: &Proposal, from: Provenance) -> Result<String> {
-        let plan = &proposal.plan;
-        let (Some(desired_stack), Some(inputs)) = (plan.desired_stack(), &plan.inputs) else {
-            return Err(EngineError::refused("only the plan for a template can be saved"));
-        };
-        let keys = self.context().await?.keys;
-        inputs.values().try_for_each(|value| keys.seal(value))?;
-        let (template, blobs) = templates::store(desired_stack, &keys)?;
-        let saved = SavedPlan {
-            ledger: self.ledger_id().await?,
-            stack_ref: plan.stack_ref.clone(),
-            base: base_of(&proposal.state),
-            digest: plan.digest(),
-            git: (from.git_commit, from.git_dirty),
-            options: plan.options.clone(),
-            inputs: Inputs { template, ..inputs.clone() },
-            blobs,
-        };
-        let failed = |error: serde_json::Error| EngineError::Failed(format!("cannot save the plan: {error}"));
-        let plan: Json = serde_json::to_string(&saved).and_then(|text| from_stored(&text)).map_err(failed)?;
-        let envelope =
-            PlanFile { format: FORMAT, version: VERSION, checksum: sha256(plan.to_string()), plan };
-        serde_json::to_string_pretty(&envelope).map(|text| text + "\n").map_err(failed)
-    }
-
-    /// The request that carries out a saved plan, unless that was made for another ledger.
-    pub async fn saved_request(&self, saved: SavedPlan) -> Result<ChangeRequest> {
-        let (ours, location) = (self.ledger_id().await?, &self.config.ledger);
-        if let Some(theirs) = saved.ledger.as_ref().filter(|theirs| Some(*theirs) != ours.as_ref()) {
-            let here = ours.map_or_else(|| "does not exist".to_owned(), |id| format!("is {id}"));
-            return Err(EngineError::refused(format!(
-                "the plan was made for another ledger ({theirs}), and {location} {here}; name that one with --ledger"
-            )));
-        }
-        Ok(ChangeRequest {
-            stack: saved.stack_ref.stack.clone(),
-            target: Some(saved.stack_ref.target),
-            parameters: BTreeMap::new(),
-            takeover: None,
-            options: saved.options.clone(),
-            kind: RequestKind::Saved(Arc::new(saved)),
-        })
     }
 }

@@ -4,13 +4,16 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::account::Purpose;
-use crate::engine::apply::calls::read_retrying;
-use crate::engine::{ChangeRequest, Context, Engine, EngineError, RequestKind, Result};
+use super::request::{ChangeRequest, RequestKind, Takeover};
+use crate::engine::context::Context;
+use crate::engine::core::Engine;
+use crate::engine::error::{EngineError, Result};
+use crate::engine::retry::read_retrying;
 use crate::model::desired::{Child, Children};
-use crate::model::schema::Schema;
 use crate::model::state::{NESTED_STACK, PlanOptions, StackRef, Target};
 use crate::model::template::{Document, SourceFile};
-use crate::model::value::{MASK, Map, Value, at_dotted};
+use crate::model::value::MASK;
+use crate::model::warning::Warning;
 use crate::provider::ForeignStack;
 
 const AT_REST: [&str; 5] = [
@@ -20,14 +23,6 @@ const AT_REST: [&str; 5] = [
     "IMPORT_COMPLETE",
     "IMPORT_ROLLBACK_COMPLETE",
 ];
-
-/// What a template does not say of the stack that is taken over.
-#[derive(Default)]
-pub struct Takeover {
-    /// The id in its ARN, which a new stack keeps, so that `AWS::StackId` does not change.
-    pub stack_id: Option<uuid::Uuid>,
-    pub children: Children,
-}
 
 fn document_of(stack: &ForeignStack) -> Result<Arc<Document>> {
     let name = format!("cloudformation://{}", stack.name);
@@ -63,20 +58,27 @@ impl Engine {
                 "{name} is nested in {parent}; import that one, and it follows"
             )));
         }
+        let mut warnings = Vec::new();
         if root.name != stack_ref.short_name() {
-            tracing::warn!(
-                "AWS::StackName changes from {} to {}, and with it whatever is made of it; \
+            warnings.push(Warning::new(
+                "stack_name_changes",
+                format!(
+                    "AWS::StackName changes from {} to {}, and with it whatever is made of it; \
                  importing under the same name avoids that",
-                root.name,
-                stack_ref.short_name()
-            );
+                    root.name,
+                    stack_ref.short_name()
+                ),
+            ));
         }
         for setting in &root.left_behind {
-            tracing::warn!("the import does not carry over the stack's {setting}");
+            warnings.push(Warning::new(
+                "not_carried_over",
+                format!("the import does not carry over the stack's {setting}"),
+            ));
         }
         let document = document_of(&root)?;
         let parameters = parameters(&root, &document, given)?;
-        let tags = Some(root.tags.clone());
+        let (tags, protect) = (Some(root.tags.clone()), root.termination_protection);
         let stack_id =
             root.id.rsplit('/').next().and_then(|id| id.parse().ok()).filter(|_| root.name == stack);
 
@@ -101,9 +103,10 @@ impl Engine {
             kind,
             parameters,
             options,
-            takeover: Some(Arc::new(Takeover { stack_id, children })),
+            takeover: Some(Arc::new(Takeover { stack_id, children, warnings })),
             stack: stack.to_owned(),
             target: Some(Target::Live),
+            protect,
         })
     }
 
@@ -147,46 +150,4 @@ fn parameters(
         }
     }
     if hidden.is_empty() { Ok(given) } else { Err(EngineError::Refused(hidden)) }
-}
-
-/// A part of an identifier that follows from a property of another name.
-fn implied_part<'p>(kind: &str, name: &str, properties: &'p Map) -> Option<&'p str> {
-    let text = |name: &str| properties.get(name)?.scalar();
-    match (kind, name) {
-        ("AWS::ApplicationAutoScaling::ScalingPolicy", "ScalableDimension") => {
-            text("ScalingTargetId")?.rsplit('|').nth(1)
-        }
-        ("AWS::EC2::Route", "CidrBlock") => {
-            ["DestinationCidrBlock", "DestinationIpv6CidrBlock", "DestinationPrefixListId"]
-                .into_iter()
-                .find_map(text)
-        }
-        ("AWS::EC2::VPCGatewayAttachment", "AttachmentType") => {
-            Some(text("VpnGatewayId").map_or("IGW", |_| "VGW"))
-        }
-        ("AWS::ECS::Service", "Cluster") => Some("default"),
-        _ => None,
-    }
-}
-
-/// The parts of an identifier, where what CloudFormation `reported` is not all of it: it gives a stage's name
-/// without its API, and for an older route or bucket policy a name that it made up.
-pub fn whole_id<'p>(schema: &Schema, properties: &'p Map, reported: &'p str) -> Option<Vec<Option<&'p str>>> {
-    let names = schema.identifier_names();
-    let given = |name: &str| {
-        at_dotted(properties, name)
-            .and_then(Value::scalar)
-            .or_else(|| implied_part(schema.type_name(), name, properties))
-    };
-    let missing: Vec<&str> = names.iter().map(String::as_str).filter(|name| given(name).is_none()).collect();
-    let is_whole = names.len() == 1 || reported.split('|').count() == names.len();
-    if is_whole && !(schema.is_attachment() && missing.is_empty()) {
-        return None;
-    }
-    let reported_part = match (&schema.reference_names()[..], &missing[..]) {
-        ([name], _) if names.iter().any(|own| own == name) => Some(*name),
-        (_, [name]) => Some(*name),
-        _ => None,
-    };
-    Some(names.iter().map(|name| given(name).or((reported_part == Some(name)).then_some(reported))).collect())
 }

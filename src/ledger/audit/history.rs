@@ -267,7 +267,10 @@ impl Feed {
             let select = format!(
                 "SELECT {} FROM events WHERE stack_id = $1 AND seq > $2 AND seq <= $3 AND recorded_at >= $4 \
                  {only} ORDER BY seq LIMIT $5",
-                EventRow::COLUMNS.replace("payload", "'' AS payload")
+                EventRow::COLUMNS.replace(
+                    "payload",
+                    "CASE kind WHEN 'deployment_finished' THEN payload ELSE '' END AS payload"
+                )
             );
             let since = self.filter.since.as_deref().unwrap_or_default();
             let rows = ledger.fetch(&select, cells![&id, cursor.seq, cursor.end, since, page as i64]).await?;

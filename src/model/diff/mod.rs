@@ -17,5 +17,5 @@ pub use drift::{Adoption, Drift, Observed, as_found};
 pub use moves::{MoveKind, PastMove, apply_moves, missed_moves};
 pub use properties::{can_become, keep_unnamed, property_changes, record_changes, value_of};
 pub use record_set::RecordSet;
-pub use removals::{RemovalContext, disposal};
+pub use removals::{RemovalContext, disposal, is_stateful};
 pub use sections::sections;

@@ -5,13 +5,19 @@ use serde_json::json;
 use super::{ActionPlan, BoundGoal};
 use crate::model::desired::TemplateInstance;
 use crate::model::diff::Action;
-use crate::model::seal::sha256;
-use crate::model::value::Masked;
+use crate::model::seal::{Key, sha256};
+use crate::model::value::{Masked, Value, to_stored};
 
 impl ActionPlan {
-    /// Covers the stack, the template, the parameters and each step with its values. Secrets are masked,
-    /// so it needs no key and gives none away.
-    pub fn digest(&self) -> String {
+    /// Covers the stack, the template, the parameters and each step with its values. Secrets count by a
+    /// digest under `key`, so none can be guessed from it. None if there are secrets and no key.
+    pub fn digest(&self, key: Option<&Key>) -> Option<String> {
+        let secrets = self.secrets();
+        let keyed = if secrets.is_empty() { String::new() } else { key?.digest(&json!(secrets).to_string()) };
+        Some(sha256(self.masked_text() + &keyed))
+    }
+
+    fn masked_text(&self) -> String {
         let template = match &self.aim {
             BoundGoal::Template(desired_stack) => Some(sha256(
                 desired_stack.instances.iter().map(TemplateInstance::readable_text).collect::<String>(),
@@ -34,6 +40,27 @@ impl ActionPlan {
         for removal in &self.changes.removals {
             text += &json!([removal.record.object, removal.policy, removal.early]).to_string();
         }
-        sha256(text)
+        text
+    }
+
+    /// Every secret that the plan was made from or will set, in a fixed order.
+    fn secrets(&self) -> Vec<String> {
+        let instances = self.desired_stack().into_iter().flat_map(|stack| &stack.instances);
+        let with_literals = instances.filter(|instance| instance.holds_secret());
+        let mut secrets: Vec<String> = with_literals.map(|it| it.document.file.text.clone()).collect();
+        let desired = self.changes.resources.iter().filter_map(|change| change.desired.as_deref());
+        let values = (self.inputs.iter().flat_map(|inputs| inputs.values()))
+            .chain(desired.flat_map(|record| record.properties.values().chain([&record.metadata])))
+            .chain(self.changes.outputs.values().map(|output| &output.value));
+        for value in values {
+            value.each_secret(&mut |secret| {
+                secrets.push(match (secret.plain(), secret.sealed()) {
+                    (Some(Value::Unknown(spelt)), _) => spelt.clone(),
+                    (Some(plain), _) => to_stored(plain).unwrap_or_default(),
+                    (None, sealed) => sealed.map(|sealed| sealed.digest.clone()).unwrap_or_default(),
+                });
+            });
+        }
+        secrets
     }
 }

@@ -1,5 +1,6 @@
 //! Turns a goal and a state into an action DAG, in small named passes. Pure: what it cannot know, it asks.
 
+mod actions;
 mod digest;
 mod moves;
 mod passes;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 
 use petgraph::graph::{DiGraph, NodeIndex};
 
+pub use actions::{covers, describe_action, removal_actions};
 pub use moves::{MovePlan, StackDependency, relocate};
 pub use passes::cleanup::cleanup;
 

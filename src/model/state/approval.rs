@@ -21,8 +21,12 @@ pub enum ObjectAction {
     Move(ObjectId, String),
     /// Stop tracking it, and leave it in place.
     Release(ObjectId),
+    /// Take a snapshot of it, then delete it.
+    SnapshotAndDelete(ObjectId),
     Delete(ObjectId),
-    /// Delete it though it holds data. It comes with a `Delete`.
+    /// Delete it before its replacement exists, so that no undo can return to it.
+    DeleteFirst(ObjectId),
+    /// Delete it though it holds data.
     LoseData(ObjectId),
 }
 

@@ -27,6 +27,6 @@ pub use model::{Assertion, Condition, Resource, Rule, Template, TemplateOutput};
 pub use parameter::{ItemType, Parameter};
 pub use parameter_file::{ParameterValues, parse_parameter_file};
 pub use reader::Reader;
-pub use source::{MAX_FILE_BYTES, SourceFile, Span, read_bounded};
+pub use source::{MAX_FILE_BYTES, SourceFile, Span};
 pub use transforms::{INCLUDE, SERVERLESS, beside};
 pub use tree::{Node, NodeKind, Pair};

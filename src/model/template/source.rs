@@ -1,10 +1,7 @@
 //! The text of a file, and positions in it.
 
 use std::fmt;
-use std::fs::File;
-use std::io::Read;
 use std::ops::Range;
-use std::path::Path;
 use std::sync::Arc;
 
 use super::{Diagnostic, Report};
@@ -50,13 +47,6 @@ impl SpanSet {
         let first = self.0.partition_point(|held| held.end <= span.start);
         self.0.get(first).is_some_and(|held| held.start < span.end)
     }
-}
-
-/// One byte past the limit is enough for the refusal, however large the file is.
-pub fn read_bounded(path: &Path) -> Result<Vec<u8>, String> {
-    let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes));
-    read.map(|_| bytes).map_err(|error| format!("cannot read {}: {error}", path.display()))
 }
 
 pub struct SourceFile {

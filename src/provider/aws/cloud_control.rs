@@ -241,7 +241,10 @@ impl CloudControlCall<'_> {
         match models::get(self.account, schema, id).await {
             Ok(Some(model)) => return Ok(model),
             Err(error) if error.code.is_inconclusive() => return Err(error),
-            Err(error) => tracing::warn!(code = %error.code, "{} cannot be read back", intent.record.address),
+            Err(error) => crate::warnings::warn(
+                "not_read_back",
+                format!("{} cannot be read back: {}", intent.record.address, error.code),
+            ),
             Ok(None) => {}
         }
         // It exists even so, and an attribute that is missing is read when it is needed.

@@ -61,10 +61,6 @@ impl Aws {
         let resources = with_allocation_ids(account, resources.collect()).await?;
         let triggers = stack.rollback_configuration().map(|it| it.rollback_triggers()).unwrap_or_default();
         let settings = [
-            (
-                stack.enable_termination_protection == Some(true),
-                "termination protection; `stackledger protect` does that",
-            ),
             (!triggers.is_empty(), "rollback triggers; pass --rollback-alarm to each deployment"),
             (!stack.notification_arns().is_empty(), "notification topics; nothing is sent to SNS"),
         ];
@@ -81,6 +77,7 @@ impl Aws {
             parameters: parameters.collect(),
             tags: stack.tags().iter().filter_map(|tag| tag.key.clone().zip(tag.value.clone())).collect(),
             resources,
+            termination_protection: stack.enable_termination_protection == Some(true),
             left_behind: settings.into_iter().filter_map(|(is_set, what)| is_set.then_some(what)).collect(),
         })
     }

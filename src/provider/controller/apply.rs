@@ -140,7 +140,10 @@ impl<S: Send + Sync + 'static> Controller<'_, S> {
             && updated.as_ref().is_err_and(|error| !error.code.is_inconclusive())
             && let Err(error) = self.withdraw(job, previous).await
         {
-            tracing::warn!("{} may keep what a failed update added: {}", previous.address, error.code);
+            crate::warnings::warn(
+                "partial_undo",
+                format!("{} may keep what a failed update added: {}", previous.address, error.code),
+            );
         }
         updated
     }

@@ -84,7 +84,10 @@ pub async fn converge<S: Sync, K: Scattered<S>>(kind: &K, service: &S, job: &Wri
     if changed.as_ref().is_err_and(|error| !error.code.is_inconclusive()) {
         for part in added {
             if let Err(error) = kind.take(service, part).await {
-                tracing::warn!("{} may keep what a failed update added: {}", previous.address, error.code);
+                crate::warnings::warn(
+                    "partial_undo",
+                    format!("{} may keep what a failed update added: {}", previous.address, error.code),
+                );
             }
         }
     }

@@ -96,7 +96,10 @@ pub async fn converge<S: Sync>(
     {
         for kind in kinds.iter().rev() {
             if let Err(error) = withdraw(*kind, service, job, previous).await {
-                tracing::warn!("{} may keep what a failed update added: {}", previous.address, error.code);
+                crate::warnings::warn(
+                    "partial_undo",
+                    format!("{} may keep what a failed update added: {}", previous.address, error.code),
+                );
             }
         }
     }

@@ -122,11 +122,7 @@ impl Gathered {
                 Diagnostic::general(format!("the app reports an error at {construct}: {words}"))
             }));
         }
-        if properties.termination_protection {
-            self.warn(format!(
-                "terminationProtection of {name} is not applied; `stackledger protect` does that"
-            ));
-        }
+
         if !properties.notification_arns.is_empty() {
             self.warn(format!("notificationArns of {name} are not notified"));
         }
@@ -142,6 +138,7 @@ impl Gathered {
             region: named(in_region, region),
             parameters: properties.parameters.into_iter().map(given).collect(),
             tags: properties.tags,
+            protect: properties.termination_protection,
             ..StackSettings::default()
         };
         let depends_on = dependencies.iter().map(|other| (key(other), None)).collect();

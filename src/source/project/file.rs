@@ -119,6 +119,7 @@ impl<'d> ProjectReader<'d> {
             }
         }
         StackSettings {
+            protect: false,
             target: self.setting(node, "target", target),
             account: self.setting(node, "account", account),
             region: self.setting(node, "region", region),

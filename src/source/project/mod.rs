@@ -11,7 +11,8 @@ use std::sync::Arc;
 pub use file::read_file;
 pub use settings::{Given, StackSettings, check_name, region};
 
-use crate::model::template::{Diagnostic, Document, Report, SourceFile, Span, did_you_mean, read_bounded};
+use crate::model::template::{Diagnostic, Document, Report, SourceFile, Span, did_you_mean};
+use crate::source::files::read_bounded;
 
 /// Where a project is looked for in a folder, in order.
 const USUAL_FILES: [&str; 4] =

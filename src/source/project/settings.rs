@@ -8,6 +8,8 @@ use crate::model::template::Span;
 #[derive(Clone, Default)]
 pub struct StackSettings {
     pub target: Option<Target>,
+    /// The CDK's `terminationProtection`.
+    pub protect: bool,
     pub account: Option<String>,
     pub region: Option<String>,
     pub profile: Option<String>,
@@ -32,6 +34,7 @@ impl StackSettings {
         let (wide, narrow) = (self.clone(), narrower.clone());
         Self {
             target: narrow.target.or(wide.target),
+            protect: narrow.protect || wide.protect,
             account: narrow.account.or(wide.account),
             region: narrow.region.or(wide.region),
             profile: narrow.profile.or(wide.profile),

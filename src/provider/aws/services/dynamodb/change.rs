@@ -42,7 +42,10 @@ pub async fn converge(account: &Account, job: &WriteContext<'_>) -> Result<()> {
         && changed.as_ref().is_err_and(|error| !error.code.is_inconclusive())
         && let Err(error) = change.drop_indexes(&job.wanted, &found).await
     {
-        tracing::warn!("{} may keep what a failed update added: {}", previous.address, error.code);
+        crate::warnings::warn(
+            "partial_undo",
+            format!("{} may keep what a failed update added: {}", previous.address, error.code),
+        );
     }
     changed
 }

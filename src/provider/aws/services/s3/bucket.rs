@@ -242,7 +242,10 @@ impl ResourceHandler for Bucket {
             && configured.as_ref().is_err_and(|error| !error.code.is_inconclusive())
             && let Err(error) = withdraw(account, job, name, previous).await
         {
-            tracing::warn!("{} may keep what a failed update added: {}", previous.address, error.code);
+            crate::warnings::warn(
+                "partial_undo",
+                format!("{} may keep what a failed update added: {}", previous.address, error.code),
+            );
         }
         configured
     }

@@ -107,7 +107,10 @@ pub async fn unsubscribe(account: &Account, arn: &str) -> Result<()> {
             return Ok(request.send().await.about("sns:Unsubscribe", arn).if_found().map(drop)?);
         }
     }
-    tracing::warn!("SNS cannot delete a subscription that was never confirmed; it expires by itself");
+    crate::warnings::warn(
+        "left_in_place",
+        "SNS cannot delete a subscription that was never confirmed; it expires by itself",
+    );
     Ok(())
 }
 

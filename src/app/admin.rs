@@ -1,0 +1,135 @@
+//! Looks after the ledger, its keys and the protection of its stacks.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::App;
+use super::requests::read_text;
+use crate::engine::{Config, EngineError, KeySource, Result, make_folder_for, prepend_key};
+use crate::ledger::{Checkpoint, CopyPurpose, IntegrityReport, Location};
+use crate::model::seal::Key;
+use crate::model::state::{DeploymentState, Output, Outputs, Protection};
+use crate::model::warning::Warning;
+use crate::source::files::write_atomically;
+
+pub struct Initialised {
+    pub is_new: bool,
+    /// The file of a key that was made.
+    pub key_file: Option<PathBuf>,
+    pub warnings: Vec<Warning>,
+}
+
+pub fn read_checkpoint(path: &Path) -> Result<Checkpoint> {
+    let refused =
+        |why: String| EngineError::refused(format!("{} is not a checkpoint: {why}", path.display()));
+    let checkpoint: Checkpoint =
+        serde_json::from_str(&read_text(path)?.text).map_err(|error| refused(error.to_string()))?;
+    match checkpoint.version {
+        Checkpoint::VERSION => Ok(checkpoint),
+        other => Err(refused(format!("its version is {other}; upgrade stackledger"))),
+    }
+}
+
+impl App {
+    /// Creates the ledger and, for Postgres, the key that the team shares.
+    pub async fn init(&self) -> Result<Initialised> {
+        let Config { ledger: location, keys, .. } = self.config();
+        let has_key = !keys.read()?.is_empty();
+        let (ledger, found) = self.engine.create_ledger().await?;
+        let mut done = Initialised { is_new: found == 0, key_file: None, warnings: Vec::new() };
+        if let (KeySource::File(path), true, false) = (keys, location.is_postgres(), has_key) {
+            if ledger.sealing_keys().await?.is_empty() {
+                ledger.admit_key(keys.make_first()?.id()).await?;
+                done.key_file = Some(path.clone());
+            } else {
+                let message = "this ledger already has a key, so none was made; get it from your team";
+                done.warnings.push(Warning::new("key_not_made", message));
+            }
+        }
+        Ok(done)
+    }
+
+    /// Returns the format that the ledger had.
+    pub async fn migrate(&self) -> Result<i64> {
+        let location = &self.config().ledger;
+        if location.is_missing_file() {
+            return Err(EngineError::refused(format!(
+                "there is no ledger at {location}; `stackledger init` creates one"
+            )));
+        }
+        Ok(self.engine.create_ledger().await?.1)
+    }
+
+    /// `confirm` is awaited once the ledger is known to exist.
+    pub async fn rebuild(&self, confirm: impl Future<Output = Result<()>>) -> Result<IntegrityReport> {
+        let ledger = self.existing_ledger().await?;
+        confirm.await?;
+        Ok(ledger.rebuild().await?)
+    }
+
+    pub async fn copy(&self, to: &Location, purpose: CopyPurpose) -> Result<IntegrityReport> {
+        let ledger = self.existing_ledger().await?;
+        to.file().map(make_folder_for).transpose()?;
+        Ok(ledger.copy(to, purpose).await?)
+    }
+
+    /// Only an earlier checkpoint is replaced, and that whole or not at all.
+    pub async fn write_checkpoint(&self, path: &Path) -> Result<Checkpoint> {
+        let (name, found) = (path.display(), fs::metadata(path).ok());
+        if found.as_ref().is_some_and(|found| found.is_file() && found.len() > 0)
+            && read_checkpoint(path).is_err()
+        {
+            return Err(EngineError::refused(format!(
+                "{name} exists and is not a checkpoint; name another file"
+            )));
+        }
+        let checkpoint = self.existing_ledger().await?.checkpoint(self.now()).await?;
+        let write = |text: String| match found {
+            Some(device) if !device.is_file() => fs::write(path, text + "\n"),
+            _ => write_atomically(path, &(text + "\n")),
+        };
+        let written = serde_json::to_string_pretty(&checkpoint).map_err(Into::into).and_then(write);
+        written.map_err(|error| EngineError::Failed(format!("cannot write {name}: {error}")))?;
+        Ok(checkpoint)
+    }
+
+    /// Makes a key, adds it to the key file if there is one, and lets it seal values in the ledger. Also
+    /// returns the ids of the ledger's keys that are not at hand.
+    pub async fn rotate_key(&self) -> Result<(Key, Vec<String>)> {
+        let (source, key) = (&self.config().keys, Key::new(rand::random()));
+        let (older, ledger) = (source.read()?, self.existing_ledger().await?);
+        ledger.require_live().await?;
+        let mut absent = ledger.sealing_keys().await?;
+        absent.retain(|id| older.iter().all(|key| key.id() != id));
+        if let KeySource::File(path) = source {
+            make_folder_for(path)?;
+            prepend_key(path, &key).map_err(|error| {
+                EngineError::refused(format!("cannot write the key file {}: {error}", path.display()))
+            })?;
+        }
+        ledger.admit_key(key.id()).await?;
+        Ok((key, absent.into_iter().collect()))
+    }
+
+    /// Asks a stack's running deployment to stop and undo. Returns it, or None if none is running.
+    pub async fn cancel(&self, stack: &str) -> Result<Option<DeploymentState>> {
+        self.engine.cancel(stack).await
+    }
+
+    /// Returns the protection that the stack now has, and whether that changed.
+    pub async fn set_protection(
+        &self,
+        stack: &str,
+        wait: Duration,
+        message: Option<String>,
+        change: impl FnOnce(&mut Protection),
+    ) -> Result<(Protection, bool)> {
+        self.engine.set_protection(stack, wait, message, change).await
+    }
+
+    /// The outputs, or the one named, in the clear. That is recorded first.
+    pub async fn reveal(&self, stack: &str, name: Option<&str>, wait: Duration) -> Result<Outputs> {
+        self.engine.reveal(stack, name, wait).await
+    }
+}

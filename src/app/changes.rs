@@ -1,0 +1,258 @@
+//! The one way through for every change: plan, review, authorize, apply.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use async_trait::async_trait;
+
+use super::App;
+use super::leases::Leases;
+use super::next_step::{ChangePlanner, NextStep};
+use super::proposal::{Change, ChangeResult, Proposal};
+use crate::engine::gate::{Approved, Consent};
+use crate::engine::{
+    ApplyOptions, ChangeRequest, DriftReport, Engine, EngineError, Purpose, RequestKind, Result, Revision,
+    StackProposal, gate,
+};
+use crate::ledger::Observer;
+use crate::model::state::State;
+use crate::stacks::{ProjectPlan, ProjectRequest, StackOutcome};
+
+pub type StackListener = Arc<dyn Fn(&str, &StackOutcome) + Send + Sync>;
+
+#[derive(Clone)]
+pub struct ChangeOptions {
+    pub apply: ApplyOptions,
+    /// What is agreed to in advance.
+    pub consent: Consent,
+    /// Hears of the events of each commit.
+    pub observer: Observer,
+    /// Hears of each stack of a project as it ends.
+    pub stack_ended: StackListener,
+    /// Once set, no new step starts, and the deployment is left for `resume`.
+    pub interrupt: Arc<AtomicBool>,
+}
+
+impl Default for ChangeOptions {
+    fn default() -> Self {
+        Self {
+            apply: ApplyOptions::default(),
+            consent: Consent::default(),
+            observer: Arc::new(|_| {}),
+            stack_ended: Arc::new(|_, _| {}),
+            interrupt: Arc::default(),
+        }
+    }
+}
+
+/// Sees each proposal before the gate does. It cannot switch the gate off.
+#[async_trait]
+pub trait Approver: Send + Sync {
+    /// No lease is held while a person thinks.
+    fn asks_a_person(&self) -> bool;
+
+    /// Returns any consent that comes with the answer. An error declines.
+    async fn review(&self, proposal: &Proposal) -> Result<Consent>;
+}
+
+/// One change under way.
+struct ChangeRun<'a> {
+    engine: Engine,
+    change: &'a Change,
+    options: ApplyOptions,
+    stack_ended: &'a StackListener,
+    leases: Leases,
+    /// The stacks as they were before their unfinished work was closed, once it has been.
+    recovered: Option<Vec<State>>,
+}
+
+impl App {
+    /// Says what a change to one stack would do. It takes no lease and changes nothing.
+    pub async fn plan(&self, request: &ChangeRequest) -> Result<StackProposal> {
+        self.engine.plan(Purpose::Show, request).await
+    }
+
+    pub async fn plan_project(&self, request: &ProjectRequest) -> Result<ProjectPlan> {
+        self.engine.plan_project(Purpose::Show, request).await
+    }
+
+    /// Plans a change, has it reviewed, passes it through the gate and applies it. Unfinished work in the way
+    /// goes the same way first.
+    pub async fn change(
+        &self,
+        change: &Change,
+        options: &ChangeOptions,
+        approver: &dyn Approver,
+    ) -> Result<ChangeResult> {
+        let mut run = ChangeRun {
+            engine: self.engine_for(options),
+            change,
+            options: options.apply.clone(),
+            stack_ended: &options.stack_ended,
+            leases: Leases::default(),
+            recovered: None,
+        };
+        run.options.provenance.overrides = [options.consent.overrides(), overrides_of(change)].concat();
+        let ended = Box::pin(run.run(given_consent(change, &options.consent), approver)).await;
+        run.leases.release(ended).await
+    }
+
+    /// Compares a stack with the world, and notes what differs. No record is changed.
+    pub async fn check_drift(&self, stack: &str, options: &ChangeOptions) -> Result<DriftReport> {
+        let session = self.engine_for(options).lease_existing(stack, options.apply.wait).await?;
+        let report = session.check_drift(&options.apply).await;
+        session.close(report).await
+    }
+
+    fn engine_for(&self, options: &ChangeOptions) -> Engine {
+        Engine {
+            observer: options.observer.clone(),
+            interrupt: options.interrupt.clone(),
+            ..self.engine.clone()
+        }
+    }
+}
+
+/// To ask for a destroy is to consent to it, unless the consent names only some resources.
+fn given_consent(change: &Change, consent: &Consent) -> Consent {
+    let destroys = match change {
+        Change::Stack(request) => matches!(request.kind, RequestKind::Destroy),
+        Change::Project(request) => request.destroy,
+        _ => false,
+    };
+    if destroys && *consent == Consent::NoDataLoss { Consent::AnyDataLoss } else { consent.clone() }
+}
+
+/// The checks that a request switches off, as the audit records them.
+fn overrides_of(change: &Change) -> Vec<String> {
+    let options = match change {
+        Change::Stack(request) => &request.options,
+        Change::Project(request) => &request.options,
+        _ => return Vec::new(),
+    };
+    let switches = [
+        ("--skip-signals", options.skip_signals),
+        ("--allow-unknown-properties", options.allow_unknown_properties),
+    ];
+    (switches.into_iter().filter(|(_, on)| *on).map(|(flag, _)| flag.to_owned()))
+        .chain(options.delete_first.iter().map(|address| format!("--delete-before-replace={address}")))
+        .chain(options.exclude.iter().map(|address| format!("--exclude={address}")))
+        .collect()
+}
+
+/// Returns an approval for each of the proposal's gate requests.
+fn authorize(proposal: &Proposal, consent: &Consent) -> Result<Vec<Approved>> {
+    let approvals =
+        gate::authorize(proposal.gate_requests(), consent, matches!(proposal, Proposal::Project(_)))?;
+    if let (Proposal::Resume(plan), [approved]) = (proposal, &approvals[..]) {
+        plan.check_against(approved)?;
+    }
+    Ok(approvals)
+}
+
+impl ChangeRun<'_> {
+    async fn run(&mut self, consent: Consent, approver: &dyn Approver) -> Result<ChangeResult> {
+        self.leases.take(&self.engine, self.change, self.options.wait).await?;
+        loop {
+            let (engine, options, recovered) = (&self.engine, &self.options, self.recovered.as_deref());
+            let mut planner = ChangePlanner { engine, options, leases: &mut self.leases, recovered };
+            let proposal = match planner.plan(self.change).await? {
+                NextStep::Review(proposal) => proposal,
+                NextStep::End(result) => return Ok(*result),
+            };
+            // What no answer could allow is refused before anyone is asked.
+            authorize(&proposal, &Consent::AnyDataLoss)?;
+            let asks = approver.asks_a_person() && proposal.has_work();
+            if asks {
+                self.leases.release(Ok(())).await?;
+            }
+            let approvals = authorize(&proposal, &approver.review(&proposal).await?.and(consent.clone()))?;
+            match self.hold(&proposal, asks).await {
+                // Another process made the ledger and came first, so this one plans again at its turn.
+                Err(EngineError::Stale(_)) if !asks => {
+                    self.retake().await?;
+                    continue;
+                }
+                held => held?,
+            }
+            if let Some(result) = self.apply(proposal, approvals).await? {
+                return Ok(result);
+            }
+            // After a prompt only the recovered stacks are held, and a move needs both of its own.
+            if asks && matches!(self.change, Change::Move(_)) {
+                self.retake().await?;
+            }
+        }
+    }
+
+    async fn retake(&mut self) -> Result<()> {
+        self.leases.release(Ok(())).await?;
+        self.leases.take(&self.engine, self.change, self.options.wait).await
+    }
+
+    /// Makes sure that the stacks are still as they were planned.
+    async fn hold(&mut self, proposal: &Proposal, has_waited_for_a_person: bool) -> Result<()> {
+        if !matches!(self.change, Change::Project(_)) {
+            return self.leases.take_unchanged(&self.engine, proposal.revisions(), self.options.wait).await;
+        }
+        let Some(ledger) = self.engine.ledger().await?.filter(|_| has_waited_for_a_person) else {
+            return Ok(());
+        };
+        for (stack_ref, revision) in proposal.revisions() {
+            if ledger.load(&stack_ref.stack).await?.is_some_and(|(state, _)| Revision::of(&state) != revision)
+            {
+                return Err(EngineError::changed_meanwhile(&stack_ref.stack));
+            }
+        }
+        Ok(())
+    }
+
+    /// None after a recovery, which leaves the change itself to be planned.
+    async fn apply(&mut self, proposal: Proposal, approvals: Vec<Approved>) -> Result<Option<ChangeResult>> {
+        let (options, leases) = (&self.options, &mut self.leases);
+        let name = |state: &State| state.head.stack_ref.stack.clone();
+        let result = match (proposal, &approvals[..]) {
+            (Proposal::Recovery(states), _) => {
+                let approved: Vec<_> = states.iter().cloned().zip(approvals).collect();
+                if let Change::Project(request) = self.change {
+                    self.engine.recover_project(request, &approved, options).await?;
+                } else {
+                    for (state, approved) in &approved {
+                        leases.of(&name(state))?.recover(approved, options).await?;
+                    }
+                }
+                self.recovered = Some(states);
+                return Ok(None);
+            }
+            (Proposal::Project(plan), _) => {
+                if plan.has_work() {
+                    self.engine.ledger_or_new().await?;
+                }
+                let stacks = self.engine.apply_project(plan, approvals, options, &**self.stack_ended).await;
+                ChangeResult { stacks, drift: None }
+            }
+            (Proposal::Stack(proposal), [approved]) => ChangeResult::of([leases
+                .of(&name(&proposal.state))?
+                .deploy(*proposal, approved, options)
+                .await?]),
+            (Proposal::Resume(plan), [approved]) => {
+                ChangeResult::of([leases.of(&name(&plan.state))?.resume(*plan, approved, options).await?])
+            }
+            (Proposal::Discard(plan), [approved]) => {
+                ChangeResult::of([leases.of(&name(&plan.state))?.discard(*plan, approved, options)?])
+            }
+            (Proposal::Move(proposal), [approved, others @ ..]) => {
+                let (source, other) = leases.split(&name(&proposal.source))?;
+                ChangeResult::of(
+                    source.apply_move(*proposal, approved, other.zip(others.first()), options).await?,
+                )
+            }
+            (Proposal::AcceptDrift(found), [approved]) => {
+                let report = leases.of(&name(&found.1))?.accept_drift(found.0, approved, options)?;
+                ChangeResult { drift: Some(report), ..ChangeResult::default() }
+            }
+            _ => return Err(EngineError::Failed("the change has no approval".into())),
+        };
+        Ok(Some(result))
+    }
+}

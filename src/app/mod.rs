@@ -1,0 +1,80 @@
+//! What the command and the library both call: plan, authorize and apply a change, and query the ledger.
+
+mod admin;
+mod changes;
+mod leases;
+mod next_step;
+mod offline;
+mod proposal;
+mod provenance;
+mod queries;
+mod requests;
+
+pub use admin::read_checkpoint;
+pub use changes::{Approver, ChangeOptions};
+pub use offline::TypeCatalog;
+pub use proposal::{Change, ChangeResult, Proposal};
+pub use provenance::git_state;
+pub use queries::{EventFeed, LedgerReader};
+pub use requests::{ProjectOverrides, ProjectSelection, read_parameters, read_template};
+
+pub use crate::ambient::stamp;
+pub use crate::engine::gate::Consent;
+pub use crate::engine::{
+    ApplyOptions, CANCELLED, CONCURRENCY, ChangeRequest, Config, DeploymentOutcome, DriftReport, EngineError,
+    ErrorKind, Hint, KeySource, MoveRequest, RequestKind, Result, StackProposal,
+};
+pub use crate::ledger::audit::{AuditReport, PropertyOrigin, ResourceEdit, Selection};
+pub use crate::ledger::{
+    CopyPurpose, DeploymentRow, EventRow, FORMAT, Finding, IntegrityReport, Location, Observer, Sink,
+    StackSummary,
+};
+pub use crate::provider::{AwsAccess, ProviderConfig};
+pub use crate::source::project::{check_name, region};
+pub use crate::stacks::{ProjectPlan, ProjectRequest, StackOutcome, StackPlan};
+
+use crate::engine::Engine;
+use crate::model::state::Staging;
+
+/// A ledger with its providers and keys. Clones share the ledger's connections.
+#[derive(Clone)]
+pub struct App {
+    engine: Engine,
+}
+
+impl App {
+    /// Nothing is opened until it is needed.
+    pub fn new(config: Config) -> Self {
+        Self { engine: Engine::new(config) }
+    }
+
+    #[cfg(test)]
+    pub fn over(engine: Engine) -> Self {
+        Self { engine }
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.engine.config
+    }
+
+    /// Where files go in S3, in place of what each stack was given before.
+    pub fn stage_in(&mut self, staging: Staging) {
+        self.engine.config.staging = staging;
+    }
+
+    pub fn now(&self) -> String {
+        self.engine.ambient.now()
+    }
+
+    pub async fn close(&self) {
+        self.engine.close().await;
+    }
+}
+
+/// The caller's future runs on its own thread, where it may block on a terminal or a pipe. Commits and
+/// heartbeats run on one worker. Work that blocks gets up to `helpers` more threads.
+pub fn runtime(helpers: usize) -> Result<tokio::runtime::Runtime> {
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    let built = builder.worker_threads(1).max_blocking_threads(helpers).enable_all().build();
+    built.map_err(|error| EngineError::Failed(format!("cannot start: {error}")))
+}

@@ -1,0 +1,117 @@
+//! What can be asked for, what is put up for approval in answer, and how that ended.
+
+use std::collections::BTreeSet;
+
+use crate::engine::gate::GateRequest;
+use crate::engine::{
+    ChangeRequest, DeploymentOutcome, DiscardPlan, DriftReport, MoveProposal, MoveRequest, ResumePlan,
+    Revision, StackProposal,
+};
+use crate::model::state::{StackRef, State};
+use crate::model::warning::Warning;
+use crate::stacks::{ProjectPlan, ProjectRequest, StackOutcome};
+
+pub enum Change {
+    /// A deploy, an import, a rollback or a destroy.
+    Stack(ChangeRequest),
+    Project(ProjectRequest),
+    Resume(String),
+    Move(MoveRequest),
+    /// `id` is a logical or a physical id.
+    Discard {
+        stack: String,
+        id: String,
+    },
+    AcceptDrift(String),
+}
+
+pub enum Proposal {
+    Stack(Box<StackProposal>),
+    Project(ProjectPlan),
+    /// Settle the open calls of these stacks, and close their unfinished deployments. The change itself is
+    /// proposed afterwards.
+    Recovery(Vec<State>),
+    Resume(Box<ResumePlan>),
+    Move(Box<MoveProposal>),
+    Discard(Box<DiscardPlan>),
+    AcceptDrift(Box<(DriftReport, State)>),
+}
+
+impl Proposal {
+    pub(super) fn gate_requests(&self) -> Vec<GateRequest<'_>> {
+        match self {
+            Self::Stack(proposal) => vec![proposal.gate_request()],
+            Self::Project(plan) => plan.gate_requests(),
+            Self::Recovery(states) => {
+                states.iter().map(|state| GateRequest::new(state, BTreeSet::new())).collect()
+            }
+            Self::Resume(plan) => vec![plan.gate_request()],
+            Self::Move(proposal) => proposal.gate_requests(),
+            Self::Discard(plan) => vec![plan.gate_request()],
+            Self::AcceptDrift(found) => vec![found.0.gate_request(&found.1)],
+        }
+    }
+
+    /// Each stack that it changes, as the ledger had it.
+    pub(super) fn revisions(&self) -> Vec<(&StackRef, Revision)> {
+        fn of(proposal: &StackProposal) -> (&StackRef, Revision) {
+            (&proposal.state.head.stack_ref, proposal.base.clone())
+        }
+        match self {
+            Self::Stack(proposal) => vec![of(proposal)],
+            Self::Project(plan) => {
+                plan.parts.iter().filter(|part| part.has_work()).map(|part| of(&part.proposal)).collect()
+            }
+            _ => {
+                let states = self.gate_requests().into_iter().map(|request| request.state);
+                states.map(|state| (&state.head.stack_ref, Revision::of(state))).collect()
+            }
+        }
+    }
+
+    /// False only for a project that is as it should be, which is shown and needs no answer.
+    pub fn has_work(&self) -> bool {
+        !matches!(self, Self::Project(plan) if !plan.has_work())
+    }
+
+    /// The resources whose deletion needs consent, as `STACK/ADDRESS`.
+    pub fn data_at_risk(&self) -> BTreeSet<String> {
+        let requests = self.gate_requests();
+        let named = requests
+            .iter()
+            .flat_map(|it| it.at_risk.values().map(|address| format!("{}/{address}", it.stack())));
+        named.collect()
+    }
+
+    pub fn warnings(&self) -> Vec<Warning> {
+        match self {
+            Self::Stack(proposal) => proposal.all_warnings(),
+            Self::Project(plan) => plan.warnings.clone(),
+            _ => Vec::new(),
+        }
+    }
+}
+
+/// How a change ended.
+#[derive(Default)]
+pub struct ChangeResult {
+    pub stacks: Vec<(String, StackOutcome)>,
+    /// What was found, where the change was to accept drift.
+    pub drift: Option<DriftReport>,
+}
+
+impl ChangeResult {
+    pub(super) fn of(outcomes: impl IntoIterator<Item = DeploymentOutcome>) -> Self {
+        let named =
+            |outcome: DeploymentOutcome| (outcome.stack.clone(), StackOutcome::Ran(Box::new(outcome)));
+        Self { stacks: outcomes.into_iter().map(named).collect(), drift: None }
+    }
+
+    /// Those of the stacks that got as far as an outcome.
+    pub fn outcomes(&self) -> impl Iterator<Item = &DeploymentOutcome> {
+        self.stacks.iter().filter_map(|(_, outcome)| match outcome {
+            StackOutcome::Ran(outcome) => Some(&**outcome),
+            _ => None,
+        })
+    }
+}

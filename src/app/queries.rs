@@ -1,0 +1,164 @@
+//! Reads the ledger. Nothing here changes it.
+
+use tempfile::TempDir;
+
+use super::App;
+use crate::engine::{Engine, EngineError, Result};
+use crate::ledger::audit::{
+    AuditReport, EventFilter, Feed, PropertyOrigin, ResourceEdit, Selection, timeline_sql,
+};
+use crate::ledger::{
+    Checkpoint, DeploymentRow, EventRow, IntegrityReport, Ledger, Location, Sink, StackSummary, audit,
+};
+use crate::model::point::Point;
+use crate::model::state::State;
+use crate::model::template::did_you_mean;
+
+/// A ledger for reading all of it. A missing one reads as having no stacks.
+pub struct LedgerReader {
+    ledger: Ledger,
+    /// Holds the empty ledger that stands in for a missing one, so that queries find their views.
+    stand_in: Option<TempDir>,
+}
+
+impl LedgerReader {
+    pub fn is_missing(&self) -> bool {
+        self.stand_in.is_some()
+    }
+
+    /// Runs a user's query, read-only.
+    pub async fn query(&self, sql: &str, sink: &mut impl Sink) -> Result<()> {
+        Ok(self.ledger.query(sql, sink).await?)
+    }
+
+    pub async fn report(
+        &self,
+        report: &AuditReport,
+        selection: &Selection,
+        sink: &mut impl Sink,
+    ) -> Result<()> {
+        self.query(&report.sql(selection), sink).await
+    }
+
+    /// The newest deployments of a selection.
+    pub async fn timeline(&self, selection: &Selection, limit: usize, sink: &mut impl Sink) -> Result<()> {
+        self.query(&timeline_sql(selection, limit), sink).await
+    }
+
+    pub async fn verify(&self, checkpoint: Option<&Checkpoint>) -> Result<IntegrityReport> {
+        Ok(self.ledger.verify(checkpoint).await?)
+    }
+}
+
+/// Events in time order, a round at a time.
+pub struct EventFeed<'a> {
+    engine: &'a Engine,
+    feed: Feed,
+}
+
+impl EventFeed<'_> {
+    /// Begins a round, which takes in all that is committed by now.
+    pub async fn refresh(&mut self) -> Result<()> {
+        let Some(ledger) = self.engine.ledger().await? else { return Ok(()) };
+        Ok(self.feed.refresh(ledger).await?)
+    }
+
+    /// None at the end of the round.
+    pub async fn next(&mut self) -> Result<Option<EventRow>> {
+        let Some(ledger) = self.engine.ledger.get() else { return Ok(None) };
+        Ok(self.feed.next(ledger).await?)
+    }
+}
+
+impl App {
+    pub async fn reader(&self) -> Result<LedgerReader> {
+        if let Some(ledger) = self.engine.ledger().await? {
+            return Ok(LedgerReader { ledger: ledger.clone(), stand_in: None });
+        }
+        let folder =
+            TempDir::new().map_err(|error| EngineError::Failed(format!("no temporary folder: {error}")))?;
+        let (ledger, _) = Ledger::create(&Location::Sqlite(folder.path().join("empty.db"))).await?;
+        Ok(LedgerReader { ledger, stand_in: Some(folder) })
+    }
+
+    pub async fn stacks(&self) -> Result<Vec<StackSummary>> {
+        let Some(ledger) = self.engine.ledger().await? else { return Ok(Vec::new()) };
+        Ok(ledger.stacks().await?)
+    }
+
+    /// A stack as it is now, or as it was at some point.
+    pub async fn state_at(&self, stack: &str, at: Option<&Point>) -> Result<State> {
+        self.engine.state_at(stack, at).await
+    }
+
+    /// The same with its status. A deployment whose process was killed reads as interrupted.
+    pub async fn state_and_status(&self, stack: &str, at: Option<&Point>) -> Result<(State, String)> {
+        let (ledger, _) = self.engine.find_stack(stack).await?;
+        let held = ledger.held_stacks().await?;
+        let state = self.state_at(stack, at).await?;
+        let recorded = state.head.deployment.as_ref().map_or("", |deployment| deployment.status.name());
+        let status = match at {
+            Some(Point::Time(_)) => recorded.to_owned(),
+            _ => ledger.observed_status(stack, recorded, &held).await?,
+        };
+        Ok((state, status))
+    }
+
+    /// A stored template, by its hash.
+    pub async fn template_text(&self, hash: &str) -> Result<String> {
+        Ok(self.existing_ledger().await?.blob(hash).await?)
+    }
+
+    async fn stack_id(&self, stack: Option<&str>) -> Result<Option<String>> {
+        let Some(stack) = stack else { return Ok(None) };
+        Ok(Some(self.engine.find_stack(stack).await?.1))
+    }
+
+    /// Those of one stack or of all, oldest first.
+    pub async fn deployments(&self, stack: Option<&str>, since: Option<&str>) -> Result<Vec<DeploymentRow>> {
+        let id = self.stack_id(stack).await?;
+        let Some(ledger) = self.engine.ledger().await? else { return Ok(Vec::new()) };
+        Ok(ledger.deployments_since(id.as_deref(), since.unwrap_or_default()).await?)
+    }
+
+    pub async fn events(
+        &self,
+        stack: Option<&str>,
+        address: Option<String>,
+        since: Option<String>,
+    ) -> Result<EventFeed<'_>> {
+        let filter = EventFilter { stack_id: self.stack_id(stack).await?, address, since };
+        Ok(EventFeed { engine: &self.engine, feed: Feed::new(filter) })
+    }
+
+    /// Every change to whatever has had this address, oldest first.
+    pub async fn resource_history(&self, stack: &str, address: &str) -> Result<Vec<ResourceEdit>> {
+        let (ledger, id) = self.engine.find_stack(stack).await?;
+        let changes = audit::resource_history(ledger, &id, address).await?;
+        if changes.is_empty() && !ledger.mentions(&id, address).await? {
+            return Err(self.no_resource(stack, address).await);
+        }
+        Ok(changes)
+    }
+
+    /// Which deployment last set each property of a resource.
+    pub async fn blame(&self, stack: &str, address: &str) -> Result<Vec<PropertyOrigin>> {
+        let (ledger, id) = self.engine.find_stack(stack).await?;
+        match audit::blame(ledger, &id, address).await? {
+            Some(origins) => Ok(origins),
+            None => Err(self.no_resource(stack, address).await),
+        }
+    }
+
+    async fn no_resource(&self, stack: &str, address: &str) -> EngineError {
+        let state = self.state_at(stack, None).await.unwrap_or_default();
+        let help = did_you_mean(address, state.objects.live().map(|record| &record.address));
+        let help = help.map(|help| format!("; {help}")).unwrap_or_default();
+        EngineError::refused(format!("stack {stack} has no resource {address}{help}"))
+    }
+
+    pub(super) async fn existing_ledger(&self) -> Result<&Ledger> {
+        let missing = || EngineError::refused(format!("there is no ledger at {}", self.config().ledger));
+        self.engine.ledger().await?.ok_or_else(missing)
+    }
+}

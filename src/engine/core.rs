@@ -1,0 +1,152 @@
+//! The engine: a ledger, with the configuration, clock and observer that go with it.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
+
+use tokio::sync::OnceCell;
+
+use super::config::Config;
+use super::context::Context;
+use super::error::{EngineError, Result};
+use super::keys::make_folder_for;
+use super::member::ProjectMember;
+use super::stored_contents::StoredContents;
+use crate::ambient::Ambient;
+use crate::ledger::{Ledger, Observer, Store};
+use crate::model::point::Point;
+use crate::model::state::{Namespace, State};
+use crate::provider::Registry;
+
+type StoreLayer = Arc<dyn Fn(Box<dyn Store>) -> Box<dyn Store> + Send + Sync>;
+
+#[derive(Clone)]
+pub struct Engine {
+    pub config: Config,
+    pub ambient: Ambient,
+    pub observer: Observer,
+    /// Once set, no new step starts, and the deployment is left for `resume`.
+    pub interrupt: Arc<AtomicBool>,
+    /// Wraps each store; the simulation injects its faults here.
+    pub store_layer: StoreLayer,
+    pub ledger: Arc<OnceCell<Ledger>>,
+    /// Set where it works on one stack of a project.
+    pub member: Option<Arc<ProjectMember>>,
+    /// The exports that CloudFormation answered for, which the ledger cannot vouch for.
+    pub foreign_exports: Arc<Mutex<BTreeSet<(Namespace, String)>>>,
+}
+
+impl Engine {
+    pub fn new(config: Config) -> Self {
+        Self {
+            config,
+            ambient: Ambient::system(),
+            observer: Arc::new(|_| {}),
+            interrupt: Arc::default(),
+            store_layer: Arc::new(|store| store),
+            ledger: Arc::default(),
+            member: None,
+            foreign_exports: Arc::default(),
+        }
+    }
+
+    /// None if there is no ledger yet. Nothing is created.
+    pub async fn ledger(&self) -> Result<Option<&Ledger>> {
+        if !self.ledger.initialized()
+            && let Some(ledger) = Ledger::open(&self.config.ledger).await?
+        {
+            let _ = self.ledger.set(ledger);
+        }
+        Ok(self.ledger.get())
+    }
+
+    /// The ledger, with the id of one of its stacks.
+    pub async fn find_stack(&self, stack: &str) -> Result<(&Ledger, String)> {
+        if let Some(ledger) = self.ledger().await?
+            && let Some(id) = ledger.stack_id(stack).await?
+        {
+            return Ok((ledger, id));
+        }
+        Err(self.unknown_stack(stack).await)
+    }
+
+    /// A stack as it is now or, by folding its log, as it was at some point.
+    pub async fn state_at(&self, stack: &str, at: Option<&Point>) -> Result<State> {
+        let (ledger, id) = self.find_stack(stack).await?;
+        let (state, when) = match at {
+            None => (ledger.load(stack).await?.map(|(state, _)| state), String::new()),
+            Some(Point::Deployment(number)) if ledger.deployment(&id, *number).await?.is_none() => {
+                return Err(EngineError::refused(format!("stack {stack} has no deployment {number}")));
+            }
+            Some(Point::Deployment(number)) => (
+                Some(ledger.replay(&id, |row| row.deployment.is_none_or(|own| own <= *number)).await?),
+                String::new(),
+            ),
+            Some(Point::Time(time)) => {
+                (Some(ledger.replay(&id, |row| row.recorded_at <= *time).await?), format!(" at {time}"))
+            }
+        };
+        state
+            .filter(State::exists)
+            .ok_or_else(|| EngineError::refused(format!("stack {stack} did not exist{when}")))
+    }
+
+    pub async fn unknown_stack(&self, stack: &str) -> EngineError {
+        let location = &self.config.ledger;
+        let Some(ledger) = self.ledger.get() else {
+            return EngineError::UnknownStack(format!(
+                "there is no stack {stack}: there is no ledger at {location} yet"
+            ));
+        };
+        let names = ledger.stacks().await.unwrap_or_default().into_iter().map(|summary| summary.stack);
+        let distances = names
+            .map(|name| (strsim::damerau_levenshtein(&name.to_lowercase(), &stack.to_lowercase()), name));
+        match distances.min().filter(|(distance, _)| *distance <= 2) {
+            Some((_, near)) => EngineError::UnknownStack(format!(
+                "there is no stack {stack} in {location}; did you mean {near}?"
+            )),
+            None => EngineError::UnknownStack(format!(
+                "there is no stack {stack} in {location}; `stackledger list --all` names those there are"
+            )),
+        }
+    }
+
+    /// Creates or migrates the ledger. Also returns the format that it had: 0 if it is new.
+    pub async fn create_ledger(&self) -> Result<(&Ledger, i64)> {
+        self.config.ledger.file().map(make_folder_for).transpose()?;
+        let (ledger, found) = Ledger::create(&self.config.ledger).await?;
+        Ok((self.ledger.get_or_init(async || ledger).await, found))
+    }
+
+    pub async fn ledger_or_new(&self) -> Result<&Ledger> {
+        match self.ledger().await? {
+            Some(ledger) => Ok(ledger),
+            None => Ok(self.create_ledger().await?.0),
+        }
+    }
+
+    /// Keys are read anew each time, as the process that held the lease before may have made the first.
+    pub async fn context(&self) -> Result<Context> {
+        let (keys, registry) = match &self.member {
+            Some(member) => (member.shared.keys.clone(), member.shared.registry.sibling(None)),
+            None => {
+                let known = match self.ledger.get() {
+                    Some(ledger) => ledger.sealing_keys().await?,
+                    None => Default::default(),
+                };
+                let keys = self.config.keys.keyring(known, !self.config.ledger.is_postgres())?;
+                (keys.clone(), Registry::new(&self.config.providers, keys).map_err(EngineError::refused)?)
+            }
+        };
+        if let Some(ledger) = self.ledger.get() {
+            registry.read_contents_from(Arc::new(StoredContents::new(ledger.clone(), keys.clone())));
+        }
+        Ok(Context { keys, registry })
+    }
+
+    pub async fn close(&self) {
+        if let Some(ledger) = self.ledger.get() {
+            ledger.close().await;
+        }
+    }
+}

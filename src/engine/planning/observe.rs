@@ -1,0 +1,175 @@
+//! Reads objects from their providers, and holds them against their records.
+
+use std::sync::Arc;
+
+use futures_util::{StreamExt, stream};
+
+use crate::engine::context::Context;
+use crate::engine::core::Engine;
+use crate::engine::error::{EngineError, Result};
+use crate::engine::retry::read_retrying;
+use crate::model::diff::{Drift, Observed, as_found};
+use crate::model::schema::Schema;
+use crate::model::schema::{insert_dotted, overlay};
+use crate::model::seal::SealError;
+use crate::model::state::{Record, StackRef, State, identity_key};
+use crate::model::value::{Map, Scrubber, Value};
+use crate::provider::{HandlerError, ResolvedProvider, Subject};
+
+/// What a read of a whole stack found.
+#[derive(Default)]
+pub struct DriftReport {
+    pub stack_ref: StackRef,
+    pub read: usize,
+    pub drift: Vec<Drift>,
+    /// The addresses that cannot be compared, each with the reason.
+    pub skipped: Vec<(String, String)>,
+    /// The addresses whose read failed, each with the error.
+    pub failed: Vec<(String, String)>,
+    /// The deployment that recorded this. None if there was nothing to record, or it could not be.
+    pub deployment: Option<i64>,
+}
+
+impl Engine {
+    /// An object's model. None if it is gone.
+    pub async fn read(
+        &self,
+        served: &ResolvedProvider,
+        stack_ref: &StackRef,
+        record: &Record,
+        context: &Context,
+    ) -> Result<Option<Map>, HandlerError> {
+        let subject = Subject { stack_ref, schema: &served.schema, record };
+        let model = read_retrying(&self.ambient, || served.provider.read(subject)).await?;
+        Ok(model.map(|model| context.concealed(served, &[record], model)))
+    }
+
+    /// Only the differences are kept, so memory does not grow with what the objects hold.
+    pub async fn read_stack(&self, state: &State, context: &Context, concurrency: usize) -> DriftReport {
+        let stack_ref = &state.head.stack_ref;
+        let look = async |record: &Arc<Record>| -> Result<Result<Option<Drift>, &str>, String> {
+            let served = context
+                .registry
+                .served(stack_ref.target, &record.resource_type)
+                .map_err(|error| error.message)?;
+            if !served.readable {
+                return Ok(Err("its type cannot be read"));
+            }
+            if state.intents.values().any(|open| open.intent.record.object == record.object) {
+                return Ok(Err("a call for it is not settled"));
+            }
+            let mut visible =
+                record.properties.iter().filter_map(|(name, set)| served.schema.visible(name, set));
+            if let Some(key) = visible.find_map(|set| set.missing_key()) {
+                return Err(SealError::MissingKey(key).to_string());
+            }
+            let masked = |error: HandlerError| Scrubber::of(record.values()).text(&error.to_string());
+            let Some(model) = self.read(&served, stack_ref, record, context).await.map_err(masked)? else {
+                return Ok(Ok(Some(Drift {
+                    recorded: record.clone(),
+                    found: None,
+                    differences: Vec::new(),
+                })));
+            };
+            let is_loose = served.provider.reads_loosely(record);
+            let trusted = is_loose.then(|| served.schema.trust_fixed(&record.properties, model.clone()));
+            let (properties, differences) =
+                as_found(&served.schema, &record.properties, trusted.as_ref().unwrap_or(&model));
+            if differences.is_empty() {
+                return Ok(Ok(None));
+            }
+            let found = found_record(
+                &served.schema,
+                &Record { properties, ..Record::clone(record) },
+                model,
+                &record.properties,
+            )?;
+            Ok(Ok(Some(Drift { recorded: record.clone(), found: Some(Arc::new(found)), differences })))
+        };
+        let records: Vec<Arc<Record>> = state.objects.live().cloned().collect();
+        let look = &look;
+        let mut looks = stream::iter(records)
+            .map(|record| async move { (look(&record).await, record) })
+            .buffer_unordered(concurrency.max(1));
+        let mut report = DriftReport { stack_ref: stack_ref.clone(), ..DriftReport::default() };
+        while let Some((outcome, record)) = looks.next().await {
+            match outcome {
+                Ok(Ok(drift)) => {
+                    report.read += 1;
+                    report.drift.extend(drift);
+                }
+                Ok(Err(why)) => report.skipped.push((record.address.clone(), why.to_owned())),
+                Err(error) => report.failed.push((record.address.clone(), error)),
+            }
+        }
+        report.drift.sort_by(|a, b| a.recorded.address.cmp(&b.recorded.address));
+        report.skipped.sort();
+        report.failed.sort();
+        report
+    }
+}
+
+/// A record with a model's attributes. The properties in `compared` have been taken from the model
+/// already, and must not come back as attributes that would hide them.
+pub fn found_record(
+    schema: &Schema,
+    record: &Record,
+    mut model: Map,
+    compared: &Map,
+) -> Result<Record, String> {
+    let identifies =
+        |name: &String| schema.identifier_names().iter().any(|part| part.split('.').next() == Some(name));
+    model.retain(|name, _| !compared.contains_key(name) || identifies(name));
+    with_model(schema, record.clone(), &Map::new(), model)
+}
+
+impl DriftReport {
+    pub fn into_observed(self) -> Result<Observed> {
+        if self.failed.is_empty() {
+            return Ok(Observed { drift: self.drift, adoptions: Vec::new() });
+        }
+        let failures: Vec<String> =
+            self.failed.iter().map(|(address, error)| format!("cannot read {address}: {error}")).collect();
+        Err(EngineError::Failed(failures.join("\n")))
+    }
+}
+
+/// The record with what a model says of its object: identifier, Ref and attributes.
+pub fn with_model(
+    schema: &Schema,
+    mut record: Record,
+    generated: &Map,
+    model: Map,
+) -> Result<Record, String> {
+    let mut reported = std::mem::take(&mut record.attributes);
+    reported.retain(|name, _| !record.properties.contains_key(name));
+    overlay(&mut reported, generated);
+    reported.extend(model);
+    let mut whole = Map::new();
+    let lasting = record.identifier.iter().filter(|(name, _)| !schema.is_changeable(name));
+    lasting.for_each(|(name, value)| insert_dotted(&mut whole, name, value.clone()));
+    overlay(&mut whole, &record.properties);
+    overlay(&mut whole, &reported);
+    let identity = schema.identify(&whole)?;
+    reported.retain(|name, value| record.properties.get(name).is_none_or(|sent| !reads_alike(sent, value)));
+    Ok(Record {
+        physical_id: identity.physical_id,
+        reference: identity.reference,
+        identifier: identity.identifier,
+        attributes: reported,
+        ..record
+    })
+}
+
+pub fn reads_alike(one: &Value, other: &Value) -> bool {
+    one == other || one.clone().exposed() == other.clone().exposed()
+}
+
+/// Two records of one stack that share this key name the same object.
+pub fn holder_key(record: &Record) -> Option<String> {
+    identity_key(&Record {
+        resource_type: record.resource_type.clone(),
+        physical_id: record.physical_id.clone().exposed(),
+        ..Record::default()
+    })
+}

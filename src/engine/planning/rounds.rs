@@ -1,0 +1,71 @@
+//! Runs the pure planner, and answers its questions until it has none.
+
+use super::input::PlanInput;
+use super::loader::TemplateLoader;
+use super::lookups::LOOKUP_ROUNDS;
+use crate::engine::context::Context;
+use crate::engine::core::Engine;
+use crate::engine::error::{EngineError, Result};
+use crate::model::plan::{ActionPlan, Planner, Unplanned};
+use crate::model::state::State;
+
+impl Engine {
+    #[tracing::instrument(name = "plan", skip_all)]
+    pub async fn plan_input(
+        &self,
+        mut input: PlanInput,
+        state: &State,
+        context: &Context,
+    ) -> Result<ActionPlan> {
+        let (registry, stack_ref) = (&context.registry, &state.head.stack_ref);
+        for _ in 0..LOOKUP_ROUNDS {
+            match plan_with_answers(&input, state, context) {
+                Ok(plan) => return refuse_if_objected(&plan, context).map(|()| plan),
+                Err(Unplanned::Faults(report)) => return Err(EngineError::Faults(report)),
+                Err(Unplanned::Refused(reasons)) => return Err(EngineError::Refused(reasons)),
+                Err(Unplanned::Templates(wanted)) => {
+                    TemplateLoader(Some((stack_ref, registry, &self.ambient)))
+                        .supply(wanted, &mut input.goal)
+                        .await?;
+                }
+                Err(Unplanned::Questions(questions)) => {
+                    let record = |object| state.objects.get(object).map(|tracked| tracked.record.clone());
+                    input.answers.extend(self.answer_all(questions, stack_ref, &record, context).await);
+                }
+            }
+        }
+        Err(EngineError::refused(format!(
+            "lookups that depend on lookups pass the limit of {LOOKUP_ROUNDS} levels"
+        )))
+    }
+}
+
+/// Plans with the answers that the input has, and asks for no others.
+pub fn plan_with_answers(
+    input: &PlanInput,
+    state: &State,
+    context: &Context,
+) -> Result<ActionPlan, Unplanned> {
+    Planner {
+        state,
+        catalog: &context.registry.catalog,
+        providers: &|need| context.registry.provider_name(&state.head.stack_ref, need),
+        options: &input.options,
+        answers: &input.answers,
+        offline: false,
+    }
+    .plan(&input.goal)
+}
+
+/// Refuses a plan that would change an object which its provider cannot reach from here.
+fn refuse_if_objected(plan: &ActionPlan, context: &Context) -> Result<()> {
+    let changing = plan.changes.resources.iter().filter(|change| change.may_call());
+    let changed =
+        changing.flat_map(|change| change.live.as_deref().into_iter().chain(change.desired.as_deref()));
+    let deleted = plan.changes.removals.iter().filter(|removal| !removal.policy.retains());
+    let objection = changed.chain(deleted.map(|removal| removal.record.as_ref())).find_map(|record| {
+        let why = context.registry.objection(plan.stack_ref.target, record)?;
+        Some(EngineError::refused(format!("{} cannot be changed: {why}", record.address)))
+    });
+    objection.map_or(Ok(()), Err)
+}
