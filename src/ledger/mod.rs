@@ -1,56 +1,31 @@
 //! Append, read, lease and project, on SQLite and Postgres.
+//!
+//! Each folder uses only those before it: `db`, `read`, `write`, `integrity`.
 
-pub mod audit;
-mod batch;
-mod chain;
-mod checkpoint;
-mod committed;
-mod compare;
-mod copy;
-mod deployments;
+mod db;
 mod error;
-mod exports;
-mod guards;
-mod journal;
-mod lease;
-mod location;
-mod migrate;
-mod query;
+mod integrity;
 mod read;
-mod rebuild;
-mod script;
-mod sql;
-mod store;
-#[cfg(test)]
-mod tests;
-mod verify;
-pub mod wal;
-mod walk;
+mod write;
 
 use std::sync::Arc;
 
 use tokio::sync::Mutex;
 
-pub use batch::Batch;
-pub use chain::{EventRow, Tip};
-pub use checkpoint::Checkpoint;
-pub use committed::Committed;
-pub use copy::CopyPurpose;
+pub use db::chain::{EventRow, Tip};
+pub use db::location::{Location, stop_counting_memory, tuned};
+pub use db::migrate::FORMAT;
+pub use db::sql::{SqlRow, THIS_STACK, Tx};
+pub use db::wal;
 pub use error::LedgerError;
-pub use exports::{Conflict, ExportPreconditions};
-pub use journal::{Author, Journal, Observer};
-pub use location::{Location, stop_counting_memory, tuned};
-pub use migrate::FORMAT;
-pub use query::Sink;
-pub use read::{DeploymentRow, StackSummary};
-pub use sql::{SqlRow, THIS_STACK, Tx};
+pub use integrity::{Checkpoint, CopyPurpose, Finding, IntegrityReport};
+pub use read::{Conflict, DeploymentRow, ExportPreconditions, Sink, StackSummary, audit};
 #[cfg(test)]
-pub use store::Begun;
-pub use store::{LeasedStore, Store};
-pub use verify::{Finding, IntegrityReport};
+pub use write::Begun;
+pub use write::{Author, Batch, Committed, Journal, LeasedStore, Observer, Store};
 
 use crate::model::state::Cell;
-use sql::Connection;
+use db::sql::Connection;
 
 pub type Result<T, E = LedgerError> = std::result::Result<T, E>;
 

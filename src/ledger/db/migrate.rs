@@ -5,13 +5,13 @@
 
 use std::time::Duration;
 
-use super::{Ledger, LedgerError, Result, Tx};
+use crate::ledger::{Ledger, LedgerError, Result, Tx};
 use crate::model::state::cells;
 
 /// The SQLite and Postgres text of each migration. A released one is never edited.
-pub(super) const MIGRATIONS: [(&str, &str); 1] = [(
-    include_str!("../../migrations/sqlite/0001_ledger.sql"),
-    include_str!("../../migrations/postgres/0001_ledger.sql"),
+pub(in crate::ledger) const MIGRATIONS: [(&str, &str); 1] = [(
+    include_str!("../../../migrations/sqlite/0001_ledger.sql"),
+    include_str!("../../../migrations/postgres/0001_ledger.sql"),
 )];
 
 /// The format that this version writes.
@@ -37,7 +37,7 @@ async fn format_of(tx: &mut Tx) -> Result<i64> {
 }
 
 impl Ledger {
-    pub(super) async fn format(&self) -> Result<i64> {
+    pub(in crate::ledger) async fn format(&self) -> Result<i64> {
         let read = async {
             let mut tx = self.read().await?;
             let format = format_of(&mut tx).await?;
@@ -50,7 +50,7 @@ impl Ledger {
     }
 
     /// Returns the format that the ledger had.
-    pub(super) async fn migrate(&self) -> Result<i64> {
+    pub(in crate::ledger) async fn migrate(&self) -> Result<i64> {
         let migrated = async {
             self.use_write_ahead_log().await?;
             let mut tx = self.write().await?;

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::script::Script;
-use super::{EventRow, ExportPreconditions, Result, Tx};
+use crate::ledger::db::script::Script;
+use crate::ledger::{EventRow, ExportPreconditions, Result, Tx};
 use crate::model::state::{Cell, Row, RowChange, Table, cells};
 
 #[derive(Clone, Debug, Default)]

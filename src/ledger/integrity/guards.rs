@@ -1,6 +1,6 @@
 //! Checks the triggers that keep the log append-only, and puts them back.
 
-use super::{Result, Tx};
+use crate::ledger::{Result, Tx};
 use crate::model::state::cells;
 
 const SQLITE_TRIGGERS: [&str; 6] = [
@@ -15,7 +15,7 @@ const POSTGRES_TRIGGERS: [&str; 2] = ["events_append_only", "blobs_append_only"]
 
 /// The last section of the first migration, which creates the triggers.
 fn definitions(tx: &Tx) -> &'static str {
-    let (sqlite, postgres) = super::migrate::MIGRATIONS[0];
+    let (sqlite, postgres) = crate::ledger::db::migrate::MIGRATIONS[0];
     let migration = if tx.is_postgres() { postgres } else { sqlite };
     migration.find("-- Append-only.").map_or("", |start| &migration[start..])
 }

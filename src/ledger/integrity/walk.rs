@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Batch, EventRow, LedgerError, Result, Tx};
+use crate::ledger::{Batch, EventRow, LedgerError, Result, Tx};
 use crate::model::state::{IfUnknown, StackEvent, State, cells};
 
 const EVENTS_A_PAGE: i64 = 500;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Batch, Result, SqlRow, Tx};
+use crate::ledger::{Batch, Result, SqlRow, Tx};
 use crate::model::state::{Cell, Row, Table, cells};
 
 const KEYS_A_QUERY: usize = 256;

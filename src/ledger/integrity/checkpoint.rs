@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::verify::{Finding, Problem};
 use super::walk::{hash_at, logged_stacks, newest};
-use super::{Ledger, Result, Tx};
+use crate::ledger::{Ledger, Result, Tx};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Checkpoint {

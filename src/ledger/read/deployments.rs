@@ -1,6 +1,6 @@
 //! Finds a stack's deployments, and what each began with.
 
-use super::{DeploymentRow, Ledger, LedgerError, Result};
+use crate::ledger::{DeploymentRow, Ledger, LedgerError, Result};
 use crate::model::state::{Cell, StackEvent, Started, cells};
 
 /// A deployment whose template was applied in full, or a destroy. A drift record changes no template, and a

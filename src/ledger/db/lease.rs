@@ -6,9 +6,9 @@ use std::path::PathBuf;
 
 use uuid::Uuid;
 
-use super::copy::LedgerIdentity;
+use super::identity::LedgerIdentity;
 use super::script::Script;
-use super::{Ledger, LedgerError, Result, SqlRow, Tx};
+use crate::ledger::{Ledger, LedgerError, Result, SqlRow, Tx};
 use crate::model::state::{StackRef, cells};
 
 /// How long a lease outlives its holder's last sign of life.
@@ -75,14 +75,14 @@ fn select_leases(tx: &Tx) -> String {
 }
 
 /// The no-op update locks a stack's row until the commit, whether or not it was there.
-pub(super) async fn lock_row(tx: &mut Tx, stack: &str) -> Result<()> {
+pub async fn lock_row(tx: &mut Tx, stack: &str) -> Result<()> {
     let claim = "INSERT INTO leases (stack, epoch, token, holder, expires_at) VALUES ($1, 0, '', '', 0) \
                  ON CONFLICT (stack) DO UPDATE SET epoch = leases.epoch";
     tx.execute(claim, cells![stack]).await.map(drop)
 }
 
 /// Fails if a living process holds any stack.
-pub(super) async fn require_idle(tx: &mut Tx) -> Result<()> {
+pub async fn require_idle(tx: &mut Tx) -> Result<()> {
     for row in tx.fetch(&format!("{} WHERE expires_at > 0", select_leases(tx)), cells![]).await? {
         if let Some(holder) = living_holder(&row)? {
             return Err(LedgerError::Busy { stack: row.get("stack")?, holder });
@@ -92,7 +92,7 @@ pub(super) async fn require_idle(tx: &mut Tx) -> Result<()> {
 }
 
 /// Keeps new holders out until the commit, and fences any whose time has run out but who may yet wake.
-pub(super) async fn revoke_all(tx: &mut Tx) -> Result<()> {
+pub async fn revoke_all(tx: &mut Tx) -> Result<()> {
     if tx.is_postgres() {
         tx.script("LOCK TABLE leases IN EXCLUSIVE MODE").await?;
     }
@@ -148,7 +148,7 @@ impl Lease {
 
 impl Ledger {
     /// Takes a stack's lease, or says who has it.
-    pub(super) async fn acquire(&self, stack: &str, holder: &str) -> Result<Lease> {
+    pub(in crate::ledger) async fn acquire(&self, stack: &str, holder: &str) -> Result<Lease> {
         let token = Uuid::new_v4();
         let mut tx = self.write().await?;
         lock_row(&mut tx, stack).await?;

@@ -2,7 +2,7 @@
 
 use uuid::Uuid;
 
-use super::{LedgerError, Result, SqlRow};
+use crate::ledger::{LedgerError, Result, SqlRow};
 use crate::model::seal::sha256;
 use crate::model::state::{Envelope, IfUnknown, Row, StackEvent, StackRef, cells};
 use crate::model::value::Value;

@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::guards;
 use super::verify::{IntegrityReport, Problem, cut_tail, orphans};
 use super::walk::{ChainWalk, logged_stacks};
-use super::{Ledger, Result, guards};
+use crate::ledger::db::lease;
+use crate::ledger::{Ledger, Result};
 use crate::model::state::{Table, cells};
 
 /// SQLite's waiting writers poll every 100 ms, and would starve between back-to-back transactions.
@@ -49,7 +51,7 @@ impl Ledger {
     async fn rebuild_stack(&self, id: &str, stack: &str) -> Result<i64> {
         let mut tx = self.write().await?;
         // Every append locks this row first, so a running deployment waits and then goes on.
-        super::lease::lock_row(&mut tx, stack).await?;
+        lease::lock_row(&mut tx, stack).await?;
         let cut = cut_tail(&mut tx, id).await?;
         for table in Table::ALL {
             tx.execute(&format!("DELETE FROM {} WHERE stack_id = $1", table.name()), cells![id]).await?;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::{EventRow, Ledger, LedgerError, Result, SqlRow, THIS_STACK, Tip, Tx};
+use crate::ledger::{EventRow, Ledger, LedgerError, Result, SqlRow, THIS_STACK, Tip, Tx};
 use crate::model::diff::{MoveKind, PastMove};
 use crate::model::state::{
     Cell, Head, IfUnknown, ObjectId, Objects, OpenIntent, Operation, StackEvent, StackRef, State, Target,

@@ -43,7 +43,7 @@ pub struct Trip {
 /// statements do.
 pub struct Script {
     dialect: Dialect,
-    pub(super) trips: Vec<Trip>,
+    pub(in crate::ledger) trips: Vec<Trip>,
 }
 
 impl Script {

@@ -14,8 +14,8 @@ use sqlx::{
     ValueRef,
 };
 
-use super::sql::Connection;
-use super::{Ledger, LedgerError, Result};
+use crate::ledger::db::sql::Connection;
+use crate::ledger::{Ledger, LedgerError, Result};
 
 /// Takes a result as it arrives. Each value is null, a number or a string.
 pub trait Sink {

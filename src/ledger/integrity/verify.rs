@@ -6,7 +6,8 @@ use serde::Serialize;
 
 use super::compare::RowComparison;
 use super::walk::{ChainWalk, blobs_after, intact_blob, logged_stacks};
-use super::{Checkpoint, Ledger, LedgerError, Result, Tx, guards};
+use super::{Checkpoint, guards};
+use crate::ledger::{Ledger, LedgerError, Result, Tx};
 use crate::model::state::{Table, cells};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

@@ -3,14 +3,11 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use tokio::time::Instant;
 
-use super::lease::{Lease, Renewal};
-use super::script::Script;
-use super::{Batch, EventRow, Ledger, LedgerError, Result, Tx};
+use crate::ledger::db::lease::{Lease, Renewal};
+use crate::ledger::db::script::Script;
+use crate::ledger::{Batch, EventRow, Ledger, LedgerError, Result, Tx};
 
-/// How long a Postgres server may be away, as in a restart or a failover, before a deployment stops.
-const OUTAGE: Duration = Duration::from_secs(30);
 /// A commit that takes longer than this is on a connection that died without a word.
 const SILENCE: Duration = Duration::from_secs(60);
 /// An unreleased lease runs out by itself, so giving it up is not worth a long wait.
@@ -137,32 +134,6 @@ fn is_written(end: &Renewal, events: &[EventRow]) -> Result<bool> {
         return Ok(true);
     }
     must_precede(end, first).map(|()| false)
-}
-
-impl Ledger {
-    /// Repeats work that is safe to repeat for as long as a Postgres server may be away.
-    pub(super) async fn through_outage<T, F: Future<Output = Result<T>>>(
-        &self,
-        work: impl Fn() -> F,
-    ) -> Result<T> {
-        let mut give_up_at = None;
-        loop {
-            match work().await {
-                Err(error @ (LedgerError::Disconnected(_) | LedgerError::Open { .. }))
-                    if self.location.is_postgres() =>
-                {
-                    if give_up_at.is_none() {
-                        tracing::warn!("{error}; trying again for {} s", OUTAGE.as_secs());
-                    }
-                    if Instant::now() > *give_up_at.get_or_insert_with(|| Instant::now() + OUTAGE) {
-                        return Err(error);
-                    }
-                    tokio::time::sleep(Duration::from_millis(250)).await;
-                }
-                settled => return settled,
-            }
-        }
-    }
 }
 
 #[async_trait]

@@ -10,8 +10,10 @@ use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
-use super::{Batch, Committed, EventRow, ExportPreconditions, LeasedStore, LedgerError, Result, Store, Tip};
 use crate::ambient::Ambient;
+use crate::ledger::{
+    Batch, Committed, EventRow, ExportPreconditions, LeasedStore, LedgerError, Result, Store, Tip,
+};
 use crate::model::seal::Keyring;
 use crate::model::state::{Envelope, Intent, StackEvent, State};
 use crate::model::value::Value;

@@ -9,7 +9,7 @@ use sqlx::postgres::PgConnectOptions;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteSynchronous};
 
 use super::sql::Connection;
-use super::{LedgerError, Result};
+use crate::ledger::{LedgerError, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// SQLite has one writer at a time, whatever the stack.
@@ -83,11 +83,11 @@ impl Location {
         self.file().is_some_and(|path| matches!(path.try_exists(), Ok(false)))
     }
 
-    pub(super) fn cannot_open(&self, error: LedgerError) -> LedgerError {
+    pub(in crate::ledger) fn cannot_open(&self, error: LedgerError) -> LedgerError {
         LedgerError::Open { location: self.to_string(), cause: error.cause() }
     }
 
-    pub(super) async fn connect(&self, create: bool) -> Result<Connection> {
+    pub(in crate::ledger) async fn connect(&self, create: bool) -> Result<Connection> {
         let sqlite = tuned(SqliteConnectOptions::new())
             .create_if_missing(create)
             .synchronous(SqliteSynchronous::Full)

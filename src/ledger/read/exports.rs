@@ -7,8 +7,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use super::read::{SAME_PLACE, head_in, place};
-use super::{Ledger, Result, Tx};
+use super::stacks::{SAME_PLACE, head_in, place};
+use crate::ledger::{Ledger, Result, Tx};
 use crate::model::state::{Head, StackRef, cells, exports};
 use crate::model::value::Value;
 
@@ -137,7 +137,7 @@ impl ExportPreconditions {
     }
 
     /// What stands in the way. If nothing does, that stays so until this writing transaction ends.
-    pub(super) async fn secure(&self, tx: &mut Tx) -> Result<Vec<Conflict>> {
+    pub(in crate::ledger) async fn secure(&self, tx: &mut Tx) -> Result<Vec<Conflict>> {
         self.lock(tx).await?;
         self.conflicts(tx).await
     }

@@ -7,7 +7,9 @@ use std::collections::BTreeMap;
 
 use super::verify::IntegrityReport;
 use super::walk::{ChainWalk, blobs_after, hash_at, intact_blob, logged_stacks, newest};
-use super::{Ledger, LedgerError, Location, Result, Tx, lease};
+use crate::ledger::db::identity::{LedgerIdentity, LedgerStatus, refused};
+use crate::ledger::db::lease;
+use crate::ledger::{Ledger, LedgerError, Location, Result, Tx};
 use crate::model::state::cells;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,65 +22,7 @@ pub enum CopyPurpose {
     Restore,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-enum LedgerStatus {
-    Live,
-    Retired { copied_to: String },
-    Incomplete,
-    Backup,
-}
-
-/// The row of the table `ledger`.
-pub(super) struct LedgerIdentity {
-    id: String,
-    duty: LedgerStatus,
-    handover: Option<String>,
-}
-
-impl LedgerIdentity {
-    pub async fn read(tx: &mut Tx) -> Result<Self> {
-        let row = tx.fetch_first("SELECT id, copied_to, dormant, handover FROM ledger", cells![]).await?;
-        let row = row.ok_or_else(|| LedgerError::Damaged("the table `ledger` is empty".into()))?;
-        let duty = match (row.get("copied_to")?, row.get::<Option<&str>>("dormant")?) {
-            (Some(copied_to), _) => LedgerStatus::Retired { copied_to },
-            (None, None) => LedgerStatus::Live,
-            (None, Some("backup")) => LedgerStatus::Backup,
-            (None, Some(_)) => LedgerStatus::Incomplete,
-        };
-        Ok(Self { id: row.get("id")?, duty, handover: row.get("handover")? })
-    }
-
-    pub fn require_live(&self) -> Result<()> {
-        match &self.duty {
-            LedgerStatus::Live => Ok(()),
-            LedgerStatus::Retired { copied_to } => Err(LedgerError::Copied(copied_to.clone())),
-            LedgerStatus::Incomplete => Err(refused(
-                "this ledger is a copy that did not finish; run the same `stackledger copy` again",
-            )),
-            LedgerStatus::Backup => Err(refused(
-                "this ledger is a backup and takes no changes; if the original is lost, \
-                 `stackledger copy --to LEDGER --restore` makes one that does",
-            )),
-        }
-    }
-}
-
-fn refused(why: impl Into<String>) -> LedgerError {
-    LedgerError::Refused(why.into())
-}
-
 impl Ledger {
-    async fn identity(&self) -> Result<LedgerIdentity> {
-        let mut tx = self.read().await?;
-        let identity = LedgerIdentity::read(&mut tx).await?;
-        tx.commit().await.map(|()| identity)
-    }
-
-    /// Fails on a backup, an unfinished copy, or a ledger that has handed over to its copy.
-    pub async fn require_live(&self) -> Result<()> {
-        self.identity().await?.require_live()
-    }
-
     pub async fn copy(&self, to: &Location, purpose: CopyPurpose) -> Result<IntegrityReport> {
         let source = self.identity().await?;
         match (&source.duty, purpose) {

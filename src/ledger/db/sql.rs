@@ -15,7 +15,7 @@ use sqlx::{
 use tokio::sync::OwnedMutexGuard;
 
 use super::script::{Dialect, Script, Trip};
-use super::{Ledger, LedgerError, Result};
+use crate::ledger::{Ledger, LedgerError, Result};
 use crate::model::state::Cell;
 
 /// Stands for `$1` in a query that joins one stack's rows. Shown an id that is newer than its statistics,
@@ -79,7 +79,11 @@ impl Ledger {
         self.begin("BEGIN IMMEDIATE", POSTGRES_WRITE).await
     }
 
-    pub(super) async fn begin(&self, on_sqlite: &'static str, on_postgres: &'static str) -> Result<Tx> {
+    pub(in crate::ledger) async fn begin(
+        &self,
+        on_sqlite: &'static str,
+        on_postgres: &'static str,
+    ) -> Result<Tx> {
         let mut home = self.connection.clone().lock_owned().await;
         let mut kept = home.take();
         loop {

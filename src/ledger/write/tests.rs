@@ -4,8 +4,8 @@ use std::sync::{Arc, Mutex};
 
 use tempfile::TempDir;
 
-use super::{Author, Journal, LeasedStore, Ledger, LedgerError, Location, Tip};
 use crate::ambient::Ambient;
+use crate::ledger::{Author, Journal, LeasedStore, Ledger, LedgerError, Location, Tip};
 use crate::model::seal::Keyring;
 use crate::model::state::{Revealed, StackEvent, StackRef, State};
 

@@ -1,0 +1,64 @@
+//! Which ledger this is, and whether it takes changes.
+
+use crate::ledger::{Ledger, LedgerError, Result, Tx};
+use crate::model::state::cells;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum LedgerStatus {
+    Live,
+    Retired { copied_to: String },
+    Incomplete,
+    Backup,
+}
+
+/// The row of the table `ledger`.
+pub struct LedgerIdentity {
+    pub id: String,
+    pub duty: LedgerStatus,
+    pub handover: Option<String>,
+}
+
+impl LedgerIdentity {
+    pub async fn read(tx: &mut Tx) -> Result<Self> {
+        let row = tx.fetch_first("SELECT id, copied_to, dormant, handover FROM ledger", cells![]).await?;
+        let row = row.ok_or_else(|| LedgerError::Damaged("the table `ledger` is empty".into()))?;
+        let duty = match (row.get("copied_to")?, row.get::<Option<&str>>("dormant")?) {
+            (Some(copied_to), _) => LedgerStatus::Retired { copied_to },
+            (None, None) => LedgerStatus::Live,
+            (None, Some("backup")) => LedgerStatus::Backup,
+            (None, Some(_)) => LedgerStatus::Incomplete,
+        };
+        Ok(Self { id: row.get("id")?, duty, handover: row.get("handover")? })
+    }
+
+    pub fn require_live(&self) -> Result<()> {
+        match &self.duty {
+            LedgerStatus::Live => Ok(()),
+            LedgerStatus::Retired { copied_to } => Err(LedgerError::Copied(copied_to.clone())),
+            LedgerStatus::Incomplete => Err(refused(
+                "this ledger is a copy that did not finish; run the same `stackledger copy` again",
+            )),
+            LedgerStatus::Backup => Err(refused(
+                "this ledger is a backup and takes no changes; if the original is lost, \
+                 `stackledger copy --to LEDGER --restore` makes one that does",
+            )),
+        }
+    }
+}
+
+pub fn refused(why: impl Into<String>) -> LedgerError {
+    LedgerError::Refused(why.into())
+}
+
+impl Ledger {
+    pub(in crate::ledger) async fn identity(&self) -> Result<LedgerIdentity> {
+        let mut tx = self.read().await?;
+        let identity = LedgerIdentity::read(&mut tx).await?;
+        tx.commit().await.map(|()| identity)
+    }
+
+    /// Fails on a backup, an unfinished copy, or a ledger that has handed over to its copy.
+    pub async fn require_live(&self) -> Result<()> {
+        self.identity().await?.require_live()
+    }
+}

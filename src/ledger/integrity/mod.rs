@@ -1,0 +1,13 @@
+//! Work on the whole log: `verify`, `checkpoint`, `rebuild` and `copy`.
+
+mod checkpoint;
+mod compare;
+mod copy;
+mod guards;
+mod rebuild;
+mod verify;
+mod walk;
+
+pub use checkpoint::Checkpoint;
+pub use copy::CopyPurpose;
+pub use verify::{Finding, IntegrityReport};

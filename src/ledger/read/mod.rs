@@ -1,0 +1,11 @@
+//! Queries: a stack's state and past, exports, reports and users' own SQL.
+
+pub mod audit;
+mod deployments;
+mod exports;
+mod query;
+mod stacks;
+
+pub use exports::{Conflict, ExportPreconditions};
+pub use query::Sink;
+pub use stacks::{DeploymentRow, StackSummary};
