@@ -173,13 +173,17 @@ fn listen_for_signals(interrupt: Arc<AtomicBool>, progress: Arc<ProgressView>) {
         let (interrupt, progress) = (interrupt.clone(), progress.clone());
         tokio::spawn(async move {
             while signals.recv().await.is_some() {
-                if interrupt.swap(true, Ordering::Relaxed) {
-                    progress.finish();
-                    std::process::exit(EXIT_ON_SECOND_SIGNAL);
-                }
-                if !review::is_asking() {
-                    progress.note(STOPPING);
-                }
+                let (is_second, progress) = (interrupt.swap(true, Ordering::Relaxed), progress.clone());
+                // Printing may block, and this task shares its thread with the heartbeat.
+                tokio::task::spawn_blocking(move || {
+                    if is_second {
+                        progress.finish();
+                        std::process::exit(EXIT_ON_SECOND_SIGNAL);
+                    }
+                    if !review::is_asking() {
+                        progress.note(STOPPING);
+                    }
+                });
             }
         });
     }

@@ -116,8 +116,6 @@ const HELPER_THREADS: usize = 64;
 
 /// Runs the `stackledger` command with this process's arguments.
 pub fn main() -> ExitCode {
-    // SAFETY: the binary calls this function first, on its only thread.
-    unsafe { crate::ledger::stop_counting_memory() };
     panics::exit_on_panic();
     let cli = Cli::parse();
     start_tracing(cli.global.verbose);

@@ -44,11 +44,11 @@ pub const CONCURRENCY: usize = 32;
 /// How the error of a deployment that was cancelled begins.
 pub const CANCELLED: &str = "cancelled by";
 
-/// One thread: steps wait on providers and commits, and events that are recorded together commit together
-/// only if nothing runs in between. Work that blocks gets up to `helpers` more.
+/// The caller's future runs in `block_on`, and may block on a pipe or compute for long. Commits and heartbeats
+/// go on meanwhile, on the one worker, so no spawned task may block. Work that blocks gets up to `helpers` threads.
 pub fn runtime(helpers: usize) -> Result<tokio::runtime::Runtime> {
-    let built =
-        tokio::runtime::Builder::new_current_thread().max_blocking_threads(helpers).enable_all().build();
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    let built = builder.worker_threads(1).max_blocking_threads(helpers).enable_all().build();
     built.map_err(|error| EngineError::Failed(format!("cannot start: {error}")))
 }
 
