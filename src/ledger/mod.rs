@@ -10,31 +10,26 @@ mod write;
 
 use std::sync::Arc;
 
-use tokio::sync::Mutex;
-
 pub use db::chain::{EventRow, Tip};
-pub use db::location::{Location, stop_counting_memory, tuned};
+pub use db::location::{Location, tuned};
 pub use db::migrate::FORMAT;
-pub use db::sql::{SqlRow, THIS_STACK, Tx};
-pub use db::wal;
 pub use error::LedgerError;
 pub use integrity::{Checkpoint, CopyPurpose, Finding, IntegrityReport};
 pub use read::{Conflict, DeploymentRow, ExportPreconditions, Sink, StackSummary, audit};
 #[cfg(test)]
-pub use write::Begun;
-pub use write::{Author, Batch, Committed, Journal, LeasedStore, Observer, Store};
+pub use write::Batch;
+pub use write::{Author, Committed, Journal, LeasedStore, Observer, Store};
 
-use crate::model::state::Cell;
-use db::sql::Connection;
+use db::connection::SqlRow;
+use db::pool::Pool;
+use db::transaction::{THIS_STACK, Tx};
 
 pub type Result<T, E = LedgerError> = std::result::Result<T, E>;
 
-/// A handle on one ledger. Clones share its connection, which is made again if it breaks.
+/// A handle on one ledger. Clones share its pool of connections.
 #[derive(Clone)]
 pub struct Ledger {
-    location: Arc<Location>,
-    connection: Arc<Mutex<Option<Connection>>>,
-    backlog: Arc<wal::Backlog>,
+    pool: Arc<Pool>,
 }
 
 impl Ledger {
@@ -64,63 +59,15 @@ impl Ledger {
 
     async fn connect(location: &Location, create: bool) -> Result<Self> {
         let connection = location.connect(create).await?;
-        Ok(Self {
-            location: Arc::new(location.clone()),
-            connection: Arc::new(Mutex::new(Some(connection))),
-            backlog: Arc::default(),
-        })
+        Ok(Self { pool: Arc::new(Pool::new(location.clone(), connection)) })
     }
 
     pub fn location(&self) -> &Location {
-        &self.location
+        self.pool.location()
     }
 
-    /// Stores blobs ahead of the event that names them. `sealing_key` is the id of the key that sealed them.
-    pub async fn store_blobs(
-        &self,
-        blobs: std::collections::BTreeMap<String, String>,
-        sealing_key: Option<String>,
-    ) -> Result<()> {
-        if blobs.is_empty() {
-            return Ok(());
-        }
-        let mut tx = self.write().await?;
-        Batch { blobs, sealing_key, ..Batch::default() }.write(&mut tx, "").await?;
-        tx.commit().await
-    }
-
-    /// Runs one query on a snapshot.
-    pub async fn fetch(&self, sql: &str, parameters: Vec<Cell>) -> Result<Vec<SqlRow>> {
-        self.through_outage(|| async {
-            let mut tx = self.read().await?;
-            let rows = tx.fetch(sql, parameters.clone()).await?;
-            tx.commit().await.map(|()| rows)
-        })
-        .await
-    }
-
-    /// Runs one statement durably, and returns how many rows it changed.
-    pub async fn execute(&self, sql: &str, parameters: Vec<Cell>) -> Result<u64> {
-        let mut tx = self.write().await?;
-        let changed = tx.execute(sql, parameters).await?;
-        tx.commit().await.map(|()| changed)
-    }
-
-    fn note_appended(&self, events: usize) {
-        let home = self.connection.clone();
-        if self.location.file().is_some() {
-            self.backlog.add(events, async move {
-                if let Some(Connection::Sqlite(connection)) = home.lock().await.as_mut() {
-                    wal::fold(connection).await;
-                }
-            });
-        }
-    }
-
-    /// Closes the connection in good order, which lets SQLite fold its write-ahead log into the file.
+    /// Closes the connections in good order, which lets SQLite fold its write-ahead log into the file.
     pub async fn close(&self) {
-        if let Some(connection) = self.connection.lock().await.take() {
-            connection.close().await;
-        }
+        self.pool.close().await;
     }
 }

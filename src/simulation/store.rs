@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 use tokio::task::coop::unconstrained;
 
 use super::cloud::Cloud;
-use crate::ledger::{Batch, Begun, LeasedStore, LedgerError, Result, Store};
+use crate::ledger::{Batch, LeasedStore, LedgerError, Result, Store};
 use crate::model::state::{Reason, StackEvent};
 
 /// What happens to the commit that holds the chosen event. A commit is atomic, so these are all the
@@ -43,8 +43,8 @@ pub struct FaultyStore {
 
 impl FaultyStore {
     /// Blocks, so that no simulated time passes and no other task runs while SQLite's thread works.
-    fn write(&self, batch: &Batch, begun: Option<Begun>) -> Result<Option<String>> {
-        let written = block_on(unconstrained(self.real.commit(batch, begun)))?;
+    fn write(&self, batch: &Batch) -> Result<Option<String>> {
+        let written = block_on(unconstrained(self.real.commit(batch)))?;
         let mut world = self.cloud.world();
         for row in &batch.events {
             let ids = [&row.logical_id, &row.physical_id].map(|id| id.as_deref().unwrap_or_default());
@@ -66,14 +66,7 @@ impl FaultyStore {
 
 #[async_trait]
 impl Store for FaultyStore {
-    async fn begin(&self, batch: &mut Batch) -> Result<Option<Begun>> {
-        if self.dropped.load(Relaxed) > 0 {
-            return Ok(None);
-        }
-        block_on(unconstrained(self.real.begin(batch)))
-    }
-
-    async fn commit(&self, batch: &Batch, begun: Option<Begun>) -> Result<Option<String>> {
+    async fn commit(&self, batch: &Batch) -> Result<Option<String>> {
         if self.dropped.load(Relaxed) > 0 {
             return self.die().await;
         }
@@ -83,9 +76,9 @@ impl Store for FaultyStore {
                 || batch.events.iter().any(|row| row.kind == "intent");
             *at < seen && applies && self.faults.struck.fetch_add(1, Relaxed) == 0
         });
-        let Some((_, commit_fault)) = due else { return self.write(batch, begun) };
+        let Some((_, commit_fault)) = due else { return self.write(batch) };
         if matches!(commit_fault, CommitFault::DiesAfterCommit | CommitFault::AppendLandsUnheard) {
-            self.write(batch, begun)?;
+            self.write(batch)?;
         }
         self.cloud.world().trace.push(format!("  {commit_fault:?}"));
         match commit_fault {

@@ -1,5 +1,7 @@
 //! One writer a stack: races, readers, and holders that die or are paused.
 
+use std::process::Stdio;
+
 use rustix::process::Signal;
 
 use crate::recovery::{assert_chain_is_whole, chain, deploy_until, kill};
@@ -12,6 +14,7 @@ on_both_databases!(
     a_busy_stack_refuses_only_its_own_writers,
     a_dead_holder_elsewhere_is_replaced_when_its_lease_ends,
     a_paused_holder_appends_nothing_more,
+    a_reader_that_pauses_does_not_cost_the_lease,
 );
 
 fn racing_deploys_take_turns(space: &Space) {
@@ -93,6 +96,33 @@ fn a_paused_holder_appends_nothing_more(space: &Space) {
     paused.wait().exits(1).says("another process has taken over");
     assert_eq!(space.rows("SELECT hash FROM events ORDER BY seq"), log);
     assert_chain_is_whole(space);
+}
+
+fn a_reader_that_pauses_does_not_cost_the_lease(space: &Space) {
+    const NOTES: usize = 400;
+    let note =
+        |at| format!("  P{at}: {{Type: AWS::SSM::Parameter, Properties: {{Type: String, Value: v}}}}\n");
+    space.write("app.yaml", format!("Resources:\n{}", (0..NOTES).map(note).collect::<String>()));
+    space.run("init").exits(0);
+    // Its events are several times what the pipe holds, and nothing reads them yet.
+    let mut deploy = space.command("deploy app app.yaml --yes --target sandbox --format json");
+    let blocked = deploy.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let look = || {
+        let seen = space.rows("SELECT (SELECT count(*) FROM events), max(expires_at) FROM leases").concat();
+        seen.split_once('|').map(|(events, expiry)| (events.to_owned(), expiry.to_owned())).unwrap()
+    };
+    let (mut last, mut renewals) = (look(), 0);
+    wait_until("three renewals with no event between", || {
+        let now = look();
+        renewals = if now.0 == last.0 && now.0 != "0" { renewals + usize::from(now.1 != last.1) } else { 0 };
+        last = now;
+        renewals == 3
+    });
+    assert_eq!(space.statuses(), ["running"]);
+    space.run("deploy app app.yaml --yes").exits(4);
+    let output = blocked.wait_with_output().unwrap();
+    assert!(output.status.success());
+    assert_eq!(String::from_utf8_lossy(&output.stdout).matches(r#""kind":"added""#).count(), NOTES);
 }
 
 #[test]

@@ -39,7 +39,6 @@ fn a_full_disk_loses_nothing() {
     assert!(stopped_midway >= 2, "{stopped_midway}");
 }
 
-/// A commit's statements reach SQLite together, with `COMMIT` behind them.
 #[test]
 fn a_statement_that_fails_takes_its_whole_commit_with_it() {
     let space = &Space::sqlite();

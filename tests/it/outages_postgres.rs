@@ -19,7 +19,7 @@ fn database(space: &Space) -> &str {
     space.ledger.rsplit('/').next().unwrap()
 }
 
-const DISCONNECT: &str = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity \
+const DISCONNECT: &str = "SELECT DISTINCT pg_terminate_backend(pid) FROM pg_stat_activity \
                           WHERE datname = current_database() AND application_name = 'stackledger'";
 
 #[test]
@@ -170,7 +170,7 @@ fn tls_verifies_the_server() {
 
     connect_by(&mut space, verified);
     let running = deploy_until(&space, &chain(), "CREATE B");
-    let encrypted = "SELECT ssl FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE application_name = 'stackledger'";
+    let encrypted = "SELECT DISTINCT ssl FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE application_name = 'stackledger'";
     assert_eq!(space.rows(encrypted), ["t"]);
     space.release();
     running.wait().exits(0);

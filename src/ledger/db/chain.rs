@@ -1,7 +1,5 @@
 //! An event as a row of the log, and the hash that links it to the one before.
 
-use uuid::Uuid;
-
 use crate::ledger::{LedgerError, Result, SqlRow};
 use crate::model::seal::sha256;
 use crate::model::state::{Envelope, IfUnknown, Row, StackEvent, StackRef, cells};
@@ -43,9 +41,9 @@ impl EventRow {
         let subject = at.event.subject();
         let physical_id = subject.map(|(.., id)| id).filter(|id| **id != Value::Null);
         let mut row = Self {
-            stack_id: stack_ref.stack_id.hyphenated().encode_lower(&mut Uuid::encode_buffer()).into(),
+            stack_id: stack_ref.stack_id.to_string(),
             seq: at.seq,
-            stack: stack_ref.stack.as_str().into(),
+            stack: stack_ref.stack.clone(),
             deployment: at.deployment,
             kind: kind.into(),
             version,
@@ -55,30 +53,29 @@ impl EventRow {
             physical_id: physical_id.map(|id| id.shown().into()),
             actor: at.actor.clone(),
             recorded_at: at.recorded_at.clone(),
-            payload: at.event.payload()?.into(),
+            payload: at.event.payload()?,
             hash: String::default(),
         };
-        row.hash = row.hash_after(previous).into();
+        row.hash = row.hash_after(previous);
         Ok(row)
     }
 
     pub fn read(row: &SqlRow) -> Result<Self> {
-        let optional = |column| row.get::<Option<&str>>(column).map(|text| text.map(String::from));
         Ok(Self {
-            stack_id: row.text("stack_id")?,
+            stack_id: row.get("stack_id")?,
             seq: row.get("seq")?,
-            stack: row.text("stack")?,
+            stack: row.get("stack")?,
             deployment: row.get("deployment")?,
-            kind: row.text("kind")?,
+            kind: row.get("kind")?,
             version: row.get("version")?,
-            if_unknown: row.text("if_unknown")?,
-            logical_id: optional("logical_id")?,
-            resource_type: optional("resource_type")?,
-            physical_id: optional("physical_id")?,
-            actor: row.text("actor")?,
-            recorded_at: row.text("recorded_at")?,
-            payload: row.text("payload")?,
-            hash: row.text("hash")?,
+            if_unknown: row.get("if_unknown")?,
+            logical_id: row.get("logical_id")?,
+            resource_type: row.get("resource_type")?,
+            physical_id: row.get("physical_id")?,
+            actor: row.get("actor")?,
+            recorded_at: row.get("recorded_at")?,
+            payload: row.get("payload")?,
+            hash: row.get("hash")?,
         })
     }
 
@@ -132,7 +129,7 @@ impl EventRow {
     }
 
     pub fn invalid(&self, cause: impl ToString) -> LedgerError {
-        LedgerError::BadEvent { stack: self.stack.to_string(), seq: self.seq, cause: cause.to_string() }
+        LedgerError::BadEvent { stack: self.stack.clone(), seq: self.seq, cause: cause.to_string() }
     }
 
     pub fn envelope(&self) -> Result<Envelope> {

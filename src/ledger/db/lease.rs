@@ -7,8 +7,7 @@ use std::path::PathBuf;
 use uuid::Uuid;
 
 use super::identity::LedgerIdentity;
-use super::script::Script;
-use crate::ledger::{Ledger, LedgerError, Result, SqlRow, Tx};
+use crate::ledger::{Ledger, LedgerError, Result, SqlRow, THIS_STACK, Tx};
 use crate::model::state::{StackRef, cells};
 
 /// How long a lease outlives its holder's last sign of life.
@@ -17,7 +16,7 @@ const LEASE_MS: i64 = 12_000;
 pub struct Lease {
     pub stack: String,
     epoch: i64,
-    presence: Option<LivenessLock>,
+    liveness: Option<LivenessLock>,
 }
 
 pub struct Renewal {
@@ -101,56 +100,10 @@ pub async fn revoke_all(tx: &mut Tx) -> Result<()> {
 }
 
 impl Lease {
-    /// A script that extends the lease, which on Postgres also locks its row until the commit, and then
-    /// finds where a stack's log ends.
-    pub fn renewing(&self, tx: &Tx, stack_id: Option<&str>) -> Script {
-        let mut script = Script::new(tx.dialect());
-        let renew = format!(
-            "UPDATE leases SET expires_at = {} + {LEASE_MS} WHERE stack = ? AND epoch = ? RETURNING cancelled_by",
-            tx.now()
-        );
-        script.push(&renew, cells![&self.stack, self.epoch]);
-        // A subquery for the reason that `THIS_STACK` is one.
-        let newest = "SELECT seq, hash FROM events WHERE stack_id = (SELECT ?) ORDER BY seq DESC LIMIT 1";
-        script.push(newest, cells![stack_id]);
-        script
-    }
-
-    /// Runs a script that begins with `renewing`, and gives `vet` what that found. If the lease is lost or
-    /// `vet` objects, that is the error, rather than what it did to a later statement.
-    pub async fn renew<T>(
-        &self,
-        tx: &mut Tx,
-        script: Script,
-        vet: impl FnOnce(Renewal) -> Result<T>,
-    ) -> Result<T> {
-        let mut firsts = Vec::new();
-        let ran = tx.run_noting(script, &mut firsts).await;
-        let [lease, newest, ..] = firsts.as_slice() else {
-            return ran.and(Err(LedgerError::Fenced(self.stack.clone())));
-        };
-        let lease = lease.as_ref().ok_or_else(|| LedgerError::Fenced(self.stack.clone()))?;
-        let vetted = vet(Renewal {
-            cancelled_by: lease.get("cancelled_by")?,
-            seq: newest.as_ref().map_or(Ok(0), |row| row.get("seq"))?,
-            hash: newest.as_ref().map(|row| row.text("hash")).transpose()?,
-        })?;
-        ran.map(|()| vetted)
-    }
-
-    pub async fn release(&self, ledger: &Ledger) -> Result<()> {
-        let release = "UPDATE leases SET expires_at = 0 WHERE stack = $1 AND epoch = $2";
-        ledger.execute(release, cells![&self.stack, self.epoch]).await?;
-        self.presence.iter().for_each(LivenessLock::withdraw);
-        Ok(())
-    }
-}
-
-impl Ledger {
     /// Takes a stack's lease, or says who has it.
-    pub(in crate::ledger) async fn acquire(&self, stack: &str, holder: &str) -> Result<Lease> {
+    pub async fn acquire(ledger: &Ledger, stack: &str, holder: &str) -> Result<Self> {
         let token = Uuid::new_v4();
-        let mut tx = self.write().await?;
+        let mut tx = ledger.write().await?;
         lock_row(&mut tx, stack).await?;
         LedgerIdentity::read(&mut tx).await?.require_live()?;
         let row = tx.fetch_first(&format!("{} WHERE stack = $1", select_leases(&tx)), cells![stack]).await?;
@@ -166,14 +119,42 @@ impl Ledger {
             tx.now()
         );
         tx.execute(&take, cells![stack, epoch, token, holder]).await?;
-        let presence = LivenessLock::announce(token);
+        let liveness = LivenessLock::announce(token);
         tx.commit().await?;
         if let Ok(earlier) = row.get::<&str>("token")?.parse() {
             let _ = fs::remove_file(LivenessLock::path(earlier));
         }
-        Ok(Lease { stack: stack.to_owned(), epoch, presence })
+        Ok(Self { stack: stack.to_owned(), epoch, liveness })
     }
 
+    /// Extends the lease, which on Postgres also locks its row until the commit, and then finds where a
+    /// stack's log ends.
+    pub async fn renew(&self, tx: &mut Tx, stack_id: Option<&str>) -> Result<Renewal> {
+        let renew = format!(
+            "UPDATE leases SET expires_at = {} + {LEASE_MS} WHERE stack = $1 AND epoch = $2 RETURNING cancelled_by",
+            tx.now()
+        );
+        let lease = tx.fetch_first(&renew, cells![&self.stack, self.epoch]).await?;
+        let lease = lease.ok_or_else(|| LedgerError::Fenced(self.stack.clone()))?;
+        let newest =
+            format!("SELECT seq, hash FROM events WHERE stack_id = {THIS_STACK} ORDER BY seq DESC LIMIT 1");
+        let newest = tx.fetch_first(&newest, cells![stack_id]).await?;
+        Ok(Renewal {
+            cancelled_by: lease.get("cancelled_by")?,
+            seq: newest.as_ref().map_or(Ok(0), |row| row.get("seq"))?,
+            hash: newest.map(|row| row.get("hash")).transpose()?,
+        })
+    }
+
+    pub async fn release(&self, ledger: &Ledger) -> Result<()> {
+        let release = "UPDATE leases SET expires_at = 0 WHERE stack = $1 AND epoch = $2";
+        ledger.execute(release, cells![&self.stack, self.epoch]).await?;
+        self.liveness.iter().for_each(LivenessLock::withdraw);
+        Ok(())
+    }
+}
+
+impl Ledger {
     /// The stacks that a living process holds.
     pub async fn held_stacks(&self) -> Result<Vec<String>> {
         Ok(self.holders().await?.into_keys().collect())

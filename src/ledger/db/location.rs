@@ -8,21 +8,12 @@ use sqlx::ConnectOptions;
 use sqlx::postgres::PgConnectOptions;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteSynchronous};
 
-use super::sql::Connection;
+use super::connection::Connection;
 use crate::ledger::{LedgerError, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// SQLite has one writer at a time, whatever the stack.
 const SQLITE_PATIENCE: Duration = Duration::from_secs(30);
-
-/// By default SQLite counts its memory, under one lock that every allocation of every thread takes.
-///
-/// # Safety
-/// No other thread may be using SQLite.
-pub unsafe fn stop_counting_memory() {
-    // SAFETY: this option takes one int. Once SQLite has started, the call does nothing.
-    unsafe { libsqlite3_sys::sqlite3_config(libsqlite3_sys::SQLITE_CONFIG_MEMSTATUS, 0 as std::ffi::c_int) };
-}
 
 /// The settings for many small commits of many rows, which the sandbox's file shares.
 pub fn tuned(options: SqliteConnectOptions) -> SqliteConnectOptions {
@@ -31,7 +22,6 @@ pub fn tuned(options: SqliteConnectOptions) -> SqliteConnectOptions {
         .pragma("cache_size", "-512")
         // A large transaction still keeps the pages that it has changed, rather than write them twice.
         .pragma("cache_spill", "4000")
-        .pragma("wal_autocheckpoint", "4000")
         // A statement of many rows would otherwise spill its own journal to a file.
         .pragma("temp_store", "MEMORY")
 }

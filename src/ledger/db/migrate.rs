@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use super::pool::TxMode;
 use crate::ledger::{Ledger, LedgerError, Result, Tx};
 use crate::model::state::cells;
 
@@ -44,7 +45,7 @@ impl Ledger {
             tx.commit().await.map(|()| format)
         };
         read.await.map_err(|error| match error {
-            LedgerError::Database(_) => self.location.cannot_open(error),
+            LedgerError::Database(_) => self.location().cannot_open(error),
             other => other,
         })
     }
@@ -69,7 +70,9 @@ impl Ledger {
             tx.commit().await.map(|()| found)
         };
         migrated.await.map_err(|error| match error {
-            LedgerError::Database(_) if self.location.file().is_some() => self.location.cannot_open(error),
+            LedgerError::Database(_) if self.location().file().is_some() => {
+                self.location().cannot_open(error)
+            }
             LedgerError::Database(cause) => LedgerError::MigrationRefused(cause),
             other => other,
         })
@@ -78,14 +81,16 @@ impl Ledger {
     /// The switch needs the file to itself and ignores the busy timeout, so two first runs take turns here.
     async fn use_write_ahead_log(&self) -> Result<()> {
         const ATTEMPTS: u32 = 1000;
-        let mut home = self.connection.lock().await;
-        let (Some(connection), Some(_)) = (home.as_mut(), self.location.file()) else { return Ok(()) };
-        for _ in 1..ATTEMPTS {
-            match connection.script("PRAGMA journal_mode = WAL").await {
-                Err(LedgerError::Locked(_)) => tokio::time::sleep(Duration::from_millis(10)).await,
-                done => return done,
-            }
+        if self.location().file().is_none() {
+            return Ok(());
         }
-        connection.script("PRAGMA journal_mode = WAL").await
+        let mut attempt = 1;
+        loop {
+            match self.pool.borrow(TxMode::Write, "PRAGMA journal_mode = WAL").await {
+                Err(LedgerError::Locked(_)) if attempt < ATTEMPTS => attempt += 1,
+                done => return done.map(|(connection, slot)| slot.give_back(connection)),
+            }
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
     }
 }

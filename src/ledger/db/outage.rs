@@ -19,10 +19,12 @@ impl Ledger {
         loop {
             match work().await {
                 Err(error @ (LedgerError::Disconnected(_) | LedgerError::Open { .. }))
-                    if self.location.is_postgres() =>
+                    if self.location().is_postgres() =>
                 {
                     if give_up_at.is_none() {
-                        tracing::warn!("{error}; trying again for {} s", OUTAGE.as_secs());
+                        // A heartbeat may be waiting here, and printing can block.
+                        let warning = format!("{error}; trying again for {} s", OUTAGE.as_secs());
+                        tokio::task::spawn_blocking(move || tracing::warn!("{warning}"));
                     }
                     if Instant::now() > *give_up_at.get_or_insert_with(|| Instant::now() + OUTAGE) {
                         return Err(error);

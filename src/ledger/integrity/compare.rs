@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::ledger::{Batch, Result, SqlRow, Tx};
+use crate::ledger::write::Batch;
+use crate::ledger::{Result, SqlRow, Tx};
 use crate::model::state::{Cell, Row, Table, cells};
 
 const KEYS_A_QUERY: usize = 256;
@@ -74,7 +75,7 @@ impl RowComparison {
 fn cell_like(row: &SqlRow, column: &str, like: &Cell) -> Option<Cell> {
     match like {
         Cell::Int(_) => row.get(column).ok().map(Cell::Int),
-        Cell::Text(_) => row.get::<Option<&str>>(column).ok().map(|text| Cell::Text(text.map(Into::into))),
+        Cell::Text(_) => row.get(column).ok().map(Cell::Text),
     }
 }
 

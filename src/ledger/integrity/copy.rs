@@ -83,7 +83,9 @@ impl Ledger {
         let dormant = (purpose == CopyPurpose::Backup).then(|| "backup".to_owned());
         let wake = "UPDATE ledger SET dormant = $1 WHERE handover = $2 AND copied_to IS NULL";
         match to.execute(wake, cells![dormant, handover]).await? {
-            0 => Err(LedgerError::Database(format!("another copy has written to {} meanwhile", to.location))),
+            0 => {
+                Err(LedgerError::Database(format!("another copy has written to {} meanwhile", to.location())))
+            }
             _ => Ok(copied),
         }
     }
@@ -98,7 +100,7 @@ impl Ledger {
         let usable = if is_live { is_empty && !is_ours } else { is_ours };
         if !usable {
             let holds = if is_ours { "this ledger, in use" } else { "another ledger" };
-            return Err(refused(format!("{} holds {holds}; copy to an empty database", self.location)));
+            return Err(refused(format!("{} holds {holds}; copy to an empty database", self.location())));
         }
         // An earlier backup stays one while it is brought up to date.
         let unchanged = own.duty == LedgerStatus::Incomplete
@@ -125,7 +127,7 @@ impl Ledger {
         lease::revoke_all(&mut tx).await?;
         LedgerIdentity::read(&mut tx).await?.require_live()?;
         let retire = "UPDATE ledger SET copied_to = $1, handover = $2";
-        tx.execute(retire, cells![heir.location.to_string(), handover]).await?;
+        tx.execute(retire, cells![heir.location().to_string(), handover]).await?;
         tx.commit().await
     }
 
@@ -178,7 +180,7 @@ async fn shared_tips(from: &mut Tx, to: &Ledger) -> Result<BTreeMap<String, i64>
     for (id, stack) in logged_stacks(&mut tx).await? {
         let (seq, hash) = newest(&mut tx, &id).await?.unwrap_or_default();
         if hash_at(from, &id, seq).await? != Some(hash) {
-            let place = &to.location;
+            let place = to.location();
             return Err(refused(format!("{place} holds events of stack {stack} that this ledger does not")));
         }
         tips.insert(id, seq);

@@ -29,7 +29,7 @@ impl Ledger {
                 Ok(events) => (survey.stacks, survey.events) = (survey.stacks + 1, survey.events + events),
                 Err(error) => survey.problems.push(Problem::in_log(error)?),
             }
-            if !self.location.is_postgres() && turn_began.elapsed() > TURN {
+            if !self.location().is_postgres() && turn_began.elapsed() > TURN {
                 tokio::time::sleep(PAUSE).await;
                 turn_began = Instant::now();
             }

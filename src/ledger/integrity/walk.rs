@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::ledger::{Batch, EventRow, LedgerError, Result, Tx};
+use crate::ledger::write::Batch;
+use crate::ledger::{EventRow, LedgerError, Result, Tx};
 use crate::model::state::{IfUnknown, StackEvent, State, cells};
 
 const EVENTS_A_PAGE: i64 = 500;
@@ -116,7 +117,7 @@ impl ChainWalk {
         if has_nul || row.hash_after(&self.hash) != row.hash {
             return Err(self.broken("it does not match its hash, so it was edited or put in another's place"));
         }
-        (self.seq, self.hash) = (row.seq, row.hash.to_string());
+        (self.seq, self.hash) = (row.seq, row.hash.clone());
         Ok(())
     }
 

@@ -1,8 +1,8 @@
 //! Keeps an export from changing under its importers, and its name from being taken twice.
 //!
-//! A deployment's first commit records its new imports and its claims, and is made only if its `Terms`
-//! hold. They are checked in that transaction under a lock for each name, so of two stacks that race, the
-//! second sees what the first wrote. Stacks that share no name share no lock.
+//! A deployment's first commit records its new imports and its claims, and is made only if its
+//! preconditions hold. They are checked in that transaction under a lock for each name, so of two stacks
+//! that race, the second sees what the first wrote. Stacks that share no name share no lock.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -173,10 +173,14 @@ impl Ledger {
 
     /// The same for imports and claims that are committed already, once every rival commit has ended.
     pub async fn final_conflicts(&self, preconditions: &ExportPreconditions) -> Result<Vec<Conflict>> {
-        self.through_outage(|| async {
-            let mut tx = self.write().await?;
-            let conflicts = preconditions.secure(&mut tx).await?;
-            tx.commit().await.map(|()| conflicts)
+        let preconditions = preconditions.clone();
+        self.on_own_task(|ledger| async move {
+            let attempt = || async {
+                let mut tx = ledger.write().await?;
+                let conflicts = preconditions.secure(&mut tx).await?;
+                tx.commit().await.map(|()| conflicts)
+            };
+            ledger.through_outage(attempt).await
         })
         .await
     }

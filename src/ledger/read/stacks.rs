@@ -14,7 +14,7 @@ use crate::model::value::from_stored;
 
 const EVENTS_A_PAGE: i64 = 2000;
 
-/// Selects the stacks (as `s`) whose objects and exports share a namespace with a site's. Takes `$1` to `$4`.
+/// Selects the stacks (as `s`) whose objects and exports share a namespace with a given stack's. Takes `$1` to `$4`.
 pub(super) const SAME_PLACE: &str = "s.target = $1 AND coalesce(s.account, '') = $2 AND s.region = $3 AND (s.target = 'live' OR s.environment = $4)";
 
 pub(super) fn place(stack_ref: &StackRef) -> Vec<Cell> {
@@ -105,7 +105,7 @@ async fn versions(tx: &mut Tx, condition: &str, parameters: Vec<Cell>) -> Result
             object_status: from_stored(row.get("standing")?).map_err(|error| damaged("a resource", error))?,
             record_seq: row.get("record_seq")?,
             since_seq: row.get("from_seq")?,
-            since: row.text("valid_from")?,
+            since: row.get("valid_from")?,
         })
     };
     tx.prefer_indexes().await?;
@@ -148,7 +148,7 @@ async fn load(tx: &mut Tx, stack: &str) -> Result<Option<(State, Tip)>> {
     let incomplete = || LedgerError::Damaged(format!("the projections of stack {stack} are incomplete"));
     let row = tx.fetch_first(select, cells![&id]).await?.ok_or_else(incomplete)?;
     let head = head_in(&row)?;
-    let tip = Tip { seq: row.get("seq")?, hash: row.text("hash")?, recorded_at: row.text("recorded_at")? };
+    let tip = Tip { seq: row.get("seq")?, hash: row.get("hash")?, recorded_at: row.get("recorded_at")? };
     let mut state = State { seq: tip.seq, head, ..State::default() };
     if let Some((kind, _)) = state.unknown_kinds().find(|(_, policy)| *policy == IfUnknown::Refuse) {
         return Err(LedgerError::UnknownKind { stack: stack.to_owned(), kind: kind.to_owned() });
@@ -301,7 +301,7 @@ impl Ledger {
     /// A stack's moves and renames after an event, oldest first.
     pub async fn moves_after(&self, stack_id: &str, seq: i64) -> Result<Vec<PastMove>> {
         // Given only the condition, SQLite would walk all the stack's changes since then.
-        let hint = if self.location.is_postgres() { "" } else { "INDEXED BY changes_moves" };
+        let hint = if self.location().is_postgres() { "" } else { "INDEXED BY changes_moves" };
         let select = format!(
             "SELECT c.*, d.operation FROM changes c {hint} \
              LEFT JOIN deployments d ON d.stack_id = c.stack_id AND d.number = c.deployment \

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::ledger::db::script::Script;
-use crate::ledger::{EventRow, ExportPreconditions, Result, Tx};
+use crate::ledger::{EventRow, ExportPreconditions, Ledger, Result, Tx};
 use crate::model::state::{Cell, Row, RowChange, Table, cells};
 
 #[derive(Clone, Debug, Default)]
@@ -14,8 +13,8 @@ pub struct Batch {
     /// The id of a key that has sealed something in this batch.
     pub sealing_key: Option<String>,
     /// What must be true of other stacks for it to be appended.
-    pub preconditions: Option<ExportPreconditions>,
-    /// The last word on each row, by table and key. None deletes it.
+    pub preconditions: Vec<ExportPreconditions>,
+    /// The final values of each row, by table and key. None deletes it.
     pub rows: BTreeMap<Table, BTreeMap<Row, Option<Row>>>,
 }
 
@@ -31,68 +30,69 @@ impl Batch {
         self.events.extend(later.events);
         self.blobs.extend(later.blobs);
         self.sealing_key = later.sealing_key.or(self.sealing_key.take());
-        self.preconditions = later.preconditions.or(self.preconditions.take());
-        for (table, mut rows) in later.rows {
-            self.rows.entry(table).or_default().append(&mut rows);
+        self.preconditions.extend(later.preconditions);
+        for (table, rows) in later.rows {
+            self.rows.entry(table).or_default().extend(rows);
         }
     }
 
     pub async fn write(&self, tx: &mut Tx, stack_id: &str) -> Result<()> {
-        let mut script = Script::new(tx.dialect());
-        self.add_to(&mut script, stack_id, 0);
-        tx.run(script).await
-    }
-
-    /// None if it has no events.
-    pub(super) fn stack_id(&self) -> Option<&str> {
-        self.events.first().map(|row| row.stack_id.as_str())
-    }
-
-    /// A script followed by the statements that write a journal's batch, but for its first `written` events.
-    pub(super) fn script(&self, mut script: Script, written: usize) -> Script {
-        self.stack_id().inspect(|stack_id| self.add_to(&mut script, stack_id, written));
-        script
-    }
-
-    fn add_to(&self, script: &mut Script, stack_id: &str, written: usize) {
-        let mut insert = |target: &str, rows: Vec<Row>, tail: &str| {
-            let Some(width) = rows.first().map(Vec::len) else { return };
-            let cells: Vec<_> = rows.iter().flatten().collect();
-            script.over_rows(&format!("INSERT INTO {target}"), &cells, width, tail);
-        };
         let blobs = self.blobs.iter().map(|(hash, body)| cells![hash, body]);
-        insert("blobs (hash, body)", blobs.collect(), "ON CONFLICT DO NOTHING");
+        insert(tx, "blobs (hash, body)", blobs.collect(), "ON CONFLICT DO NOTHING").await?;
         let key = self.sealing_key.iter().map(|id| cells![id]);
-        insert("sealing_keys (id)", key.collect(), "ON CONFLICT DO NOTHING");
-        let events = self.events.iter().skip(written).map(EventRow::cells);
-        insert(&format!("events ({})", EventRow::COLUMNS), events.collect(), "");
-        let stack_id = stack_id.into();
+        insert(tx, "sealing_keys (id)", key.collect(), "ON CONFLICT DO NOTHING").await?;
+        let events = self.events.iter().map(EventRow::cells);
+        insert(tx, &format!("events ({})", EventRow::COLUMNS), events.collect(), "").await?;
         for (table, rows) in &self.rows {
-            write_rows(script, &stack_id, *table, rows);
+            write_rows(tx, &stack_id.into(), *table, rows).await?;
         }
+        Ok(())
     }
 }
 
-fn write_rows(script: &mut Script, stack_id: &Cell, table: Table, rows: &BTreeMap<Row, Option<Row>>) {
-    let key: Vec<_> = ["stack_id"].into_iter().chain(table.key_columns()).collect();
-    let values: Vec<_> = table.value_columns().collect();
-    let (key_width, width) = (key.len(), key.len() + values.len());
-    let (mut deleted, mut written) = (Vec::new(), Vec::with_capacity(rows.len() * width));
+async fn insert(tx: &mut Tx, target: &str, rows: Vec<Row>, tail: &str) -> Result<()> {
+    let rows: Vec<Vec<&Cell>> = rows.iter().map(Vec::from_iter).collect();
+    tx.execute_over(&format!("INSERT INTO {target}"), &rows, tail).await
+}
+
+async fn write_rows(
+    tx: &mut Tx,
+    stack_id: &Cell,
+    table: Table,
+    rows: &BTreeMap<Row, Option<Row>>,
+) -> Result<()> {
+    let (mut deleted, mut written) = (Vec::new(), Vec::new());
     for (key, values) in rows {
-        let cells = if values.is_some() { &mut written } else { &mut deleted };
-        cells.extend([stack_id].into_iter().chain(key).chain(values.as_deref().unwrap_or_default()));
+        let row = [stack_id].into_iter().chain(key).chain(values.as_deref().unwrap_or_default()).collect();
+        if values.is_some() { &mut written } else { &mut deleted }.push(row);
     }
-    let (name, key) = (table.name(), key.join(", "));
-    script.over_rows(&format!("DELETE FROM {name} WHERE ({key}) IN ("), &deleted, key_width, ")");
+    let key = ["stack_id"].into_iter().chain(table.key_columns()).collect::<Vec<_>>().join(", ");
+    let (name, values) = (table.name(), table.value_columns().collect::<Vec<_>>());
+    tx.execute_over(&format!("DELETE FROM {name} WHERE ({key}) IN ("), &deleted, ")").await?;
     let mut on_conflict = String::new();
     if table.is_mutable() {
-        let updates: Vec<_> = values.iter().map(|column| [column, " = excluded.", column].concat()).collect();
+        let updates: Vec<_> = values.iter().map(|column| format!("{column} = excluded.{column}")).collect();
         on_conflict = format!("ON CONFLICT ({key}) DO UPDATE SET {}", updates.join(", "));
     }
-    script.over_rows(
-        &format!("INSERT INTO {name} ({key}, {})", values.join(", ")),
-        &written,
-        width,
-        &on_conflict,
-    );
+    tx.execute_over(&format!("INSERT INTO {name} ({key}, {})", values.join(", ")), &written, &on_conflict)
+        .await
+}
+
+impl Ledger {
+    /// Stores blobs ahead of the event that names them. `sealing_key` is the id of the key that sealed them.
+    pub async fn store_blobs(
+        &self,
+        blobs: BTreeMap<String, String>,
+        sealing_key: Option<String>,
+    ) -> Result<()> {
+        if blobs.is_empty() {
+            return Ok(());
+        }
+        self.on_own_task(|ledger| async move {
+            let mut tx = ledger.write().await?;
+            Batch { blobs, sealing_key, ..Batch::default() }.write(&mut tx, "").await?;
+            tx.commit().await
+        })
+        .await
+    }
 }

@@ -1,28 +1,20 @@
-//! A stack's writer: folds each event in at once, and commits those that are ready together.
+//! A stack's writer: folds each event in at once, and queues it for the next commit.
 //!
 //! Events become durable in log order. So a step may start on its dependency's result before that is
-//! committed: by the time its own intent is durable, the result is too.
+//! committed: by the time its own intent is durable, the result is too. A commit may end after any event,
+//! except inside a [`Journal::group`].
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, SystemTime};
 
-use tokio::sync::Notify;
 use tokio::task::JoinHandle;
-use tokio::time::Instant;
 
+use super::committer::{Committer, Observer, PendingEvents};
+use super::{Committed, Store};
 use crate::ambient::Ambient;
-use crate::ledger::{
-    Batch, Committed, EventRow, ExportPreconditions, LeasedStore, LedgerError, Result, Store, Tip,
-};
+use crate::ledger::{EventRow, ExportPreconditions, LedgerError, Result, Tip};
 use crate::model::seal::Keyring;
 use crate::model::state::{Envelope, Intent, StackEvent, State};
 use crate::model::value::Value;
-
-/// How long after its renewal a lease is taken on trust: well within its term.
-const TRUSTED_FOR: Duration = Duration::from_secs(5);
-
-/// Told of the events of each commit, once they are durable.
-pub type Observer = Arc<dyn Fn(&[(EventRow, StackEvent)]) + Send + Sync>;
 
 /// Who appends, and with what.
 pub struct Author {
@@ -33,177 +25,120 @@ pub struct Author {
 }
 
 pub struct Journal {
-    shared: Arc<JournalState>,
-    committer: JoinHandle<()>,
+    author: Author,
+    draft: Mutex<JournalDraft>,
+    committer: Arc<Committer>,
+    committing: JoinHandle<()>,
+    reporting: JoinHandle<()>,
     opened_at: i64,
 }
 
-struct JournalState {
-    author: Author,
-    store: Box<dyn Store>,
-    draft: Mutex<Uncommitted>,
-    work_waiting: Notify,
-    durable: Mutex<Durable>,
-    /// Wakes waiters in a fixed order, which a watch channel does not, so that a simulation can be repeated.
-    advanced: Notify,
-}
-
-struct Uncommitted {
+/// The stack with every recorded event folded in, committed or not.
+struct JournalDraft {
     state: State,
     tip: Tip,
-    batch: Batch,
-    events: Vec<StackEvent>,
-    /// How many groups are being recorded. Nothing is committed until they are whole.
     open_groups: usize,
-    closing: bool,
+    /// What was recorded since the outermost group was opened.
+    held: PendingEvents,
 }
 
-impl Uncommitted {
-    fn take(&mut self) -> (Batch, Vec<StackEvent>) {
-        (std::mem::take(&mut self.batch), std::mem::take(&mut self.events))
-    }
-}
-
-/// A moment on both clocks: the steady one stands still while the machine sleeps.
-#[derive(Clone, Copy)]
-struct Moment(Instant, SystemTime);
-
-impl Moment {
-    fn now() -> Self {
-        Self(Instant::now(), SystemTime::now())
-    }
-
-    fn age(self) -> Duration {
-        self.0.elapsed().max(self.1.elapsed().unwrap_or_default())
-    }
-}
-
-struct Durable {
-    seq: i64,
-    /// When the last commit that renewed the lease began.
-    renewed: Moment,
-    /// Once set, nothing more is appended.
-    failure: Option<LedgerError>,
-    cancelled_by: Option<String>,
-}
+/// Holds a journal's events back. Dropped without `close`, as by a panic, it ends the journal.
+struct OpenGroup<'j>(Option<&'j Journal>);
 
 impl Journal {
     /// `state` and `tip` must have been read while `store` held the lease.
     pub fn new(store: Box<dyn Store>, state: State, tip: Tip, author: Author) -> Self {
-        let opened_at = tip.seq;
-        let durable =
-            Mutex::new(Durable { seq: tip.seq, renewed: Moment::now(), failure: None, cancelled_by: None });
-        let draft = Mutex::new(Uncommitted {
-            state,
-            tip,
-            batch: Batch::default(),
-            events: Vec::new(),
-            open_groups: 0,
-            closing: false,
-        });
-        let shared = Arc::new(JournalState {
+        let committer = Arc::new(Committer::new(store, author.observer.clone(), tip.seq));
+        Self {
             author,
-            store,
-            draft,
-            work_waiting: Notify::new(),
-            durable,
-            advanced: Notify::new(),
-        });
-        Self { committer: tokio::spawn(commit_until_closed(shared.clone())), shared, opened_at }
+            opened_at: tip.seq,
+            draft: Mutex::new(JournalDraft { state, tip, open_groups: 0, held: PendingEvents::default() }),
+            committing: tokio::spawn(committer.clone().commit_until_closed()),
+            reporting: tokio::spawn(committer.clone().report_commits()),
+            committer,
+        }
     }
 
     /// Reads the state, with every event recorded so far folded in.
     pub fn with_state<T>(&self, read: impl FnOnce(&State) -> T) -> T {
-        read(&self.shared.draft().state)
+        read(&self.draft().state)
     }
 
     /// Fails once an append has, or the lease is lost.
     pub fn check(&self) -> Result<()> {
-        self.shared.durable().failure.clone().map_or(Ok(()), Err)
+        self.committer.check()
     }
 
     /// As `check`, but after a pause or an outage, in which the lease may have passed to another process
     /// unnoticed, it first waits for a renewal.
     pub async fn confirm_lease(&self) -> Result<()> {
-        let asked = Instant::now();
-        if self.shared.store.heartbeat().is_none() || self.shared.durable().renewed.age() <= TRUSTED_FOR {
-            return self.check();
-        }
-        self.wait_until(|durable| durable.renewed.0 >= asked).await
+        self.committer.confirm_lease().await
     }
 
     /// Whether this journal has committed anything.
     pub fn has_begun(&self) -> bool {
-        self.shared.durable().seq > self.opened_at
+        self.committer.status().committed > self.opened_at
     }
 
     pub fn cancelled_by(&self) -> Option<String> {
-        self.shared.durable().cancelled_by.clone()
+        self.committer.status().cancelled_by.clone()
     }
 
-    /// Stores a blob with the next event.
+    /// Stores a blob with the open group or, outside one, no later than the next event.
     pub fn attach(&self, hash: String, body: String) {
-        self.shared.draft().batch.blobs.insert(hash, body);
+        let mut draft = self.draft();
+        draft.held.batch.blobs.insert(hash, body);
+        draft.held.batch.sealing_key = self.author.keys.key_in_use();
+        self.enqueue_held(&mut draft);
     }
 
-    /// Makes the commit of the queued events depend on terms. If they do not hold, nothing more is appended.
+    /// Makes the commit of the open group depend on other stacks. If the preconditions do not hold, neither
+    /// the group nor anything after it is appended.
     pub fn require(&self, preconditions: ExportPreconditions) {
-        self.shared.draft().batch.preconditions = Some(preconditions);
+        let mut draft = self.draft();
+        draft.held.batch.preconditions.push(preconditions);
+        self.enqueue_held(&mut draft);
     }
 
-    /// Records a group of events that commit together or not at all. If `record` fails, nothing more is appended.
+    /// Records a group of events that commit together or not at all. A group inside another is part of it.
+    /// If `record` fails, the events before the group are still committed, and nothing after them is.
     pub fn group<T>(&self, record: impl FnOnce() -> Result<T>) -> Result<T> {
-        self.shared.draft().open_groups += 1;
-        let recorded = record().inspect_err(|error| self.shared.fail(error.clone()))?;
-        self.shared.draft().open_groups -= 1;
-        self.shared.work_waiting.notify_one();
-        Ok(recorded)
-    }
-
-    /// Seals, vets and queues an event.
-    pub fn record(&self, deployment: Option<i64>, event: StackEvent) -> Result<()> {
-        self.check()?;
-        let recorded = self.shared.append(deployment, event);
-        match &recorded {
-            Ok(()) => self.shared.work_waiting.notify_one(),
-            Err(error) => self.shared.fail(error.clone()),
-        }
-        recorded
-    }
-
-    /// Waits until everything recorded so far is durable.
-    pub async fn flush(&self) -> Result<()> {
-        let seq = self.shared.draft().tip.seq;
-        self.wait_until(|durable| durable.seq >= seq).await
+        let group = OpenGroup::new(self);
+        group.close(record())
     }
 
     /// Records one group in this and another stack's journal, and commits it in one transaction.
     pub async fn commit_group_with(&self, other: &Self, record: impl FnOnce() -> Result<()>) -> Result<()> {
+        let journals = [self, other];
+        // Both stay open until the commit, so that no later event overtakes it.
+        let [own_group, other_group] = journals.map(OpenGroup::new);
+        let committed = async {
+            for journal in journals {
+                let earlier = journal.committer.status().queued;
+                journal.committer.flush(earlier).await?;
+            }
+            record().and(self.check()).and(other.check())?;
+            let held = journals.map(|it| (it.committer.clone(), std::mem::take(&mut it.draft().held)));
+            Committer::commit_together(held).await
+        };
+        own_group.close(other_group.close(committed.await))?;
         self.flush().await?;
-        other.flush().await?;
-        let both = [&self.shared, &other.shared];
-        let [own, others] =
-            self.group(|| other.group(|| record().map(|()| both.map(|shared| shared.draft().take()))))?;
-        let parts = [(both[0].store.leased(), &own.0), (both[1].store.leased(), &others.0)];
-        if let Err(error) = LeasedStore::commit_together(parts).await {
-            both.into_iter().for_each(|shared| shared.fail(error.clone()));
-            return Err(error);
-        }
-        for (shared, (batch, events)) in both.into_iter().zip([own, others]) {
-            shared.announce(batch, events);
-        }
+        other.flush().await
+    }
+
+    /// Seals, vets and queues an event.
+    pub fn record(&self, deployment: Option<i64>, event: StackEvent) -> Result<()> {
+        let mut draft = self.draft();
+        self.check()?;
+        self.fold(&mut draft, deployment, event).inspect_err(|error| self.committer.fail(error.clone()))?;
+        self.enqueue_held(&mut draft);
         Ok(())
     }
 
-    async fn wait_until(&self, holds: impl Fn(&Durable) -> bool) -> Result<()> {
-        loop {
-            let advanced = self.shared.advanced.notified();
-            self.check()?;
-            if holds(&self.shared.durable()) {
-                return Ok(());
-            }
-            advanced.await;
-        }
+    /// Waits until everything recorded so far is durable, and the observer has had it.
+    pub async fn flush(&self) -> Result<()> {
+        let seq = self.draft().tip.seq;
+        self.committer.flush(seq).await
     }
 
     /// Records an intent and waits for its commit.
@@ -220,115 +155,83 @@ impl Journal {
         Ok(open.into_iter().map(|open| Committed::new(open.intent)).collect())
     }
 
-    /// Commits what is queued and gives up the lease.
+    /// Commits what is queued and gives up the lease. Only then does it wait for the observer.
     pub async fn close(mut self) -> Result<()> {
-        self.shared.draft().closing = true;
-        self.shared.work_waiting.notify_one();
-        let _ = (&mut self.committer).await;
-        if let Err(error) = self.shared.store.release().await {
+        self.committer.begin_closing();
+        if let Err(error) = (&mut self.committing).await {
+            self.committer.fail(LedgerError::Database(error.to_string()));
+        }
+        if let Err(error) = self.committer.store.release().await {
             tracing::debug!(%error, "the lease is left to run out");
         }
+        self.committer.finish_reporting().await;
         self.check()
+    }
+
+    fn draft(&self) -> MutexGuard<'_, JournalDraft> {
+        self.draft.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn enqueue_held(&self, draft: &mut JournalDraft) {
+        if draft.open_groups == 0 {
+            self.committer.enqueue(std::mem::take(&mut draft.held));
+        }
+    }
+
+    fn fold(&self, draft: &mut JournalDraft, deployment: Option<i64>, event: StackEvent) -> Result<()> {
+        let Author { actor, keys, ambient, .. } = &self.author;
+        let JournalDraft { state, tip, held, .. } = draft;
+        let values = event.values();
+        values.iter().try_for_each(|value| keys.seal(value))?;
+        if values.into_iter().any(Value::has_secret) {
+            held.batch.sealing_key = keys.key_in_use();
+        }
+        // Times never run backwards within a stack, whichever host's clock wrote the event before.
+        let recorded_at = ambient.now().max(tip.recorded_at.clone());
+        let at = Envelope { seq: tip.seq + 1, deployment, actor: actor.clone(), recorded_at, event };
+        let stack_ref = &state.head.stack_ref;
+        let row = EventRow::new(stack_ref, &at, &tip.hash).map_err(|error| LedgerError::BadEvent {
+            stack: stack_ref.stack.clone(),
+            seq: at.seq,
+            cause: error.to_string(),
+        })?;
+        held.batch.project(state.apply(&at).map_err(|invalid| row.invalid(invalid))?);
+        *tip = Tip { seq: at.seq, hash: row.hash.clone(), recorded_at: at.recorded_at };
+        held.batch.events.push(row);
+        held.events.push(at.event);
+        Ok(())
     }
 }
 
 impl Drop for Journal {
     fn drop(&mut self) {
-        self.committer.abort();
+        self.committing.abort();
+        self.reporting.abort();
     }
 }
 
-impl JournalState {
-    fn draft(&self) -> MutexGuard<'_, Uncommitted> {
-        self.draft.lock().unwrap_or_else(PoisonError::into_inner)
+impl<'j> OpenGroup<'j> {
+    fn new(journal: &'j Journal) -> Self {
+        journal.draft().open_groups += 1;
+        Self(Some(journal))
     }
 
-    fn durable(&self) -> MutexGuard<'_, Durable> {
-        self.durable.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn advance(&self, change: impl FnOnce(&mut Durable)) {
-        change(&mut self.durable());
-        self.advanced.notify_waiters();
-    }
-
-    fn fail(&self, error: LedgerError) {
-        self.advance(|durable| _ = durable.failure.get_or_insert(error));
-    }
-
-    fn take(&self) -> (Batch, Vec<StackEvent>) {
-        let mut draft = self.draft();
-        if draft.open_groups > 0 { Default::default() } else { draft.take() }
-    }
-
-    /// With nothing queued it renews the lease, unless it was `woken` before that is due.
-    async fn commit_queued(&self, woken: bool) -> Result<()> {
-        let (began, (mut batch, mut events)) = (Moment::now(), self.take());
-        let begun = self.store.begin(&mut batch).await?;
-        // Every step that can run now adds its events first.
-        tokio::task::yield_now().await;
-        let (later, more) = self.take();
-        batch.extend(later);
-        events.extend(more);
-        if !(woken && events.is_empty()) {
-            let cancelled_by = self.store.commit(&batch, begun).await?;
-            self.advance(|durable| (durable.renewed, durable.cancelled_by) = (began, cancelled_by));
-            self.announce(batch, events);
-        }
-        Ok(())
-    }
-
-    /// Tells the observer, and whoever waits, that a batch is durable.
-    fn announce(&self, batch: Batch, events: Vec<StackEvent>) {
-        let last = batch.events.last().map(|row| row.seq);
-        (self.author.observer)(&batch.events.into_iter().zip(events).collect::<Vec<_>>());
-        self.advance(|durable| durable.seq = last.unwrap_or(durable.seq));
-    }
-
-    fn append(&self, deployment: Option<i64>, event: StackEvent) -> Result<()> {
-        let Author { actor, keys, ambient, .. } = &self.author;
-        let values = event.values();
-        values.iter().try_for_each(|value| keys.seal(value))?;
-        let is_sealed = values.into_iter().any(Value::has_secret);
-
-        let mut draft = self.draft();
-        let Uncommitted { state, tip, batch, events, .. } = &mut *draft;
-        // Times never run backwards within a stack, whichever host's clock wrote the event before.
-        let recorded_at = String::from(ambient.now()).max(tip.recorded_at.clone());
-        let at = Envelope { seq: tip.seq + 1, deployment, actor: actor.clone(), recorded_at, event };
-        let row =
-            EventRow::new(&state.head.stack_ref, &at, &tip.hash).map_err(|error| LedgerError::BadEvent {
-                stack: state.head.stack_ref.stack.clone(),
-                seq: at.seq,
-                cause: error.to_string(),
-            })?;
-        batch.project(state.apply(&at).map_err(|invalid| row.invalid(invalid))?);
-        if is_sealed || !batch.blobs.is_empty() {
-            batch.sealing_key = keys.key_in_use();
-        }
-        *tip = Tip { seq: at.seq, hash: row.hash.clone(), recorded_at: at.recorded_at };
-        batch.events.push(row);
-        events.push(at.event);
-        Ok(())
+    /// After any failure, even one that the caller ignored, the group stays open and so is never committed.
+    fn close<T>(mut self, recorded: Result<T>) -> Result<T> {
+        let Some(journal) = self.0.take() else { return recorded };
+        let mut draft = journal.draft();
+        let recorded = recorded.inspect_err(|error| journal.committer.fail(error.clone()))?;
+        journal.check()?;
+        draft.open_groups -= 1;
+        journal.enqueue_held(&mut draft);
+        Ok(recorded)
     }
 }
 
-async fn commit_until_closed(shared: Arc<JournalState>) {
-    loop {
-        let work = shared.work_waiting.notified();
-        let woken = match shared.store.heartbeat() {
-            Some(interval) => tokio::time::timeout(interval, work).await.is_ok(),
-            None => {
-                work.await;
-                true
-            }
-        };
-        if let Err(error) = shared.commit_queued(woken).await {
-            return shared.fail(error);
-        }
-        let draft = shared.draft();
-        if draft.closing && (draft.events.is_empty() || draft.open_groups > 0) {
-            return;
+impl Drop for OpenGroup<'_> {
+    fn drop(&mut self) {
+        if let Some(journal) = self.0 {
+            journal.committer.fail(LedgerError::Database("a group of events was left unfinished".into()));
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod batch;
 mod committed;
+mod committer;
 mod journal;
 mod store;
 #[cfg(test)]
@@ -9,7 +10,6 @@ mod tests;
 
 pub use batch::Batch;
 pub use committed::Committed;
-pub use journal::{Author, Journal, Observer};
-#[cfg(test)]
-pub use store::Begun;
+pub use committer::Observer;
+pub use journal::{Author, Journal};
 pub use store::{LeasedStore, Store};

@@ -4,85 +4,75 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
+use super::Batch;
 use crate::ledger::db::lease::{Lease, Renewal};
-use crate::ledger::db::script::Script;
-use crate::ledger::{Batch, EventRow, Ledger, LedgerError, Result, Tx};
+use crate::ledger::{EventRow, Ledger, LedgerError, Result, Tx};
 
-/// A commit that takes longer than this is on a connection that died without a word.
-const SILENCE: Duration = Duration::from_secs(60);
+/// A commit that takes longer than this is on a connection that has died unnoticed.
+const COMMIT_TIMEOUT: Duration = Duration::from_secs(60);
 /// An unreleased lease runs out by itself, so giving it up is not worth a long wait.
-const RELEASE_PATIENCE: Duration = Duration::from_secs(10);
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Where a journal's batches go. Tests put faults in front of the real one.
 #[async_trait]
 pub trait Store: Send + Sync {
-    /// May write a batch in a transaction that stays open, so that the database works while the events
-    /// that will join it are made. It then leaves only the events in the batch.
-    async fn begin(&self, batch: &mut Batch) -> Result<Option<Begun>>;
-
     /// Makes a batch durable and renews the lease; an empty batch is a heartbeat. Returns who has
     /// asked the writer to stop, if anyone has.
-    async fn commit(&self, batch: &Batch, begun: Option<Begun>) -> Result<Option<String>>;
+    async fn commit(&self, batch: &Batch) -> Result<Option<String>>;
 
     async fn release(&self) -> Result<()>;
 
     /// The store behind any that tests have put in front.
     fn leased(&self) -> &LeasedStore;
 
-    /// How long the writer may go without a commit. None if its lease cannot run out.
+    /// How long the writer may go without a commit. None if its lease cannot run out, as in the
+    /// simulation: the journal then uses no timer and no other thread.
     fn heartbeat(&self) -> Option<Duration> {
         Some(Duration::from_secs(1))
     }
 }
 
-/// A transaction that holds the first events of a batch. Dropping it takes them back.
-pub struct Begun {
-    tx: Tx,
-    events: usize,
-    cancelled_by: Option<String>,
-    /// What was written with them, kept until there is time to free it.
-    written: Batch,
-}
-
-impl Begun {
-    async fn finish(self, batch: &Batch) -> Result<Option<String>> {
-        let Self { mut tx, events, cancelled_by, written } = self;
-        secure_preconditions(&mut tx, batch).await?;
-        let rest = batch.script(Script::new(tx.dialect()), events);
-        let (committed, ()) = tokio::join!(biased; tx.commit_after(rest), async { drop(written) });
-        committed.map(|()| cancelled_by)
-    }
-}
-
 pub struct LeasedStore {
-    ledger: Ledger,
+    pub(super) ledger: Ledger,
     lease: Lease,
 }
 
 impl LeasedStore {
+    /// Takes a stack's lease, or says who has it.
     pub async fn acquire(ledger: &Ledger, stack: &str, holder: &str) -> Result<Self> {
-        Ok(Self { ledger: ledger.clone(), lease: ledger.acquire(stack, holder).await? })
+        let (stack, holder) = (stack.to_owned(), holder.to_owned());
+        let acquire = |ledger: Ledger| async move {
+            let lease = Lease::acquire(&ledger, &stack, &holder).await?;
+            Ok(Self { ledger, lease })
+        };
+        ledger.on_own_task(acquire).await
     }
 
-    /// Checks that a batch may be appended. Returns what is left to write and who has asked the writer to
-    /// stop, if anyone has.
-    async fn admit(&self, tx: &mut Tx, batch: &Batch) -> Result<(Script, Option<String>)> {
-        let (dialect, checks) = (tx.dialect(), self.lease.renewing(tx, batch.stack_id()));
+    /// Renews the lease and writes a batch, unless an earlier attempt has. Returns who has asked the
+    /// writer to stop, if anyone has.
+    async fn append(&self, tx: &mut Tx, batch: &Batch) -> Result<Option<String>> {
+        let stack_id = batch.events.first().map(|row| row.stack_id.as_str());
         // This waits for the lease's row, so an earlier attempt has committed or aborted by now.
-        let renewing = self.lease.renew(tx, checks, Ok);
-        let scripting = async { batch.script(Script::new(dialect), 0) };
-        let (renewal, script) = tokio::join!(biased; renewing, scripting);
-        let renewal = renewal?;
-        if is_written(&renewal, &batch.events)? {
-            return Ok((Script::new(dialect), renewal.cancelled_by));
+        let renewal = self.lease.renew(tx, stack_id).await?;
+        if let Some(stack_id) = stack_id
+            && !is_written(&renewal, &batch.events)?
+        {
+            for preconditions in &batch.preconditions {
+                let conflicts = preconditions.secure(tx).await?;
+                if !conflicts.is_empty() {
+                    return Err(LedgerError::Conflicts(conflicts));
+                }
+            }
+            batch.write(tx, stack_id).await?;
         }
-        secure_preconditions(tx, batch).await.map(|()| (script, renewal.cancelled_by))
+        Ok(renewal.cancelled_by)
     }
 
     async fn attempt(&self, batch: &Batch) -> Result<Option<String>> {
         let mut tx = self.ledger.write().await?;
-        match self.admit(&mut tx, batch).await {
-            Ok((script, cancelled_by)) => tx.commit_after(script).await.map(|()| cancelled_by),
+        match self.append(&mut tx, batch).await {
+            Ok(cancelled_by) => tx.commit().await.map(|()| cancelled_by),
+            // Only the renewal was written. Committing it frees the locks and keeps the connection.
             Err(refusal @ LedgerError::Conflicts(_)) => tx.commit().await.and(Err(refusal)),
             Err(error) => Err(error),
         }
@@ -96,13 +86,12 @@ impl LeasedStore {
             let mut tx = first.ledger.write().await?;
             tracing::debug!("committing");
             for (store, batch) in parts {
-                let (script, _) = store.admit(&mut tx, batch).await?;
-                tx.run(script).await?;
+                store.append(&mut tx, batch).await?;
                 tracing::debug!(stack = store.lease.stack, "one stack is written");
             }
             tx.commit().await.inspect(|()| tracing::debug!("committed"))
         };
-        first.ledger.through_outage(|| first.within(SILENCE, attempt())).await
+        first.ledger.through_outage(|| first.within(COMMIT_TIMEOUT, attempt())).await
     }
 
     /// Bounds the wait for a server. SQLite bounds its own.
@@ -115,17 +104,6 @@ impl LeasedStore {
     }
 }
 
-async fn secure_preconditions(tx: &mut Tx, batch: &Batch) -> Result<()> {
-    let Some(preconditions) = &batch.preconditions else { return Ok(()) };
-    let conflicts = preconditions.secure(tx).await?;
-    if conflicts.is_empty() { Ok(()) } else { Err(LedgerError::Conflicts(conflicts)) }
-}
-
-fn must_precede(end: &Renewal, first: &EventRow) -> Result<()> {
-    let (expected, found) = (first.seq - 1, end.seq);
-    if found == expected { Ok(()) } else { Err(LedgerError::Diverged { expected, found }) }
-}
-
 /// Whether the log ends with these events, by a commit whose answer was lost. Otherwise it must end just
 /// before them: a server that came back without its last commits would take them and leave a gap.
 fn is_written(end: &Renewal, events: &[EventRow]) -> Result<bool> {
@@ -133,30 +111,14 @@ fn is_written(end: &Renewal, events: &[EventRow]) -> Result<bool> {
     if end.hash.as_ref() == Some(&last.hash) {
         return Ok(true);
     }
-    must_precede(end, first).map(|()| false)
+    let (expected, found) = (first.seq - 1, end.seq);
+    if found == expected { Ok(false) } else { Err(LedgerError::Diverged { expected, found }) }
 }
 
 #[async_trait]
 impl Store for LeasedStore {
-    /// Only on SQLite: a commit to Postgres may have to be sent again, and its statements wait for each other.
-    async fn begin(&self, batch: &mut Batch) -> Result<Option<Begun>> {
-        let is_plain = !self.ledger.location().is_postgres() && batch.preconditions.is_none();
-        let Some(first) = batch.events.first().filter(|_| is_plain) else { return Ok(None) };
-        let mut tx = self.ledger.write().await?;
-        let script = batch.script(self.lease.renewing(&tx, batch.stack_id()), 0);
-        let vet = |end: Renewal| must_precede(&end, first).map(|()| end.cancelled_by);
-        let cancelled_by = self.lease.renew(&mut tx, script, vet).await?;
-        let events = std::mem::take(&mut batch.events);
-        let written = std::mem::replace(batch, Batch { events, ..Batch::default() });
-        Ok(Some(Begun { tx, events: batch.events.len(), cancelled_by, written }))
-    }
-
-    async fn commit(&self, batch: &Batch, begun: Option<Begun>) -> Result<Option<String>> {
-        let committed = match begun {
-            Some(begun) => begun.finish(batch).await,
-            None => self.ledger.through_outage(|| self.within(SILENCE, self.attempt(batch))).await,
-        };
-        committed.inspect(|_| self.ledger.note_appended(batch.events.len()))
+    async fn commit(&self, batch: &Batch) -> Result<Option<String>> {
+        self.ledger.through_outage(|| self.within(COMMIT_TIMEOUT, self.attempt(batch))).await
     }
 
     fn leased(&self) -> &LeasedStore {
@@ -164,6 +126,6 @@ impl Store for LeasedStore {
     }
 
     async fn release(&self) -> Result<()> {
-        self.within(RELEASE_PATIENCE, self.lease.release(&self.ledger)).await
+        self.within(RELEASE_TIMEOUT, self.lease.release(&self.ledger)).await
     }
 }

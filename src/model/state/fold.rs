@@ -79,9 +79,9 @@ impl State {
     fn note_kind(&mut self, event: &StackEvent) -> bool {
         let (kind, version, if_unknown) = event.label();
         let name = format!("{kind}/{version}");
-        let is_new = self.head.kinds.get(name.as_str()) != Some(&if_unknown);
+        let is_new = self.head.kinds.get(&name) != Some(&if_unknown);
         if is_new {
-            self.head.kinds.insert(name.into(), if_unknown);
+            self.head.kinds.insert(name, if_unknown);
         }
         is_new
     }
@@ -120,7 +120,7 @@ impl State {
                 deployment.status = finished.status;
                 deployment.error = deployment.error.take().or_else(|| finished.error.clone());
                 deployment.finished_seq = Some(at.seq);
-                deployment.finished_at = Some(at.recorded_at.to_string());
+                deployment.finished_at = Some(at.recorded_at.clone());
             }
             StackEvent::InputsSet(inputs) => {
                 self.head.inputs.clone_from(inputs);
@@ -166,13 +166,13 @@ impl State {
             status: Status::Running,
             phase: Phase::Forward,
             phase_seq: at.seq,
-            actor: at.actor.to_string(),
+            actor: at.actor.clone(),
             provenance: started.provenance.clone(),
             restores: started.restores,
             started_seq: at.seq,
             baseline_seq: at.seq,
             links_at_start: self.head.links.clone(),
-            started_at: at.recorded_at.to_string(),
+            started_at: at.recorded_at.clone(),
             finished_seq: None,
             finished_at: None,
             error: None,

@@ -119,7 +119,7 @@ impl Objects {
         if let Some(earlier) = self.by_id.insert(tracked.record.object, tracked) {
             self.vacate(&earlier.record);
         }
-        self.live.extend(live.map(|record| (record.address.as_str().into(), record)));
+        self.live.extend(live.map(|record| (record.address.clone(), record)));
     }
 
     pub fn remove(&mut self, object: ObjectId) -> Option<Tracked> {
@@ -128,7 +128,7 @@ impl Objects {
 
     fn vacate(&mut self, record: &Record) {
         if self.at(&record.address).is_some_and(|live| live.object == record.object) {
-            self.live.remove(record.address.as_str());
+            self.live.remove(&record.address);
         }
     }
 }

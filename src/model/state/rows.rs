@@ -46,7 +46,7 @@ impl From<Option<&str>> for Cell {
 
 impl From<String> for Cell {
     fn from(text: String) -> Self {
-        text.as_str().into()
+        if text.contains('\0') { text.as_str().into() } else { Self::Text(Some(text)) }
     }
 }
 

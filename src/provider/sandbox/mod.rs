@@ -66,7 +66,6 @@ impl Sandbox {
 impl ResourceProvider for Sandbox {
     async fn prepare(&self, subject: Subject<'_>) -> Result<Map, HandlerError> {
         let Subject { stack_ref, schema, record } = subject;
-        self.store.expect_writes();
         Ok(names::generate(stack_ref, schema, &record.address, record.object.0, &record.properties))
     }
 

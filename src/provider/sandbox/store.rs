@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, PoisonError};
+use std::sync::PoisonError;
 use std::time::Duration;
 
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
 use sqlx::{Connection, QueryBuilder, Sqlite, SqliteConnection};
 use tokio::sync::{Mutex, oneshot};
 
-use crate::ledger::{tuned, wal};
+use crate::ledger::tuned;
 use crate::provider::{ErrorCode, HandlerError};
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
@@ -53,29 +53,13 @@ struct SandboxJob {
 pub(super) struct SandboxStore {
     /// `None` keeps everything in memory.
     path: Option<PathBuf>,
-    connection: Arc<Mutex<Option<SqliteConnection>>>,
-    backlog: wal::Backlog,
+    connection: Mutex<Option<SqliteConnection>>,
     waiting: std::sync::Mutex<Vec<SandboxJob>>,
 }
 
 impl SandboxStore {
     pub fn new(path: Option<PathBuf>) -> Self {
-        Self {
-            path,
-            connection: Arc::default(),
-            backlog: wal::Backlog::default(),
-            waiting: std::sync::Mutex::default(),
-        }
-    }
-
-    /// Starts opening the file, if it is closed. A failure is left for the first write to meet and report.
-    pub fn expect_writes(&self) {
-        let Some(mut slot) = self.connection.clone().try_lock_owned().ok().filter(|slot| slot.is_none())
-        else {
-            return;
-        };
-        let path = self.path.clone();
-        wal::start(async move { *slot = open(path.as_deref()).await.ok() });
+        Self { path, connection: Mutex::default(), waiting: std::sync::Mutex::default() }
     }
 
     pub async fn get(&self, key: &str) -> Result<Option<String>, HandlerError> {
@@ -109,9 +93,8 @@ impl SandboxStore {
             biased;
             answer = &mut receiver => answer,
             mut slot = self.connection.lock() => {
-                let written = self.commit_waiting(&mut slot).await;
+                self.commit_waiting(&mut slot).await;
                 drop(slot);
-                self.note_written(written);
                 receiver.await
             }
         };
@@ -127,18 +110,8 @@ impl SandboxStore {
         }
     }
 
-    fn note_written(&self, rows: usize) {
-        let slot = self.connection.clone();
-        self.backlog.add(rows, async move {
-            if let Some(connection) = slot.lock().await.as_mut() {
-                wal::fold(connection).await;
-            }
-        });
-    }
-
-    /// Returns how many entries changed. The connection goes back to its slot only after the commit:
-    /// dropping it rolls back.
-    async fn commit_waiting(&self, slot: &mut Option<SqliteConnection>) -> usize {
+    /// The connection goes back to its slot only after the commit: dropping it rolls back.
+    async fn commit_waiting(&self, slot: &mut Option<SqliteConnection>) {
         let connection = self.take_or_open(slot).await;
         let jobs = std::mem::take(&mut *self.waiting.lock().unwrap_or_else(PoisonError::into_inner));
         let reads: Vec<_> = jobs.iter().flat_map(|job| job.reads.iter().map(String::as_str)).collect();
@@ -150,7 +123,6 @@ impl SandboxStore {
         };
         let begun = begun.await;
         let replies: Vec<_> = jobs.into_iter().map(|job| (job.run)(&mut entries)).collect();
-        let written = entries.changed.len();
         let outcome = match begun {
             Err(error) => Err(self.fault(ErrorCode::Unavailable, &error)),
             Ok(mut connection) => match commit(&mut connection, entries.changed).await {
@@ -162,7 +134,6 @@ impl SandboxStore {
             },
         };
         replies.into_iter().for_each(|reply| reply(outcome.clone()));
-        written
     }
 
     async fn take_or_open(&self, slot: &mut Option<SqliteConnection>) -> sqlx::Result<SqliteConnection> {
@@ -207,40 +178,47 @@ fn is_busy(error: &sqlx::Error) -> bool {
     code.is_some_and(|extended| extended & 0xff == SQLITE_BUSY)
 }
 
-fn push_with_keys(script: &mut QueryBuilder<Sqlite>, statement: &'static str, keys: &[&str]) {
-    for keys in keys.chunks(ROWS_PER_STATEMENT) {
-        let mut list = script.push(statement).push(" WHERE key IN (").separated(",");
-        for key in keys {
-            list.push_bind(*key);
-        }
-        list.push_unseparated(");");
+/// `{statement} WHERE key IN (…)`
+fn with_keys(statement: &'static str, keys: &[&str]) -> QueryBuilder<Sqlite> {
+    let mut query = QueryBuilder::new(statement);
+    let mut list = query.push(" WHERE key IN (").separated(",");
+    for key in keys {
+        list.push_bind(*key);
     }
+    query.push(")");
+    query
 }
 
-/// Begins a transaction and reads, in one trip to the driver's thread.
+/// Begins a transaction, and reads the entries that it is about.
 async fn begin(connection: &mut SqliteConnection, keys: &[&str]) -> sqlx::Result<HashMap<String, String>> {
-    let mut script = QueryBuilder::new("BEGIN IMMEDIATE;");
-    push_with_keys(&mut script, "SELECT key, value FROM entries", keys);
-    Ok(script.build_query_as::<(String, String)>().fetch_all(connection).await?.into_iter().collect())
+    sqlx::query("BEGIN IMMEDIATE").execute(&mut *connection).await?;
+    let mut stored = HashMap::new();
+    for keys in keys.chunks(ROWS_PER_STATEMENT) {
+        let mut select = with_keys("SELECT key, value FROM entries", keys);
+        stored.extend(select.build_query_as::<(String, String)>().fetch_all(&mut *connection).await?);
+    }
+    Ok(stored)
 }
 
-/// Writes and commits, likewise.
 async fn commit(
     connection: &mut SqliteConnection,
     changed: BTreeMap<String, Option<String>>,
 ) -> sqlx::Result<()> {
-    let mut script = QueryBuilder::new("");
-    let removed: Vec<_> =
-        changed.iter().filter(|(_, value)| value.is_none()).map(|(key, _)| key.as_str()).collect();
-    push_with_keys(&mut script, "DELETE FROM entries", &removed);
-    let mut written = changed.into_iter().filter_map(|(key, value)| Some((key, value?))).peekable();
-    while written.peek().is_some() {
-        script.push("INSERT OR REPLACE INTO entries (key, value) ");
-        script.push_values(written.by_ref().take(ROWS_PER_STATEMENT), |mut row, (key, value)| {
-            row.push_bind(key).push_bind(value);
-        });
-        script.push(";");
+    let (mut removed, mut written) = (Vec::new(), Vec::new());
+    for (key, value) in &changed {
+        match value {
+            None => removed.push(key.as_str()),
+            Some(value) => written.push((key, value)),
+        }
+    }
+    for keys in removed.chunks(ROWS_PER_STATEMENT) {
+        with_keys("DELETE FROM entries", keys).build().execute(&mut *connection).await?;
+    }
+    for entries in written.chunks(ROWS_PER_STATEMENT) {
+        let mut insert = QueryBuilder::<Sqlite>::new("INSERT OR REPLACE INTO entries (key, value) ");
+        insert.push_values(entries, |mut row, (key, value)| _ = row.push_bind(*key).push_bind(*value));
+        insert.build().execute(&mut *connection).await?;
     }
     // A driver that stops early reports no error, so only the row shows that the commit was made.
-    script.push("COMMIT; SELECT 1").build().fetch_one(connection).await.map(drop)
+    sqlx::query("COMMIT; SELECT 1").fetch_one(connection).await.map(drop)
 }

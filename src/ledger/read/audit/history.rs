@@ -275,7 +275,7 @@ impl Feed {
             cursor.seq =
                 cursor.ahead.first().filter(|_| rows.len() == page).map_or(cursor.end, |last| last.seq);
         }
-        self.due.extend(cursor.ahead.last().map(|next| (next.recorded_at.to_string(), id)));
+        self.due.extend(cursor.ahead.last().map(|next| (next.recorded_at.clone(), id)));
         Ok(())
     }
 }
