@@ -7,7 +7,9 @@ use std::collections::BTreeMap;
 
 use super::verify::IntegrityReport;
 use super::walk::{ChainWalk, blobs_after, hash_at, intact_blob, logged_stacks, newest};
-use super::{Ledger, LedgerError, Location, Result, Tx, lease};
+use crate::ledger::db::identity::{LedgerIdentity, LedgerStatus, refused};
+use crate::ledger::db::lease;
+use crate::ledger::{Ledger, LedgerError, Location, Result, Tx};
 use crate::model::state::cells;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,65 +22,7 @@ pub enum CopyPurpose {
     Restore,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-enum LedgerStatus {
-    Live,
-    Retired { copied_to: String },
-    Incomplete,
-    Backup,
-}
-
-/// The row of the table `ledger`.
-pub(super) struct LedgerIdentity {
-    id: String,
-    duty: LedgerStatus,
-    handover: Option<String>,
-}
-
-impl LedgerIdentity {
-    pub async fn read(tx: &mut Tx) -> Result<Self> {
-        let row = tx.fetch_first("SELECT id, copied_to, dormant, handover FROM ledger", cells![]).await?;
-        let row = row.ok_or_else(|| LedgerError::Damaged("the table `ledger` is empty".into()))?;
-        let duty = match (row.get("copied_to")?, row.get::<Option<&str>>("dormant")?) {
-            (Some(copied_to), _) => LedgerStatus::Retired { copied_to },
-            (None, None) => LedgerStatus::Live,
-            (None, Some("backup")) => LedgerStatus::Backup,
-            (None, Some(_)) => LedgerStatus::Incomplete,
-        };
-        Ok(Self { id: row.get("id")?, duty, handover: row.get("handover")? })
-    }
-
-    pub fn require_live(&self) -> Result<()> {
-        match &self.duty {
-            LedgerStatus::Live => Ok(()),
-            LedgerStatus::Retired { copied_to } => Err(LedgerError::Copied(copied_to.clone())),
-            LedgerStatus::Incomplete => Err(refused(
-                "this ledger is a copy that did not finish; run the same `stackledger copy` again",
-            )),
-            LedgerStatus::Backup => Err(refused(
-                "this ledger is a backup and takes no changes; if the original is lost, \
-                 `stackledger copy --to LEDGER --restore` makes one that does",
-            )),
-        }
-    }
-}
-
-fn refused(why: impl Into<String>) -> LedgerError {
-    LedgerError::Refused(why.into())
-}
-
 impl Ledger {
-    async fn identity(&self) -> Result<LedgerIdentity> {
-        let mut tx = self.read().await?;
-        let identity = LedgerIdentity::read(&mut tx).await?;
-        tx.commit().await.map(|()| identity)
-    }
-
-    /// Fails on a backup, an unfinished copy, or a ledger that has handed over to its copy.
-    pub async fn require_live(&self) -> Result<()> {
-        self.identity().await?.require_live()
-    }
-
     pub async fn copy(&self, to: &Location, purpose: CopyPurpose) -> Result<IntegrityReport> {
         let source = self.identity().await?;
         match (&source.duty, purpose) {
@@ -139,7 +83,9 @@ impl Ledger {
         let dormant = (purpose == CopyPurpose::Backup).then(|| "backup".to_owned());
         let wake = "UPDATE ledger SET dormant = $1 WHERE handover = $2 AND copied_to IS NULL";
         match to.execute(wake, cells![dormant, handover]).await? {
-            0 => Err(LedgerError::Database(format!("another copy has written to {} meanwhile", to.location))),
+            0 => {
+                Err(LedgerError::Database(format!("another copy has written to {} meanwhile", to.location())))
+            }
             _ => Ok(copied),
         }
     }
@@ -154,7 +100,7 @@ impl Ledger {
         let usable = if is_live { is_empty && !is_ours } else { is_ours };
         if !usable {
             let holds = if is_ours { "this ledger, in use" } else { "another ledger" };
-            return Err(refused(format!("{} holds {holds}; copy to an empty database", self.location)));
+            return Err(refused(format!("{} holds {holds}; copy to an empty database", self.location())));
         }
         // An earlier backup stays one while it is brought up to date.
         let unchanged = own.duty == LedgerStatus::Incomplete
@@ -181,7 +127,7 @@ impl Ledger {
         lease::revoke_all(&mut tx).await?;
         LedgerIdentity::read(&mut tx).await?.require_live()?;
         let retire = "UPDATE ledger SET copied_to = $1, handover = $2";
-        tx.execute(retire, cells![heir.location.to_string(), handover]).await?;
+        tx.execute(retire, cells![heir.location().to_string(), handover]).await?;
         tx.commit().await
     }
 
@@ -234,7 +180,7 @@ async fn shared_tips(from: &mut Tx, to: &Ledger) -> Result<BTreeMap<String, i64>
     for (id, stack) in logged_stacks(&mut tx).await? {
         let (seq, hash) = newest(&mut tx, &id).await?.unwrap_or_default();
         if hash_at(from, &id, seq).await? != Some(hash) {
-            let place = &to.location;
+            let place = to.location();
             return Err(refused(format!("{place} holds events of stack {stack} that this ledger does not")));
         }
         tips.insert(id, seq);

@@ -1,14 +1,14 @@
 //! Keeps an export from changing under its importers, and its name from being taken twice.
 //!
-//! A deployment's first commit records its new imports and its claims, and is made only if its `Terms`
-//! hold. They are checked in that transaction under a lock for each name, so of two stacks that race, the
-//! second sees what the first wrote. Stacks that share no name share no lock.
+//! A deployment's first commit records its new imports and its claims, and is made only if its
+//! preconditions hold. They are checked in that transaction under a lock for each name, so of two stacks
+//! that race, the second sees what the first wrote. Stacks that share no name share no lock.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use super::read::{SAME_PLACE, head_in, place};
-use super::{Ledger, Result, Tx};
+use super::stacks::{SAME_PLACE, head_in, place};
+use crate::ledger::{Ledger, Result, Tx};
 use crate::model::state::{Head, StackRef, cells, exports};
 use crate::model::value::Value;
 
@@ -137,7 +137,7 @@ impl ExportPreconditions {
     }
 
     /// What stands in the way. If nothing does, that stays so until this writing transaction ends.
-    pub(super) async fn secure(&self, tx: &mut Tx) -> Result<Vec<Conflict>> {
+    pub(in crate::ledger) async fn secure(&self, tx: &mut Tx) -> Result<Vec<Conflict>> {
         self.lock(tx).await?;
         self.conflicts(tx).await
     }
@@ -173,10 +173,14 @@ impl Ledger {
 
     /// The same for imports and claims that are committed already, once every rival commit has ended.
     pub async fn final_conflicts(&self, preconditions: &ExportPreconditions) -> Result<Vec<Conflict>> {
-        self.through_outage(|| async {
-            let mut tx = self.write().await?;
-            let conflicts = preconditions.secure(&mut tx).await?;
-            tx.commit().await.map(|()| conflicts)
+        let preconditions = preconditions.clone();
+        self.on_own_task(|ledger| async move {
+            let attempt = || async {
+                let mut tx = ledger.write().await?;
+                let conflicts = preconditions.secure(&mut tx).await?;
+                tx.commit().await.map(|()| conflicts)
+            };
+            ledger.through_outage(attempt).await
         })
         .await
     }

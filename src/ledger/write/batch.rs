@@ -1,0 +1,98 @@
+//! Events and their projection rows that share one commit.
+
+use std::collections::BTreeMap;
+
+use crate::ledger::{EventRow, ExportPreconditions, Ledger, Result, Tx};
+use crate::model::state::{Cell, Row, RowChange, Table, cells};
+
+#[derive(Clone, Debug, Default)]
+pub struct Batch {
+    pub events: Vec<EventRow>,
+    /// Bodies by hash.
+    pub blobs: BTreeMap<String, String>,
+    /// The id of a key that has sealed something in this batch.
+    pub sealing_key: Option<String>,
+    /// What must be true of other stacks for it to be appended.
+    pub preconditions: Vec<ExportPreconditions>,
+    /// The final values of each row, by table and key. None deletes it.
+    pub rows: BTreeMap<Table, BTreeMap<Row, Option<Row>>>,
+}
+
+impl Batch {
+    pub fn project(&mut self, changes: Vec<RowChange>) {
+        for RowChange { table, key, values } in changes {
+            self.rows.entry(table).or_default().insert(key, values);
+        }
+    }
+
+    /// Takes in a batch of the events that came after this one's.
+    pub(super) fn extend(&mut self, later: Self) {
+        self.events.extend(later.events);
+        self.blobs.extend(later.blobs);
+        self.sealing_key = later.sealing_key.or(self.sealing_key.take());
+        self.preconditions.extend(later.preconditions);
+        for (table, rows) in later.rows {
+            self.rows.entry(table).or_default().extend(rows);
+        }
+    }
+
+    pub async fn write(&self, tx: &mut Tx, stack_id: &str) -> Result<()> {
+        let blobs = self.blobs.iter().map(|(hash, body)| cells![hash, body]);
+        insert(tx, "blobs (hash, body)", blobs.collect(), "ON CONFLICT DO NOTHING").await?;
+        let key = self.sealing_key.iter().map(|id| cells![id]);
+        insert(tx, "sealing_keys (id)", key.collect(), "ON CONFLICT DO NOTHING").await?;
+        let events = self.events.iter().map(EventRow::cells);
+        insert(tx, &format!("events ({})", EventRow::COLUMNS), events.collect(), "").await?;
+        for (table, rows) in &self.rows {
+            write_rows(tx, &stack_id.into(), *table, rows).await?;
+        }
+        Ok(())
+    }
+}
+
+async fn insert(tx: &mut Tx, target: &str, rows: Vec<Row>, tail: &str) -> Result<()> {
+    let rows: Vec<Vec<&Cell>> = rows.iter().map(Vec::from_iter).collect();
+    tx.execute_over(&format!("INSERT INTO {target}"), &rows, tail).await
+}
+
+async fn write_rows(
+    tx: &mut Tx,
+    stack_id: &Cell,
+    table: Table,
+    rows: &BTreeMap<Row, Option<Row>>,
+) -> Result<()> {
+    let (mut deleted, mut written) = (Vec::new(), Vec::new());
+    for (key, values) in rows {
+        let row = [stack_id].into_iter().chain(key).chain(values.as_deref().unwrap_or_default()).collect();
+        if values.is_some() { &mut written } else { &mut deleted }.push(row);
+    }
+    let key = ["stack_id"].into_iter().chain(table.key_columns()).collect::<Vec<_>>().join(", ");
+    let (name, values) = (table.name(), table.value_columns().collect::<Vec<_>>());
+    tx.execute_over(&format!("DELETE FROM {name} WHERE ({key}) IN ("), &deleted, ")").await?;
+    let mut on_conflict = String::new();
+    if table.is_mutable() {
+        let updates: Vec<_> = values.iter().map(|column| format!("{column} = excluded.{column}")).collect();
+        on_conflict = format!("ON CONFLICT ({key}) DO UPDATE SET {}", updates.join(", "));
+    }
+    tx.execute_over(&format!("INSERT INTO {name} ({key}, {})", values.join(", ")), &written, &on_conflict)
+        .await
+}
+
+impl Ledger {
+    /// Stores blobs ahead of the event that names them. `sealing_key` is the id of the key that sealed them.
+    pub async fn store_blobs(
+        &self,
+        blobs: BTreeMap<String, String>,
+        sealing_key: Option<String>,
+    ) -> Result<()> {
+        if blobs.is_empty() {
+            return Ok(());
+        }
+        self.on_own_task(|ledger| async move {
+            let mut tx = ledger.write().await?;
+            Batch { blobs, sealing_key, ..Batch::default() }.write(&mut tx, "").await?;
+            tx.commit().await
+        })
+        .await
+    }
+}

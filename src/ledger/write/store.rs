@@ -1,0 +1,131 @@
+//! Durable writes under a lease, through a broken connection if need be.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use super::Batch;
+use crate::ledger::db::lease::{Lease, Renewal};
+use crate::ledger::{EventRow, Ledger, LedgerError, Result, Tx};
+
+/// A commit that takes longer than this is on a connection that has died unnoticed.
+const COMMIT_TIMEOUT: Duration = Duration::from_secs(60);
+/// An unreleased lease runs out by itself, so giving it up is not worth a long wait.
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Where a journal's batches go. Tests put faults in front of the real one.
+#[async_trait]
+pub trait Store: Send + Sync {
+    /// Makes a batch durable and renews the lease; an empty batch is a heartbeat. Returns who has
+    /// asked the writer to stop, if anyone has.
+    async fn commit(&self, batch: &Batch) -> Result<Option<String>>;
+
+    async fn release(&self) -> Result<()>;
+
+    /// The store behind any that tests have put in front.
+    fn leased(&self) -> &LeasedStore;
+
+    /// How long the writer may go without a commit. None if its lease cannot run out, as in the
+    /// simulation: the journal then uses no timer and no other thread.
+    fn heartbeat(&self) -> Option<Duration> {
+        Some(Duration::from_secs(1))
+    }
+}
+
+pub struct LeasedStore {
+    pub(super) ledger: Ledger,
+    lease: Lease,
+}
+
+impl LeasedStore {
+    /// Takes a stack's lease, or says who has it.
+    pub async fn acquire(ledger: &Ledger, stack: &str, holder: &str) -> Result<Self> {
+        let (stack, holder) = (stack.to_owned(), holder.to_owned());
+        let acquire = |ledger: Ledger| async move {
+            let lease = Lease::acquire(&ledger, &stack, &holder).await?;
+            Ok(Self { ledger, lease })
+        };
+        ledger.on_own_task(acquire).await
+    }
+
+    /// Renews the lease and writes a batch, unless an earlier attempt has. Returns who has asked the
+    /// writer to stop, if anyone has.
+    async fn append(&self, tx: &mut Tx, batch: &Batch) -> Result<Option<String>> {
+        let stack_id = batch.events.first().map(|row| row.stack_id.as_str());
+        // This waits for the lease's row, so an earlier attempt has committed or aborted by now.
+        let renewal = self.lease.renew(tx, stack_id).await?;
+        if let Some(stack_id) = stack_id
+            && !is_written(&renewal, &batch.events)?
+        {
+            for preconditions in &batch.preconditions {
+                let conflicts = preconditions.secure(tx).await?;
+                if !conflicts.is_empty() {
+                    return Err(LedgerError::Conflicts(conflicts));
+                }
+            }
+            batch.write(tx, stack_id).await?;
+        }
+        Ok(renewal.cancelled_by)
+    }
+
+    async fn attempt(&self, batch: &Batch) -> Result<Option<String>> {
+        let mut tx = self.ledger.write().await?;
+        match self.append(&mut tx, batch).await {
+            Ok(cancelled_by) => tx.commit().await.map(|()| cancelled_by),
+            // Only the renewal was written. Committing it frees the locks and keeps the connection.
+            Err(refusal @ LedgerError::Conflicts(_)) => tx.commit().await.and(Err(refusal)),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Appends to two stacks in one transaction, which locks them in name order.
+    pub(super) async fn commit_together(mut parts: [(&Self, &Batch); 2]) -> Result<()> {
+        parts.sort_by_key(|(store, _)| &store.lease.stack);
+        let [(first, _), _] = parts;
+        let attempt = || async {
+            let mut tx = first.ledger.write().await?;
+            tracing::debug!("committing");
+            for (store, batch) in parts {
+                store.append(&mut tx, batch).await?;
+                tracing::debug!(stack = store.lease.stack, "one stack is written");
+            }
+            tx.commit().await.inspect(|()| tracing::debug!("committed"))
+        };
+        first.ledger.through_outage(|| first.within(COMMIT_TIMEOUT, attempt())).await
+    }
+
+    /// Bounds the wait for a server. SQLite bounds its own.
+    async fn within<T>(&self, limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+        if !self.ledger.location().is_postgres() {
+            return work.await;
+        }
+        let silent = |_| Err(LedgerError::Disconnected("the server does not answer".into()));
+        tokio::time::timeout(limit, work).await.unwrap_or_else(silent)
+    }
+}
+
+/// Whether the log ends with these events, by a commit whose answer was lost. Otherwise it must end just
+/// before them: a server that came back without its last commits would take them and leave a gap.
+fn is_written(end: &Renewal, events: &[EventRow]) -> Result<bool> {
+    let Some((first, last)) = events.first().zip(events.last()) else { return Ok(true) };
+    if end.hash.as_ref() == Some(&last.hash) {
+        return Ok(true);
+    }
+    let (expected, found) = (first.seq - 1, end.seq);
+    if found == expected { Ok(false) } else { Err(LedgerError::Diverged { expected, found }) }
+}
+
+#[async_trait]
+impl Store for LeasedStore {
+    async fn commit(&self, batch: &Batch) -> Result<Option<String>> {
+        self.ledger.through_outage(|| self.within(COMMIT_TIMEOUT, self.attempt(batch))).await
+    }
+
+    fn leased(&self) -> &LeasedStore {
+        self
+    }
+
+    async fn release(&self) -> Result<()> {
+        self.within(RELEASE_TIMEOUT, self.lease.release(&self.ledger)).await
+    }
+}
