@@ -1,7 +1,7 @@
 //! Properties that only a delete reads. No read shows them, and Cloud Control's delete is given only the
 //! identifier, so on AWS they have no effect.
 
-use super::nesting::property;
+use super::expressions::property;
 use crate::model::state::Record;
 use crate::model::template::{Diagnostic, Resource};
 use crate::model::value::Value;

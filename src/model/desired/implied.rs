@@ -5,14 +5,11 @@ use std::collections::{BTreeMap, HashMap};
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, NodeIndex};
 
-use super::DesiredStack;
+use super::stack::{DesiredStack, ImpliedOrder};
 use crate::model::eval::{Scope, Source, Stop};
 use crate::model::schema::Catalog;
 use crate::model::template::Diagnostic;
 use crate::model::value::{Map, Value};
-
-/// The addresses that each address comes after.
-pub type Implied = HashMap<String, Vec<String>>;
 
 /// Reads a Ref or GetAtt that gives a property back as that property, before its object exists.
 struct Names<'a> {
@@ -40,7 +37,7 @@ pub fn find(
     desired_stack: &DesiredStack,
     catalog: &Catalog,
     scope: &dyn Scope,
-) -> (Implied, Vec<Diagnostic>) {
+) -> (ImpliedOrder, Vec<Diagnostic>) {
     let active = || desired_stack.resources();
     let ruled = |kind: &str| catalog.registered(kind).filter(|schema| schema.rules().is_some());
     if !active().any(|(_, resource)| ruled(&resource.resource_type).is_some()) {
@@ -89,7 +86,7 @@ pub fn find(
     let circles = kosaraju_scc(&graph).into_iter().enumerate();
     let circle_of: HashMap<NodeIndex, usize> =
         circles.flat_map(|(circle, members)| members.into_iter().map(move |node| (node, circle))).collect();
-    let mut implied = Implied::new();
+    let mut implied = ImpliedOrder::new();
     for (from, to) in edges.into_iter().filter(|(from, to)| circle_of[from] != circle_of[to]) {
         implied.entry(graph[from].to_owned()).or_default().push(graph[to].to_owned());
     }

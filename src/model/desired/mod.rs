@@ -1,17 +1,28 @@
 //! What a template wants: its resources, nested stacks and outputs, bound to parameters and schemas.
 
 mod assets;
+mod children;
+mod context;
 pub mod delete_settings;
+mod diagnostics;
+mod expand;
+mod expressions;
 mod external;
 mod implied;
+mod inputs;
+mod instance;
 mod nested_scope;
 mod nesting;
 mod outputs;
+mod resolve;
 mod retention;
 mod secrecy;
 pub mod signals;
 mod stack;
 
+pub use children::{Child, Children, TemplateRequest};
+pub use context::ExpandContext;
 pub use external::{Answers, ApplyScope, ExternalValues, Question};
-pub use nesting::{Child, Children, ExpandContext, TemplateInstance, TemplateRequest};
-pub use stack::{DesiredOptions, DesiredStack, METADATA, Resolved};
+pub use instance::TemplateInstance;
+pub use resolve::{METADATA, Resolved};
+pub use stack::{DesiredOptions, DesiredStack};

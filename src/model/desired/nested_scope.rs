@@ -5,9 +5,10 @@ use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, HashMap};
 
 use super::DesiredStack;
-use super::nesting::{ChildScope, passed_alone, property};
+use super::expressions::{passed_alone, property};
 use crate::model::eval::{Evaluated, Read, Scope, Source, Stop};
 use crate::model::lookup::Lookup;
+use crate::model::state::NestedStack;
 use crate::model::template::{Diagnostic, Expr, did_you_mean};
 use crate::model::value::Value;
 
@@ -187,5 +188,23 @@ impl Scope for InstanceScope<'_> {
                 ChildScope { stack, outer: crossing.outer }.read(&crossing.in_full(instance, source))
             }
         }
+    }
+}
+
+/// A scope in which a child has its own name and id.
+pub struct ChildScope<'a> {
+    pub stack: Option<&'a NestedStack>,
+    pub outer: &'a dyn Scope,
+}
+
+impl Scope for ChildScope<'_> {
+    fn read(&self, source: &Source) -> Result<Value, Stop> {
+        use crate::model::eval::Pseudo::{StackId, StackName};
+        let own = match (source, self.stack) {
+            (Source::Pseudo(StackId), Some(stack)) => stack.0.as_deref(),
+            (Source::Pseudo(StackName), Some(stack)) => stack.name(),
+            _ => None,
+        };
+        own.map_or_else(|| self.outer.read(source), |text| Ok(Value::text(text)))
     }
 }

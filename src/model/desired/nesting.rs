@@ -1,166 +1,22 @@
 //! Expands a template's nested stacks: one frame for each template, bound to what its parent passes it.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::path::{Component, Path, PathBuf};
-use std::sync::Arc;
+use std::collections::{BTreeSet, HashMap};
 
-use super::nested_scope::{NestedScope, as_text};
-use super::{DesiredStack, ExternalValues};
-use crate::model::eval::{Arguments, Bound, Read, Scope, Source, Stop, bind};
-use crate::model::state::{NESTED_STACK, NestedStack, Objects};
-use crate::model::template::{Diagnostic, Document, Expr, ExprKind, Resource, Span, did_you_mean};
+use super::children::{Child, TemplateRequest};
+use super::context::ExpandContext;
+use super::diagnostics::normal;
+use super::expressions::{is_late, passed_alone, property, resource_read};
+use super::instance::{ParentLink, TemplateInstance};
+use super::nested_scope::{ChildScope, NestedScope, as_text};
+use super::stack::DesiredStack;
+use crate::model::eval::{Arguments, Bound, Read, Source, bind};
+use crate::model::state::NESTED_STACK;
+use crate::model::template::{Diagnostic, Document, Expr, Resource, did_you_mean};
 use crate::model::value::{Map, Value};
 
 const MOST_FRAMES: usize = 10_000;
 const DEEPEST: usize = 100;
 const IDLE: [&str; 2] = ["NotificationARNs", "TimeoutInMinutes"];
-
-/// The templates of nested stacks, by address.
-pub type Children = BTreeMap<String, Child>;
-
-#[derive(Clone)]
-pub struct Child {
-    /// The TemplateURL that it answers. None answers any.
-    pub location: Option<String>,
-    /// None offline, for one that is not on this machine. An error says why it cannot be had.
-    pub document: Result<Option<Arc<Document>>, String>,
-    /// The ARN that it has in CloudFormation, from which it is being taken over.
-    pub stack_id: Option<String>,
-}
-
-/// A template that only I/O can supply. The root's address is empty.
-#[derive(Clone)]
-pub enum TemplateRequest {
-    Child {
-        address: String,
-        location: String,
-        parent: Arc<Document>,
-    },
-    /// A template with its transforms carried out, for these parameters.
-    Expansion {
-        address: String,
-        document: Arc<Document>,
-        parameters: Map,
-    },
-}
-
-/// One template in its place.
-pub struct TemplateInstance {
-    /// That of its stack resource; empty for the root.
-    pub address: String,
-    pub document: Arc<Document>,
-    pub bound: Bound,
-    /// Where the template's own text holds a secret.
-    pub hidden: Vec<Span>,
-    pub tags: BTreeMap<String, String>,
-    pub nest: Option<ParentLink>,
-}
-
-/// What only a child has.
-pub struct ParentLink {
-    pub location: String,
-    pub parent: usize,
-    pub stack: NestedStack,
-    /// Its resources' addresses, in the template's order.
-    pub addresses: Vec<String>,
-    /// What its stack resource and those around that need. As in CloudFormation, all inside waits for it.
-    pub needs: BTreeSet<String>,
-    /// What was read for each parameter whose value is fixed.
-    pub sources: HashMap<String, Vec<Source>>,
-}
-
-impl TemplateInstance {
-    pub fn address_of(&self, logical_id: &str) -> String {
-        if self.address.is_empty() { logical_id.to_owned() } else { format!("{}/{logical_id}", self.address) }
-    }
-
-    pub fn as_child(&self) -> Option<Child> {
-        let ParentLink { location, stack, .. } = self.nest.as_ref()?;
-        Some(Child {
-            location: Some(location.clone()),
-            document: Ok(Some(self.document.clone())),
-            stack_id: stack.0.clone(),
-        })
-    }
-
-    pub fn holds_secret(&self) -> bool {
-        !self.hidden.is_empty()
-    }
-
-    /// The template as anyone who can read the ledger may see it.
-    pub fn readable_text(&self) -> String {
-        if self.holds_secret() {
-            self.document.masked_copy(&self.hidden)
-        } else {
-            self.document.file.text.clone()
-        }
-    }
-
-    /// The active resources, by address.
-    pub fn resources(&self) -> impl Iterator<Item = (&str, &Resource)> {
-        let all = self.bound.template.resources.iter().enumerate();
-        all.filter(|(_, (_, resource))| self.bound.is_active(resource.condition.as_deref())).map(
-            |(at, (id, resource))| {
-                (self.nest.as_ref().map_or(id, |nest| &nest.addresses[at]).as_str(), resource)
-            },
-        )
-    }
-}
-
-pub fn property<'r>(resource: &'r Resource, name: &str) -> Option<&'r Expr> {
-    resource.properties.iter().find(|entry| entry.key == name).map(|entry| &entry.value)
-}
-
-/// What a stack resource gives for one parameter, if that can be told without evaluating the others.
-pub fn passed_alone<'r>(resource: &'r Resource, name: &str) -> Option<&'r Expr> {
-    let ExprKind::Map(entries) = &property(resource, "Parameters")?.kind else { return None };
-    entries.iter().find(|entry| entry.key == name).map(|entry| &entry.value)
-}
-
-/// What frames are built from.
-#[derive(Clone, Copy)]
-pub struct ExpandContext<'a> {
-    pub external: &'a ExternalValues<'a>,
-    pub children: &'a Children,
-    pub objects: &'a Objects,
-    /// The renames that the plan makes first, old address to new.
-    pub moves: &'a BTreeMap<String, String>,
-}
-
-/// A resource reads as its object does now. A child's conditions are settled on that, and held to it later.
-impl Scope for ExpandContext<'_> {
-    fn read(&self, source: &Source) -> Result<Value, Stop> {
-        match source {
-            Source::Resource(address) if let Some(record) = self.object_for(address) => {
-                Ok(record.reference().clone())
-            }
-            Source::Attribute { resource, name, .. }
-                if let Some(value) = self.object_for(resource).and_then(|record| record.attribute(name)) =>
-            {
-                Ok(value.clone())
-            }
-            other => self.external.read(other),
-        }
-    }
-}
-
-impl ExpandContext<'_> {
-    fn object_for(&self, address: &str) -> Option<&crate::model::state::Record> {
-        let from = self.moves.iter().find(|(_, to)| *to == address).map(|(from, _)| from.as_str());
-        from.and_then(|from| self.objects.at(from)).or_else(|| self.objects.at(address)).map(Arc::as_ref)
-    }
-
-    /// A child keeps its name and id for life, through renames too.
-    fn identity(&self, address: &str, child: &Child) -> NestedStack {
-        let held = self.object_for(address).filter(|record| record.resource_type == NESTED_STACK);
-        let known = held.and_then(|record| record.physical_id.scalar()).or(child.stack_id.as_deref());
-        let (None, Some(stack_ref)) = (known, self.external.stack_ref()) else {
-            return NestedStack(known.map(str::to_owned));
-        };
-        let is_free = |id: &String| self.objects.all().all(|it| it.record.physical_id.scalar() != Some(id));
-        NestedStack((0..).map(|attempt| stack_ref.nested_arn(address, attempt)).find(is_free))
-    }
-}
 
 pub struct Nesting<'a> {
     pub desired_stack: DesiredStack,
@@ -169,32 +25,6 @@ pub struct Nesting<'a> {
     pub sensitive: &'a HashMap<String, BTreeSet<String>>,
     pub faults: Vec<Diagnostic>,
     pub wanted: Vec<TemplateRequest>,
-}
-
-fn is_late(read: &Read) -> bool {
-    match &read.source {
-        Source::Resource(_) | Source::Attribute { .. } => true,
-        Source::Lookup(lookup) => lookup.is_dynamic_reference(),
-        Source::Parameter(_) | Source::Pseudo(_) => false,
-    }
-}
-
-pub fn resource_read(read: &Read) -> Option<&String> {
-    match &read.source {
-        Source::Resource(resource) | Source::Attribute { resource, .. } => Some(resource),
-        _ => None,
-    }
-}
-
-pub fn normal(name: &str) -> PathBuf {
-    Path::new(name).components().fold(PathBuf::new(), |mut path, part| {
-        match part {
-            Component::CurDir => {}
-            Component::ParentDir if path.file_name().is_some() => _ = path.pop(),
-            other => path.push(other),
-        }
-        path
-    })
 }
 
 impl Nesting<'_> {
@@ -375,23 +205,5 @@ impl Nesting<'_> {
         }
         self.faults.extend(faults.into_iter().map(|fault| self.desired_stack.in_file_of(at, fault)));
         (arguments, sources)
-    }
-}
-
-/// A scope in which a child has its own name and id.
-pub struct ChildScope<'a> {
-    pub stack: Option<&'a NestedStack>,
-    pub outer: &'a dyn Scope,
-}
-
-impl Scope for ChildScope<'_> {
-    fn read(&self, source: &Source) -> Result<Value, Stop> {
-        use crate::model::eval::Pseudo::{StackId, StackName};
-        let own = match (source, self.stack) {
-            (Source::Pseudo(StackId), Some(stack)) => stack.0.as_deref(),
-            (Source::Pseudo(StackName), Some(stack)) => stack.name(),
-            _ => None,
-        };
-        own.map_or_else(|| self.outer.read(source), |text| Ok(Value::text(text)))
     }
 }

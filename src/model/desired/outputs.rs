@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use super::expressions::resource_read;
 use super::nested_scope::{NestedScope, as_text};
-use super::nesting::resource_read;
 use super::{Answers, DesiredStack, ExternalValues};
 use crate::model::eval::{Scope, Source};
 use crate::model::state::{Output, Outputs};

@@ -1,19 +1,21 @@
 //! The change model: every resource and section of a template, with before, after and causes.
 
-use std::collections::BTreeMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use super::drift::Observed;
+use super::sections::SectionChange;
 use crate::model::desired::METADATA;
 use crate::model::schema::Recreation;
 use crate::model::state::{ObjectStatus, ObjectWritten, Outputs, Policy, Record};
-use crate::model::value::{Map, Scrubber, Value};
+use crate::model::value::{Map, Value};
 
 #[derive(Clone, Debug, Default)]
 pub struct Changes {
     /// Renames, as the events that carry them out before any step.
     pub moves: Vec<ObjectWritten>,
     /// Drift and existing objects, which the rest was planned against.
-    pub observed: super::Observed,
+    pub observed: Observed,
     /// Every resource of the goal, unchanged ones too, each after those that it needs.
     pub resources: Vec<ResourceChange>,
     /// Tracked objects that the goal has no use for, apart from those that this plan replaces.
@@ -138,6 +140,21 @@ impl ResourceChange {
     }
 }
 
+/// What it takes to bring an object that stays at its address up to date.
+pub fn in_place_action(change: &ResourceChange) -> Action {
+    let metadata =
+        |property: &PropertyChange| property.name == METADATA && property.likelihood != Likelihood::Unchanged;
+    if change.changed_properties().next().is_some()
+        || change.record_changes.contains(&RecordChange::NeedsUpdate)
+    {
+        Action::Update
+    } else if !change.record_changes.is_empty() || change.properties.iter().any(metadata) {
+        Action::Record
+    } else {
+        Action::Keep
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Likelihood {
     /// It reads an attribute of an updated resource that an update cannot change. CloudFormation lists it.
@@ -217,43 +234,6 @@ impl Removal {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Section {
-    Parameter,
-    Mapping,
-    Condition,
-    Tag,
-    Output,
-    Export,
-    Import,
-}
-
-/// An entry that is added (no `before`), removed (no `after`) or modified.
-#[derive(Clone, Debug)]
-pub struct SectionChange {
-    pub section: Section,
-    pub name: String,
-    pub before: Option<Value>,
-    pub after: Option<Value>,
-}
-
-impl SectionChange {
-    pub fn between(section: Section, before: &Map, after: &Map) -> Vec<Self> {
-        let names: BTreeMap<&String, ()> = before.keys().chain(after.keys()).map(|name| (name, ())).collect();
-        let pairs = names.into_keys().map(|name| (name, before.get(name), after.get(name)));
-        pairs
-            .filter(|(_, before, after)| before != after)
-            .map(|(name, before, after)| {
-                // One side may spell out what the other keeps secret.
-                let secrets = Scrubber::of(before.into_iter().chain(after));
-                let [before, after] =
-                    [before, after].map(|value| value.map(|value| secrets.value(value.clone())));
-                Self { section, name: name.clone(), before, after }
-            })
-            .collect()
-    }
-}
-
 impl Changes {
     pub fn is_empty(&self) -> bool {
         self.moves.is_empty()
@@ -261,5 +241,31 @@ impl Changes {
             && self.removals.is_empty()
             && self.sections.is_empty()
             && self.resources.iter().all(|change| change.action == Action::Keep)
+    }
+
+    /// Says in a plan that was made against the observed world which of its changes are due to that.
+    pub fn note_observed(&mut self, observed: Observed) {
+        let drifted: HashMap<_, _> =
+            observed.drift.iter().map(|drift| (drift.recorded.object, &drift.recorded)).collect();
+        let adopted: HashSet<_> = observed.adoptions.iter().map(|adoption| adoption.record.object).collect();
+        for change in &mut self.resources {
+            let Some(live) = &change.live else { continue };
+            change.imported = adopted.contains(&live.object);
+            if change.imported && matches!(change.action, Action::Keep | Action::Record) {
+                change.action = Action::Import;
+                change.desired.get_or_insert_with(|| Box::new(Record::clone(live)));
+            }
+            let Some(recorded) = drifted.get(&live.object) else { continue };
+            for property in &mut change.properties {
+                let was = recorded.properties.get(&property.name);
+                if was != live.properties.get(&property.name) {
+                    if was == property.after.as_ref() {
+                        property.causes.clear();
+                    }
+                    property.causes.push(Cause::Drift);
+                }
+            }
+        }
+        self.observed = observed;
     }
 }

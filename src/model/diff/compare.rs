@@ -3,14 +3,14 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::properties::can_become;
+use super::causes::explain;
+use super::changes::{Action, Changes, Hold, RecordChange, ResourceChange, in_place_action};
+use super::properties::{can_become, keep_unnamed, property_changes, record_changes};
+use super::providers::{ProviderQuery, Providers};
 use super::removals::{is_stateful, unwanted};
 use super::scope::{Assume, PlanScope, fate};
-use super::{
-    Action, Changes, Hold, Likelihood, PropertyChange, RecordChange, ResourceChange, property_changes,
-    record_changes, sections,
-};
-use crate::model::desired::{DesiredStack, ExternalValues, METADATA, Resolved};
+use super::sections::sections;
+use crate::model::desired::{DesiredStack, ExternalValues, Resolved};
 use crate::model::eval::Source;
 use crate::model::schema::{Catalog, Recreation, Schema};
 use crate::model::state::{Head, ObjectId, ObjectStatus, Objects, Policy, Record, Tracked};
@@ -18,18 +18,6 @@ use crate::model::template::{Diagnostic, Resource, Span};
 
 /// Each is reported with its path, and one wrong edge can close thousands.
 const MOST_CYCLES: usize = 20;
-
-/// Names the provider that serves a type, or says why none does and what to do.
-pub type Providers<'a> = &'a dyn Fn(ProviderQuery<'_>) -> Result<String, (String, String)>;
-
-/// What a provider is asked to serve.
-#[derive(Clone, Copy)]
-pub struct ProviderQuery<'a> {
-    pub schema: &'a Schema,
-    /// None for an object that is only to be deleted, or for the type as such.
-    pub wanted: Option<&'a Record>,
-    pub live: Option<&'a Record>,
-}
 
 pub struct Comparison<'a> {
     pub desired_stack: &'a DesiredStack,
@@ -173,7 +161,7 @@ impl<'a> Comparison<'a> {
             if let Some(live) = live.filter(|live| live.resource_type == resource.resource_type) {
                 resolved.record.adopted = live.adopted && resource.deletion_policy.is_none();
                 if self.additive {
-                    super::keep_unnamed(&mut resolved.record, live);
+                    keep_unnamed(&mut resolved.record, live);
                 }
             }
             resolved
@@ -309,7 +297,8 @@ impl<'a> Comparison<'a> {
             let mut properties = property_changes(schema, before, desired, hoped);
             let past = unsettled.then(|| resolve_again(Assume::NothingChanges));
             let scope = self.foresight(walk, Assume::AllChange, false);
-            self.explain(&mut properties, schema, before, &resolved, past.as_ref(), &scope);
+            let earlier = self.head.inputs.as_deref();
+            explain(&mut properties, schema, before, &resolved, past.as_ref(), earlier, &scope);
             change.record_changes = record_changes(before, desired);
             // A link to an object that has left the stack orders nothing any more.
             let held = before.dependencies.iter().filter(|object| self.objects.get(**object).is_some());
@@ -349,19 +338,4 @@ fn cycle_fault(cycle: Vec<&str>, span: Span) -> Diagnostic {
         format!("these resources depend on each other in a cycle: {}", cycle.join(" -> ")),
     )
     .with_help("remove one Ref, GetAtt, Sub or DependsOn on this path, or move it to a resource of its own")
-}
-
-/// What it takes to bring an object that stays at its address up to date.
-pub fn in_place_action(change: &ResourceChange) -> Action {
-    let metadata =
-        |property: &PropertyChange| property.name == METADATA && property.likelihood != Likelihood::Unchanged;
-    if change.changed_properties().next().is_some()
-        || change.record_changes.contains(&RecordChange::NeedsUpdate)
-    {
-        Action::Update
-    } else if !change.record_changes.is_empty() || change.properties.iter().any(metadata) {
-        Action::Record
-    } else {
-        Action::Keep
-    }
 }

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use super::{Action, Cause, Changes};
 use crate::model::schema::Schema;
 use crate::model::state::{
     Difference, Displaced, DriftSeen, ObjectDropped, ObjectStatus, ObjectWritten, Objects, Reason, Record,
@@ -138,34 +137,5 @@ impl Observed {
             StackEvent::Added(placed)
         });
         self.drift.iter().flat_map(|drift| [drift.seen(), drift.accepted()]).chain(adopted).collect()
-    }
-}
-
-impl Changes {
-    /// Says in a plan that was made against the observed world which of its changes are due to that.
-    pub fn note_observed(&mut self, observed: Observed) {
-        let drifted: std::collections::HashMap<_, _> =
-            observed.drift.iter().map(|drift| (drift.recorded.object, &drift.recorded)).collect();
-        let adopted: std::collections::HashSet<_> =
-            observed.adoptions.iter().map(|adoption| adoption.record.object).collect();
-        for change in &mut self.resources {
-            let Some(live) = &change.live else { continue };
-            change.imported = adopted.contains(&live.object);
-            if change.imported && matches!(change.action, Action::Keep | Action::Record) {
-                change.action = Action::Import;
-                change.desired.get_or_insert_with(|| Box::new(Record::clone(live)));
-            }
-            let Some(recorded) = drifted.get(&live.object) else { continue };
-            for property in &mut change.properties {
-                let was = recorded.properties.get(&property.name);
-                if was != live.properties.get(&property.name) {
-                    if was == property.after.as_ref() {
-                        property.causes.clear();
-                    }
-                    property.causes.push(Cause::Drift);
-                }
-            }
-        }
-        self.observed = observed;
     }
 }

@@ -2,14 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD as BASE64;
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, NodeIndex};
 
-use super::compare::in_place_action;
+use super::changes::in_place_action;
 use super::properties::can_become;
 use super::removals::unwanted;
+use super::substitute::substitute;
 use super::{
     Action, Changes, Hold, RecordChange, ResourceChange, apply_moves, property_changes, record_changes,
 };
@@ -203,30 +202,4 @@ impl RecordSet {
             change.subject.is_none().then(|| schema.fixed_name(&desired.properties)).flatten();
         change.desired = Some(Box::new(desired));
     }
-}
-
-/// Puts `new` where `old` was read into a value: as the value itself, inside text, or inside Base64 text.
-fn substitute(value: Value, old: &Value, new: &Value) -> Value {
-    if value == *old {
-        return new.clone();
-    }
-    if let (Some(old), Some(new)) = (old.as_list(), new.as_list()) {
-        return old.iter().zip(new).fold(value, |value, (old, new)| substitute(value, old, new));
-    }
-    let Some((from, to)) = old.scalar().filter(|from| !from.is_empty()).zip(new.scalar()) else {
-        return value;
-    };
-    value.map_leaves(&mut |leaf| {
-        let Value::Text(text) = leaf.plain() else { return if leaf == *old { new.clone() } else { leaf } };
-        let decoded =
-            || String::from_utf8(BASE64.decode(text).ok()?).ok().filter(|inner| inner.contains(from));
-        let replaced = match text.contains(from) {
-            true => Value::Text(text.replace(from, to)),
-            false => decoded().map_or_else(
-                || Value::text(text),
-                |inner| Value::Text(BASE64.encode(inner.replace(from, to))),
-            ),
-        };
-        if leaf.has_secret() || new.has_secret() { replaced.concealed() } else { replaced }
-    })
 }

@@ -1,8 +1,46 @@
 //! The changes to parameters, mappings, conditions, stack tags, outputs and exports.
 
-use super::{Section, SectionChange};
+use std::collections::BTreeMap;
+
 use crate::model::state::{Head, Inputs, Outputs};
-use crate::model::value::{Map, Value};
+use crate::model::value::{Map, Scrubber, Value};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Section {
+    Parameter,
+    Mapping,
+    Condition,
+    Tag,
+    Output,
+    Export,
+    Import,
+}
+
+/// An entry that is added (no `before`), removed (no `after`) or modified.
+#[derive(Clone, Debug)]
+pub struct SectionChange {
+    pub section: Section,
+    pub name: String,
+    pub before: Option<Value>,
+    pub after: Option<Value>,
+}
+
+impl SectionChange {
+    pub fn between(section: Section, before: &Map, after: &Map) -> Vec<Self> {
+        let names: BTreeMap<&String, ()> = before.keys().chain(after.keys()).map(|name| (name, ())).collect();
+        let pairs = names.into_keys().map(|name| (name, before.get(name), after.get(name)));
+        pairs
+            .filter(|(_, before, after)| before != after)
+            .map(|(name, before, after)| {
+                // One side may spell out what the other keeps secret.
+                let secrets = Scrubber::of(before.into_iter().chain(after));
+                let [before, after] =
+                    [before, after].map(|value| value.map(|value| secrets.value(value.clone())));
+                Self { section, name: name.clone(), before, after }
+            })
+            .collect()
+    }
+}
 
 pub fn sections(head: &Head, inputs: Option<&Inputs>, outputs: &Outputs) -> Vec<SectionChange> {
     let nothing = Inputs::default();

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::passes::guards::with_what_is_inside;
+use super::passes::renames::with_what_is_inside;
 use crate::model::diff::apply_moves;
 use crate::model::state::{
     CrossStackMove, MovePeer, NESTED_STACK, ObjectId, ObjectStatus, ObjectWritten, Objects, Reason, Record,

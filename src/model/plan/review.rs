@@ -2,21 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::{ActionPlan, BoundGoal, Goal, Planner, Unplanned};
-use crate::model::desired::{DesiredStack, ExternalValues};
+use super::action_plan::ActionPlan;
+use crate::model::desired::ExternalValues;
 use crate::model::review::{Effect, Review, ReviewEntry, renames};
-use crate::model::state::{PlanOptions, State};
+use crate::model::state::State;
 
 impl ActionPlan {
-    pub fn desired_stack(&self) -> Option<&DesiredStack> {
-        match &self.aim {
-            BoundGoal::Template(desired_stack) => Some(desired_stack),
-            BoundGoal::Records(_) => None,
-        }
-    }
-
     /// Old address to new. Only an offline plan has no stack.
-    fn renames(&self) -> BTreeMap<String, String> {
+    pub(super) fn renames(&self) -> BTreeMap<String, String> {
         let external = ExternalValues::new(
             Some(&self.stack_ref).filter(|stack_ref| !stack_ref.stack.is_empty()),
             &self.answers,
@@ -54,14 +47,5 @@ impl ActionPlan {
             }
         }));
         review
-    }
-}
-
-impl Planner<'_> {
-    /// Plans again, with the renames found in a draft as if each had been given with `--move`.
-    pub(super) fn accepting_renames(&self, draft: &ActionPlan, goal: &Goal) -> Result<ActionPlan, Unplanned> {
-        let mut options = PlanOptions { accept_moves: false, ..self.options.clone() };
-        options.moves.extend(draft.renames());
-        Planner { options: &options, ..*self }.plan(goal)
     }
 }

@@ -6,7 +6,7 @@ use petgraph::algo::{has_path_connecting, kosaraju_scc};
 use petgraph::graph::{DiGraph, NodeIndex};
 
 use crate::model::diff::{Changes, Hold, RemovalContext, disposal};
-use crate::model::plan::{Dag, Step, link};
+use crate::model::plan::dag::{Dag, Step, link};
 use crate::model::state::{ObjectId, Objects, PlanOptions, Policy, Record, State};
 use crate::model::value::{Value, leaves};
 

@@ -11,7 +11,7 @@ use petgraph::graph::NodeIndex;
 use super::cleanup::dependents_first;
 use super::delete_first::EarlyDelete;
 use crate::model::diff::Changes;
-use crate::model::plan::{Dag, Step, link};
+use crate::model::plan::dag::{Dag, Step, link};
 use crate::model::state::ObjectId;
 
 pub fn order(changes: &Changes, early: &BTreeMap<ObjectId, EarlyDelete>) -> Dag {

@@ -5,4 +5,5 @@ pub mod delete_first;
 pub mod forward;
 pub mod guards;
 pub mod names;
+pub mod renames;
 pub mod restrictions;

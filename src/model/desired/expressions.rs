@@ -1,0 +1,30 @@
+//! Finds the expression behind a property, and tells what an expression read.
+
+use crate::model::eval::{Read, Source};
+use crate::model::template::{Expr, ExprKind, Resource};
+
+pub fn property<'r>(resource: &'r Resource, name: &str) -> Option<&'r Expr> {
+    resource.properties.iter().find(|entry| entry.key == name).map(|entry| &entry.value)
+}
+
+/// What a stack resource gives for one parameter, if that can be told without evaluating the others.
+pub fn passed_alone<'r>(resource: &'r Resource, name: &str) -> Option<&'r Expr> {
+    let ExprKind::Map(entries) = &property(resource, "Parameters")?.kind else { return None };
+    entries.iter().find(|entry| entry.key == name).map(|entry| &entry.value)
+}
+
+/// Whether the value may be known only during the deployment.
+pub fn is_late(read: &Read) -> bool {
+    match &read.source {
+        Source::Resource(_) | Source::Attribute { .. } => true,
+        Source::Lookup(lookup) => lookup.is_dynamic_reference(),
+        Source::Parameter(_) | Source::Pseudo(_) => false,
+    }
+}
+
+pub fn resource_read(read: &Read) -> Option<&String> {
+    match &read.source {
+        Source::Resource(resource) | Source::Attribute { resource, .. } => Some(resource),
+        _ => None,
+    }
+}

@@ -1,0 +1,243 @@
+//! Evaluates one resource into the record that the template wants for it.
+
+use std::collections::BTreeMap;
+
+use super::assets;
+use super::expressions::{property, resource_read};
+use super::instance::TemplateInstance;
+use super::nested_scope::NestedScope;
+use super::retention::policy;
+use super::stack::DesiredStack;
+use crate::model::eval::{Read, Scope, Source};
+use crate::model::schema::{RuleContext, Schema, Violation, ViolationKind};
+use crate::model::state::{NESTED_STACK, Objects, Origin, Policy, Record};
+use crate::model::template::{Diagnostic, Expr, Resource, Span};
+use crate::model::value::{Map, Value};
+
+/// The name under which a resource's Metadata is listed beside its properties. No property has it.
+pub const METADATA: &str = "::Metadata";
+
+/// A resource, evaluated.
+pub struct Resolved {
+    /// Lacks what only the object can tell, and its links until `link` is called.
+    pub record: Record,
+    /// By top-level property, or by `METADATA`.
+    pub reads: BTreeMap<String, Vec<Read>>,
+    /// The resources that must be in place first, each with where it is named.
+    pub needs: BTreeMap<String, Span>,
+    pub faults: Vec<Diagnostic>,
+}
+
+impl Resolved {
+    /// Records what it depends on and was read from, as the objects at those addresses.
+    pub fn link(&mut self, objects: &Objects) {
+        let object = |address: &String| objects.at(address).map(|record| record.object);
+        self.record.dependencies = self.needs.keys().filter_map(object).collect();
+        let origin = |read: &Read| match &read.source {
+            Source::Parameter(name) => Some(Origin::Parameter(name.clone())),
+            Source::Resource(address) => object(address).map(Origin::Ref),
+            Source::Attribute { resource, name, .. } => {
+                object(resource).map(|id| Origin::Attribute(id, name.clone()))
+            }
+            Source::Pseudo(_) | Source::Lookup(_) => None,
+        };
+        let origins = self.reads.iter().filter_map(|(name, reads)| {
+            let mut origins: Vec<Origin> = reads.iter().filter_map(origin).collect();
+            origins.sort();
+            origins.dedup();
+            (!origins.is_empty()).then(|| (name.clone(), origins))
+        });
+        self.record.origins = origins.collect();
+    }
+}
+
+impl DesiredStack {
+    /// `schema` is None for an unknown type, whose functions are still checked.
+    pub fn resolve(
+        &self,
+        (address, resource): (&str, &Resource),
+        schema: Option<&Schema>,
+        live: Option<&Record>,
+        scope: &dyn Scope,
+    ) -> Resolved {
+        let (at, id) = self.locate(address).unwrap_or((0, address));
+        let (instance, crossing) = (&self.instances[at], NestedScope::new(self, scope));
+        let (mut properties, mut reads, mut faults) = (Map::new(), BTreeMap::new(), Vec::new());
+        for entry in &resource.properties {
+            let evaluated = crossing.evaluate(at, &entry.value);
+            if let Some(value) = evaluated.value {
+                properties.insert(entry.key.clone(), value);
+            }
+            if !evaluated.reads.is_empty() {
+                reads.insert(entry.key.clone(), evaluated.reads);
+            }
+            faults.extend(evaluated.faults);
+        }
+        let mut record = Record {
+            address: address.to_owned(),
+            resource_type: resource.resource_type.clone(),
+            ..Record::default()
+        };
+        if let Some(metadata) = &resource.metadata {
+            let evaluated =
+                crossing.within(at, |scope| instance.bound.evaluate_metadata(id, metadata, scope));
+            record.metadata = evaluated.value.unwrap_or_default();
+            reads.insert(METADATA.to_owned(), evaluated.reads);
+            faults.extend(evaluated.faults);
+        }
+        let child = self.positions.get(address).copied();
+        let inner = child.map(|child| &self.instances[child]);
+        inner.inspect(|inner| conceal_passed(inner, &mut properties));
+        let mut default_policy = Policy::Delete;
+        if let Some(schema) = schema {
+            let look_up = |lookup| scope.read(&Source::Lookup(lookup)).map_err(|stop| stop.message);
+            let around = RuleContext { template: &instance.document.file.name, look_up: &look_up };
+            for (name, why) in assets::package(&resource.resource_type, &mut properties, &around) {
+                let span = property(resource, name.split('.').next().unwrap_or(name))
+                    .map_or(resource.span, |it| it.span);
+                faults.push(Diagnostic::error(span, format!("{address}: {why}")));
+            }
+            let (conformed, violations) = schema.interpret(properties, &around);
+            properties = schema.with_stack_tags(conformed, &instance.tags);
+            let held = violations.into_iter().filter(|violation| !self.is_made_up(violation, &reads));
+            faults.extend(held.map(|violation| self.diagnose(address, resource, violation)));
+            record.schema_digest = schema.digest().to_owned();
+            if schema.is_custom_resource() {
+                record.nested_in = instance.nest.as_ref().and_then(|nest| nest.stack.0.clone());
+            }
+            if schema.snapshots_by_default(&properties) {
+                default_policy = Policy::Snapshot;
+            }
+        }
+        if resource.resource_type == NESTED_STACK {
+            // Where the child's template was is no part of what it made.
+            properties.remove("TemplateURL");
+            let id = inner.and_then(|inner| inner.nest.as_ref()?.stack.0.clone());
+            properties.extend(id.map(|id| ("StackId".to_owned(), Value::Text(id))));
+        }
+        record.properties = properties;
+        faults.extend(
+            [Some(at), child]
+                .into_iter()
+                .flatten()
+                .find_map(|at| self.surprise(&crossing, at, resource.span)),
+        );
+
+        let mut policy_in = |expr: &Option<Expr>, is_deletion: bool| {
+            let read =
+                expr.as_ref().map(|expr| policy(crossing.evaluate(at, expr), expr.span, is_deletion, schema));
+            read.transpose()
+                .unwrap_or_else(|fault| drop_into(&mut faults, fault))
+                .flatten()
+                .unwrap_or(default_policy)
+        };
+        record.deletion_policy =
+            policy_in(&resource.deletion_policy, true).max(self.policy_around(&crossing, at));
+        record.replace_policy = policy_in(&resource.update_replace_policy, false);
+        if let Some(live) = live.filter(|_| self.settings.safer_policies) {
+            record.deletion_policy = record.deletion_policy.max(live.deletion_policy);
+            record.replace_policy = record.replace_policy.max(live.replace_policy);
+        }
+
+        let named =
+            reads.values().flatten().filter_map(|read| Some((resource_read(read)?.clone(), read.span)));
+        // A nested stack's resource stands for all that is in it.
+        let inside = inner.into_iter().flat_map(TemplateInstance::resources).map(|(address, _)| address);
+        let around = instance.nest.iter().flat_map(|nest| &nest.needs);
+        let implied =
+            self.implied.get(address).into_iter().flatten().chain(around).map(String::as_str).chain(inside);
+        let declared = resource.depends_on.iter().map(|(id, span)| (instance.address_of(id), *span));
+        let needs = implied.map(|name| (name.to_owned(), resource.span)).chain(named).chain(declared);
+        let needs = needs.filter(|(name, _)| self.resource(name).is_some()).collect();
+        let faults = faults.into_iter().map(|fault| self.in_file_of(at, fault)).collect();
+        Resolved { record, reads, needs, faults }
+    }
+
+    /// The most careful DeletionPolicy of the nested stacks around a frame.
+    fn policy_around(&self, crossing: &NestedScope<'_>, at: usize) -> Policy {
+        let instance = &self.instances[at];
+        let Some((nest, stack)) = instance.nest.as_ref().zip(self.resource(&instance.address)) else {
+            return Policy::Delete;
+        };
+        let own = stack.deletion_policy.as_ref().and_then(|expr| {
+            policy(crossing.evaluate(nest.parent, expr), expr.span, true, None)
+                .ok()?
+                .filter(|policy| policy.retains())
+        });
+        own.unwrap_or_default().max(self.policy_around(crossing, nest.parent))
+    }
+
+    /// A condition of a frame that has turned out otherwise than it was planned, now that the resources
+    /// behind its parameters are there.
+    fn surprise(&self, crossing: &NestedScope<'_>, at: usize, span: Span) -> Option<Diagnostic> {
+        let TemplateInstance { bound, address, .. } = &self.instances[at];
+        let mut conditions = bound.template.conditions.iter().filter(|_| !bound.late.is_empty());
+        let (name, _) = conditions.find(|(name, condition)| {
+            let now = crossing.evaluate(at, &condition.test).value;
+            matches!((now, bound.conditions.get(*name)), (Some(Value::Bool(now)), Some(Some(planned))) if now != *planned)
+        })?;
+        let why = format!(
+            "the condition {name} of {address} depends on a resource, and turned out otherwise than planned; \
+             deploy with --exclude {address} first, and then without"
+        );
+        Some(Diagnostic::error(span, why))
+    }
+
+    fn is_made_up(&self, violation: &Violation, reads: &BTreeMap<String, Vec<Read>>) -> bool {
+        let free_form = |read: &Read| match &read.source {
+            Source::Attribute { resource, .. } => self.resource(resource).is_some_and(|source| {
+                source.resource_type.starts_with("Custom::")
+                    || source.resource_type.ends_with("::CustomResource")
+            }),
+            _ => false,
+        };
+        self.settings.rehearsal
+            && !violation.at_key
+            && violation
+                .path
+                .first()
+                .and_then(|name| reads.get(name))
+                .is_some_and(|reads| reads.iter().any(free_form))
+    }
+
+    fn diagnose(&self, address: &str, resource: &Resource, violation: Violation) -> Diagnostic {
+        let entry = violation
+            .path
+            .first()
+            .and_then(|name| resource.properties.iter().find(|entry| entry.key == *name));
+        let span = entry.map_or(resource.span, |entry| {
+            let (key, value) = entry.value.locate(&violation.path[1..]);
+            match (violation.at_key, violation.path.len()) {
+                (true, 1) => entry.key_span,
+                (true, _) => key,
+                (false, _) => value,
+            }
+        });
+        let message = format!("{address}: {}", violation.message);
+        let unknown = matches!(violation.kind, ViolationKind::UnknownProperty);
+        let tolerated = matches!(violation.kind, ViolationKind::Advisory)
+            || (unknown && self.settings.allow_unknown_properties);
+        let diagnostic =
+            if tolerated { Diagnostic::warning(span, message) } else { Diagnostic::error(span, message) };
+        let way_round = || "if it is newer than the schema, pass --allow-unknown-properties".to_owned();
+        match violation.help.or_else(|| (unknown && !tolerated).then(way_round)) {
+            Some(help) => diagnostic.with_help(help),
+            None => diagnostic,
+        }
+    }
+}
+
+/// What is secret inside a nested stack is so in its parent's record of it.
+fn conceal_passed(inner: &TemplateInstance, properties: &mut Map) {
+    let Some(Value::Map(passed)) = properties.get_mut("Parameters") else { return };
+    for (name, value) in passed {
+        if inner.bound.parameters.get(name).is_some_and(|bound| bound.argument.has_secret()) {
+            *value = std::mem::take(value).concealed();
+        }
+    }
+}
+
+fn drop_into<T>(faults: &mut Vec<Diagnostic>, fault: Diagnostic) -> Option<T> {
+    faults.push(fault);
+    None
+}

@@ -1,0 +1,40 @@
+//! What a stack should become: a template, or a set of records.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::model::desired::{Children, DesiredStack};
+use crate::model::diff::RecordSet;
+use crate::model::template::Document;
+use crate::model::value::Map;
+
+/// What a stack should become. Every operation is one of these two.
+#[derive(Clone)]
+pub enum Goal {
+    Template(TemplateGoal),
+    Records(Arc<RecordSet>),
+}
+
+#[derive(Clone)]
+pub struct TemplateGoal {
+    pub document: Arc<Document>,
+    /// The parameters given now.
+    pub given: Map,
+    /// Those given earlier, which hold for as long as the template declares them.
+    pub remembered: Map,
+    pub tags: BTreeMap<String, String>,
+    pub children: Children,
+}
+
+impl TemplateGoal {
+    pub fn new(document: Arc<Document>, remembered: Map, tags: BTreeMap<String, String>) -> Self {
+        Self { document, given: Map::new(), remembered, tags, children: Children::new() }
+    }
+}
+
+/// A goal with its template bound, as the executor needs it.
+#[derive(Clone)]
+pub enum BoundGoal {
+    Template(Arc<DesiredStack>),
+    Records(Arc<RecordSet>),
+}

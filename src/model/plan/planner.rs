@@ -1,0 +1,197 @@
+//! Compares a goal with a state, and runs the passes over the changes.
+
+use std::borrow::Cow;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use super::action_plan::ActionPlan;
+use super::dag::Dag;
+use super::goal::{BoundGoal, Goal, TemplateGoal};
+use super::lookups::record_lookups;
+use super::passes::{cleanup, delete_first, forward, guards, names, renames, restrictions};
+use crate::model::desired::{
+    Answers, DesiredOptions, DesiredStack, ExpandContext, ExternalValues, Question, TemplateRequest,
+};
+use crate::model::diff::{Changes, Comparison, Hold, Providers, RecordSet, apply_moves, sections};
+use crate::model::eval::Arguments;
+use crate::model::review::schemas_of;
+use crate::model::schema::Catalog;
+use crate::model::state::{Objects, Outputs, PlanOptions, State, Target};
+use crate::model::template::Report;
+
+pub enum Unplanned {
+    /// Answer these and plan again.
+    Questions(BTreeSet<Question>),
+    /// Supply these and plan again.
+    Templates(Vec<TemplateRequest>),
+    Faults(Report),
+    Refused(Vec<String>),
+}
+
+pub struct Planner<'a> {
+    pub state: &'a State,
+    pub catalog: &'a Catalog,
+    pub providers: Providers<'a>,
+    pub options: &'a PlanOptions,
+    pub answers: &'a Answers,
+    /// The account, region, lookups and parameters with no value are unknown rather than needed.
+    pub offline: bool,
+}
+
+impl Planner<'_> {
+    pub fn plan(&self, goal: &Goal) -> Result<ActionPlan, Unplanned> {
+        let mut objects = Cow::Borrowed(&self.state.objects);
+        let mut plan = match goal {
+            Goal::Template(goal) => self.compare_template(goal, &mut objects)?,
+            Goal::Records(snapshot) => self.compare_records(snapshot),
+        };
+        if self.options.accept_moves {
+            return self.accepting_renames(&plan, goal);
+        }
+        let undoing = matches!(goal, Goal::Records(snapshot) if snapshot.is_undo());
+        let mut refusals = guards::unknown_addresses(self.options, &plan.changes);
+        if !self.options.imports.is_empty() {
+            restrictions::only_imports(&mut plan.changes);
+        }
+        plan.held_back = cleanup::hold_back(&mut plan.changes, &objects, self.state, self.options);
+        if self.options.additive {
+            plan.held_back.extend(restrictions::remove_nothing(&mut plan.changes, &mut refusals));
+        }
+        let early =
+            names::free_fixed_names(&mut plan.changes, self.catalog, self.options, undoing, &mut refusals);
+        let early = delete_first::with_dependents(&mut plan.changes, early, self.options);
+        refusals.extend(guards::unserved_removals(&plan.changes, self.catalog, self.providers));
+        if !refusals.is_empty() && !self.offline {
+            return Err(Unplanned::Refused(refusals));
+        }
+        plan.forward = forward::order(&plan.changes, &early);
+        Ok(plan)
+    }
+
+    /// Plans again, with the renames found in a draft as if each had been given with `--move`.
+    fn accepting_renames(&self, draft: &ActionPlan, goal: &Goal) -> Result<ActionPlan, Unplanned> {
+        let mut options = PlanOptions { accept_moves: false, ..self.options.clone() };
+        options.moves.extend(draft.renames());
+        Planner { options: &options, ..*self }.plan(goal)
+    }
+
+    fn draft(&self, aim: BoundGoal, changes: Changes) -> ActionPlan {
+        ActionPlan {
+            stack_ref: self.state.head.stack_ref.clone(),
+            base_seq: self.state.seq,
+            aim,
+            options: self.options.clone(),
+            schemas: schemas_of(&changes, self.catalog),
+            changes,
+            forward: Dag::new(),
+            inputs: None,
+            answers: self.answers.clone(),
+            imported: Vec::new(),
+            warnings: None,
+            held_back: Vec::new(),
+        }
+    }
+
+    fn compare_records(&self, snapshot: &Arc<RecordSet>) -> ActionPlan {
+        let mut changes = snapshot.compare(self.state, self.catalog, self.options.going_back);
+        if !snapshot.is_undo() {
+            changes.sections = sections(&self.state.head, None, &Outputs::new());
+        }
+        self.draft(BoundGoal::Records(snapshot.clone()), changes)
+    }
+
+    fn compare_template(
+        &self,
+        goal: &TemplateGoal,
+        objects: &mut Cow<'_, Objects>,
+    ) -> Result<ActionPlan, Unplanned> {
+        let head = &self.state.head;
+        let external = ExternalValues::new((!self.offline).then_some(&head.stack_ref), self.answers);
+        let settings = DesiredOptions {
+            tags: goal.tags.clone(),
+            allow_unknown_properties: self.options.allow_unknown_properties,
+            safer_policies: self.options.going_back,
+            skip_signals: self.options.skip_signals || self.options.going_back,
+            rehearsal: head.stack_ref.target == Target::Sandbox,
+        };
+        let mut given = goal.remembered.clone();
+        given.retain(|name, _| {
+            goal.document.root.get("Parameters").is_some_and(|declared| declared.get(name).is_some())
+        });
+        given.extend(goal.given.clone());
+        // A secret stays one when the resource that made it so is dropped.
+        let earlier = head.inputs.iter().flat_map(|inputs| &inputs.parameters);
+        let sensitive = earlier
+            .filter(|(_, argument)| argument.value.has_secret())
+            .map(|(name, _)| name.clone())
+            .collect();
+        let document = goal.document.clone();
+        if document.has_transforms() {
+            return Err(Unplanned::Templates(vec![TemplateRequest::Expansion {
+                address: String::new(),
+                document,
+                parameters: given,
+            }]));
+        }
+        let arguments = Arguments { given, sensitive, lenient: self.offline, late: BTreeSet::new() };
+        let moves = renames::with_what_is_inside(&self.options.moves, &self.state.objects);
+        let ground = ExpandContext {
+            external: &external,
+            children: &goal.children,
+            objects: &self.state.objects,
+            moves: &moves,
+        };
+        let (desired_stack, mut faults, wanted) =
+            DesiredStack::new(document, arguments, settings, self.catalog, ground);
+        if !wanted.is_empty() {
+            // An open question may decide which children there are.
+            let questions = external.take_open_questions();
+            return Err(if questions.is_empty() {
+                Unplanned::Templates(wanted)
+            } else {
+                Unplanned::Questions(questions)
+            });
+        }
+
+        let (moves, refusals) = renames::vet_moves(&moves, self.options, self.state, &desired_stack);
+        let moves = if moves.is_empty() { Vec::new() } else { apply_moves(objects.to_mut(), &moves) };
+        let excluded = self.options.exclude.iter().map(|address| (address.clone(), Hold::Excluded));
+        let in_doubt =
+            self.state.intents.values().map(|open| (open.intent.record.address.clone(), Hold::InDoubt));
+        let holds: HashMap<String, Hold> = excluded.chain(in_doubt).collect();
+        let (catalog, providers) = (self.catalog, self.providers);
+        let comparison = Comparison {
+            desired_stack: &desired_stack,
+            catalog,
+            providers,
+            external: &external,
+            head,
+            objects,
+            holds: &holds,
+            additive: self.options.additive,
+        };
+        let (changes, more_faults) = comparison.run();
+
+        let questions = external.take_open_questions();
+        if !questions.is_empty() {
+            return Err(Unplanned::Questions(questions));
+        }
+        faults.extend(more_faults);
+        let report = desired_stack.report(faults);
+        if report.has_errors() {
+            return Err(Unplanned::Faults(report));
+        }
+        if !refusals.is_empty() {
+            return Err(Unplanned::Refused(refusals));
+        }
+        let mut inputs = desired_stack.inputs();
+        record_lookups(&mut inputs, external.used_lookups());
+        let warnings = Some(report).filter(|report| !report.diagnostics.is_empty());
+        Ok(ActionPlan {
+            inputs: Some(inputs),
+            imported: external.imported(),
+            warnings,
+            ..self.draft(BoundGoal::Template(Arc::new(desired_stack)), Changes { moves, ..changes })
+        })
+    }
+}
