@@ -11,11 +11,11 @@ pub type Children = BTreeMap<String, Child>;
 
 #[derive(Clone)]
 pub struct Child {
-    /// The TemplateURL that it answers. None answers any.
+    /// The TemplateURL that it was loaded from. None matches any TemplateURL.
     pub location: Option<String>,
-    /// None offline, for one that is not on this machine. An error says why it cannot be had.
+    /// None offline, for a remote template. An error says why it could not be loaded.
     pub document: Result<Option<Arc<Document>>, String>,
-    /// The ARN that it has in CloudFormation, from which it is being taken over.
+    /// Its ARN, if it is being imported from CloudFormation.
     pub stack_id: Option<String>,
 }
 
@@ -27,7 +27,7 @@ pub enum TemplateRequest {
         location: String,
         parent: Arc<Document>,
     },
-    /// A template with its transforms carried out, for these parameters.
+    /// The result of running a template's transforms with these parameters.
     Expansion {
         address: String,
         document: Arc<Document>,

@@ -9,7 +9,7 @@ use crate::model::eval::{Scope, Source, Stop};
 use crate::model::state::{NESTED_STACK, NestedStack, Objects, Record};
 use crate::model::value::Value;
 
-/// What frames are built from.
+/// The stack's surroundings, from which template instances are built.
 #[derive(Clone, Copy)]
 pub struct ExpandContext<'a> {
     pub external: &'a ExternalValues<'a>,
@@ -19,7 +19,8 @@ pub struct ExpandContext<'a> {
     pub moves: &'a BTreeMap<String, String>,
 }
 
-/// A resource reads as its object does now. A child's conditions are settled on that, and held to it later.
+/// Ref and GetAtt give the current object's values. A nested stack's conditions are decided with those, and
+/// checked again during the deployment.
 impl Scope for ExpandContext<'_> {
     fn read(&self, source: &Source) -> Result<Value, Stop> {
         match source {
@@ -42,7 +43,7 @@ impl ExpandContext<'_> {
         from.and_then(|from| self.objects.at(from)).or_else(|| self.objects.at(address)).map(Arc::as_ref)
     }
 
-    /// A child keeps its name and id for life, through renames too.
+    /// A nested stack's ARN, which it keeps for life, even when it is renamed.
     pub(super) fn identity(&self, address: &str, child: &Child) -> NestedStack {
         let held = self.object_for(address).filter(|record| record.resource_type == NESTED_STACK);
         let known = held.and_then(|record| record.physical_id.scalar()).or(child.stack_id.as_deref());

@@ -8,7 +8,8 @@ use super::stack::DesiredStack;
 use crate::model::template::{Diagnostic, Document, Report, SourceFile, Span};
 
 impl DesiredStack {
-    /// The frames' files come first in it, and then, in the same order, what was written before a transform.
+    /// The report lists each instance's file and then, in the same order, each file as it was before any
+    /// transform.
     pub fn report(&self, mut diagnostics: Vec<Diagnostic>) -> Report {
         let mut files: Vec<_> =
             self.instances.iter().map(|it| (it.document.file.clone(), it.hidden.clone())).collect();
@@ -21,14 +22,14 @@ impl DesiredStack {
             };
             let name = format!("{} (expanded)", expanded.name);
             files[at].0 = Arc::new(SourceFile { name, text: expanded.text.clone() });
-            // Where the secrets are is known only of the expansion.
+            // Secrets' positions are known only in the expanded text, so all of the original is hidden.
             let hidden = instance.holds_secret().then(|| Span::new(0, original.text.len()));
             let file = self.instances.len() + at;
             files[file] = (original.clone(), Vec::from_iter(hidden));
             let Ok(written) = Document::parse(original.clone()) else { continue };
             for fault in diagnostics.iter_mut().filter(|fault| fault.file == at) {
-                if let Some(placed) = instance.document.as_written(&written, fault) {
-                    *fault = Diagnostic { file, ..placed };
+                if let Some(located) = instance.document.as_written(&written, fault) {
+                    *fault = Diagnostic { file, ..located };
                 }
             }
         }
@@ -36,7 +37,8 @@ impl DesiredStack {
         Report { file, diagnostics, hidden, others: files }
     }
 
-    /// Marks a fault as lying in a frame's file. Frames of one file share their faults.
+    /// Points a diagnostic at an instance's file. Instances of one template all point at the first, so that
+    /// an error in it is reported once.
     pub fn in_file_of(&self, instance: usize, fault: Diagnostic) -> Diagnostic {
         let text = &self.instances[instance].document.file;
         let is_same = |other: &TemplateInstance| {
@@ -48,7 +50,7 @@ impl DesiredStack {
         }
     }
 
-    /// The same for the file that declares a resource.
+    /// Points a diagnostic at the file that declares a resource.
     pub fn at_resource(&self, address: &str, fault: Diagnostic) -> Diagnostic {
         self.in_file_of(self.locate(address).map_or(0, |(instance, _)| instance), fault)
     }

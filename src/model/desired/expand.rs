@@ -17,7 +17,7 @@ use crate::model::template::{Diagnostic, Document};
 /// How the CDK ends the name of a template, beside which it puts a manifest of assets.
 const CDK_TEMPLATE: &str = ".template.json";
 
-/// A blueprint with what is wrong with it, and the templates that it still lacks.
+/// The stack, its errors and warnings, and the templates that must be loaded to complete it.
 pub type Expanded = (DesiredStack, Vec<Diagnostic>, Vec<TemplateRequest>);
 
 impl DesiredStack {
@@ -26,12 +26,12 @@ impl DesiredStack {
         arguments: Arguments,
         settings: DesiredOptions,
         catalog: &Catalog,
-        ground: ExpandContext<'_>,
+        context: ExpandContext<'_>,
     ) -> Expanded {
-        let draw = |sensitive: &HashMap<String, BTreeSet<String>>| {
+        let expand = |sensitive: &HashMap<String, BTreeSet<String>>| {
             let desired_stack = Self { settings: settings.clone(), ..Self::default() };
             let mut nesting =
-                Nesting { desired_stack, ground, sensitive, faults: Vec::new(), wanted: Vec::new() };
+                Nesting { desired_stack, context, sensitive, faults: Vec::new(), wanted: Vec::new() };
             let (address, document, tags) = (String::new(), document.clone(), settings.tags.clone());
             let root = TemplateInstance {
                 address,
@@ -44,22 +44,22 @@ impl DesiredStack {
             nesting.add(root, arguments.clone());
             (nesting.desired_stack, nesting.faults, nesting.wanted)
         };
-        let (mut desired_stack, mut faults, mut wanted) = draw(&HashMap::new());
+        let (mut desired_stack, mut faults, mut wanted) = expand(&HashMap::new());
         let (sensitive, mut hidden) = secrecy::across(&desired_stack, &arguments.sensitive, catalog);
         if !sensitive.is_empty() {
-            (desired_stack, faults, wanted) = draw(&sensitive);
+            (desired_stack, faults, wanted) = expand(&sensitive);
         }
         for instance in &mut desired_stack.instances {
             instance.hidden =
                 hidden.remove(&instance.address).unwrap_or_else(|| instance.document.no_echo_spans());
         }
         if document.file.name.ends_with(CDK_TEMPLATE) {
-            let assets = ground
+            let assets = context
                 .external
                 .read(&Source::Lookup(Lookup::CdkAssets { template: document.file.name.clone() }));
             faults.extend(assets.err().map(|stop| Diagnostic::general(stop.message)));
         }
-        let (implied, clashes) = implied::find(&desired_stack, catalog, ground.external);
+        let (implied, clashes) = implied::find(&desired_stack, catalog, context.external);
         (Self { implied, ..desired_stack }, [faults, clashes].concat(), wanted)
     }
 }

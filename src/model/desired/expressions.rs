@@ -7,7 +7,7 @@ pub fn property<'r>(resource: &'r Resource, name: &str) -> Option<&'r Expr> {
     resource.properties.iter().find(|entry| entry.key == name).map(|entry| &entry.value)
 }
 
-/// What a stack resource gives for one parameter, if that can be told without evaluating the others.
+/// The expression that a nested stack's resource passes for one parameter, if `Parameters` is a literal map.
 pub fn passed_alone<'r>(resource: &'r Resource, name: &str) -> Option<&'r Expr> {
     let ExprKind::Map(entries) = &property(resource, "Parameters")?.kind else { return None };
     entries.iter().find(|entry| entry.key == name).map(|entry| &entry.value)

@@ -53,7 +53,7 @@ impl<'a> ExternalValues<'a> {
         self.stack_ref
     }
 
-    /// Goes up with each read of an open question.
+    /// How many reads have hit a question that has no answer yet.
     pub fn misses(&self) -> usize {
         self.misses.get()
     }
@@ -92,8 +92,8 @@ impl<'a> ExternalValues<'a> {
     }
 
     pub fn attribute(&self, record: &Record, name: &str, as_list: bool) -> Result<Value, Stop> {
-        if let Value::Unknown(spelt) = &record.physical_id {
-            return Ok(Value::Unknown(format!("{}.{name}}}", spelt.trim_end_matches('}'))));
+        if let Value::Unknown(text) = &record.physical_id {
+            return Ok(Value::Unknown(format!("{}.{name}}}", text.trim_end_matches('}'))));
         }
         match record.attribute(name) {
             Some(value) => Ok(value.clone()),

@@ -11,7 +11,7 @@ use crate::model::schema::Catalog;
 use crate::model::template::Diagnostic;
 use crate::model::value::{Map, Value};
 
-/// Reads a Ref or GetAtt that gives a property back as that property, before its object exists.
+/// Answers a Ref or GetAtt from the template where it only returns a property, such as a bucket's name.
 struct Names<'a> {
     outer: &'a dyn Scope,
     /// Each resource's properties, with the name of the one that Ref gives.
@@ -82,7 +82,7 @@ pub fn find(
         edges.extend(needs.iter().filter_map(|need| offered.get(need)).flatten().map(|to| (*node, *to)));
     }
     edges.iter().for_each(|(from, to)| _ = graph.add_edge(*from, *to, ()));
-    // What a template says outranks what its types imply, so an implied edge never closes a cycle.
+    // The template's own dependencies win, so an implied edge that would close a cycle is dropped.
     let circles = kosaraju_scc(&graph).into_iter().enumerate();
     let circle_of: HashMap<NodeIndex, usize> =
         circles.flat_map(|(circle, members)| members.into_iter().map(move |node| (node, circle))).collect();

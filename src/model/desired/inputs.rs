@@ -8,7 +8,7 @@ use crate::model::template::{Expr, ExprKind, Span};
 use crate::model::value::Value;
 
 impl DesiredStack {
-    /// The inputs, apart from the template's hashes and the values looked up.
+    /// The caller adds the template's hashes and the values that were looked up.
     pub fn inputs(&self) -> Inputs {
         let parameters = self.root().bound.parameters.iter();
         let mappings = self.root().bound.template.mappings.iter();

@@ -8,9 +8,9 @@ use crate::model::eval::{Bound, Source};
 use crate::model::state::NestedStack;
 use crate::model::template::{Document, Resource, Span};
 
-/// One template in its place.
+/// A template that is nested twice has two instances.
 pub struct TemplateInstance {
-    /// That of its stack resource; empty for the root.
+    /// The address of its `AWS::CloudFormation::Stack` resource. Empty for the root.
     pub address: String,
     pub document: Arc<Document>,
     pub bound: Bound,
@@ -20,16 +20,17 @@ pub struct TemplateInstance {
     pub nest: Option<ParentLink>,
 }
 
-/// What only a child has.
+/// How a nested stack is attached to its parent.
 pub struct ParentLink {
     pub location: String,
     pub parent: usize,
     pub stack: NestedStack,
     /// Its resources' addresses, in the template's order.
     pub addresses: Vec<String>,
-    /// What its stack resource and those around that need. As in CloudFormation, all inside waits for it.
+    /// What its own stack resource and the enclosing ones depend on. As in CloudFormation, every resource
+    /// inside waits for these.
     pub needs: BTreeSet<String>,
-    /// What was read for each parameter whose value is fixed.
+    /// What the parent read to compute each parameter that is known at plan time.
     pub sources: HashMap<String, Vec<Source>>,
 }
 
@@ -65,7 +66,7 @@ impl TemplateInstance {
         let all = self.bound.template.resources.iter().enumerate();
         all.filter(|(_, (_, resource))| self.bound.is_active(resource.condition.as_deref())).map(
             |(at, (id, resource))| {
-                (self.nest.as_ref().map_or(id, |nest| &nest.addresses[at]).as_str(), resource)
+                (self.nest.as_ref().map_or(id, |link| &link.addresses[at]).as_str(), resource)
             },
         )
     }

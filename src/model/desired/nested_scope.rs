@@ -12,8 +12,8 @@ use crate::model::state::NestedStack;
 use crate::model::template::{Diagnostic, Expr, did_you_mean};
 use crate::model::value::Value;
 
-/// Each crossing is a recursion, and only a resource ends it.
-const MOST_CROSSINGS: usize = 200;
+/// Bounds the recursion when a value is passed on from stack to stack through parameters and outputs.
+const MAX_HOPS: usize = 200;
 
 /// CloudFormation's outputs and parameters are strings.
 pub fn as_text(value: Value) -> Value {
@@ -46,13 +46,13 @@ impl NestedValue {
 pub struct NestedScope<'a> {
     desired_stack: &'a DesiredStack,
     outer: &'a dyn Scope,
-    /// By frame. What several values read is evaluated once.
+    /// A cache by instance, so that each parameter or output is evaluated once.
     found: RefCell<HashMap<(usize, Source), NestedValue>>,
     depth: Cell<usize>,
 }
 
 struct InstanceScope<'a> {
-    crossing: &'a NestedScope<'a>,
+    nested_scope: &'a NestedScope<'a>,
     instance: usize,
 }
 
@@ -69,25 +69,26 @@ impl<'a> NestedScope<'a> {
         if self.desired_stack.instances.len() == 1 {
             return evaluate(self.outer);
         }
-        let mut evaluated = evaluate(&InstanceScope { crossing: self, instance });
+        let mut evaluated = evaluate(&InstanceScope { nested_scope: self, instance });
         let traced = std::mem::take(&mut evaluated.reads).into_iter().flat_map(|Read { source, span }| {
             self.sources(instance, source).into_iter().map(move |source| Read { source, span })
         });
         Evaluated { reads: traced.collect(), ..evaluated }
     }
 
-    /// What reading something in a frame comes down to.
+    /// Traces a read inside an instance to its sources: root parameters, lookups, and resources by full
+    /// address.
     fn sources(&self, instance: usize, source: Source) -> Vec<Source> {
         if let Some(found) = self.found.borrow().get(&(instance, source.clone())) {
             return found.sources.iter().cloned().collect();
         }
         match (&source, &self.desired_stack.instances[instance].nest) {
-            (Source::Parameter(name), Some(nest)) => nest.sources.get(name).cloned().unwrap_or_default(),
-            _ => vec![self.in_full(instance, &source)],
+            (Source::Parameter(name), Some(link)) => link.sources.get(name).cloned().unwrap_or_default(),
+            _ => vec![self.with_full_address(instance, &source)],
         }
     }
 
-    fn in_full(&self, instance: usize, source: &Source) -> Source {
+    fn with_full_address(&self, instance: usize, source: &Source) -> Source {
         let mut source = source.clone();
         if let Source::Resource(id) | Source::Attribute { resource: id, .. } = &mut source {
             *id = self.desired_stack.instances[instance].address_of(id);
@@ -107,7 +108,7 @@ impl<'a> NestedScope<'a> {
         }
         let endless = "a value is passed between nested stacks in a circle, or more than 200 times";
         self.found.borrow_mut().insert(key.clone(), NestedValue::stop(endless.into(), None));
-        if self.depth.replace(self.depth.get() + 1) < MOST_CROSSINGS {
+        if self.depth.replace(self.depth.get() + 1) < MAX_HOPS {
             let found = find();
             self.found.borrow_mut().insert(key.clone(), found);
         }
@@ -119,11 +120,11 @@ impl<'a> NestedScope<'a> {
     fn parameter(&self, instance: usize, name: &str) -> NestedValue {
         let child = &self.desired_stack.instances[instance];
         let passing = child.nest.as_ref().zip(self.desired_stack.resource(&child.address));
-        let passed = passing.and_then(|(nest, resource)| {
+        let passed = passing.and_then(|(link, resource)| {
             Some(match passed_alone(resource, name) {
-                Some(expr) => self.evaluate(nest.parent, expr),
+                Some(expr) => self.evaluate(link.parent, expr),
                 None => {
-                    let all = self.evaluate(nest.parent, property(resource, "Parameters")?);
+                    let all = self.evaluate(link.parent, property(resource, "Parameters")?);
                     Evaluated { value: all.value.as_ref().and_then(|all| all.get(name)).cloned(), ..all }
                 }
             })
@@ -141,7 +142,7 @@ impl<'a> NestedScope<'a> {
         NestedValue { value, ..found }
     }
 
-    /// As in CloudFormation, an output is there only once all of its stack is.
+    /// As in CloudFormation, reading an output depends on the whole nested stack.
     fn output(&self, instance: usize, name: &str) -> NestedValue {
         let child = &self.desired_stack.instances[instance];
         let (address, outputs) = (&child.address, &child.bound.template.outputs);
@@ -165,33 +166,35 @@ impl<'a> NestedScope<'a> {
 
 impl Scope for InstanceScope<'_> {
     fn read(&self, source: &Source) -> Result<Value, Stop> {
-        let Self { crossing, instance } = *self;
-        let (desired_stack, own) = (crossing.desired_stack, &crossing.desired_stack.instances[instance]);
+        let Self { nested_scope, instance } = *self;
+        let (desired_stack, own) =
+            (nested_scope.desired_stack, &nested_scope.desired_stack.instances[instance]);
         match source {
             Source::Parameter(name) => {
-                crossing.cross(instance, source, || crossing.parameter(instance, name))
+                nested_scope.cross(instance, source, || nested_scope.parameter(instance, name))
             }
             Source::Attribute { resource, name, .. }
                 if let Some(output) = name.strip_prefix("Outputs.")
                     && let Some(child) = desired_stack.positions.get(&own.address_of(resource)) =>
             {
-                crossing.cross(instance, source, || crossing.output(*child, output))
+                nested_scope.cross(instance, source, || nested_scope.output(*child, output))
             }
             Source::Lookup(Lookup::Export { name })
                 if let Some((child, output)) =
                     desired_stack.exports.get(name).filter(|(child, _)| *child != instance) =>
             {
-                crossing.cross(instance, source, || crossing.output(*child, output))
+                nested_scope.cross(instance, source, || nested_scope.output(*child, output))
             }
             _ => {
-                let stack = own.nest.as_ref().map(|nest| &nest.stack);
-                ChildScope { stack, outer: crossing.outer }.read(&crossing.in_full(instance, source))
+                let stack = own.nest.as_ref().map(|link| &link.stack);
+                ChildScope { stack, outer: nested_scope.outer }
+                    .read(&nested_scope.with_full_address(instance, source))
             }
         }
     }
 }
 
-/// A scope in which a child has its own name and id.
+/// Gives a nested stack its own `AWS::StackName` and `AWS::StackId`.
 pub struct ChildScope<'a> {
     pub stack: Option<&'a NestedStack>,
     pub outer: &'a dyn Scope,

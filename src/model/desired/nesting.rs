@@ -1,4 +1,4 @@
-//! Expands a template's nested stacks: one frame for each template, bound to what its parent passes it.
+//! Expands nested stacks into one `TemplateInstance` each, bound to the parameters that the parent passes.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -14,34 +14,34 @@ use crate::model::state::NESTED_STACK;
 use crate::model::template::{Diagnostic, Document, Expr, Resource, did_you_mean};
 use crate::model::value::{Map, Value};
 
-const MOST_FRAMES: usize = 10_000;
-const DEEPEST: usize = 100;
-const IDLE: [&str; 2] = ["NotificationARNs", "TimeoutInMinutes"];
+const MAX_INSTANCES: usize = 10_000;
+const MAX_DEPTH: usize = 100;
+const IGNORED_PROPERTIES: [&str; 2] = ["NotificationARNs", "TimeoutInMinutes"];
 
 pub struct Nesting<'a> {
     pub desired_stack: DesiredStack,
-    pub ground: ExpandContext<'a>,
-    /// The parameters to treat as NoEcho, by their frame's address.
+    pub context: ExpandContext<'a>,
+    /// The parameters to treat as NoEcho, by their instance's address.
     pub sensitive: &'a HashMap<String, BTreeSet<String>>,
     pub faults: Vec<Diagnostic>,
     pub wanted: Vec<TemplateRequest>,
 }
 
 impl Nesting<'_> {
-    /// Adds a frame, and then those of its children.
+    /// Adds an instance, and then its nested stacks.
     pub fn add(&mut self, mut instance: TemplateInstance, mut arguments: Arguments) {
         arguments.sensitive.extend(self.sensitive.get(&instance.address).into_iter().flatten().cloned());
         let at = self.desired_stack.instances.len();
-        let own = instance.nest.as_ref().map(|nest| &nest.stack);
+        let own = instance.nest.as_ref().map(|link| &link.stack);
         let (bound, faults) =
-            bind(&instance.document, &arguments, &ChildScope { stack: own, outer: self.ground.external });
+            bind(&instance.document, &arguments, &ChildScope { stack: own, outer: self.context.external });
         instance.bound = bound;
         let addresses = instance
             .nest
             .is_some()
             .then(|| instance.bound.template.resources.keys().map(|id| instance.address_of(id)));
-        if let Some((addresses, nest)) = addresses.map(Iterator::collect).zip(instance.nest.as_mut()) {
-            nest.addresses = addresses;
+        if let Some((addresses, link)) = addresses.map(Iterator::collect).zip(instance.nest.as_mut()) {
+            link.addresses = addresses;
         }
         self.desired_stack.positions.insert(instance.address.clone(), at);
         self.desired_stack.instances.push(instance);
@@ -51,42 +51,43 @@ impl Nesting<'_> {
             self.desired_stack.instances[at].resources().filter(|(_, it)| it.resource_type == NESTED_STACK);
         let mut waiting: Vec<(String, Resource)> =
             stacks.map(|(address, it)| (address.to_owned(), it.clone())).collect();
-        // One whose parameters come from another's outputs follows it. A cycle is reported later.
+        // A nested stack that reads a sibling's outputs is expanded after that sibling. A cycle is reported
+        // later.
         while !waiting.is_empty() {
             let is_ready = |(_, resource): &(String, Resource)| {
                 let needs = self.needs(at, resource);
                 !waiting.iter().any(|(other, _)| needs.contains(other))
             };
             let (address, resource) = waiting.remove(waiting.iter().position(is_ready).unwrap_or_default());
-            if let Err(fault) = self.nest(at, address, &resource) {
+            if let Err(fault) = self.add_child(at, address, &resource) {
                 self.faults.push(self.desired_stack.in_file_of(at, fault));
             }
         }
         if at > 0 {
-            let exports = self.desired_stack.export_names(at, self.ground.external);
+            let exports = self.desired_stack.export_names(at, self.context.external);
             self.desired_stack.exports.extend(exports.into_iter().map(|(name, output)| (name, (at, output))));
         }
     }
 
     fn needs(&self, at: usize, resource: &Resource) -> BTreeSet<String> {
-        let (instance, crossing) =
-            (&self.desired_stack.instances[at], NestedScope::new(&self.desired_stack, &self.ground));
+        let (instance, nested_scope) =
+            (&self.desired_stack.instances[at], NestedScope::new(&self.desired_stack, &self.context));
         let reads: Vec<Read> =
-            resource.properties.iter().flat_map(|it| crossing.evaluate(at, &it.value).reads).collect();
+            resource.properties.iter().flat_map(|it| nested_scope.evaluate(at, &it.value).reads).collect();
         (reads.iter().filter_map(resource_read).cloned())
             .chain(resource.depends_on.iter().map(|(id, _)| instance.address_of(id)))
-            .chain(instance.nest.iter().flat_map(|nest| nest.needs.clone()))
+            .chain(instance.nest.iter().flat_map(|link| link.needs.clone()))
             .collect()
     }
 
     /// The child's template, unless it has yet to be fetched or cannot be had offline.
     fn child(&mut self, at: usize, address: &str, url: &Expr) -> Result<Option<(String, Child)>, Diagnostic> {
         let fault = |why: &str| Diagnostic::error(url.span, format!("{address}: {why}"));
-        let evaluated = NestedScope::new(&self.desired_stack, self.ground.external).evaluate(at, url);
+        let evaluated = NestedScope::new(&self.desired_stack, self.context.external).evaluate(at, url);
         let is_late = evaluated.reads.iter().any(|read| resource_read(read).is_some());
         let location = match evaluated.value {
             Some(Value::Text(location)) => location,
-            Some(Value::Unknown(spelt)) if self.ground.external.is_offline() => spelt,
+            Some(Value::Unknown(text)) if self.context.external.is_offline() => text,
             Some(Value::Unknown(_)) if is_late => {
                 let help =
                     "the plan needs the child's template, so give a path or a URL that parameters decide";
@@ -97,7 +98,7 @@ impl Nesting<'_> {
             _ => return Ok(None),
         };
         let answers = |child: &&Child| child.location.as_ref().is_none_or(|own| *own == location);
-        let Some(child) = self.ground.children.get(address).filter(answers) else {
+        let Some(child) = self.context.children.get(address).filter(answers) else {
             let parent = self.desired_stack.instances[at].document.clone();
             self.wanted.push(TemplateRequest::Child { address: address.to_owned(), location, parent });
             return Ok(None);
@@ -113,15 +114,15 @@ impl Nesting<'_> {
             let path: Vec<&str> = names.iter().rev().chain(names.last()).copied().collect();
             return Err(fault(&format!("a template cannot nest itself: {}", path.join(" -> "))));
         }
-        if names.len() > DEEPEST || instances.len() > MOST_FRAMES {
+        if names.len() > MAX_DEPTH || instances.len() > MAX_INSTANCES {
             return Err(fault(&format!(
-                "nested stacks pass the limit of {DEEPEST} levels or {MOST_FRAMES} in all"
+                "nested stacks pass the limit of {MAX_DEPTH} levels or {MAX_INSTANCES} in all"
             )));
         }
         Ok(Some((location, child.clone())))
     }
 
-    fn nest(&mut self, at: usize, address: String, resource: &Resource) -> Result<(), Diagnostic> {
+    fn add_child(&mut self, at: usize, address: String, resource: &Resource) -> Result<(), Diagnostic> {
         let Some(url) = property(resource, "TemplateURL") else { return Ok(()) };
         let Some((location, child)) = self.child(at, &address, url)? else { return Ok(()) };
         let Ok(Some(document)) = child.document.clone() else { return Ok(()) };
@@ -132,13 +133,15 @@ impl Nesting<'_> {
             self.wanted.push(TemplateRequest::Expansion { address, document, parameters });
             return Ok(());
         }
-        for entry in resource.properties.iter().filter(|entry| IDLE.contains(&entry.key.as_str())) {
+        for entry in
+            resource.properties.iter().filter(|entry| IGNORED_PROPERTIES.contains(&entry.key.as_str()))
+        {
             let why = format!("{address}: {} has no effect, as no CloudFormation stack is made", entry.key);
             self.faults.push(self.desired_stack.in_file_of(at, Diagnostic::warning(entry.key_span, why)));
         }
         let mut tags = self.desired_stack.instances[at].tags.clone();
         if let Some(expr) = property(resource, "Tags") {
-            let own = NestedScope::new(&self.desired_stack, self.ground.external).evaluate(at, expr);
+            let own = NestedScope::new(&self.desired_stack, self.context.external).evaluate(at, expr);
             if own.reads.iter().any(is_late) || own.value.as_ref().is_some_and(Value::has_secret) {
                 let why = format!("{address}: a nested stack's Tags cannot depend on a resource or a secret");
                 return Err(Diagnostic::error(expr.span, why));
@@ -146,7 +149,7 @@ impl Nesting<'_> {
             let pair = |tag: &Value| Some((tag.get("Key")?.to_string(), tag.get("Value")?.to_string()));
             tags.extend(own.value.iter().filter_map(Value::as_list).flatten().filter_map(pair));
         }
-        let (stack, needs) = (self.ground.identity(&address, &child), self.needs(at, resource));
+        let (stack, needs) = (self.context.identity(&address, &child), self.needs(at, resource));
         let nest = Some(ParentLink { location, parent: at, stack, addresses: Vec::new(), needs, sources });
         self.add(
             TemplateInstance { address, document, bound: Bound::default(), hidden: Vec::new(), tags, nest },
@@ -155,7 +158,7 @@ impl Nesting<'_> {
         Ok(())
     }
 
-    /// What the parent passes, with what it read for each fixed value.
+    /// The parameters that the parent passes, and what it read for each that is known at plan time.
     fn arguments(
         &mut self,
         at: usize,
@@ -163,12 +166,12 @@ impl Nesting<'_> {
         resource: &Resource,
         child: &Document,
     ) -> (Arguments, HashMap<String, Vec<Source>>) {
-        let crossing = NestedScope::new(&self.desired_stack, &self.ground);
+        let nested_scope = NestedScope::new(&self.desired_stack, &self.context);
         let expr = property(resource, "Parameters");
-        let all = expr.map(|expr| crossing.evaluate(at, expr));
+        let all = expr.map(|expr| nested_scope.evaluate(at, expr));
         let whole = all.as_ref().and_then(|all| all.value.clone()).unwrap_or_default();
         let declared = child.root.get("Parameters").and_then(|it| it.as_map()).unwrap_or_default();
-        let mut arguments = Arguments { lenient: self.ground.external.is_offline(), ..Arguments::default() };
+        let mut arguments = Arguments { lenient: self.context.external.is_offline(), ..Arguments::default() };
         let (mut sources, mut faults) = (HashMap::new(), Vec::new());
         for pair in declared {
             let name = pair.key.to_string();
@@ -184,7 +187,7 @@ impl Nesting<'_> {
                 }
                 continue;
             };
-            let alone = passed_alone(resource, &name).map(|expr| crossing.evaluate(at, expr));
+            let alone = passed_alone(resource, &name).map(|expr| nested_scope.evaluate(at, expr));
             let reads = alone.as_ref().or(all.as_ref()).map_or(&[][..], |evaluated| &evaluated.reads);
             if reads.iter().any(is_late) {
                 arguments.late.insert(name.clone());

@@ -1,4 +1,4 @@
-//! A blueprint's outputs and exports.
+//! Evaluates a template's outputs and exports.
 
 use std::collections::BTreeSet;
 
@@ -17,18 +17,20 @@ impl DesiredStack {
         bound.template.outputs.iter().filter(|(_, output)| bound.is_active(output.condition.as_deref()))
     }
 
-    /// Evaluates the root's outputs, and as `Child/Name` those that a nested stack exports. One that reads
-    /// a resource for which `absent` holds is left as it was in `earlier`.
+    /// Evaluates the root's outputs, and those that a nested stack exports, which are named `Child/Name`. An
+    /// output that reads an `absent` resource keeps its value from `earlier`.
     pub fn outputs(
         &self,
         scope: &dyn Scope,
         absent: &dyn Fn(&str) -> bool,
         earlier: &Outputs,
     ) -> (Outputs, Vec<Diagnostic>) {
-        let (mut outputs, mut faults, crossing) = (Outputs::new(), Vec::new(), NestedScope::new(self, scope));
+        let (mut outputs, mut faults, nested_scope) =
+            (Outputs::new(), Vec::new(), NestedScope::new(self, scope));
         for (at, instance) in self.instances.iter().enumerate() {
             for (name, output) in self.active_outputs(at) {
-                let (name, mut evaluated) = (instance.address_of(name), crossing.evaluate(at, &output.value));
+                let (name, mut evaluated) =
+                    (instance.address_of(name), nested_scope.evaluate(at, &output.value));
                 let mut read = evaluated
                     .reads
                     .iter()
@@ -38,7 +40,7 @@ impl DesiredStack {
                     outputs.extend(earlier.get(&name).map(|kept| (name, kept.clone())));
                     continue;
                 }
-                let export = output.export_name.as_ref().map(|expr| export_name(&crossing, at, expr));
+                let export = output.export_name.as_ref().map(|expr| export_name(&nested_scope, at, expr));
                 let export_name =
                     export.transpose().map_err(|fault| evaluated.faults.push(fault)).ok().flatten().flatten();
                 faults.extend(evaluated.faults.into_iter().map(|fault| self.in_file_of(at, fault)));
@@ -51,42 +53,42 @@ impl DesiredStack {
         (outputs, faults)
     }
 
-    /// The resources of which a resource or an output reads an attribute.
+    /// The resources that any property or output names in a GetAtt.
     pub fn read_by_attribute(&self) -> BTreeSet<String> {
         let answers = Answers::new();
         let external = ExternalValues::new(None, &answers);
-        let (crossing, mut read) = (NestedScope::new(self, &external), BTreeSet::new());
+        let (nested_scope, mut read) = (NestedScope::new(self, &external), BTreeSet::new());
         for (at, instance) in self.instances.iter().enumerate() {
             let properties =
                 instance.resources().flat_map(|(_, resource)| &resource.properties).map(|it| &it.value);
             for expr in properties.chain(self.active_outputs(at).map(|(_, output)| &output.value)) {
-                read.extend(crossing.evaluate(at, expr).reads.into_iter().filter_map(
-                    |read| match read.source {
+                read.extend(nested_scope.evaluate(at, expr).reads.into_iter().filter_map(|read| {
+                    match read.source {
                         Source::Attribute { resource, .. } => Some(resource),
                         _ => None,
-                    },
-                ));
+                    }
+                }));
             }
         }
         read
     }
 
-    /// What a frame exports, each with its output's name.
+    /// An instance's exports, as pairs of export name and output name.
     pub fn export_names(&self, instance: usize, scope: &dyn Scope) -> Vec<(String, String)> {
-        let crossing = NestedScope::new(self, scope);
+        let nested_scope = NestedScope::new(self, scope);
         let named = self.active_outputs(instance).filter_map(|(name, output)| {
-            Some((export_name(&crossing, instance, output.export_name.as_ref()?).ok()??, name.clone()))
+            Some((export_name(&nested_scope, instance, output.export_name.as_ref()?).ok()??, name.clone()))
         });
         named.collect()
     }
 }
 
 fn export_name(
-    crossing: &NestedScope<'_>,
+    nested_scope: &NestedScope<'_>,
     instance: usize,
     expr: &Expr,
 ) -> Result<Option<String>, Diagnostic> {
-    let evaluated = crossing.evaluate(instance, expr);
+    let evaluated = nested_scope.evaluate(instance, expr);
     if let Some(fault) = evaluated.faults.into_iter().next() {
         return Err(fault);
     }

@@ -19,9 +19,9 @@ pub const METADATA: &str = "::Metadata";
 
 /// A resource, evaluated.
 pub struct Resolved {
-    /// Lacks what only the object can tell, and its links until `link` is called.
+    /// It has no ids or attributes, and no dependencies or origins until `link` is called.
     pub record: Record,
-    /// By top-level property, or by `METADATA`.
+    /// What each top-level property read. The Metadata's reads are under `METADATA`.
     pub reads: BTreeMap<String, Vec<Read>>,
     /// The resources that must be in place first, each with where it is named.
     pub needs: BTreeMap<String, Span>,
@@ -29,7 +29,7 @@ pub struct Resolved {
 }
 
 impl Resolved {
-    /// Records what it depends on and was read from, as the objects at those addresses.
+    /// Fills in the record's dependencies and origins, with the ids of the objects now at those addresses.
     pub fn link(&mut self, objects: &Objects) {
         let object = |address: &String| objects.at(address).map(|record| record.object);
         self.record.dependencies = self.needs.keys().filter_map(object).collect();
@@ -61,10 +61,10 @@ impl DesiredStack {
         scope: &dyn Scope,
     ) -> Resolved {
         let (at, id) = self.locate(address).unwrap_or((0, address));
-        let (instance, crossing) = (&self.instances[at], NestedScope::new(self, scope));
+        let (instance, nested_scope) = (&self.instances[at], NestedScope::new(self, scope));
         let (mut properties, mut reads, mut faults) = (Map::new(), BTreeMap::new(), Vec::new());
         for entry in &resource.properties {
-            let evaluated = crossing.evaluate(at, &entry.value);
+            let evaluated = nested_scope.evaluate(at, &entry.value);
             if let Some(value) = evaluated.value {
                 properties.insert(entry.key.clone(), value);
             }
@@ -80,7 +80,7 @@ impl DesiredStack {
         };
         if let Some(metadata) = &resource.metadata {
             let evaluated =
-                crossing.within(at, |scope| instance.bound.evaluate_metadata(id, metadata, scope));
+                nested_scope.within(at, |scope| instance.bound.evaluate_metadata(id, metadata, scope));
             record.metadata = evaluated.value.unwrap_or_default();
             reads.insert(METADATA.to_owned(), evaluated.reads);
             faults.extend(evaluated.faults);
@@ -99,18 +99,18 @@ impl DesiredStack {
             }
             let (conformed, violations) = schema.interpret(properties, &around);
             properties = schema.with_stack_tags(conformed, &instance.tags);
-            let held = violations.into_iter().filter(|violation| !self.is_made_up(violation, &reads));
+            let held = violations.into_iter().filter(|violation| !self.is_due_to_sandbox(violation, &reads));
             faults.extend(held.map(|violation| self.diagnose(address, resource, violation)));
             record.schema_digest = schema.digest().to_owned();
             if schema.is_custom_resource() {
-                record.nested_in = instance.nest.as_ref().and_then(|nest| nest.stack.0.clone());
+                record.nested_in = instance.nest.as_ref().and_then(|link| link.stack.0.clone());
             }
             if schema.snapshots_by_default(&properties) {
                 default_policy = Policy::Snapshot;
             }
         }
         if resource.resource_type == NESTED_STACK {
-            // Where the child's template was is no part of what it made.
+            // Moving the child's template to another URL is no change to the stack.
             properties.remove("TemplateURL");
             let id = inner.and_then(|inner| inner.nest.as_ref()?.stack.0.clone());
             properties.extend(id.map(|id| ("StackId".to_owned(), Value::Text(id))));
@@ -120,19 +120,20 @@ impl DesiredStack {
             [Some(at), child]
                 .into_iter()
                 .flatten()
-                .find_map(|at| self.surprise(&crossing, at, resource.span)),
+                .find_map(|at| self.changed_condition(&nested_scope, at, resource.span)),
         );
 
         let mut policy_in = |expr: &Option<Expr>, is_deletion: bool| {
-            let read =
-                expr.as_ref().map(|expr| policy(crossing.evaluate(at, expr), expr.span, is_deletion, schema));
+            let read = expr
+                .as_ref()
+                .map(|expr| policy(nested_scope.evaluate(at, expr), expr.span, is_deletion, schema));
             read.transpose()
                 .unwrap_or_else(|fault| drop_into(&mut faults, fault))
                 .flatten()
                 .unwrap_or(default_policy)
         };
         record.deletion_policy =
-            policy_in(&resource.deletion_policy, true).max(self.policy_around(&crossing, at));
+            policy_in(&resource.deletion_policy, true).max(self.enclosing_policy(&nested_scope, at));
         record.replace_policy = policy_in(&resource.update_replace_policy, false);
         if let Some(live) = live.filter(|_| self.settings.safer_policies) {
             record.deletion_policy = record.deletion_policy.max(live.deletion_policy);
@@ -141,9 +142,9 @@ impl DesiredStack {
 
         let named =
             reads.values().flatten().filter_map(|read| Some((resource_read(read)?.clone(), read.span)));
-        // A nested stack's resource stands for all that is in it.
+        // A nested stack's own resource depends on every resource inside it.
         let inside = inner.into_iter().flat_map(TemplateInstance::resources).map(|(address, _)| address);
-        let around = instance.nest.iter().flat_map(|nest| &nest.needs);
+        let around = instance.nest.iter().flat_map(|link| &link.needs);
         let implied =
             self.implied.get(address).into_iter().flatten().chain(around).map(String::as_str).chain(inside);
         let declared = resource.depends_on.iter().map(|(id, span)| (instance.address_of(id), *span));
@@ -153,27 +154,27 @@ impl DesiredStack {
         Resolved { record, reads, needs, faults }
     }
 
-    /// The most careful DeletionPolicy of the nested stacks around a frame.
-    fn policy_around(&self, crossing: &NestedScope<'_>, at: usize) -> Policy {
+    /// The most protective DeletionPolicy among the nested stacks that enclose an instance.
+    fn enclosing_policy(&self, nested_scope: &NestedScope<'_>, at: usize) -> Policy {
         let instance = &self.instances[at];
-        let Some((nest, stack)) = instance.nest.as_ref().zip(self.resource(&instance.address)) else {
+        let Some((link, stack)) = instance.nest.as_ref().zip(self.resource(&instance.address)) else {
             return Policy::Delete;
         };
         let own = stack.deletion_policy.as_ref().and_then(|expr| {
-            policy(crossing.evaluate(nest.parent, expr), expr.span, true, None)
+            policy(nested_scope.evaluate(link.parent, expr), expr.span, true, None)
                 .ok()?
                 .filter(|policy| policy.retains())
         });
-        own.unwrap_or_default().max(self.policy_around(crossing, nest.parent))
+        own.unwrap_or_default().max(self.enclosing_policy(nested_scope, link.parent))
     }
 
-    /// A condition of a frame that has turned out otherwise than it was planned, now that the resources
-    /// behind its parameters are there.
-    fn surprise(&self, crossing: &NestedScope<'_>, at: usize, span: Span) -> Option<Diagnostic> {
+    /// An error if a nested stack's condition has another value than the plan assumed. That can happen when
+    /// it tests a parameter that comes from a resource.
+    fn changed_condition(&self, nested_scope: &NestedScope<'_>, at: usize, span: Span) -> Option<Diagnostic> {
         let TemplateInstance { bound, address, .. } = &self.instances[at];
         let mut conditions = bound.template.conditions.iter().filter(|_| !bound.late.is_empty());
         let (name, _) = conditions.find(|(name, condition)| {
-            let now = crossing.evaluate(at, &condition.test).value;
+            let now = nested_scope.evaluate(at, &condition.test).value;
             matches!((now, bound.conditions.get(*name)), (Some(Value::Bool(now)), Some(Some(planned))) if now != *planned)
         })?;
         let why = format!(
@@ -183,7 +184,7 @@ impl DesiredStack {
         Some(Diagnostic::error(span, why))
     }
 
-    fn is_made_up(&self, violation: &Violation, reads: &BTreeMap<String, Vec<Read>>) -> bool {
+    fn is_due_to_sandbox(&self, violation: &Violation, reads: &BTreeMap<String, Vec<Read>>) -> bool {
         let free_form = |read: &Read| match &read.source {
             Source::Attribute { resource, .. } => self.resource(resource).is_some_and(|source| {
                 source.resource_type.starts_with("Custom::")
@@ -219,15 +220,15 @@ impl DesiredStack {
             || (unknown && self.settings.allow_unknown_properties);
         let diagnostic =
             if tolerated { Diagnostic::warning(span, message) } else { Diagnostic::error(span, message) };
-        let way_round = || "if it is newer than the schema, pass --allow-unknown-properties".to_owned();
-        match violation.help.or_else(|| (unknown && !tolerated).then(way_round)) {
+        let workaround = || "if it is newer than the schema, pass --allow-unknown-properties".to_owned();
+        match violation.help.or_else(|| (unknown && !tolerated).then(workaround)) {
             Some(help) => diagnostic.with_help(help),
             None => diagnostic,
         }
     }
 }
 
-/// What is secret inside a nested stack is so in its parent's record of it.
+/// A parameter that is secret inside a nested stack is also secret in the parent's `Parameters` property.
 fn conceal_passed(inner: &TemplateInstance, properties: &mut Map) {
     let Some(Value::Map(passed)) = properties.get_mut("Parameters") else { return };
     for (name, value) in passed {

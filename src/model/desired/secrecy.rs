@@ -56,8 +56,8 @@ fn trace(bound: &Bound, catalog: &Catalog, passed_on: &dyn Fn(&str) -> Vec<Strin
     found
 }
 
-/// By each frame's address: the parameters to treat as NoEcho though they are not declared so, and where
-/// its text holds a secret. `earlier` names the root's parameters that were secret before.
+/// Returns, by each instance's address, the parameters to treat as NoEcho though they are not declared so,
+/// and where its text holds a secret. `earlier` names the root's parameters that were secret before.
 pub fn across(
     desired_stack: &DesiredStack,
     earlier: &BTreeSet<String>,

@@ -1,14 +1,15 @@
-//! What only the CloudFormation service can carry out, and is therefore refused on the live target.
+//! Refuses, on the live target, what needs the CloudFormation service: signals, cfn-init and update policies.
 
 use crate::model::state::Record;
 use crate::model::template::{Diagnostic, ExprKind, Resource};
 
 const WAIT_CONDITION: &str = "AWS::CloudFormation::WaitCondition";
 const INIT: &str = "AWS::CloudFormation::Init";
-/// It asks that unchanged group sizes be left alone, and an update sends only what changed.
-const HONOURED: &str = "AutoScalingScheduledAction";
+/// This UpdatePolicy asks that unchanged group sizes be left alone. They are, as an update sends only what
+/// changed.
+const SUPPORTED_UPDATE_POLICY: &str = "AutoScalingScheduledAction";
 
-/// One fault names all that is refused in a resource.
+/// Returns one error that lists everything refused in the resource.
 pub fn check(resource: &Resource, wanted: &Record, skip_signals: bool) -> Result<(), Diagnostic> {
     let mut refused = Vec::new();
     if let Some(metadata) = resource.metadata.as_ref().filter(|_| wanted.metadata.get(INIT).is_some()) {
@@ -19,7 +20,7 @@ pub fn check(resource: &Resource, wanted: &Record, skip_signals: bool) -> Result
         let named = match &policy.kind {
             ExprKind::Map(entries) => entries
                 .iter()
-                .find(|entry| entry.key != HONOURED)
+                .find(|entry| entry.key != SUPPORTED_UPDATE_POLICY)
                 .map(|it| format!("UpdatePolicy {}", it.key)),
             _ => Some("UpdatePolicy".to_owned()),
         };

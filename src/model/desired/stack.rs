@@ -11,22 +11,22 @@ pub struct DesiredOptions {
     pub allow_unknown_properties: bool,
     /// Each resource keeps the safer of the template's retention policies and its live object's.
     pub safer_policies: bool,
-    /// The sandbox makes up a custom resource's attributes, so their shape cannot be held to a schema.
+    /// The target is the sandbox, which invents a custom resource's attributes, so they may not fit a schema.
     pub rehearsal: bool,
     pub skip_signals: bool,
 }
 
-/// The addresses that each address comes after.
+/// By address: the resources that must come first because of their types, with no Ref or DependsOn.
 pub type ImpliedOrder = HashMap<String, Vec<String>>;
 
 #[derive(Default)]
 pub struct DesiredStack {
-    /// The root's first, and each before its children's.
+    /// The root template comes first, and each nested stack comes before those inside it.
     pub instances: Vec<TemplateInstance>,
     pub settings: DesiredOptions,
-    /// The frames, by address.
+    /// Each instance's index in `instances`, by its address.
     pub positions: HashMap<String, usize>,
-    /// What nested stacks export, each with its frame and output. Their siblings may import it.
+    /// By export name: the nested stack's index and the output's name. Sibling stacks may import these.
     pub exports: HashMap<String, (usize, String)>,
     pub(super) implied: ImpliedOrder,
 }
@@ -40,7 +40,7 @@ impl DesiredStack {
         self.instances.iter().any(TemplateInstance::holds_secret)
     }
 
-    /// An address as its frame and its logical id there.
+    /// Splits an address into its instance's index and its logical id in that template.
     pub(super) fn locate<'n>(&self, address: &'n str) -> Option<(usize, &'n str)> {
         match address.rsplit_once('/') {
             Some((stack, id)) => Some((*self.positions.get(stack).filter(|_| !stack.is_empty())?, id)),
@@ -48,12 +48,12 @@ impl DesiredStack {
         }
     }
 
-    /// The resource at an address, unless its condition is false, with the address as the blueprint holds it.
+    /// The resource at an address, unless its condition is false. The returned address borrows from `self`.
     pub fn entry(&self, address: &str) -> Option<(&str, &Resource)> {
         let (instance, id) = self.locate(address)?;
         let TemplateInstance { bound, nest, .. } = &self.instances[instance];
         let (at, id, resource) = bound.template.resources.get_full(id)?;
-        let address = nest.as_ref().map_or(id, |nest| &nest.addresses[at]);
+        let address = nest.as_ref().map_or(id, |link| &link.addresses[at]);
         bound.is_active(resource.condition.as_deref()).then_some((address, resource))
     }
 

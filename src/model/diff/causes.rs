@@ -3,14 +3,16 @@
 use std::collections::BTreeSet;
 
 use super::properties::{differs, value_of};
-use super::scope::{PlanScope, fate};
+use super::scope::{PlanScope, upstream_change};
 use super::{Cause, Likelihood, PropertyChange, UpstreamChange};
 use crate::model::desired::Resolved;
 use crate::model::eval::{Read, Scope, Source};
 use crate::model::schema::{Recreation, Schema};
 use crate::model::state::{Inputs, Origin, Record};
 
-/// Gives each changed property its causes, and lists those that only CloudFormation would.
+/// Gives each changed property its causes, and adds the unchanged ones that a CloudFormation change set would
+/// list. `past` is the desired record if no other resource changed; `earlier` is the last deployment's
+/// inputs.
 pub fn explain(
     properties: &mut Vec<PropertyChange>,
     schema: &Schema,
@@ -49,7 +51,7 @@ pub fn explain(
                 .collect();
             let reads_new = causes
                 .iter()
-                .any(|cause| matches!(cause, Cause::Resource { fate: UpstreamChange::Created, .. }));
+                .any(|cause| matches!(cause, Cause::Resource { upstream: UpstreamChange::Created, .. }));
             causes.extend((inputs.is_empty() && !reads_new).then_some(Cause::Direct));
             causes.extend(inputs);
         }
@@ -95,18 +97,18 @@ fn resource_causes(reads: &[Read], scope: &PlanScope<'_>) -> BTreeSet<Cause> {
             _ => return None,
         };
         let source = scope.change_of(address)?;
-        let fate = fate(source)?;
+        let upstream = upstream_change(source)?;
         let renamed = || {
             let identifies = |name: &String| {
                 source.subject.as_ref().is_some_and(|subject| subject.identifier.contains_key(name))
             };
             source.changed_properties().any(|property| identifies(&property.name))
         };
-        (attribute.is_some() || fate != UpstreamChange::Updated || renamed()).then(|| Cause::Resource {
+        (attribute.is_some() || upstream != UpstreamChange::Updated || renamed()).then(|| Cause::Resource {
             address: address.clone(),
             attribute,
-            fate,
-            stays: fate == UpstreamChange::Updated
+            upstream,
+            stays: upstream == UpstreamChange::Updated
                 && scope.read(&read.source).is_ok_and(|value| !value.has_unknown()),
         })
     };

@@ -14,11 +14,11 @@ use crate::model::value::{Map, Value};
 pub struct Changes {
     /// Renames, as the events that carry them out before any step.
     pub moves: Vec<ObjectWritten>,
-    /// Drift and existing objects, which the rest was planned against.
+    /// The drift and the existing objects that were found before planning.
     pub observed: Observed,
     /// Every resource of the goal, unchanged ones too, each after those that it needs.
     pub resources: Vec<ResourceChange>,
-    /// Tracked objects that the goal has no use for, apart from those that this plan replaces.
+    /// Tracked objects that the goal no longer wants, apart from those that this plan replaces.
     pub removals: Vec<Removal>,
     pub sections: Vec<SectionChange>,
     /// The outputs as far as they are known before apply.
@@ -33,7 +33,7 @@ pub enum Action {
     Update,
     Create,
     Replace,
-    /// A deposed object serves its address again, updated in place if need be.
+    /// An object that was replaced but not yet deleted becomes live again, and is updated if need be.
     Restore,
     /// An existing object is taken over as it is. One that is also updated is an `Update`, and `imported`.
     Import,
@@ -61,7 +61,7 @@ pub struct ResourceChange {
     pub subject: Option<Arc<Record>>,
     /// The record as far as it is known before apply. None if nothing changes.
     pub desired: Option<Box<Record>>,
-    /// The subject against the desired record or, in a replacement, the live object against it.
+    /// How the desired record differs from `subject` or, in a replacement, from `live`.
     pub properties: Vec<PropertyChange>,
     pub record_changes: Vec<RecordChange>,
     /// An update that may turn out to need a replacement.
@@ -110,12 +110,12 @@ impl ResourceChange {
         self.live.as_ref().filter(|_| matches!(self.action, Action::Replace | Action::Restore))
     }
 
-    /// Whether a different object may serve the address afterwards.
+    /// Whether the address may have a different object afterwards.
     pub fn may_change_object(&self) -> bool {
         self.may_replace || matches!(self.action, Action::Create | Action::Replace | Action::Restore)
     }
 
-    /// Whether an object that holds data may be deleted to make way.
+    /// Whether a replacement may delete an object that holds data.
     pub fn may_lose_data(&self) -> bool {
         self.stateful && self.live.is_some() && self.may_change_object() && !self.disposal.retains()
     }
@@ -140,7 +140,7 @@ impl ResourceChange {
     }
 }
 
-/// What it takes to bring an object that stays at its address up to date.
+/// The action for an object that is neither replaced nor restored.
 pub fn in_place_action(change: &ResourceChange) -> Action {
     let metadata =
         |property: &PropertyChange| property.name == METADATA && property.likelihood != Likelihood::Unchanged;
@@ -157,7 +157,8 @@ pub fn in_place_action(change: &ResourceChange) -> Action {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Likelihood {
-    /// It reads an attribute of an updated resource that an update cannot change. CloudFormation lists it.
+    /// It reads an attribute that the other resource's update cannot change. Only a CloudFormation change set
+    /// lists such a property.
     Unchanged,
     Possible,
     Certain,
@@ -170,7 +171,7 @@ pub struct PropertyChange {
     pub before: Option<Value>,
     pub after: Option<Value>,
     pub likelihood: Likelihood,
-    /// What the change needs if every unknown value turns out different.
+    /// Whether it needs a replacement if every unknown value turns out to have changed.
     pub recreation: Recreation,
     /// It needs a new object however the unknown values turn out.
     pub forces_replacement: bool,
@@ -181,18 +182,18 @@ pub struct PropertyChange {
 pub enum Cause {
     /// The template's own text, a mapping or a condition.
     Direct,
-    /// The object was changed behind the ledger's back.
+    /// The object was changed outside stackledger.
     Drift,
     /// A parameter that changed or is newly read.
     Parameter(String),
     /// A value from outside the template, described.
     Lookup(String),
-    /// A Ref, or with an attribute a GetAtt, of a resource that is changing. What `stays` the same is a
-    /// cause only in a change set.
-    Resource { address: String, attribute: Option<String>, fate: UpstreamChange, stays: bool },
+    /// A Ref, or with `attribute` a GetAtt, of a resource that is changing. With `stays`, the value read is
+    /// known not to change, and only a change set lists this cause.
+    Resource { address: String, attribute: Option<String>, upstream: UpstreamChange, stays: bool },
 }
 
-/// What a deployment does to a resource, as those that read it see it.
+/// What a deployment does to a resource that another one reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum UpstreamChange {
     Updated,
@@ -201,7 +202,7 @@ pub enum UpstreamChange {
     Created,
 }
 
-/// A change to a record that needs no call, or for `Unsure` one that no property shows.
+/// A change other than to a property. Only `NeedsUpdate` leads to a provider call.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum RecordChange {
     DeletionPolicy(Policy, Policy),
@@ -212,7 +213,7 @@ pub enum RecordChange {
     Sensitivity,
     /// A failed update left the object in a state that is not fully known.
     NeedsUpdate,
-    /// An undo deposes again what the deployment had restored.
+    /// An undo gives the object back its earlier address or status.
     Standing,
 }
 
@@ -243,7 +244,7 @@ impl Changes {
             && self.resources.iter().all(|change| change.action == Action::Keep)
     }
 
-    /// Says in a plan that was made against the observed world which of its changes are due to that.
+    /// Marks the changes that are due to drift, and the resources whose objects are imported.
     pub fn note_observed(&mut self, observed: Observed) {
         let drifted: HashMap<_, _> =
             observed.drift.iter().map(|drift| (drift.recorded.object, &drift.recorded)).collect();

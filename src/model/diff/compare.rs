@@ -1,4 +1,4 @@
-//! Holds a template against a stack's records, each resource after those that it needs.
+//! Compares a template with a stack's records, resource by resource in dependency order.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use super::changes::{Action, Changes, Hold, RecordChange, ResourceChange, in_pla
 use super::properties::{can_become, keep_unnamed, property_changes, record_changes};
 use super::providers::{ProviderQuery, Providers};
 use super::removals::{is_stateful, unwanted};
-use super::scope::{Assume, PlanScope, fate};
+use super::scope::{Assume, PlanScope, upstream_change};
 use super::sections::sections;
 use crate::model::desired::{DesiredStack, ExternalValues, Resolved};
 use crate::model::eval::Source;
@@ -16,8 +16,8 @@ use crate::model::schema::{Catalog, Recreation, Schema};
 use crate::model::state::{Head, ObjectId, ObjectStatus, Objects, Policy, Record, Tracked};
 use crate::model::template::{Diagnostic, Resource, Span};
 
-/// Each is reported with its path, and one wrong edge can close thousands.
-const MOST_CYCLES: usize = 20;
+/// Limits the cycles that are reported, since one wrong reference can create thousands.
+const MAX_CYCLES: usize = 20;
 
 pub struct Comparison<'a> {
     pub desired_stack: &'a DesiredStack,
@@ -28,7 +28,7 @@ pub struct Comparison<'a> {
     /// With the renames already applied.
     pub objects: &'a Objects,
     pub holds: &'a HashMap<String, Hold>,
-    /// No property is dropped.
+    /// A property that the template leaves out keeps its recorded value.
     pub additive: bool,
 }
 
@@ -57,7 +57,7 @@ impl<'a> Comparison<'a> {
             self.visit(address, &mut walk);
         }
 
-        let scope = self.foresight(&walk, Assume::AllChange, false);
+        let scope = self.plan_scope(&walk, Assume::AllChange, false);
         let absent = |address: &str| {
             scope.change_of(address).is_some_and(|change| change.hold.is_some() && change.live.is_none())
         };
@@ -78,7 +78,7 @@ impl<'a> Comparison<'a> {
         (changes, [walk.faults, output_faults].concat())
     }
 
-    fn foresight<'w>(
+    fn plan_scope<'w>(
         &'w self,
         walk: &'w DecidedSoFar<'a>,
         assume: Assume,
@@ -96,8 +96,9 @@ impl<'a> Comparison<'a> {
         }
     }
 
-    /// Decides a resource and, first, all that it needs. Only evaluating it tells what that is, so one
-    /// that needs something undecided is evaluated again afterwards. Iterative, for chains of any length.
+    /// Decides a resource's action, after those of its dependencies. Only evaluating a resource shows what it
+    /// depends on, so one with an undecided dependency is evaluated twice. It loops rather than recurses, so
+    /// that a long chain cannot overflow the stack.
     fn visit(&self, first: &'a str, walk: &mut DecidedSoFar<'a>) {
         let mut path: Vec<(&'a str, Vec<(&'a str, Span)>)> = Vec::new();
         let mut on_path: HashSet<&str> = HashSet::default();
@@ -118,7 +119,7 @@ impl<'a> Comparison<'a> {
             let Some((address, waiting)) = path.last_mut() else { return };
             let address = *address;
             match waiting.pop() {
-                Some((need, _)) if on_path.contains(need) && walk.cycles == MOST_CYCLES => {}
+                Some((need, _)) if on_path.contains(need) && walk.cycles == MAX_CYCLES => {}
                 Some((need, span)) if on_path.contains(need) => {
                     walk.cycles += 1;
                     let cycle = path.iter().map(|(name, _)| *name).skip_while(|name| *name != need);
@@ -139,8 +140,8 @@ impl<'a> Comparison<'a> {
         }
     }
 
-    /// Returns the undecided resources that it needs, unless it was decided. `regardless` decides it even
-    /// so, which happens only on a cycle.
+    /// Decides a resource's action or, if a dependency is still undecided, returns all its dependencies. With
+    /// `regardless` it always decides, which a cycle needs.
     fn try_decide(
         &self,
         address: &'a str,
@@ -151,7 +152,7 @@ impl<'a> Comparison<'a> {
         let schema = self.catalog.get(&resource.resource_type);
         let live = self.objects.at(address);
         let resolve = |walk: &DecidedSoFar<'a>, assume, late| {
-            let scope = self.foresight(walk, assume, late);
+            let scope = self.plan_scope(walk, assume, late);
             let mut resolved = self.desired_stack.resolve(
                 (address, resource),
                 schema.as_deref(),
@@ -192,8 +193,8 @@ impl<'a> Comparison<'a> {
         change.hold = self.holds.get(address).or(around).copied().or(inherited);
         match self.serve(resource, schema.as_deref(), &resolved.record) {
             Err(fault) => faults.push(self.desired_stack.at_resource(address, fault)),
-            // With a question still open this pass is thrown away. Leaving the resource unchanged lets
-            // those after it ask theirs in the same pass.
+            // A lookup is unanswered, so this comparison will be run again. Leaving the resource unchanged
+            // lets later resources ask for their lookups in the same round.
             Ok(_) if change.hold.is_some() || self.external.misses() != misses => {}
             Ok((schema, provider)) => {
                 resolved.record.provider = provider;
@@ -276,31 +277,31 @@ impl<'a> Comparison<'a> {
         resolve_again: &dyn Fn(Assume) -> Record,
     ) {
         let needs = || change.needs.iter().map(|need| &walk.decided[*need]);
-        let unsettled = change.late_lookups || needs().any(|need| fate(need).is_some());
-        let repointed = needs().any(ResourceChange::may_change_object);
+        let reads_a_change = change.late_lookups || needs().any(|need| upstream_change(need).is_some());
+        let dependency_replaced = needs().any(ResourceChange::may_change_object);
         let deposed = walk.deposed.get(&change.address).map_or(&[][..], Vec::as_slice);
         let has_past = change.live.is_some() || !deposed.is_empty();
-        let hoped = (unsettled && has_past).then(|| resolve_again(Assume::AttributesStay));
+        let best_case = (reads_a_change && has_past).then(|| resolve_again(Assume::AttributesStay));
         resolved.link(self.objects);
-        let (desired, hoped) = (&resolved.record, hoped.as_ref().unwrap_or(&resolved.record));
+        let (desired, best_case) = (&resolved.record, best_case.as_ref().unwrap_or(&resolved.record));
 
-        let fitting = deposed.iter().filter(|tracked| can_become(schema, &tracked.record, hoped));
+        let fitting = deposed.iter().filter(|tracked| can_become(schema, &tracked.record, best_case));
         let restorable = || {
             fitting
                 .min_by_key(|tracked| tracked.record.lineage != tracked.record.object)
                 .map(|tracked| tracked.record.clone())
         };
-        let kept = change.live.clone().filter(|live| can_become(schema, live, hoped));
+        let kept = change.live.clone().filter(|live| can_become(schema, live, best_case));
         change.subject = kept.clone().or_else(restorable);
 
         if let Some(before) = change.subject.as_ref().or(change.live.as_ref()) {
-            let mut properties = property_changes(schema, before, desired, hoped);
-            let past = unsettled.then(|| resolve_again(Assume::NothingChanges));
-            let scope = self.foresight(walk, Assume::AllChange, false);
+            let mut properties = property_changes(schema, before, desired, best_case);
+            let past = reads_a_change.then(|| resolve_again(Assume::NothingChanges));
+            let scope = self.plan_scope(walk, Assume::AllChange, false);
             let earlier = self.head.inputs.as_deref();
             explain(&mut properties, schema, before, &resolved, past.as_ref(), earlier, &scope);
             change.record_changes = record_changes(before, desired);
-            // A link to an object that has left the stack orders nothing any more.
+            // A recorded dependency on an object that has left the stack is no difference.
             let held = before.dependencies.iter().filter(|object| self.objects.get(**object).is_some());
             if held.eq(&desired.dependencies) {
                 change.record_changes.retain(|it| *it != RecordChange::Dependencies);
@@ -308,7 +309,7 @@ impl<'a> Comparison<'a> {
             change.properties = properties;
         }
         if change.subject.is_some() {
-            if repointed && !change.record_changes.contains(&RecordChange::Dependencies) {
+            if dependency_replaced && !change.record_changes.contains(&RecordChange::Dependencies) {
                 change.record_changes.push(RecordChange::Dependencies);
             }
             let may_replace =
@@ -326,7 +327,7 @@ impl<'a> Comparison<'a> {
             change.deletes_first = schema.deletes_first() && change.action != Action::Restore;
             change.stateful = change.live.as_ref().is_some_and(|live| is_stateful(self.catalog, live));
             change.fixed_name =
-                change.subject.is_none().then(|| schema.fixed_name(&hoped.properties)).flatten();
+                change.subject.is_none().then(|| schema.fixed_name(&best_case.properties)).flatten();
             change.desired = Some(Box::new(resolved.record));
         }
     }

@@ -1,4 +1,4 @@
-//! The ledger against the world: what a read shows of an object, and the events that take it in.
+//! Drift and imports: how real objects differ from their records, and the events that record that.
 
 use std::sync::Arc;
 
@@ -22,25 +22,25 @@ pub struct Drift {
 #[derive(Clone, Debug)]
 pub struct Adoption {
     pub record: Arc<Record>,
-    /// The create in doubt that this settles, and the object that that was to replace.
+    /// The create in doubt that made this object, if any. `displaces` is what that create was replacing.
     pub token: Option<uuid::Uuid>,
     pub displaces: Option<Displaced>,
 }
 
-/// What was read of the world before planning. It is recorded before the first step, and an undo goes
-/// back to it.
+/// What the providers reported before planning. It is recorded before the first step, and an undo goes back
+/// to it.
 #[derive(Clone, Debug, Default)]
 pub struct Observed {
     pub drift: Vec<Drift>,
     pub adoptions: Vec<Adoption>,
 }
 
-/// Recorded properties with what a model says of each that differs, and those differences leaf by leaf.
+/// Returns the properties as the provider's `model` shows them, and each leaf that differs from `recorded`.
 pub fn as_found(schema: &Schema, recorded: &Map, model: &Map) -> (Map, Vec<Difference>) {
     let (mut properties, mut expected, mut actual) = (recorded.clone(), Map::new(), Map::new());
     for (name, set) in recorded.iter().filter(|(_, set)| set.missing_key().is_none()) {
         let Some(seen) = schema.departure(name, set, model.get(name)) else { continue };
-        // Whatever has taken a secret's place is likely to be one too.
+        // A value that has replaced a secret is probably a secret too.
         let seen = if set.has_secret() { seen.concealed() } else { seen };
         expected.extend(schema.visible(name, set).map(|set| (name.clone(), set)));
         properties.remove(name);
@@ -76,7 +76,7 @@ impl Drift {
         })
     }
 
-    /// Makes the ledger agree with the world.
+    /// The event that makes the record match the real object.
     fn accepted(&self) -> StackEvent {
         match &self.found {
             Some(found) => StackEvent::Modified(ObjectWritten {
@@ -127,14 +127,14 @@ impl Observed {
 
     pub fn events(&self) -> Vec<StackEvent> {
         let adopted = self.adoptions.iter().map(|Adoption { record, token, displaces }| {
-            let placed = ObjectWritten {
+            let written = ObjectWritten {
                 record: record.clone(),
                 token: *token,
                 displaces: *displaces,
                 reason: Some(Reason::Imported),
                 ..ObjectWritten::default()
             };
-            StackEvent::Added(placed)
+            StackEvent::Added(written)
         });
         self.drift.iter().flat_map(|drift| [drift.seen(), drift.accepted()]).chain(adopted).collect()
     }

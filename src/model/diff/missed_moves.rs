@@ -46,7 +46,7 @@ pub fn missed_moves(
         Diagnostic { severity: Severity::Warning, ..Diagnostic::general(message) }.with_help(help)
     };
 
-    let twins = remade.values().map(|PastMove { from, to, deployment, .. }| {
+    let duplicates = remade.values().map(|PastMove { from, to, deployment, .. }| {
         let message = format!(
             "{from} was moved to {to} by deployment {deployment}, and this template would create another"
         );
@@ -60,9 +60,9 @@ pub fn missed_moves(
         let PastMove { from, deployment, .. } = came
             .get(&removal.record.lineage)
             .filter(|moved| moved.seq > template_seq || remade.contains_key(&moved.lineage))?;
-        let (address, fate) = (&removal.record.address, if removal.policy.retains() { "let go of" } else { "delete" });
-        let message = format!("{address} was moved from {from} by deployment {deployment}, and this template would {fate} it");
+        let (address, verb) = (&removal.record.address, if removal.policy.retains() { "let go of" } else { "delete" });
+        let message = format!("{address} was moved from {from} by deployment {deployment}, and this template would {verb} it");
         Some(warning(message, "add it to the template, unless it is meant to go"))
     });
-    twins.chain(dropped).collect()
+    duplicates.chain(dropped).collect()
 }

@@ -7,8 +7,8 @@ use crate::model::state::{Displaced, ObjectStatus, ObjectWritten, Objects, Recor
 
 /// Moves live objects, all at once, and returns the events that do the same one by one.
 ///
-/// An object in the way is deposed under its own DeletionPolicy. In a swap or a chain of renames its
-/// own move follows, in the same commit, and makes it live again.
+/// An object already at the new address is deposed under its own DeletionPolicy. In a swap or a chain of
+/// renames its own move follows, in the same commit, and makes it live again.
 pub fn apply_moves(objects: &mut Objects, moves: &BTreeMap<String, String>) -> Vec<ObjectWritten> {
     let moving =
         moves.iter().filter_map(|(from, to)| Some((objects.get(objects.at(from)?.object)?.clone(), to)));

@@ -22,13 +22,13 @@ pub fn differs(schema: &Schema, name: &str, before: &Record, after: &Record) -> 
     old != new && (name == METADATA || !schema.same(name, old, new))
 }
 
-/// What differs between `before` and `after`, with no causes yet. `hoped` is `after` as it would be if no
-/// update changed any attribute that it reads: what differs there too is certain.
+/// What differs between `before` and `after`, with no causes yet. `best_case` is `after` if no update changed
+/// any attribute that it reads, so a property that differs there too is certain to change.
 pub fn property_changes(
     schema: &Schema,
     before: &Record,
     after: &Record,
-    hoped: &Record,
+    best_case: &Record,
 ) -> Vec<PropertyChange> {
     let names: BTreeSet<&str> =
         before.properties.keys().chain(after.properties.keys()).map(String::as_str).collect();
@@ -43,13 +43,13 @@ pub fn property_changes(
                 name: name.to_owned(),
                 before: value_of(before, name).cloned(),
                 after: value_of(after, name).cloned(),
-                likelihood: if differs(schema, name, before, hoped) {
+                likelihood: if differs(schema, name, before, best_case) {
                     Likelihood::Certain
                 } else {
                     Likelihood::Possible
                 },
                 recreation: recreation(after),
-                forces_replacement: recreation(hoped) == Recreation::Always,
+                forces_replacement: recreation(best_case) == Recreation::Always,
                 causes: Vec::new(),
             }
         })
@@ -57,11 +57,11 @@ pub fn property_changes(
 }
 
 /// Whether an object can be made to match a record without being replaced, as far as is known.
-pub fn can_become(schema: &Schema, object: &Record, hoped: &Record) -> bool {
-    let mut names = object.properties.keys().chain(hoped.properties.keys());
-    object.resource_type == hoped.resource_type
+pub fn can_become(schema: &Schema, object: &Record, best_case: &Record) -> bool {
+    let mut names = object.properties.keys().chain(best_case.properties.keys());
+    object.resource_type == best_case.resource_type
         && !names.any(|name| {
-            let (old, new) = (object.properties.get(name), hoped.properties.get(name));
+            let (old, new) = (object.properties.get(name), best_case.properties.get(name));
             old != new && schema.recreation(name, old, new) == Recreation::Always
         })
 }

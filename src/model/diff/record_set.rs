@@ -1,4 +1,4 @@
-//! A set of records as a goal: those held at a deployment's start for its undo, or none for a destroy.
+//! A goal made of records: for an undo those from the deployment's start, and for a destroy none.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -53,8 +53,8 @@ impl RecordSet {
         self.held.get(*self.order.get(position)?)
     }
 
-    /// The object that stands in for a wanted one that was deleted ahead of its replacement.
-    fn stand_in<'o>(&self, lost: ObjectId, objects: &'o Objects) -> Option<(&Record, &'o Record)> {
+    /// If a wanted object was deleted before its replacement: its record, and the one now at its address.
+    fn successor<'o>(&self, lost: ObjectId, objects: &'o Objects) -> Option<(&Record, &'o Record)> {
         let wanted = self
             .held
             .get(lost)
@@ -62,20 +62,21 @@ impl RecordSet {
         Some((&wanted.record, objects.at(&wanted.record.address)?))
     }
 
-    /// A wanted record, with whatever it read from a lost object read from that one's stand-in.
+    /// A wanted record, in which each value read from a deleted object comes from that object's successor.
     pub fn resolve(&self, wanted: &Record, objects: &Objects) -> Record {
         let mut record = wanted.clone();
-        let current = |object: ObjectId| self.stand_in(object, objects).map_or(object, |(_, new)| new.object);
+        let current =
+            |object: ObjectId| self.successor(object, objects).map_or(object, |(_, new)| new.object);
         record.dependencies = wanted.dependencies.iter().copied().map(current).collect();
         for (name, origins) in &mut record.origins {
             for origin in std::mem::take(origins) {
                 let (values, origin) = match origin {
                     Origin::Ref(object) => (
-                        self.stand_in(object, objects).map(|(old, new)| (old.reference(), new.reference())),
+                        self.successor(object, objects).map(|(old, new)| (old.reference(), new.reference())),
                         Origin::Ref(current(object)),
                     ),
                     Origin::Attribute(object, attribute) => (
-                        self.stand_in(object, objects)
+                        self.successor(object, objects)
                             .and_then(|(old, new)| old.attribute(&attribute).zip(new.attribute(&attribute))),
                         Origin::Attribute(current(object), attribute),
                     ),
@@ -145,7 +146,7 @@ impl RecordSet {
     ) {
         let tracked = objects.get(wanted.record.object);
         change.subject = tracked.map(|tracked| tracked.record.clone());
-        let repointed = wanted
+        let dependency_replaced = wanted
             .record
             .dependencies
             .iter()
@@ -153,8 +154,9 @@ impl RecordSet {
         let untouched = tracked
             .is_some_and(|now| now.record == wanted.record && now.object_status == wanted.object_status);
         let gone_for_good = tracked.is_none() && wanted.object_status != ObjectStatus::Live;
-        let Some(schema) =
-            catalog.get(&change.resource_type).filter(|_| !gone_for_good && (repointed || !untouched))
+        let Some(schema) = catalog
+            .get(&change.resource_type)
+            .filter(|_| !gone_for_good && (dependency_replaced || !untouched))
         else {
             return;
         };
@@ -178,14 +180,14 @@ impl RecordSet {
         change
             .record_changes
             .extend(wanted.record.dependencies.iter().any(recreated).then_some(RecordChange::Dependencies));
-        let misplaced = tracked.is_some_and(|now| {
+        let status_or_address_differs = tracked.is_some_and(|now| {
             now.object_status != wanted.object_status || now.record.address != wanted.record.address
         });
-        change.record_changes.extend(misplaced.then_some(RecordChange::Standing));
+        change.record_changes.extend(status_or_address_differs.then_some(RecordChange::Standing));
         change.action = match (&change.subject, &change.live) {
             (None, None) => Action::Create,
             (None, Some(_)) => Action::Replace,
-            _ if misplaced && wanted.object_status == ObjectStatus::Live => Action::Restore,
+            _ if status_or_address_differs && wanted.object_status == ObjectStatus::Live => Action::Restore,
             _ => in_place_action(change),
         };
         change.disposal = match change

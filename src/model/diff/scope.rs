@@ -1,4 +1,4 @@
-//! The scope at plan time: what each resource will read as, given what is to become of it.
+//! The scope at plan time: what Ref and GetAtt will give, in view of each resource's planned action.
 
 use std::collections::HashMap;
 
@@ -32,8 +32,8 @@ pub struct PlanScope<'a> {
     pub late_lookups: bool,
 }
 
-/// None for a resource that no reader needs to look at again.
-pub fn fate(change: &ResourceChange) -> Option<UpstreamChange> {
+/// None if the resource's action cannot affect those that read it.
+pub fn upstream_change(change: &ResourceChange) -> Option<UpstreamChange> {
     match change.action {
         Action::Create => Some(UpstreamChange::Created),
         Action::Replace | Action::Restore => Some(UpstreamChange::Replaced),
@@ -50,7 +50,8 @@ impl PlanScope<'_> {
         self.positions.get(address).and_then(|position| self.decided.get(*position))
     }
 
-    /// The record that a Ref, or a GetAtt of `attribute`, will read; else a word for why that is not known.
+    /// The record that a Ref, or a GetAtt of `attribute`, will read. If that is not known yet, the error is a
+    /// prefix for the placeholder, as in `${new Bucket}`.
     fn source_record<'c>(
         &self,
         change: &'c ResourceChange,

@@ -32,7 +32,7 @@ impl SectionChange {
         pairs
             .filter(|(_, before, after)| before != after)
             .map(|(name, before, after)| {
-                // One side may spell out what the other keeps secret.
+                // One side may hold in plain text what the other keeps secret.
                 let secrets = Scrubber::of(before.into_iter().chain(after));
                 let [before, after] =
                     [before, after].map(|value| value.map(|value| secrets.value(value.clone())));
@@ -60,7 +60,8 @@ pub fn sections(head: &Head, inputs: Option<&Inputs>, outputs: &Outputs) -> Vec<
             .filter_map(|output| Some((output.export_name.clone()?, output.value.clone())))
             .collect()
     };
-    // A value that equals the default but is now given, or no longer, follows later defaults differently.
+    // A parameter that goes from defaulted to given, or back, is a change even with the same value: only a
+    // defaulted one follows later changes to the default.
     let pinned = new.parameters.iter().filter(|(name, now)| {
         old.parameters.get(*name).is_some_and(|was| was.value == now.value && was.given != now.given)
     });

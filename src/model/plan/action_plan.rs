@@ -45,7 +45,7 @@ impl ActionPlan {
         self.changes.is_empty() && state.exists() && self.inputs.is_some() == state.head.inputs.is_some()
     }
 
-    /// The goal with every template that was supplied for this plan, so that none is fetched again.
+    /// The goal with every template that was loaded for this plan, so that none is fetched again.
     pub fn supplied(&self, goal: Goal) -> Goal {
         let (Goal::Template(mut goal), BoundGoal::Template(desired_stack)) = (goal.clone(), &self.aim) else {
             return goal;
@@ -110,7 +110,7 @@ impl ActionPlan {
         replaced.chain(removed).map(String::as_str).collect()
     }
 
-    /// The addresses that an unsettled call keeps this plan from finishing.
+    /// The addresses that this plan must leave alone because a call is in doubt.
     pub fn blocked(&self) -> Vec<&str> {
         let resources = self.changes.resources.iter().map(|change| (&change.address, change.hold));
         let removals = self.held_back.iter().map(|(address, hold)| (address, Some(*hold)));

@@ -6,9 +6,9 @@ use crate::model::state::{ObjectId, Policy};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
-    /// Brings the resource at this position of `Changes::resources` into being or up to date.
+    /// Creates or updates the resource at this index of `Changes::resources`.
     Converge(usize),
-    /// Deletes an object, or under a retaining policy lets go of it.
+    /// Deletes an object or, under a retaining policy, stops tracking it.
     Release(ObjectId, Policy),
 }
 

@@ -8,7 +8,7 @@ use crate::model::diff::RecordSet;
 use crate::model::template::Document;
 use crate::model::value::Map;
 
-/// What a stack should become. Every operation is one of these two.
+/// Every operation plans towards one of these two.
 #[derive(Clone)]
 pub enum Goal {
     Template(TemplateGoal),
@@ -20,7 +20,7 @@ pub struct TemplateGoal {
     pub document: Arc<Document>,
     /// The parameters given now.
     pub given: Map,
-    /// Those given earlier, which hold for as long as the template declares them.
+    /// The parameters given earlier, which apply for as long as the template declares them.
     pub remembered: Map,
     pub tags: BTreeMap<String, String>,
     pub children: Children,

@@ -6,7 +6,7 @@ use crate::model::lookup::Lookup;
 use crate::model::state::Inputs;
 use crate::model::value::{Scrubber, Value};
 
-/// Adds answers to the inputs, except to a question that itself spells out a secret.
+/// Adds answers to the inputs, except where the lookup's own text contains a secret.
 pub fn record_lookups(inputs: &mut Inputs, answers: Vec<(Lookup, Value)>) {
     let scrubber = Scrubber::of(inputs.values());
     let mut lookups: BTreeMap<_, _> =

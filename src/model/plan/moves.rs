@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::passes::renames::with_what_is_inside;
+use super::passes::renames::with_nested_resources;
 use crate::model::diff::apply_moves;
 use crate::model::state::{
     CrossStackMove, MovePeer, NESTED_STACK, ObjectId, ObjectStatus, ObjectWritten, Objects, Reason, Record,
@@ -37,8 +37,8 @@ fn holds(stack: &Record, inner: &Record) -> bool {
     parent(&inner.address) == Some(&stack.address)
 }
 
-/// Why objects cannot pass from one stack to the other.
-fn distance(from: &StackRef, to: &StackRef) -> Option<String> {
+/// Why the stacks cannot exchange objects: their targets, accounts, regions or sandbox environments differ.
+fn place_mismatch(from: &StackRef, to: &StackRef) -> Option<String> {
     let accounts = from.account.as_deref().zip(to.account.as_deref());
     let environments = (from.target == Target::Sandbox).then(|| (from.environment(), to.environment()));
     let differences = [
@@ -104,8 +104,8 @@ fn obstacles(moves: &BTreeMap<String, String>, source: &State, destination: &Sta
     moves.iter().filter_map(told).collect()
 }
 
-/// Each dependency that would cross between the stacks with no record of it.
-fn partings(
+/// A refusal for each dependency that the move would split across two stacks with no import between them.
+fn split_dependencies(
     leaving: &BTreeSet<ObjectId>,
     source: &State,
     there: &str,
@@ -118,7 +118,7 @@ fn partings(
             .iter()
             .filter_map(|used| Some((&user.record, &source.objects.get(*used)?.record)))
     });
-    let parting = |(user, used): (&Arc<Record>, &Arc<Record>)| {
+    let refusal = |(user, used): (&Arc<Record>, &Arc<Record>)| {
         let (stays, importer, exporter) =
             match (leaving.contains(&user.object), leaving.contains(&used.object)) {
                 (false, true) if !dependency.source_uses_destination && !holds(user, used) => {
@@ -132,10 +132,10 @@ fn partings(
             user.address, used.address, stays.address
         ))
     };
-    links.filter_map(parting).collect()
+    links.filter_map(refusal).collect()
 }
 
-/// Has the nested stacks around these addresses depend on just what is now in them.
+/// Updates the nested stacks around these addresses to depend on exactly the resources now inside them.
 fn regroup<'a>(
     objects: &Objects,
     moved: &BTreeSet<ObjectId>,
@@ -158,7 +158,7 @@ fn regroup<'a>(
     regrouped.collect()
 }
 
-fn counterpart(state: &State, address: &str) -> MovePeer {
+fn move_peer(state: &State, address: &str) -> MovePeer {
     let StackRef { stack, stack_id, .. } = state.head.stack_ref.clone();
     MovePeer { stack, stack_id, address: address.to_owned(), deployment: state.next_deployment() }
 }
@@ -171,9 +171,9 @@ pub fn relocate(
     dependency: StackDependency,
 ) -> Result<MovePlan, Vec<String>> {
     let (from, to) = (&source.head.stack_ref, &destination.head.stack_ref);
-    let addresses = with_what_is_inside(asked, &source.objects);
+    let addresses = with_nested_resources(asked, &source.objects);
     let mut refusals = obstacles(&addresses, source, destination);
-    refusals.extend(distance(from, to));
+    refusals.extend(place_mismatch(from, to));
     let has_links = destination.head.links.imports.all().next().is_some()
         || !exports(&destination.head.outputs).is_empty();
     if to.account.is_none() && from.account.is_some() && has_links {
@@ -187,7 +187,7 @@ pub fn relocate(
     let moves: Vec<_> = moves.collect();
     let moved: BTreeSet<ObjectId> = moves.iter().map(|(record, _)| record.object).collect();
     if refusals.is_empty() && from.stack != to.stack {
-        refusals = partings(&moved, source, &to.stack, dependency);
+        refusals = split_dependencies(&moved, source, &to.stack, dependency);
     }
     if !refusals.is_empty() {
         return Err(refusals);
@@ -201,7 +201,7 @@ pub fn relocate(
     } else {
         let mut joined = destination.objects.clone();
         for (record, address) in &moves {
-            let placed = |record, cross_stack| {
+            let written = |record, cross_stack| {
                 StackEvent::Moved(ObjectWritten {
                     record,
                     cross_stack: Some(cross_stack),
@@ -209,9 +209,9 @@ pub fn relocate(
                 })
             };
             let arrived = Arc::new(Record { address: address.clone(), ..Record::clone(record) });
-            source_events.push(placed(record.clone(), CrossStackMove::To(counterpart(destination, address))));
+            source_events.push(written(record.clone(), CrossStackMove::To(move_peer(destination, address))));
             destination_events
-                .push(placed(arrived.clone(), CrossStackMove::From(counterpart(source, &record.address))));
+                .push(written(arrived.clone(), CrossStackMove::From(move_peer(source, &record.address))));
             left.remove(record.object).into_iter().for_each(|mut tracked| {
                 tracked.record = arrived.clone();
                 joined.insert(tracked);
@@ -222,7 +222,7 @@ pub fn relocate(
     }
     Ok(MovePlan {
         source: from.clone(),
-        // The objects bind a stack that had no account to theirs.
+        // A stack with no account is bound to that of the objects that it receives.
         destination: StackRef { account: to.account.clone().or_else(|| from.account.clone()), ..to.clone() },
         creates_destination: !destination.exists(),
         moves,

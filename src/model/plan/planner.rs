@@ -43,12 +43,12 @@ impl Planner<'_> {
         let mut objects = Cow::Borrowed(&self.state.objects);
         let mut plan = match goal {
             Goal::Template(goal) => self.compare_template(goal, &mut objects)?,
-            Goal::Records(snapshot) => self.compare_records(snapshot),
+            Goal::Records(records) => self.compare_records(records),
         };
         if self.options.accept_moves {
             return self.accepting_renames(&plan, goal);
         }
-        let undoing = matches!(goal, Goal::Records(snapshot) if snapshot.is_undo());
+        let undoing = matches!(goal, Goal::Records(records) if records.is_undo());
         let mut refusals = guards::unknown_addresses(self.options, &plan.changes);
         if !self.options.imports.is_empty() {
             restrictions::only_imports(&mut plan.changes);
@@ -75,11 +75,11 @@ impl Planner<'_> {
         Planner { options: &options, ..*self }.plan(goal)
     }
 
-    fn draft(&self, aim: BoundGoal, changes: Changes) -> ActionPlan {
+    fn draft(&self, goal: BoundGoal, changes: Changes) -> ActionPlan {
         ActionPlan {
             stack_ref: self.state.head.stack_ref.clone(),
             base_seq: self.state.seq,
-            aim,
+            aim: goal,
             options: self.options.clone(),
             schemas: schemas_of(&changes, self.catalog),
             changes,
@@ -92,12 +92,12 @@ impl Planner<'_> {
         }
     }
 
-    fn compare_records(&self, snapshot: &Arc<RecordSet>) -> ActionPlan {
-        let mut changes = snapshot.compare(self.state, self.catalog, self.options.going_back);
-        if !snapshot.is_undo() {
+    fn compare_records(&self, records: &Arc<RecordSet>) -> ActionPlan {
+        let mut changes = records.compare(self.state, self.catalog, self.options.going_back);
+        if !records.is_undo() {
             changes.sections = sections(&self.state.head, None, &Outputs::new());
         }
-        self.draft(BoundGoal::Records(snapshot.clone()), changes)
+        self.draft(BoundGoal::Records(records.clone()), changes)
     }
 
     fn compare_template(
@@ -119,7 +119,7 @@ impl Planner<'_> {
             goal.document.root.get("Parameters").is_some_and(|declared| declared.get(name).is_some())
         });
         given.extend(goal.given.clone());
-        // A secret stays one when the resource that made it so is dropped.
+        // A parameter stays secret even after the resource that made it so is removed.
         let earlier = head.inputs.iter().flat_map(|inputs| &inputs.parameters);
         let sensitive = earlier
             .filter(|(_, argument)| argument.value.has_secret())
@@ -134,15 +134,15 @@ impl Planner<'_> {
             }]));
         }
         let arguments = Arguments { given, sensitive, lenient: self.offline, late: BTreeSet::new() };
-        let moves = renames::with_what_is_inside(&self.options.moves, &self.state.objects);
-        let ground = ExpandContext {
+        let moves = renames::with_nested_resources(&self.options.moves, &self.state.objects);
+        let context = ExpandContext {
             external: &external,
             children: &goal.children,
             objects: &self.state.objects,
             moves: &moves,
         };
         let (desired_stack, mut faults, wanted) =
-            DesiredStack::new(document, arguments, settings, self.catalog, ground);
+            DesiredStack::new(document, arguments, settings, self.catalog, context);
         if !wanted.is_empty() {
             // An open question may decide which children there are.
             let questions = external.take_open_questions();
@@ -153,7 +153,7 @@ impl Planner<'_> {
             });
         }
 
-        let (moves, refusals) = renames::vet_moves(&moves, self.options, self.state, &desired_stack);
+        let (moves, refusals) = renames::check_moves(&moves, self.options, self.state, &desired_stack);
         let moves = if moves.is_empty() { Vec::new() } else { apply_moves(objects.to_mut(), &moves) };
         let excluded = self.options.exclude.iter().map(|address| (address.clone(), Hold::Excluded));
         let in_doubt =

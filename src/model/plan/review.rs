@@ -8,7 +8,7 @@ use crate::model::review::{Effect, Review, ReviewEntry, renames};
 use crate::model::state::State;
 
 impl ActionPlan {
-    /// Old address to new. Only an offline plan has no stack.
+    /// Likely renames, old address to new. An offline plan has an empty stack name.
     pub(super) fn renames(&self) -> BTreeMap<String, String> {
         let external = ExternalValues::new(
             Some(&self.stack_ref).filter(|stack_ref| !stack_ref.stack.is_empty()),

@@ -117,20 +117,22 @@ fn triggers(property: &PropertyChange, with_values: bool) -> BTreeSet<Trigger> {
             Cause::Parameter(name) => {
                 triggers.extend([("ParameterReference", "Static", Some(name.clone())), direct("Dynamic")]);
             }
-            Cause::Resource { address, attribute, fate, .. } => {
+            Cause::Resource { address, attribute, upstream, .. } => {
                 let (source, entity) = match attribute {
                     Some(attribute) => ("ResourceAttribute", format!("{address}.{attribute}")),
                     None => ("ResourceReference", address.clone()),
                 };
-                let is_certain = matches!(fate, UpstreamChange::Replaced | UpstreamChange::Created);
+                let is_certain = matches!(upstream, UpstreamChange::Replaced | UpstreamChange::Created);
                 // With values, the readers of an updated resource are left out, unless that could hide a
                 // replacement.
-                if with_values && *fate == UpstreamChange::Updated && property.recreation == Recreation::Never
+                if with_values
+                    && *upstream == UpstreamChange::Updated
+                    && property.recreation == Recreation::Never
                 {
                     continue;
                 }
                 triggers.insert((source, if is_certain { "Static" } else { "Dynamic" }, Some(entity)));
-                let has_twin = *fate == UpstreamChange::Created || (with_values && is_certain);
+                let has_twin = *upstream == UpstreamChange::Created || (with_values && is_certain);
                 triggers.extend(has_twin.then(|| direct("Dynamic")));
             }
             _ => _ = triggers.insert(direct("Static")),
@@ -165,7 +167,7 @@ fn target(property: &PropertyChange, recreation: Recreation, with_values: bool) 
     target
 }
 
-/// Every scalar is a string there.
+/// DescribeChangeSet writes every scalar as a string.
 fn as_aws_writes(value: &Value) -> Value {
     value.clone().map_leaves(&mut |leaf| match leaf {
         Value::Unknown(_) => Value::text(KNOWN_AFTER_APPLY),

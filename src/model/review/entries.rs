@@ -78,7 +78,7 @@ pub struct ReviewEntry {
     pub moved_from: Option<String>,
     /// Its object exists already, and is taken over.
     pub imported: bool,
-    /// What a read found before planning.
+    /// The drift that was found before planning.
     pub drift: Option<Drifted>,
     pub properties: Vec<PropertyReview>,
     pub record_changes: Vec<RecordChange>,
@@ -89,11 +89,11 @@ pub struct ReviewEntry {
     /// It is deleted before the forward steps end, so no undo can bring it back.
     pub irreversible: bool,
     pub stateful: bool,
-    /// A rollback makes it anew, without the data that it had.
+    /// A rollback creates it again, without the data that it had.
     pub starts_empty: bool,
     pub taken_over_by: Option<String>,
     pub hold: Option<Hold>,
-    /// What a change set, or the lack of a value, adds to the above.
+    /// A note to print with the entry, such as that a change set does not list it.
     pub remark: Option<&'static str>,
 }
 
@@ -152,7 +152,7 @@ pub struct Review {
     pub entries: Vec<ReviewEntry>,
     pub sections: Vec<SectionChange>,
     pub access: Vec<AccessChange>,
-    /// Old address and new, of what looks like a rename.
+    /// Likely renames, as old and new address.
     pub renames: Vec<(String, String)>,
     /// Resources that differ in the templates, and that a change set shows to be unchanged.
     pub dismissed: Vec<String>,

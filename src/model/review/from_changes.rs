@@ -13,7 +13,7 @@ use crate::model::state::ObjectStatus;
 use crate::model::value::{MASK, Value};
 
 impl Review {
-    /// The blueprint, where there is one, names the conditions and mappings behind a change.
+    /// With a `desired_stack`, the reasons also name the conditions and mappings behind a change.
     pub fn of(changes: &Changes, schemas: &Schemas, desired_stack: Option<&DesiredStack>) -> Self {
         let moved: HashMap<&String, &String> = (changes.moves.iter())
             .filter_map(|moved| Some((&moved.record.address, moved.moved_from.as_ref()?)))
@@ -39,7 +39,7 @@ impl Review {
         note_drift(&mut entries, changes);
         let access = access_changes(changes, schemas);
         let mut sections = changes.sections.clone();
-        // A value that has just become a secret is likely to be the same one.
+        // A value that has just become secret probably has not changed, so the old one is masked too.
         for change in sections.iter_mut().filter(|it| matches!(it.after, Some(Value::Secret(_)))) {
             change.before = change
                 .before

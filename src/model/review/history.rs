@@ -101,7 +101,7 @@ fn causes(origins: Option<&Vec<Origin>>, (old, new): (&State, &State)) -> Vec<Ca
             let read = &new.objects.get(*object)?.record;
             let address = read.address.clone();
             // A resource's first object gives it its lineage, so any later one is a replacement.
-            let fate = if old.objects.at(&address).is_some()
+            let upstream = if old.objects.at(&address).is_some()
                 || (read.lineage != read.object
                     && old.objects.all().any(|was| {
                         was.object_status == ObjectStatus::Live && was.record.lineage == read.lineage
@@ -113,7 +113,7 @@ fn causes(origins: Option<&Vec<Origin>>, (old, new): (&State, &State)) -> Vec<Ca
             old.objects.get(*object).is_none().then_some(Cause::Resource {
                 address,
                 attribute: None,
-                fate,
+                upstream,
                 stays: false,
             })
         }

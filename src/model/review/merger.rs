@@ -92,7 +92,7 @@ enum Recreates {
 pub struct RealChangeSet(BTreeMap<String, DescribedResource>);
 
 impl RealChangeSet {
-    /// An error goes on from the file's name.
+    /// An error is worded to follow the file's name.
     pub fn parse(text: &str) -> Result<Self, String> {
         let malformed = |why: &str| {
             format!(
@@ -133,8 +133,9 @@ impl RealChangeSet {
     pub fn merge_into(mut self, review: &mut Review, catalog: &Catalog) {
         for mut entry in std::mem::take(&mut review.entries) {
             let listed = self.0.remove(&entry.address);
-            let beyond_it = entry.old_type.is_some() || entry.resource_type.starts_with("AWS::Serverless::");
-            if beyond_it || correct(&mut entry, listed.as_ref()) {
+            let is_outside_change_set =
+                entry.old_type.is_some() || entry.resource_type.starts_with("AWS::Serverless::");
+            if is_outside_change_set || correct(&mut entry, listed.as_ref()) {
                 review.entries.push(entry);
             } else {
                 review.dismissed.push(entry.address);

@@ -1,4 +1,4 @@
-//! Lets one template stand for a deployed stack, so that another can be compared with it offline.
+//! Treats one template as if it were deployed, so that another can be compared with it offline.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,8 +12,8 @@ use crate::model::diff::{Changes, Section, SectionChange};
 use crate::model::state::{Head, ObjectId, ObjectStatus, Record, State, Tracked};
 use crate::model::value::{Map, Value};
 
-/// The state that a first deployment would leave. Each id is an unknown value, spelt as a plan spells a
-/// reference to a resource that it creates.
+/// The state that a first deployment would leave. Each physical id is an unknown value, written `${Address}`
+/// as in a plan that creates the resource.
 pub fn as_if_deployed(changes: &Changes, desired_stack: &DesiredStack, schemas: &Schemas) -> State {
     let id = |position: usize| ObjectId(Uuid::from_u128(position as u128 + 1));
     let objects = changes.resources.iter().enumerate().filter_map(|(position, change)| {
@@ -45,12 +45,12 @@ pub fn as_if_deployed(changes: &Changes, desired_stack: &DesiredStack, schemas: 
     }
 }
 
-/// Each condition's outcome or, where that is not known, its spelling.
+/// Each condition's value or, where that is not known, its expression as text.
 fn conditions(desired_stack: &DesiredStack) -> Map {
     let answers = Answers::new();
     let (bound, external) = (&desired_stack.root().bound, ExternalValues::new(None, &answers));
-    let spelt = |test| bound.evaluate(test, &external).value.unwrap_or_default();
-    bound.template.conditions.iter().map(|(name, condition)| (name.clone(), spelt(&condition.test))).collect()
+    let text = |test| bound.evaluate(test, &external).value.unwrap_or_default();
+    bound.template.conditions.iter().map(|(name, condition)| (name.clone(), text(&condition.test))).collect()
 }
 
 /// A resource whose condition is not known is compared as if it existed. This adds what that misses:

@@ -43,7 +43,7 @@ impl<'a> ReasonFinder<'a> {
         }
     }
 
-    /// A property's causes, with the template's own changes told apart.
+    /// A property's reasons. A direct change is told apart as an edit, a condition or a mapping.
     pub fn of_property(&self, address: &str, property: &PropertyChange) -> Vec<ChangeReason> {
         let mut reasons = BTreeSet::new();
         if let Some(expr) = self.expression(address, &property.name) {
@@ -137,7 +137,7 @@ impl<'a> ReasonFinder<'a> {
         let worst =
             entry.properties.iter().rev().max_by_key(|property| (property.impact, property.certain))?;
         let weight = |reason: &&ChangeReason| match reason {
-            ChangeReason::Evaluated(Cause::Resource { fate: UpstreamChange::Replaced, .. }) => 3,
+            ChangeReason::Evaluated(Cause::Resource { upstream: UpstreamChange::Replaced, .. }) => 3,
             ChangeReason::Condition(..) => 2,
             ChangeReason::Evaluated(Cause::Resource { .. }) => 0,
             _ => 1,
@@ -145,7 +145,8 @@ impl<'a> ReasonFinder<'a> {
         worst.reasons.iter().rev().max_by_key(weight).cloned()
     }
 
-    /// The chain behind an entry's worst change. Those that it reads must have been asked for first.
+    /// The chain behind an entry's most disruptive change. Call it in dependency order, since it extends the
+    /// chains of the resources that the entry reads.
     pub fn chain(&mut self, entry: &ReviewEntry) -> Chain {
         let Some(nearest) = self.nearest(entry) else { return Chain::default() };
         let rest = match &nearest {

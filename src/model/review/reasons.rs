@@ -5,14 +5,14 @@ use std::fmt;
 use crate::model::diff::{Cause, UpstreamChange};
 
 /// A longer chain keeps its first link and its last ones.
-const MOST_LINKS: usize = 3;
+const MAX_LINKS: usize = 3;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ChangeReason {
-    /// With its new outcome.
+    /// A condition's name and its new value.
     Condition(String, bool),
     Mapping(String),
-    /// Of this resource and property.
+    /// The template was edited at this address and property.
     Edited(String, String),
     TypeChanged(String),
     Evaluated(Cause),
@@ -37,7 +37,7 @@ impl fmt::Display for ChangeReason {
             Self::Evaluated(Cause::Drift) => out.write_str("the object has drifted"),
             Self::Evaluated(Cause::Parameter(name)) => write!(out, "parameter {name} changed"),
             Self::Evaluated(Cause::Lookup(what)) => write!(out, "{what} changed"),
-            Self::Evaluated(Cause::Resource { address, fate, .. }) => match fate {
+            Self::Evaluated(Cause::Resource { address, upstream, .. }) => match upstream {
                 UpstreamChange::Updated => write!(out, "{address} is updated"),
                 UpstreamChange::MayBeReplaced => write!(out, "{address} may be replaced"),
                 UpstreamChange::Replaced => write!(out, "{address} is replaced"),
@@ -47,18 +47,18 @@ impl fmt::Display for ChangeReason {
     }
 }
 
-/// Reasons from the nearest to the first, of bounded length.
+/// Reasons in order from the direct cause to the root cause.
 #[derive(Clone, Debug, Default)]
 pub struct Chain {
     pub links: Vec<ChangeReason>,
-    /// How many are left out after the nearest.
+    /// How many links are left out after the first.
     pub skipped: usize,
 }
 
 impl Chain {
     pub(super) fn after(mut self, nearest: ChangeReason) -> Self {
         self.links.insert(0, nearest);
-        if self.links.len() > MOST_LINKS {
+        if self.links.len() > MAX_LINKS {
             self.links.remove(1);
             self.skipped += 1;
         }

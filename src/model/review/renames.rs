@@ -38,8 +38,9 @@ impl Scope for AsRenamed<'_> {
     }
 }
 
-/// Stays in memory, so it may tell secrets apart by their text.
-fn likeness(record: &Record) -> String {
+/// A key that is equal for equal records. It holds secrets in plain text, so it must never be stored or
+/// shown.
+fn match_key(record: &Record) -> String {
     format!("{} {}", record.resource_type, Value::Map(record.properties.clone()).exposed())
 }
 
@@ -54,7 +55,7 @@ pub fn renames(
     for removal in changes.removals.iter().filter(|removal| removal.object_status == ObjectStatus::Live) {
         let record = removal.record.as_ref();
         if !RENAMED_ON_PURPOSE.contains(&record.resource_type.as_str()) {
-            dropped.entry(likeness(record)).and_modify(|twin| *twin = None).or_insert(Some(record));
+            dropped.entry(match_key(record)).and_modify(|twin| *twin = None).or_insert(Some(record));
         }
     }
     while !dropped.is_empty() {
@@ -66,7 +67,7 @@ pub fn renames(
             let address = change.address.as_str();
             let Some(resource) = desired_stack.resource(address) else { continue };
             let schema = schemas.get(&change.resource_type).map(AsRef::as_ref);
-            let key = likeness(&desired_stack.resolve((address, resource), schema, None, &scope).record);
+            let key = match_key(&desired_stack.resolve((address, resource), schema, None, &scope).record);
             if let Some(Some(old)) = dropped.get(&key) {
                 scope.records.insert(address, old);
                 contested.extend(found.insert(old.address.clone(), address.to_owned()).map(|_| key));
@@ -75,7 +76,7 @@ pub fn renames(
         if contested.is_empty() {
             return found;
         }
-        // Whatever matched through a contested object must not.
+        // Two new resources matched one record. Drop it and start again, as other matches may rest on it.
         dropped.retain(|key, _| !contested.contains(key));
     }
     BTreeMap::new()

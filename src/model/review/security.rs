@@ -99,7 +99,7 @@ fn declared(record: &Record, address: &str, schemas: &Schemas) -> Vec<AccessRule
 }
 
 struct AccessReader {
-    /// How the resource itself is spelt.
+    /// How the resource itself is shown in a table: `${Address}`.
     own: SortedValues,
     found: Vec<AccessRule>,
 }

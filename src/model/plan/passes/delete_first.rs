@@ -19,7 +19,7 @@ pub struct EarlyDelete {
     pub policy: Policy,
     /// The resources whose steps wait for it.
     pub blocks: Vec<usize>,
-    /// The obstacle that it goes for, which may be itself.
+    /// The index of the resource whose create needs it gone, directly or through what it reads.
     pub makes_way_for: usize,
 }
 
@@ -60,8 +60,8 @@ pub fn with_dependents(
         .chain(removed)
         .map(|(record, policy, place)| (record.object, (record.clone(), policy, place)))
         .collect();
-    // Only an object that reads another has to go before it. DependsOn alone is no reason to give up
-    // the way back.
+    // Only an object that reads another, by Ref or GetAtt, is deleted early with it. An early delete cannot
+    // be undone, and DependsOn alone does not justify that.
     let mut readers: HashMap<ObjectId, Vec<ObjectId>> = HashMap::new();
     for (reader, (record, ..)) in &leaving {
         for origin in record.origins.values().flatten() {

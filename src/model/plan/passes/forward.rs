@@ -29,8 +29,8 @@ pub fn order(changes: &Changes, early: &BTreeMap<ObjectId, EarlyDelete>) -> Dag 
         link(&mut dag, early.blocks.iter().map(|blocked| (releases[object], NodeIndex::new(*blocked))));
     }
 
-    // What cannot be undone waits for as much as it can: for what the create needs, so that a failure
-    // before that costs nothing, and for the updates that make other objects let go of it.
+    // An early delete cannot be undone, so it runs as late as it can: after the dependencies of the create,
+    // so that a failure among them loses nothing, and after the updates that stop other objects using it.
     let mut waits = Vec::new();
     for (object, early) in early {
         let needs = changes.resources[early.makes_way_for].needs.iter();

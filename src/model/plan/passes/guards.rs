@@ -28,14 +28,14 @@ pub fn unserved_removals(changes: &Changes, catalog: &Catalog, providers: Provid
     let deleted = dropped.chain(replaced).filter(|(_, policy)| !policy.retains());
     let kinds: BTreeSet<&String> = deleted.map(|(record, _)| &record.resource_type).collect();
     let refusal = |kind: &String| {
-        let way_round = match catalog.get(kind) {
+        let workaround = match catalog.get(kind) {
             Some(schema) => providers(ProviderQuery { schema: &schema, wanted: None, live: None })
                 .err()
                 .map(|(why, help)| format!("{why}; {help}"))?,
             None => "give its plugin's folder with --providers".to_owned(),
         };
         Some(format!(
-            "cannot delete the stack's {kind} resources: {way_round}, or forget them with `stackledger discard`"
+            "cannot delete the stack's {kind} resources: {workaround}, or forget them with `stackledger discard`"
         ))
     };
     kinds.into_iter().filter_map(refusal).collect()

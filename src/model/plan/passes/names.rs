@@ -16,8 +16,9 @@ fn described(name: &Map) -> String {
     name.iter().map(|(property, value)| format!("{property} `{value}`")).collect::<Vec<_>>().join(", ")
 }
 
-/// Finds each new object whose name belongs to one that is on its way out. An attachment is taken over.
-/// Anything else must be deleted first, which needs the user's word unless the schema asks for it.
+/// Finds each new object whose name belongs to an object that this plan removes or replaces. An attachment,
+/// such as a bucket policy, is simply overwritten. Anything else must be deleted first, which needs
+/// --delete-before-replace unless the schema asks for it.
 pub fn free_fixed_names(
     changes: &mut Changes,
     catalog: &Catalog,
@@ -57,7 +58,7 @@ pub fn free_fixed_names(
     let (mut obstacles, mut taken_over) = (Vec::new(), Vec::new());
     for (old, object_status, policy, removal) in dropped.chain(replaced) {
         let Some(schema) = catalog.get(&old.resource_type) else { continue };
-        // A name that was generated is among the attributes, and a template may come to spell it out.
+        // A generated name is among the attributes, and a later template may give the same name explicitly.
         let mut model = old.attributes.clone();
         model.retain(|name, _| schema.is_writable(name));
         model.extend(old.properties.clone());

@@ -5,8 +5,11 @@ use std::collections::{BTreeMap, HashSet};
 use crate::model::desired::DesiredStack;
 use crate::model::state::{Objects, PlanOptions, State};
 
-/// A nested stack's rename takes along all that is in it, unless that has a rename of its own.
-pub fn with_what_is_inside(moves: &BTreeMap<String, String>, objects: &Objects) -> BTreeMap<String, String> {
+/// Renaming a nested stack renames every resource inside it, except one that has a rename of its own.
+pub fn with_nested_resources(
+    moves: &BTreeMap<String, String>,
+    objects: &Objects,
+) -> BTreeMap<String, String> {
     if moves.is_empty() {
         return BTreeMap::new();
     }
@@ -19,7 +22,7 @@ pub fn with_what_is_inside(moves: &BTreeMap<String, String>, objects: &Objects) 
 }
 
 /// The moves that are still to be made, and what is wrong with the others.
-pub fn vet_moves(
+pub fn check_moves(
     asked: &BTreeMap<String, String>,
     options: &PlanOptions,
     state: &State,
@@ -30,7 +33,7 @@ pub fn vet_moves(
         let wanted = desired_stack.resource(to).map(|resource| &resource.resource_type);
         let occupied = state.objects.at(to).is_some();
         let fault = match (state.objects.at(from), wanted) {
-            // The same command, run again.
+            // The move is already made, as when a command is run twice.
             (None, Some(_)) if occupied => continue,
             (None, _) => format!("the stack has no resource {from}"),
             (_, None) => format!("the template has no resource {to}"),
