@@ -13,6 +13,8 @@ mod removals;
 mod scope;
 mod sections;
 mod substitute;
+#[cfg(test)]
+mod tests;
 
 pub use changes::*;
 pub use compare::Comparison;

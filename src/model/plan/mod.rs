@@ -11,6 +11,10 @@ mod moves;
 mod passes;
 mod planner;
 mod review;
+#[cfg(test)]
+pub(crate) mod testing;
+#[cfg(test)]
+mod tests;
 
 pub use action_plan::ActionPlan;
 pub use dag::{Dag, Step};
