@@ -54,6 +54,7 @@ impl Planner<'_> {
             restrictions::only_imports(&mut plan.changes);
         }
         plan.held_back = cleanup::hold_back(&mut plan.changes, &objects, self.state, self.options);
+        refusals.extend(names::kept_by_exclusion(&plan.changes, &plan.held_back, &objects, self.catalog));
         if self.options.additive {
             plan.held_back.extend(restrictions::remove_nothing(&mut plan.changes, &mut refusals));
         }

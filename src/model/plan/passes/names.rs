@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use super::delete_first::Obstacle;
-use crate::model::diff::Changes;
-use crate::model::schema::Catalog;
-use crate::model::state::{ObjectStatus, PlanOptions, Policy, Record};
+use crate::model::diff::{Changes, Hold, ResourceChange};
+use crate::model::schema::{Catalog, Schema};
+use crate::model::state::{ObjectStatus, Objects, PlanOptions, Policy, Record};
 use crate::model::value::{Map, Value};
 
 fn key(resource_type: &str, name: &Map) -> String {
@@ -14,6 +14,42 @@ fn key(resource_type: &str, name: &Map) -> String {
 
 fn described(name: &Map) -> String {
     name.iter().map(|(property, value)| format!("{property} `{value}`")).collect::<Vec<_>>().join(", ")
+}
+
+fn name_of(schema: &Schema, object: &Record) -> Option<Map> {
+    // A generated name is among the attributes, and a later template may give the same name explicitly.
+    let mut model = object.attributes.clone();
+    model.retain(|name, _| schema.is_writable(name));
+    model.extend(object.properties.clone());
+    schema.fixed_name(&model)
+}
+
+/// Refuses each new object whose name belongs to one that `--exclude` keeps.
+pub fn kept_by_exclusion(
+    changes: &Changes,
+    held_back: &[(String, Hold)],
+    objects: &Objects,
+    catalog: &Catalog,
+) -> Vec<String> {
+    let removals = held_back.iter().map(|(address, hold)| (address, Some(*hold)));
+    let holds = changes.resources.iter().map(|change| (&change.address, change.hold)).chain(removals);
+    let excluded = holds.filter(|(_, hold)| *hold == Some(Hold::Excluded));
+    let named = excluded.filter_map(|(address, _)| {
+        let kept = objects.at(address)?;
+        Some((key(&kept.resource_type, &name_of(&*catalog.get(&kept.resource_type)?, kept)?), address))
+    });
+    let holders: HashMap<String, &String> = named.collect();
+    let refusal = |change: &ResourceChange| {
+        let name = change.fixed_name.as_ref()?;
+        let holder = holders.get(&key(&change.resource_type, name))?;
+        Some(format!(
+            "{} cannot be created with the fixed name that {holder} still has ({}), as --exclude keeps {holder}; \
+             give it another name, or pass --exclude {0} too",
+            change.address,
+            described(name)
+        ))
+    };
+    changes.resources.iter().filter_map(refusal).collect()
 }
 
 /// Finds each new object whose name belongs to an object that this plan removes or replaces. An attachment,
@@ -58,11 +94,7 @@ pub fn free_fixed_names(
     let (mut obstacles, mut taken_over) = (Vec::new(), Vec::new());
     for (old, object_status, policy, removal) in dropped.chain(replaced) {
         let Some(schema) = catalog.get(&old.resource_type) else { continue };
-        // A generated name is among the attributes, and a later template may give the same name explicitly.
-        let mut model = old.attributes.clone();
-        model.retain(|name, _| schema.is_writable(name));
-        model.extend(old.properties.clone());
-        let Some(name) = schema.fixed_name(&model) else { continue };
+        let Some(name) = name_of(&schema, old) else { continue };
         let Some(&position) = wanted.get(&key(&old.resource_type, &name)) else { continue };
         let new = &changes.resources[position].address;
         let agreed = options.delete_first.contains(new) || options.delete_first.contains(&old.address);
@@ -98,4 +130,33 @@ fn refusal(old: &Record, object_status: ObjectStatus, policy: Policy, new: &str,
         false => format!("pass --delete-before-replace {new} to delete the old object first"),
     });
     format!("{clash}; {}", ways.join(", or "))
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::model::plan::Goal;
+    use crate::model::plan::testing::{Applier, goal_of, new_stack, plan};
+    use crate::model::state::PlanOptions;
+
+    fn named(resources: &[(&str, &str)]) -> Goal {
+        let line = |(id, name): &(&str, &str)| {
+            format!("  {id}: {{Type: Test::Plan::Named, Properties: {{Name: {name}}}}}\n")
+        };
+        Goal::Template(goal_of(&format!("Resources:\n{}", resources.iter().map(line).collect::<String>())))
+    }
+
+    #[test]
+    fn the_name_of_an_excluded_resource_cannot_be_reused() {
+        let mut applier = Applier::new(&new_stack(), 0);
+        applier.finish(&plan(&new_stack(), &named(&[("Old", "one")]), &PlanOptions::default()).unwrap());
+        let excluding = |ids: &[&str]| PlanOptions {
+            exclude: ids.iter().map(|id| id.to_string()).collect(),
+            ..PlanOptions::default()
+        };
+        for goal in [named(&[("New", "one")]), named(&[("Old", "two"), ("New", "one")])] {
+            let refusals = plan(&applier.state, &goal, &excluding(&["Old"])).err().unwrap();
+            assert!(refusals[0].starts_with("New cannot be created with the fixed name that Old still has"));
+            assert!(plan(&applier.state, &goal, &excluding(&["Old", "New"])).is_ok());
+        }
+    }
 }
