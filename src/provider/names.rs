@@ -3,43 +3,13 @@
 use uuid::Uuid;
 
 use super::random;
+use crate::model::schema::aws_facts::Fact;
 use crate::model::schema::{Recreation, Schema, insert_dotted};
 use crate::model::state::StackRef;
 use crate::model::value::{Map, Value, at_dotted};
 
 const RANDOM_LENGTH: usize = 12;
 const DEFAULT_LIMIT: usize = 128;
-
-/// The longest name, by type or by service, where the schemas do not say.
-const LIMITS: &[(&str, usize)] = &[
-    ("AWS::DocDB::", 63),
-    ("AWS::ElastiCache::", 40),
-    ("AWS::ElasticLoadBalancing", 32),
-    ("AWS::Elasticsearch::", 28),
-    ("AWS::Events::", 64),
-    ("AWS::IAM::Role", 64),
-    ("AWS::IAM::User", 64),
-    ("AWS::Lambda::", 64),
-    ("AWS::Neptune::", 63),
-    ("AWS::OpenSearchService::", 28),
-    ("AWS::RDS::", 63),
-    ("AWS::Redshift::", 63),
-    ("AWS::S3::", 63),
-    ("AWS::SQS::", 80),
-    ("AWS::StepFunctions::", 80),
-];
-
-const LOWER_CASE_SERVICES: &[&str] = &[
-    "DocDB",
-    "ECR",
-    "ElastiCache",
-    "Elasticsearch",
-    "Neptune",
-    "OpenSearchService",
-    "RDS",
-    "Redshift",
-    "S3",
-];
 
 /// A name for each naming property that is not set.
 pub fn generate(stack_ref: &StackRef, schema: &Schema, address: &str, seed: Uuid, properties: &Map) -> Map {
@@ -67,9 +37,13 @@ pub fn name(
     properties: &Map,
     property: &str,
 ) -> String {
-    let is_true = |flag: &&str| properties.get(*flag).and_then(Value::scalar) == Some("true");
-    let ending = if ["FifoQueue", "FifoTopic"].iter().any(is_true) { ".fifo" } else { "" };
-    let known = LIMITS.iter().find(|(prefix, _)| schema.type_name().starts_with(prefix)).map(|it| it.1);
+    let is_true = |flag| properties.get(flag).and_then(Value::scalar) == Some("true");
+    let is_fifo = schema.facts().any(|fact| matches!(fact, Fact::FifoSuffix(flag) if is_true(flag)));
+    let ending = if is_fifo { ".fifo" } else { "" };
+    let known = schema.facts().find_map(|fact| match fact {
+        Fact::LongestName(length) => Some(length),
+        _ => None,
+    });
     let declared = schema.shape(property).and_then(|shape| shape.max_length());
     let limit = known.into_iter().chain(declared).min().unwrap_or(DEFAULT_LIMIT).saturating_sub(ending.len());
 
@@ -81,8 +55,7 @@ pub fn name(
     let parts: Vec<_> = [stack, logical_id, unique].into_iter().filter(|part| !part.is_empty()).collect();
     let name = parts.join("-") + ending;
 
-    let service = schema.type_name().split("::").nth(1).unwrap_or_default();
-    if schema.is_bundled() && LOWER_CASE_SERVICES.contains(&service) {
+    if schema.is_bundled() && schema.has_fact(Fact::LowerCaseNames) {
         return name.to_lowercase();
     }
     match schema.shape(property).filter(|shape| !shape.admits(&name)) {

@@ -1,33 +1,10 @@
 //! What `Fn::GetAtt` may read, and what shape it has.
 
+use super::aws_facts::Fact;
 use super::node::{JsonTypes, NodeId, SchemaNode};
 use super::paths::covers;
 use super::{Schema, SchemaSource, closest_member};
 use crate::model::value::Value;
-
-/// Types that have any attribute `Outputs.NAME`.
-const WITH_OUTPUTS: &[&str] =
-    &["AWS::CloudFormation::Stack", "AWS::ServiceCatalog::CloudFormationProvisionedProduct"];
-
-/// Attributes that CloudFormation has and the schemas leave out.
-const UNLISTED: &[(&str, &str)] = &[
-    ("AWS::ElastiCache::ReplicationGroup", "ReadEndPoint.Addresses.List"),
-    ("AWS::ElastiCache::ReplicationGroup", "ReadEndPoint.Ports.List"),
-];
-
-/// Fixed for an object's life, though their names do not say so.
-const ALSO_STABLE: &[(&str, &str)] = &[
-    ("AWS::ApiGateway::RestApi", "RootResourceId"),
-    ("AWS::CloudFront::Distribution", "DomainName"),
-    ("AWS::EC2::VPC", "DefaultNetworkAcl"),
-    ("AWS::EC2::VPC", "DefaultSecurityGroup"),
-    ("AWS::ElasticLoadBalancingV2::LoadBalancer", "DNSName"),
-    ("AWS::S3::Bucket", "DomainName"),
-    ("AWS::S3::Bucket", "RegionalDomainName"),
-];
-
-/// Each update makes a revision with an ARN of its own.
-const REVISED: &str = "AWS::Batch::JobDefinition";
 
 /// What the schema says of one property or attribute.
 #[derive(Clone, Copy)]
@@ -115,7 +92,7 @@ impl Schema {
         let is_output = name.strip_prefix("Outputs.").is_some_and(|output| !output.is_empty());
         if (self.is_custom_resource() && !name.is_empty())
             || self.shape(name).is_some()
-            || (is_output && WITH_OUTPUTS.contains(&self.type_name()))
+            || (is_output && self.has_fact(Fact::OutputAttributes))
             || self.attribute_names().iter().any(|known| known == name)
         {
             return Ok(());
@@ -131,10 +108,13 @@ impl Schema {
     /// The read-only and the documented attributes, in order.
     pub(super) fn attribute_names(&self) -> Vec<String> {
         let read_only = self.read_only.iter().filter(|path| path.iter().all(|step| step != "*"));
-        let unlisted = UNLISTED.iter().filter(|(owner, _)| *owner == self.type_name);
+        let unlisted = self.facts().filter_map(|fact| match fact {
+            Fact::UnlistedAttribute(name) => Some(name.to_owned()),
+            _ => None,
+        });
         let mut names: Vec<_> = read_only.map(|path| path.join(".")).collect();
         names.extend(self.documented_attributes.iter().cloned());
-        names.extend(unlisted.map(|(_, name)| (*name).to_owned()));
+        names.extend(unlisted);
         names.sort_unstable();
         names.dedup();
         names
@@ -151,19 +131,22 @@ impl Schema {
         let is_identifier = self.identifier.iter().any(|part| part == name);
         match self.provenance {
             SchemaSource::Bundled if self.is_writable(name) => is_identifier && !self.is_updatable(),
-            SchemaSource::Bundled => is_identifier || self.is_own_label(name),
+            SchemaSource::Bundled => is_identifier || self.is_fixed_for_life(name),
             _ => is_identifier,
         }
     }
 
-    fn is_own_label(&self, name: &str) -> bool {
+    /// Whether a read-only attribute is an id, name, URL or ARN that no update changes.
+    fn is_fixed_for_life(&self, name: &str) -> bool {
         let renamable =
             || self.name_property().is_some_and(|it| self.worst_recreation(it) == super::Recreation::Never);
         let arn_holds_name = || self.arn_template().is_none_or(|arn| arn.contains("Name"));
         self.is_own(name, "Id")
-            || ALSO_STABLE.contains(&(self.type_name(), name))
+            || self.facts().any(|fact| matches!(fact, Fact::StableAttribute(stable) if stable == name))
             || ((self.is_own(name, "Name") || self.is_own(name, "Url")) && !renamable())
-            || (self.is_own(name, "Arn") && self.type_name != REVISED && !(renamable() && arn_holds_name()))
+            || (self.is_own(name, "Arn")
+                && !self.has_fact(Fact::ArnPerRevision)
+                && !(renamable() && arn_holds_name()))
     }
 
     /// Whether a name is the object's own `Id`, `Arn` and so on, as `GroupId` is of a `SecurityGroup`.

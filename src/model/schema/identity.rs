@@ -1,5 +1,6 @@
 //! What identifies an object, and which names only one object can have.
 
+use super::aws_facts::{Fact, ImpliedPart};
 use super::paths::{covers, insert_dotted};
 use super::{Recreation, Schema, SchemaSource, ScrutinyKind, present};
 use crate::model::value::{Map, Value, at_dotted};
@@ -12,41 +13,6 @@ pub struct Identity {
     pub reference: Option<Value>,
     pub identifier: Map,
 }
-
-/// Unique names that the primary identifier does not show: a type, its name, and the name's scope.
-const UNIQUE_NAMES: &[(&str, &str, &[&str])] = &[
-    ("AWS::AppRunner::Service", "ServiceName", &[]),
-    ("AWS::Batch::ComputeEnvironment", "ComputeEnvironmentName", &[]),
-    ("AWS::Batch::JobQueue", "JobQueueName", &[]),
-    ("AWS::CloudFormation::StackSet", "StackSetName", &[]),
-    ("AWS::CloudFront::Function", "Name", &[]),
-    ("AWS::CodeCommit::Repository", "RepositoryName", &[]),
-    ("AWS::EC2::LaunchTemplate", "LaunchTemplateName", &[]),
-    ("AWS::EC2::SecurityGroup", "GroupName", &["VpcId"]),
-    ("AWS::ECS::Service", "ServiceName", &["Cluster"]),
-    ("AWS::EKS::Nodegroup", "NodegroupName", &["ClusterName"]),
-    ("AWS::ElasticLoadBalancingV2::LoadBalancer", "Name", &[]),
-    ("AWS::ElasticLoadBalancingV2::TargetGroup", "Name", &[]),
-    ("AWS::Elasticsearch::Domain", "DomainName", &[]),
-    ("AWS::Events::Rule", "Name", &["EventBusName"]),
-    ("AWS::IAM::ManagedPolicy", "ManagedPolicyName", &[]),
-    ("AWS::Lambda::Alias", "Name", &["FunctionName"]),
-    ("AWS::Route53::RecordSet", "Name", &["HostedZoneId", "HostedZoneName", "Type", "SetIdentifier"]),
-    ("AWS::SNS::Topic", "TopicName", &[]),
-    ("AWS::SQS::Queue", "QueueName", &[]),
-    ("AWS::Scheduler::Schedule", "Name", &["GroupName"]),
-    ("AWS::SecretsManager::ResourcePolicy", "SecretId", &[]),
-    ("AWS::SecretsManager::Secret", "Name", &[]),
-    ("AWS::StepFunctions::StateMachine", "StateMachineName", &[]),
-    ("AWS::WAFv2::IPSet", "Name", &["Scope"]),
-    ("AWS::WAFv2::RuleGroup", "Name", &["Scope"]),
-    ("AWS::WAFv2::WebACL", "Name", &["Scope"]),
-];
-
-/// Every resource policy is an attachment, but for these, which are objects in their own right.
-const FREE_STANDING_POLICIES: &[&str] =
-    &["AWS::IoT::Policy", "AWS::Logs::ResourcePolicy", "AWS::SSM::ResourcePolicy"];
-const INLINE_POLICIES: &[&str] = &["AWS::IAM::GroupPolicy", "AWS::IAM::RolePolicy", "AWS::IAM::UserPolicy"];
 
 impl Schema {
     /// The primary identifier's dotted names.
@@ -64,11 +30,14 @@ impl Schema {
 
     /// The dotted names of what `Ref` gives.
     pub fn reference_names(&self) -> Vec<&str> {
-        match &self.reference {
-            _ if self.type_name == "AWS::Events::Rule" => vec!["Name"],
-            _ if self.type_name == "AWS::Lambda::Permission" => vec!["Id"],
-            own if own.is_empty() => self.identifier.iter().map(String::as_str).collect(),
-            own => own.iter().map(String::as_str).collect(),
+        let listed = self.facts().find_map(|fact| match fact {
+            Fact::Ref(names) => Some(names),
+            _ => None,
+        });
+        match listed {
+            Some(names) => names.to_vec(),
+            None if self.reference.is_empty() => self.identifier.iter().map(String::as_str).collect(),
+            None => self.reference.iter().map(String::as_str).collect(),
         }
     }
 
@@ -81,7 +50,7 @@ impl Schema {
         if self.provenance != SchemaSource::Bundled {
             return None;
         }
-        if let Some((_, name, _)) = self.unique_name() {
+        if let Some((name, _)) = self.unique_name() {
             return Some(name);
         }
         let sole =
@@ -93,9 +62,11 @@ impl Schema {
 
     /// Whether a create overwrites what is attached to the parent, as a bucket's policy does.
     pub fn is_attachment(&self) -> bool {
-        let is_resource_policy = self.scrutiny.resource == Some(ScrutinyKind::ResourcePolicyResource);
-        (is_resource_policy && !FREE_STANDING_POLICIES.contains(&self.type_name()))
-            || INLINE_POLICIES.contains(&self.type_name())
+        let listed = self.facts().find_map(|fact| match fact {
+            Fact::Attachment(is_attachment) => Some(is_attachment),
+            _ => None,
+        });
+        listed.unwrap_or(self.scrutiny.resource == Some(ScrutinyKind::ResourcePolicyResource))
     }
 
     /// The properties that make the object's name unique, if they fix one.
@@ -106,16 +77,34 @@ impl Schema {
         if !self.fixed_name.is_empty() {
             return pick(properties, self.fixed_name.iter().map(String::as_str));
         }
-        if let Some((_, name, scope)) = self.unique_name() {
+        if let Some((name, scope)) = self.unique_name() {
             let given = scope.iter().filter(|part| present(properties.get(**part)).is_some());
-            return pick(properties, given.chain([name]).copied());
+            return pick(properties, given.copied().chain([name]));
         }
         pick(properties, self.identifier.iter().map(String::as_str))
             .or_else(|| pick(properties, [self.name_in_arn()?]))
     }
 
-    fn unique_name(&self) -> Option<&'static (&'static str, &'static str, &'static [&'static str])> {
-        UNIQUE_NAMES.iter().find(|(owner, ..)| *owner == self.type_name)
+    fn unique_name(&self) -> Option<(&'static str, &'static [&'static str])> {
+        self.facts().find_map(|fact| match fact {
+            Fact::UniqueName(name, scope) => Some((name, scope)),
+            _ => None,
+        })
+    }
+
+    /// A part of the identifier that the properties imply without setting it.
+    pub fn implied_identifier_part<'p>(&self, name: &str, properties: &'p Map) -> Option<&'p str> {
+        let text = |name: &str| properties.get(name)?.scalar();
+        let implied = self.facts().find_map(|fact| match fact {
+            Fact::IdentifierPart(part, implied) if part == name => Some(implied),
+            _ => None,
+        });
+        match implied? {
+            ImpliedPart::Always(value) => Some(value),
+            ImpliedPart::FirstOf(names) => names.iter().copied().find_map(text),
+            ImpliedPart::IfSet(property, then, otherwise) => Some(text(property).map_or(otherwise, |_| then)),
+            ImpliedPart::FieldFromEnd(property, index) => text(property)?.rsplit('|').nth(index),
+        }
     }
 
     /// A create-only name is unique if the ARN is made of nothing else.

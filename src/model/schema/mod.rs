@@ -1,6 +1,7 @@
 //! Resource schemas: validation, coercion, comparison, and what forces a replacement.
 
 mod attributes;
+pub mod aws_facts;
 mod catalog;
 mod compare;
 mod conform;
@@ -33,6 +34,7 @@ pub use paths::{insert_dotted, overlay};
 pub use rules::{ImpliedLinks, PropertyError, RuleContext, Rules, respelt, spelling};
 
 use super::value::{Map, Value};
+use aws_facts::Fact;
 use node::{NodeId, Nodes, SchemaNode};
 use paths::Path;
 
@@ -103,18 +105,6 @@ pub enum ScrutinyKind {
     EgressRules,
 }
 
-/// The types that CloudFormation lets have a `Snapshot` policy.
-const SNAPSHOT_TYPES: &[&str] = &[
-    "AWS::DocDB::DBCluster",
-    "AWS::EC2::Volume",
-    "AWS::ElastiCache::CacheCluster",
-    "AWS::ElastiCache::ReplicationGroup",
-    "AWS::Neptune::DBCluster",
-    "AWS::RDS::DBCluster",
-    "AWS::RDS::DBInstance",
-    "AWS::Redshift::Cluster",
-];
-
 impl Schema {
     pub fn type_name(&self) -> &str {
         &self.type_name
@@ -149,16 +139,14 @@ impl Schema {
     }
 
     pub fn supports_snapshot(&self) -> bool {
-        SNAPSHOT_TYPES.contains(&self.type_name())
+        self.has_fact(Fact::Snapshots)
     }
 
     /// Whether the DeletionPolicy is `Snapshot` when the template gives none.
     pub fn snapshots_by_default(&self, properties: &Map) -> bool {
-        match self.type_name() {
-            "AWS::RDS::DBCluster" => true,
-            "AWS::RDS::DBInstance" => present(properties.get("DBClusterIdentifier")).is_none(),
-            _ => false,
-        }
+        let is_unset = |name| present(properties.get(name)).is_none();
+        self.facts()
+            .any(|fact| matches!(fact, Fact::SnapshotByDefault { unless } if unless.is_none_or(is_unset)))
     }
 
     pub fn is_readable(&self) -> bool {
@@ -172,6 +160,14 @@ impl Schema {
     /// The form of the type's ARNs, with `${Placeholders}`.
     pub fn arn_template(&self) -> Option<&str> {
         self.arn_template.as_deref()
+    }
+
+    pub fn facts(&self) -> impl Iterator<Item = Fact> {
+        aws_facts::of(&self.type_name)
+    }
+
+    pub fn has_fact(&self, wanted: Fact) -> bool {
+        self.facts().any(|fact| fact == wanted)
     }
 
     fn root(&self) -> &SchemaNode {

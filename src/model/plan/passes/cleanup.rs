@@ -7,31 +7,13 @@ use petgraph::graph::{DiGraph, NodeIndex};
 
 use crate::model::diff::{Changes, Hold, RemovalContext, disposal};
 use crate::model::plan::{Dag, Step, link};
+use crate::model::schema::aws_facts::{self, Fact};
 use crate::model::state::{ObjectId, Objects, PlanOptions, Policy, Record, State};
 use crate::model::value::{Value, leaves};
 
-const ATTACHMENT: &str = "AWS::EC2::VPCGatewayAttachment";
-/// A gateway cannot be detached while these hold public addresses in its VPC, or route through it.
-const BEFORE_ATTACHMENTS: &[&str] = &[
-    "AWS::EC2::NatGateway",
-    "AWS::EC2::EIP",
-    "AWS::EC2::EIPAssociation",
-    "AWS::EC2::Instance",
-    "AWS::EC2::Route",
-    "AWS::ElasticLoadBalancingV2::LoadBalancer",
-];
-/// The first goes before each of the second that it names, even if not by a Ref.
-const BEFORE_NAMED: &[(&str, &str)] = &[
-    (ATTACHMENT, "AWS::EC2::InternetGateway"),
-    (ATTACHMENT, "AWS::EC2::VPNGateway"),
-    ("AWS::Lambda::Function", "AWS::EC2::Subnet"),
-    ("AWS::Lambda::Function", "AWS::EC2::SecurityGroup"),
-    ("AWS::Events::Rule", "AWS::Events::EventBus"),
-];
-
 pub struct Cleanup {
     pub dag: Dag,
-    /// Doomed objects that stay for now, because something that stays depends on them.
+    /// Objects whose release is put off, because an object that stays depends on them.
     pub held_back: BTreeSet<ObjectId>,
 }
 
@@ -39,11 +21,14 @@ pub struct Cleanup {
 fn implied(objects: &[(&Record, NodeIndex)]) -> Vec<(NodeIndex, NodeIndex)> {
     let of_type = |kind: &'static str| objects.iter().filter(move |(record, _)| record.resource_type == kind);
     let mut pairs = Vec::new();
-    for (_, attachment) in of_type(ATTACHMENT) {
-        let users = BEFORE_ATTACHMENTS.iter().flat_map(|kind| of_type(kind));
-        pairs.extend(users.map(|(_, user)| (*user, *attachment)));
+    for (first, fact) in aws_facts::all() {
+        let Fact::DeletedBeforeAll(then) = fact else { continue };
+        for (_, later) in of_type(then) {
+            pairs.extend(of_type(first).map(|(_, earlier)| (*earlier, *later)));
+        }
     }
-    for (first, then) in BEFORE_NAMED {
+    for (first, fact) in aws_facts::all() {
+        let Fact::DeletedBeforeNamed(then) = fact else { continue };
         let mut by_name = HashMap::new();
         for (record, step) in of_type(then) {
             let names = record.attributes.get("Arn").into_iter().chain([&record.physical_id]);
@@ -82,7 +67,7 @@ pub fn dependents_first<'r>(
     let edges = uses.raw_edges().iter().filter(|edge| circle_of[&edge.source()] != circle_of[&edge.target()]);
     link(dag, edges.map(|edge| (uses[edge.source()].1, uses[edge.target()].1)));
     for (first, then) in implied(&uses.node_weights().copied().collect::<Vec<_>>()) {
-        // What the template says comes first.
+        // Skip an implied edge that contradicts the template's own order.
         if !has_path_connecting(&*dag, then, first, None) {
             dag.update_edge(first, then, ());
         }
@@ -90,7 +75,7 @@ pub fn dependents_first<'r>(
     uses.node_weights().map(|(record, node)| (record.object, *node)).collect()
 }
 
-/// The doomed objects that `pinned` holds or depends on, however indirectly.
+/// Those of `to_release` that are in `pinned`, or that it depends on, however indirectly.
 fn in_use<'r>(
     objects: &'r Objects,
     to_release: &BTreeSet<ObjectId>,
@@ -160,7 +145,7 @@ pub fn hold_back(
     held_back
 }
 
-/// The steps that let go of the doomed objects that are still tracked.
+/// The steps that delete or retain those of `to_release` that are still tracked.
 pub fn cleanup(state: &State, to_release: &BTreeSet<ObjectId>, removal_context: RemovalContext) -> Cleanup {
     let objects = &state.objects;
     let mut dag = Dag::new();

@@ -1,0 +1,105 @@
+//! What is known of AWS's types beyond their schemas. The rows are in `table.rs`.
+
+mod table;
+
+use table::FACTS;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fact {
+    /// The properties that `Ref` gives, where the bundled schema says otherwise.
+    Ref(&'static [&'static str]),
+    /// A name that must be unique though it is not the primary identifier, and the properties that scope it.
+    UniqueName(&'static str, &'static [&'static str]),
+    /// Whether a create overwrites what the parent has. With no row, that is so of resource policies alone.
+    Attachment(bool),
+    /// A part of the primary identifier that CloudFormation's physical id leaves out, and how to find it.
+    IdentifierPart(&'static str, ImpliedPart),
+
+    /// `Fn::GetAtt` may read any `Outputs.NAME`.
+    OutputAttributes,
+    /// An attribute that CloudFormation has and the schema lacks.
+    UnlistedAttribute(&'static str),
+    /// An attribute that no update changes, though its name does not show that.
+    StableAttribute(&'static str),
+    /// Each update makes a revision with a new ARN.
+    ArnPerRevision,
+
+    /// The longest generated name. The schema's own limit applies too.
+    LongestName(usize),
+    /// Generated names are in lower case.
+    LowerCaseNames,
+    /// The name ends in `.fifo` when this property is true.
+    FifoSuffix(&'static str),
+
+    /// A dotted property that may be a local path, which is uploaded. With `zip`, a plain file is zipped too.
+    Asset { property: &'static str, form: AssetForm, zip: bool },
+
+    /// It may have a `Snapshot` policy.
+    Snapshots,
+    /// Its default DeletionPolicy is `Snapshot`, unless this property is set.
+    SnapshotByDefault { unless: Option<&'static str> },
+    /// A property that only a delete reads, and its default. If it is ignored, the delete loses something that
+    /// the template wants kept.
+    KeepsOnDelete(&'static str, &'static str),
+    /// The same, where ignoring it makes the delete fail, take longer or leave something behind.
+    ClearsOnDelete(&'static str, &'static str),
+    /// It is deleted before every object of this type. For example, a gateway cannot be detached from a VPC
+    /// in which something has a public address.
+    DeletedBeforeAll(&'static str),
+    /// It is deleted before each object of this type that its properties name, even without a `Ref`.
+    DeletedBeforeNamed(&'static str),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ImpliedPart {
+    Always(&'static str),
+    /// The first of these properties that is set.
+    FirstOf(&'static [&'static str]),
+    /// A property, the value if it is set, and the value if it is not.
+    IfSet(&'static str, &'static str, &'static str),
+    /// One of a property's `|`-separated fields. The last is 0.
+    FieldFromEnd(&'static str, usize),
+}
+
+/// What replaces a local path once it is uploaded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AssetForm {
+    /// `s3://bucket/key`
+    Url,
+    /// A map, with these names for the bucket and the key.
+    Parts(&'static str, &'static str),
+}
+
+/// Where a row comes from.
+#[derive(Clone, Copy, Debug)]
+enum FactSource {
+    /// The service's API reference, as botocore 1.43.106 ships it. A service's row was checked for one type.
+    ApiReference,
+    /// What `aws cloudformation package` uploads.
+    CliPackage,
+    /// "DeletionPolicy attribute" in the CloudFormation User Guide.
+    DeletionPolicyGuide,
+    /// The bundled schema has the property. Its default and its effect are model-labelled.
+    SchemaProperty,
+    /// Model-labelled, with no document on record.
+    Unverified,
+}
+
+/// A type's own facts, then those of its service.
+pub fn of(type_name: &str) -> impl Iterator<Item = Fact> {
+    let service = type_name.rsplit_once("::").map_or("", |(service, _)| service);
+    rows(type_name).chain(rows(service))
+}
+
+/// Every fact, with its type or service.
+pub fn all() -> impl Iterator<Item = (&'static str, Fact)> {
+    FACTS.iter().map(|(owner, fact, _)| (*owner, *fact))
+}
+
+fn rows(name: &str) -> impl Iterator<Item = Fact> {
+    let first = FACTS.partition_point(|(owner, ..)| *owner < name);
+    FACTS[first..].iter().take_while(move |(owner, ..)| *owner == name).map(|(_, fact, _)| *fact)
+}
+
+#[cfg(test)]
+mod tests;
