@@ -31,6 +31,7 @@ impl Provider for Flags {
     fn schema(&self) -> String {
         let schema = json!({
             "typeName": "Example::Flags::Flag",
+            "holdsData": false,
             "properties": {"Id": {"type": "string"}, "State": {"type": "string"}},
             "required": ["State"],
             "primaryIdentifier": ["/properties/Id"],

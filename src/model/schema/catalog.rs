@@ -1,12 +1,11 @@
 //! Finds a type's schema, among those registered or in the embedded bundle.
 
-use std::cmp::Ordering;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use serde_json::json;
 
-use super::{Schema, SchemaSource, closest};
+use super::{Schema, SchemaSource, closest, sorted_lines};
 
 /// One line a type, in order: its name, its frame's offset and length, its unpacked length and its digest.
 const INDEX: &str = include_str!("bundle/index.txt");
@@ -28,8 +27,9 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    /// Adds a type, which hides a bundled one of the same name.
-    pub fn register(&mut self, schema: Schema) {
+    /// Adds a type, which hides any other of the same name. If that one holds data, so does this.
+    pub fn register(&mut self, mut schema: Schema) {
+        schema.stateful |= self.registered(&schema.type_name).is_some_and(Schema::is_stateful);
         self.registered.insert(schema.type_name.clone(), Arc::new(schema));
     }
 
@@ -48,6 +48,11 @@ impl Catalog {
         }
         let schema = if is_custom(type_name) { custom_resource(type_name) } else { unpack(type_name) };
         unpacked.entry(type_name.to_owned()).or_insert(schema.map(Arc::new)).clone()
+    }
+
+    /// Whether objects of a type may hold data, as those of an unknown type do.
+    pub fn is_stateful(&self, type_name: &str) -> bool {
+        self.get(type_name).is_none_or(|schema| schema.is_stateful())
     }
 
     /// In order.
@@ -92,24 +97,8 @@ fn custom_resource(type_name: &str) -> Option<Schema> {
     Schema::compile(&document, super::parse::digest_of(&document), SchemaSource::CustomResource).ok()
 }
 
-/// The rest of a type's line. Halving reads a few of the index's pages, where a scan would fault in them all.
-fn entry(type_name: &str) -> Option<&'static str> {
-    let mut lines = INDEX;
-    while !lines.is_empty() {
-        let middle = lines[..lines.floor_char_boundary(lines.len() / 2)].rfind('\n').map_or(0, |end| end + 1);
-        let (line, after) = lines[middle..].split_once('\n')?;
-        let (name, rest) = line.split_once(' ')?;
-        match name.cmp(type_name) {
-            Ordering::Equal => return Some(rest.trim_end()),
-            Ordering::Less => lines = after,
-            Ordering::Greater => lines = &lines[..middle],
-        }
-    }
-    None
-}
-
 fn unpack(type_name: &str) -> Option<Schema> {
-    let mut fields = entry(type_name)?.split(' ');
+    let mut fields = sorted_lines::find(INDEX, type_name)?.split(' ');
     let mut number = || fields.next()?.parse::<usize>().ok();
     let (offset, length, unpacked_length) = (number()?, number()?, number()?);
     let mut decompressor = zstd::bulk::Decompressor::with_dictionary(DICTIONARY).ok()?;
@@ -124,6 +113,7 @@ mod tests {
 
     #[test]
     fn every_line_of_the_index_is_found_and_no_other() {
+        let entry = |name: &str| sorted_lines::find(INDEX, name);
         for (name, rest) in INDEX.lines().map(|line| line.split_once(' ').unwrap()) {
             assert_eq!(entry(name), Some(rest), "is the index in order?");
             assert_eq!(entry(&format!("{name}?")), None);

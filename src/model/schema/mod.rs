@@ -15,6 +15,7 @@ mod parse;
 mod paths;
 mod rules;
 mod secrets;
+mod sorted_lines;
 mod tags;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -31,7 +32,7 @@ pub use conform::{Violation, ViolationKind};
 pub use describe::PropertyDescription;
 pub use identity::Identity;
 pub use paths::{insert_dotted, overlay};
-pub use rules::{ImpliedLinks, PropertyError, RuleContext, Rules, respelt, spelling};
+pub use rules::{ImpliedLinks, PropertyError, RecordedContent, RuleContext, Rules, respelt, spelling};
 
 use super::value::{Map, Value};
 use aws_facts::Fact;
@@ -133,9 +134,9 @@ impl Schema {
         self.deletes_first
     }
 
-    /// Whether deleting an object loses data.
+    /// Whether deleting an object may lose data. For a file, that also depends on its `content`.
     pub fn is_stateful(&self) -> bool {
-        self.stateful || self.supports_snapshot()
+        self.stateful
     }
 
     pub fn supports_snapshot(&self) -> bool {

@@ -5,7 +5,7 @@ use serde_json::Value as Json;
 
 use super::node::Nodes;
 use super::paths::Path;
-use super::{Schema, SchemaSource, Scrutiny};
+use super::{Schema, SchemaSource, Scrutiny, aws_facts};
 use crate::model::seal::sha256;
 
 /// What the refresh script adds to a bundled schema.
@@ -13,7 +13,6 @@ use crate::model::seal::sha256;
 #[serde(default, rename_all = "camelCase")]
 struct Extras {
     reference: Vec<String>,
-    stateful: bool,
     arn_template: Option<String>,
     tag_property: Option<String>,
     attributes: Vec<String>,
@@ -73,7 +72,7 @@ impl Schema {
             handlers: handlers.map(|handlers| handlers.keys().cloned().collect()),
 
             deletes_first: document["replacementStrategy"] == "delete_then_create",
-            stateful: extras.stateful,
+            stateful: holds_data(document, type_name, provenance)?,
             tag_property: tag_property(document, provenance, extras.tag_property),
             arn_template: extras.arn_template,
             scrutiny: extras.scrutiny,
@@ -86,6 +85,18 @@ impl Schema {
 
 pub(super) fn digest_of(document: &Json) -> String {
     sha256(document.to_string())[..16].to_owned()
+}
+
+/// A schema's `holdsData` can raise the table's verdict but not lower it. With neither, the type holds data.
+fn holds_data(document: &Json, type_name: &str, provenance: SchemaSource) -> Result<bool, String> {
+    if provenance == SchemaSource::CustomResource {
+        return Ok(false);
+    }
+    let declared = match document.get("holdsData") {
+        None => None,
+        Some(value) => Some(value.as_bool().ok_or("`holdsData` must be true or false")?),
+    };
+    Ok(aws_facts::holds_data(type_name).into_iter().chain(declared).max().unwrap_or(true))
 }
 
 fn is_type_name(name: &str) -> bool {

@@ -36,6 +36,24 @@ pub trait Rules: Debug + Send + Sync {
     fn links(&self, _properties: &Map) -> ImpliedLinks {
         ImpliedLinks::default()
     }
+
+    /// For a type whose objects are files: what these properties say of the content.
+    fn content<'p>(&self, _properties: &'p Map) -> Option<RecordedContent<'p>> {
+        None
+    }
+}
+
+/// What a record has of a file's content.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum RecordedContent<'a> {
+    /// The template gives it, and this is the text. None where that is not known yet.
+    Given(Option<&'a str>),
+    /// Its SHA-256. The ledger may have a copy under that.
+    Hashed(&'a str),
+    /// It is sealed with a key that is not at hand.
+    Sealed,
+    /// Nothing: the content is whatever others have written.
+    Unmanaged,
 }
 
 /// What is wrong with a top-level property.
@@ -51,7 +69,7 @@ impl PropertyError {
     }
 }
 
-/// The way to what lies outside a template. Its answers are recorded, and unknown offline.
+/// Looks up what is outside the template. The answers are recorded, and are unknown offline.
 pub struct RuleContext<'a> {
     /// The template's path, as it was given.
     pub template: &'a str,
@@ -73,7 +91,6 @@ pub struct ImpliedLinks {
 struct BuiltInFacts {
     reference: Vec<String>,
     fixed_name: Vec<String>,
-    stateful: bool,
     secrets: Vec<Path>,
 }
 
@@ -83,14 +100,19 @@ impl Schema {
         let document: Json = serde_json::from_str(json).map_err(|error| error.to_string())?;
         let own =
             Option::<BuiltInFacts>::deserialize(&document["builtIn"]).map_err(|error| error.to_string())?;
-        let BuiltInFacts { reference, fixed_name, stateful, secrets } = own.unwrap_or_default();
+        let BuiltInFacts { reference, fixed_name, secrets } = own.unwrap_or_default();
         let handlers = Some(["create", "read", "update", "delete"].map(str::to_owned).into());
         let rules = Some(rules);
-        Ok(Self { reference, fixed_name, stateful, secrets, handlers, rules, ..Self::of_plugin(&document)? })
+        Ok(Self { reference, fixed_name, secrets, handlers, rules, ..Self::of_plugin(&document)? })
     }
 
     pub fn rules(&self) -> Option<&dyn Rules> {
         self.rules.as_deref()
+    }
+
+    /// None unless the type's objects are files.
+    pub fn content<'p>(&self, properties: &'p Map) -> Option<RecordedContent<'p>> {
+        self.rules()?.content(properties)
     }
 
     /// `conform`, then the type's own check, then its normalising. Each runs only on what the one

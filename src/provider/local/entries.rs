@@ -12,7 +12,9 @@ use super::machine::{Machine, tidy};
 use super::source::sha256_of;
 use super::{ContentsSlot, blocking, machine};
 use crate::model::lookup::Lookup;
-use crate::model::schema::{ImpliedLinks, PropertyError, RuleContext, Rules, respelt, spelling};
+use crate::model::schema::{
+    ImpliedLinks, PropertyError, RecordedContent, RuleContext, Rules, respelt, spelling,
+};
 use crate::model::state::Record;
 use crate::model::value::{Map, Value};
 use crate::provider::controller::{
@@ -125,6 +127,24 @@ impl Rules for FsEntry {
             None => links.offers = above("content of"),
         }
         links
+    }
+
+    fn content<'p>(&self, properties: &'p Map) -> Option<RecordedContent<'p>> {
+        let given = CONTENT.iter().find_map(|name| Some((*name, properties.get(*name)?)));
+        (*self == Self::File).then(|| match given {
+            Some((_, value)) if value.missing_key().is_some() => RecordedContent::Sealed,
+            Some(("Sha256", hash)) => {
+                hash.scalar().map_or(RecordedContent::Given(None), RecordedContent::Hashed)
+            }
+            // A read gives long or binary content as a map with its hash.
+            Some((_, content)) => match content.plain().get("Sha256").and_then(Value::scalar) {
+                Some(hash) => RecordedContent::Hashed(hash),
+                None => RecordedContent::Given(content.scalar()),
+            },
+            // Offline, a `Source` is not hashed.
+            None if properties.contains_key("Source") => RecordedContent::Given(None),
+            None => RecordedContent::Unmanaged,
+        })
     }
 }
 

@@ -14,7 +14,10 @@ fn open(path: &str) -> io::Result<impl Read> {
         return Err(io::Error::other("it is not a regular file"));
     }
     if about.len() > LARGEST {
-        return Err(io::Error::other(format!("it is larger than the limit of {} MiB", LARGEST >> 20)));
+        return Err(io::Error::new(
+            io::ErrorKind::FileTooLarge,
+            format!("it is larger than the limit of {} MiB", LARGEST >> 20),
+        ));
     }
     Ok(File::open(path)?.take(LARGEST))
 }

@@ -1,8 +1,13 @@
-//! What is known of AWS's types beyond their schemas. The rows are in `table.rs`.
+//! What is known of AWS's types beyond their schemas. The facts are in `table.rs`, except whether a type
+//! holds data, which `holds_data.txt` says of every type.
 
 mod table;
 
+use super::sorted_lines;
 use table::FACTS;
+
+/// Its header needs no skipping, as `#` sorts before every type.
+const HOLDS_DATA: &str = include_str!("holds_data.txt");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fact {
@@ -94,6 +99,11 @@ pub fn of(type_name: &str) -> impl Iterator<Item = Fact> {
 /// Every fact, with its type or service.
 pub fn all() -> impl Iterator<Item = (&'static str, Fact)> {
     FACTS.iter().map(|(owner, fact, _)| (*owner, *fact))
+}
+
+/// None for a type with no verdict.
+pub(super) fn holds_data(type_name: &str) -> Option<bool> {
+    sorted_lines::find(HOLDS_DATA, type_name).map(|verdict| verdict != "no")
 }
 
 fn rows(name: &str) -> impl Iterator<Item = Fact> {

@@ -1,8 +1,10 @@
 //! Holds the tables against the bundled schemas.
 
-use super::{FACTS, Fact, ImpliedPart};
-use crate::model::schema::tests::{CATALOG, aws, map};
 use serde_json::json;
+
+use super::{FACTS, Fact, HOLDS_DATA, ImpliedPart};
+use crate::model::schema::tests::{CATALOG, aws, map};
+use crate::model::schema::{Catalog, Schema};
 
 #[test]
 fn the_facts_are_in_order_with_no_repeats() {
@@ -79,4 +81,76 @@ fn parts_of_an_identifier_follow_from_properties() {
     ] {
         assert_eq!(aws(kind).implied_identifier_part(name, &map(properties)), wanted, "{kind}");
     }
+}
+
+#[test]
+fn every_bundled_type_has_exactly_one_verdict() {
+    let (header, rows): (Vec<_>, Vec<_>) = HOLDS_DATA.lines().partition(|line| line.starts_with('#'));
+    let explained = header.concat();
+    let types = CATALOG.names();
+    for (position, name) in types.iter().enumerate() {
+        let row: Vec<_> = rows.get(position).unwrap_or(&"").split(' ').collect();
+        assert_eq!(row[0], name, "holds_data.txt must have the bundle's types, in order");
+        let holds = match row[1..] {
+            ["no"] => false,
+            ["yes", what] if explained.split([' ', ',', '#']).any(|word| word == what) => true,
+            _ => panic!("the verdict of {name} is malformed"),
+        };
+        assert_eq!(super::holds_data(name), Some(holds), "{name}");
+    }
+    assert_eq!(rows[types.len()..], [""; 0]);
+}
+
+#[test]
+fn data_stores_hold_data_and_configuration_does_not() {
+    let stateful_in_the_cdk = "Backup::BackupVault Cognito::UserPool DocDB::DBCluster DocDB::DBInstance
+        DynamoDB::GlobalTable DynamoDB::Table EC2::Volume EFS::FileSystem EMR::Cluster ElastiCache::CacheCluster
+        ElastiCache::ReplicationGroup Elasticsearch::Domain FSx::FileSystem KMS::Key Kinesis::Stream Logs::LogGroup
+        Neptune::DBCluster Neptune::DBInstance OpenSearchService::Domain Organizations::Account QLDB::Ledger
+        RDS::DBCluster RDS::DBInstance Redshift::Cluster S3::Bucket SDB::Domain SQS::Queue SecretsManager::Secret";
+    let others =
+        "DSQL::Cluster MemoryDB::Cluster MSK::Cluster RedshiftServerless::Namespace Route53::HostedZone
+        ECR::Repository CodeCommit::Repository EC2::Instance SES::EmailIdentity RDS::DBSnapshot";
+    for name in stateful_in_the_cdk.split_whitespace().chain(others.split_whitespace()) {
+        assert!(aws(name).is_stateful(), "{name}");
+    }
+    let configuration =
+        "SNS::Topic SSM::Parameter Route53::RecordSet IAM::ManagedPolicy IAM::Role S3::BucketPolicy
+        Lambda::Function Lambda::Version ECS::TaskDefinition ApiGateway::Deployment EC2::VPC KMS::Alias
+        CloudFormation::Stack CloudFormation::CustomResource";
+    for name in configuration.split_whitespace() {
+        assert!(!aws(name).is_stateful(), "{name}");
+    }
+    for (name, _) in super::all().filter(|(_, fact)| *fact == Fact::Snapshots) {
+        assert!(CATALOG.is_stateful(name), "{name}");
+    }
+    assert!(!CATALOG.is_stateful("Custom::Thing"));
+    assert!(CATALOG.is_stateful("Acme::Not::Known"));
+}
+
+#[test]
+fn a_plugin_may_raise_a_verdict_and_cannot_lower_one() {
+    let parse = |name: &str, declared: Option<serde_json::Value>| {
+        let mut document =
+            json!({"typeName": name, "properties": {"Id": {}}, "primaryIdentifier": ["/properties/Id"]});
+        document.as_object_mut().unwrap().extend(declared.map(|value| ("holdsData".to_owned(), value)));
+        Schema::parse(&document.to_string())
+    };
+    let plugin = |name, declared: Option<bool>| parse(name, declared.map(Into::into)).unwrap();
+    for (name, wanted) in [
+        ("Acme::Test::Thing", [true, false, true]),
+        ("AWS::FSx::FileSystem", [true, true, true]),
+        ("AWS::SNS::Topic", [false, false, true]),
+    ] {
+        assert_eq!(
+            [None, Some(false), Some(true)].map(|it| plugin(name, it).is_stateful()),
+            wanted,
+            "{name}"
+        );
+    }
+    let mut catalog = Catalog::default();
+    catalog.register(plugin("Acme::Test::Thing", Some(true)));
+    catalog.register(plugin("Acme::Test::Thing", Some(false)));
+    assert!(catalog.is_stateful("Acme::Test::Thing"));
+    assert_eq!(parse("A::B::C", Some(json!("no"))).unwrap_err(), "`holdsData` must be true or false");
 }

@@ -22,6 +22,7 @@ import zstandard
 Json = dict[str, Any]
 
 HERE = Path(__file__).resolve().parent
+VERDICTS = HERE.parent / "aws_facts" / "holds_data.txt"
 CFN_LINT = "1.64.0"
 SERVICE_SPEC = "0.1.239"
 DICTIONARY_BYTES = 96 * 1024
@@ -204,6 +205,24 @@ def write_bundle(schemas: dict[str, Json], specs: dict[str, Json]) -> None:
     print(f"{len(texts)} types in {len(frames)} bytes")
 
 
+def verdict_faults(schemas: dict[str, Json], specs: dict[str, Json]) -> list[str]:
+    """What the table of what holds data needs, to match these schemas."""
+    lines = VERDICTS.read_text(encoding="utf-8").splitlines()
+    rows = [line.split() for line in lines if line and not line.startswith("#")]
+    verdicts = {row[0]: row[1:2] for row in rows}
+    # A nested stack's resources are judged one by one.
+    stateful = {name for name, spec in specs.items() if spec.get("isStateful")} - {"AWS::CloudFormation::Stack"}
+    return [
+        *(f"{name} has no verdict" for name in sorted(schemas.keys() - verdicts.keys())),
+        *(f"{name} is no longer bundled" for name in sorted(verdicts.keys() - schemas.keys())),
+        *(
+            f"{name} is `no`, but the CDK calls it stateful"
+            for name in sorted(stateful)
+            if verdicts.get(name) == ["no"]
+        ),
+    ]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cfn-lint", default=CFN_LINT, metavar="VERSION")
@@ -224,6 +243,8 @@ def main() -> None:
         f"{notice.strip()}"
     )
     (HERE / "NOTICE").write_text(text.strip() + "\n", encoding="utf-8")
+    if faults := verdict_faults(schemas, specs):
+        sys.exit("\n  ".join([f"The bundle is written. Now update {VERDICTS}:", *faults]))
 
 
 if __name__ == "__main__":
