@@ -27,6 +27,7 @@ pub fn schema(type_name: &str) -> String {
         if type_name == NAMED { ("Name", vec![]) } else { ("Id", vec!["/properties/Id"]) };
     json!({
         "typeName": type_name,
+        "holdsData": false,
         "properties": {identifier: text, "Zone": text, "Value": text, "Uses": {"type": "array", "items": text}},
         "primaryIdentifier": [format!("/properties/{identifier}")],
         "readOnlyProperties": read_only,

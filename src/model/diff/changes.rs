@@ -68,7 +68,10 @@ pub struct ResourceChange {
     pub disposal: Policy,
     /// A replacement deletes the old object before it creates the new one.
     pub deletes_first: bool,
+    /// The live object holds data.
     pub stateful: bool,
+    /// An update writes over a file's content that is data.
+    pub overwrites_data: bool,
     /// The properties that give a new object a name which no other can share.
     pub fixed_name: Option<Map>,
     /// Its dynamic references are resolved at its step, because this deployment changes their source.
@@ -96,6 +99,7 @@ impl ResourceChange {
             disposal: Policy::Delete,
             deletes_first: false,
             stateful: false,
+            overwrites_data: false,
             fixed_name: None,
             late_lookups: false,
             imported: false,
@@ -113,9 +117,10 @@ impl ResourceChange {
         self.may_replace || matches!(self.action, Action::Create | Action::Replace | Action::Restore)
     }
 
-    /// Whether an object that holds data may be deleted to make way.
+    /// Whether an object that holds data may be deleted to make way, or its data overwritten.
     pub fn may_lose_data(&self) -> bool {
-        self.stateful && self.live.is_some() && self.may_change_object() && !self.disposal.retains()
+        self.overwrites_data
+            || (self.stateful && self.live.is_some() && self.may_change_object() && !self.disposal.retains())
     }
 
     /// Whether the step may create or update anything.

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::properties::can_become;
-use super::removals::{is_stateful, unwanted};
+use super::removals::unwanted;
 use super::scope::{Assume, PlanScope, fate};
 use super::{
     Action, Changes, Hold, Likelihood, PropertyChange, RecordChange, ResourceChange, property_changes,
@@ -80,7 +80,6 @@ impl<'a> Comparison<'a> {
             removals: unwanted(
                 self.objects,
                 &walk.decided,
-                self.catalog,
                 super::RemovalContext::of(false, self.desired_stack.settings.safer_policies),
             ),
             sections: sections(self.head, Some(&self.desired_stack.inputs()), &outputs),
@@ -335,7 +334,6 @@ impl<'a> Comparison<'a> {
         if change.action != Action::Keep {
             change.disposal = if desired.adopted { Policy::Retain } else { desired.replace_policy };
             change.deletes_first = schema.deletes_first() && change.action != Action::Restore;
-            change.stateful = change.live.as_ref().is_some_and(|live| is_stateful(self.catalog, live));
             change.fixed_name =
                 change.subject.is_none().then(|| schema.fixed_name(&hoped.properties)).flatten();
             change.desired = Some(Box::new(resolved.record));

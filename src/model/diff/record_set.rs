@@ -125,12 +125,7 @@ impl RecordSet {
         }
         Changes {
             moves,
-            removals: unwanted(
-                &objects,
-                &resources,
-                catalog,
-                super::RemovalContext::of(self.undoing, going_back),
-            ),
+            removals: unwanted(&objects, &resources, super::RemovalContext::of(self.undoing, going_back)),
             resources,
             ..Changes::default()
         }

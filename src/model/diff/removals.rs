@@ -3,13 +3,7 @@
 use std::collections::HashSet;
 
 use super::{Removal, ResourceChange};
-use crate::model::schema::Catalog;
-use crate::model::state::{ObjectId, ObjectStatus, Objects, Policy, Record, Tracked};
-
-pub fn is_stateful(catalog: &Catalog, record: &Record) -> bool {
-    record.resource_type != crate::model::state::NESTED_STACK
-        && catalog.get(&record.resource_type).is_some_and(|schema| schema.is_stateful())
-}
+use crate::model::state::{ObjectId, ObjectStatus, Objects, Policy, Tracked};
 
 /// Why objects are being let go of.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,11 +39,11 @@ pub fn disposal(tracked: &Tracked, removal_context: RemovalContext) -> Policy {
     }
 }
 
-/// The tracked objects that no resource keeps, restores or replaces.
+/// The tracked objects that no resource keeps, restores or replaces. Each counts as holding data until the
+/// planner has judged it.
 pub fn unwanted(
     objects: &Objects,
     resources: &[ResourceChange],
-    catalog: &Catalog,
     removal_context: RemovalContext,
 ) -> Vec<Removal> {
     let claimed = resources.iter().flat_map(|change| change.live.iter().chain(&change.subject));
@@ -58,7 +52,7 @@ pub fn unwanted(
         record: tracked.record.clone(),
         object_status: tracked.object_status,
         policy: disposal(tracked, removal_context),
-        stateful: is_stateful(catalog, &tracked.record),
+        stateful: true,
         early: false,
         taken_over_by: None,
     };

@@ -13,6 +13,7 @@ use petgraph::graph::{DiGraph, NodeIndex};
 
 pub use moves::{MovePlan, StackDependency, relocate};
 pub use passes::cleanup::cleanup;
+pub use passes::data::rewritten_content;
 
 use super::desired::{
     Answers, Children, DesiredOptions, DesiredStack, ExpandContext, ExternalValues, Question, TemplateRequest,
@@ -125,6 +126,7 @@ impl Planner<'_> {
             return self.accepting_renames(&plan, goal);
         }
         let undoing = matches!(goal, Goal::Records(snapshot) if snapshot.is_undo());
+        passes::data::mark(&mut plan, &self.state.head);
         let mut refusals = passes::guards::unknown_addresses(self.options, &plan.changes);
         if !self.options.imports.is_empty() {
             passes::restrictions::only_imports(&mut plan.changes);

@@ -33,10 +33,12 @@ impl ActionPlan {
     pub fn review(&self, state: &State) -> Review {
         let mut review = Review::of(&self.changes, &self.schemas, self.desired_stack());
         review.renames = self.renames().into_iter().collect();
-        for entry in review.entries.iter_mut().filter(|_| self.options.going_back) {
-            entry.starts_empty = matches!(entry.effect, Effect::Create | Effect::Replace)
-                && entry.resource_type != crate::model::state::NESTED_STACK
-                && self.schemas.get(&entry.resource_type).is_some_and(|schema| schema.is_stateful());
+        if self.options.going_back {
+            let empty = super::passes::data::created_empty(&self.changes, &self.schemas);
+            for entry in &mut review.entries {
+                entry.starts_empty = matches!(entry.effect, Effect::Create | Effect::Replace)
+                    && empty.contains(&*entry.address);
+            }
         }
         review.entries.extend(self.held_back.iter().map(|(address, hold)| {
             let record = state.objects.at(address).or_else(|| {

@@ -113,6 +113,7 @@ pub struct ReviewEntry {
     /// It is deleted before the forward steps end, so no undo can bring it back.
     pub irreversible: bool,
     pub stateful: bool,
+    pub overwrites_data: bool,
     /// A rollback makes it anew, without the data that it had.
     pub starts_empty: bool,
     pub taken_over_by: Option<String>,
@@ -139,6 +140,7 @@ impl ReviewEntry {
             object_status: ObjectStatus::Live,
             irreversible: false,
             stateful: false,
+            overwrites_data: false,
             starts_empty: false,
             taken_over_by: None,
             hold: None,
@@ -165,9 +167,10 @@ impl ReviewEntry {
     }
 
     pub fn loses_data(&self) -> bool {
-        self.stateful
-            && self.object_status != ObjectStatus::Tainted
-            && self.leaves_by().is_some_and(|policy| !policy.retains())
+        self.overwrites_data
+            || (self.stateful
+                && self.object_status != ObjectStatus::Tainted
+                && self.leaves_by().is_some_and(|policy| !policy.retains()))
     }
 }
 
@@ -294,6 +297,8 @@ fn resource_entry(change: &ResourceChange, effect: Effect, reasons: &Reasons<'_>
         disposal: live.map(|_| change.disposal),
         irreversible: change.deletes_first,
         stateful: change.stateful,
+        overwrites_data: change.overwrites_data,
+        remark: change.overwrites_data.then_some("what is in the file now is overwritten"),
         hold: change.hold,
         imported: change.imported,
         ..ReviewEntry::new(&change.address, &change.resource_type, effect)

@@ -145,7 +145,7 @@ impl RealChangeSet {
         for (address, listed) in self.0 {
             let kind = listed.resource_type.as_deref().unwrap_or(UNKNOWN_TYPE);
             let mut entry = ReviewEntry {
-                stateful: catalog.get(kind).is_some_and(|schema| schema.is_stateful()),
+                stateful: catalog.is_stateful(kind),
                 disposal: Some(Policy::Delete),
                 remark: Some("only the change set has this change"),
                 ..ReviewEntry::new(&address, kind, Effect::Update)
