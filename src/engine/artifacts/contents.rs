@@ -51,13 +51,13 @@ pub async fn hash(path: &str) -> Result<Value, String> {
 /// Which blob holds which content, learnt from a stack's deployments, newest first and only as far back
 /// as is needed.
 #[derive(Default)]
-struct Index {
+pub(super) struct ContentIndex {
     blobs: HashMap<String, String>,
     starts_read: BTreeSet<i64>,
 }
 
-impl Index {
-    async fn blob_of(
+impl ContentIndex {
+    pub(super) async fn blob_of(
         &mut self,
         ledger: &Ledger,
         stack_ref: &StackRef,
@@ -87,7 +87,7 @@ pub struct StoredContents {
     ledger: Ledger,
     keys: Keyring,
     /// By stack. The lock is held through each copy, so that only one content is in memory.
-    indexes: Mutex<HashMap<uuid::Uuid, Index>>,
+    indexes: Mutex<HashMap<uuid::Uuid, ContentIndex>>,
 }
 
 impl StoredContents {
@@ -194,7 +194,7 @@ impl Session<'_> {
             .filter_map(|change| change.desired.as_ref()?.properties.get("Sha256")?.scalar())
             .collect();
 
-        let (mut files, mut index) = (BTreeMap::new(), Index::default());
+        let (mut files, mut index) = (BTreeMap::new(), ContentIndex::default());
         let (mut batch, mut bytes) = (BTreeMap::new(), 0);
         for (content, path) in sources {
             let stored = match &current {

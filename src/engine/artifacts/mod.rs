@@ -2,4 +2,5 @@
 
 pub mod assets;
 pub mod contents;
+pub mod file_data;
 pub mod templates;

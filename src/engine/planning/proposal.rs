@@ -135,7 +135,11 @@ impl Engine {
         let (registry, stack_ref) = (&context.registry, &state.head.stack_ref);
         for _ in 0..LOOKUP_ROUNDS {
             match plan_with_answers(&input, state, context) {
-                Ok(plan) => return refuse_if_objected(&plan, context).map(|()| plan),
+                Ok(mut plan) => {
+                    refuse_if_objected(&plan, context)?;
+                    crate::engine::artifacts::file_data::check_marks(&mut plan, self.ledger.get()).await?;
+                    return Ok(plan);
+                }
                 Err(Unplanned::Faults(report)) => return Err(EngineError::Faults(report)),
                 Err(Unplanned::Refused(reasons)) => return Err(EngineError::Refused(reasons)),
                 Err(Unplanned::Templates(wanted)) => {
