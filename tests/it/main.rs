@@ -15,6 +15,7 @@ mod estate;
 mod examples;
 mod exports;
 mod fixtures;
+mod holds_data;
 mod leases;
 mod ledger;
 mod library;

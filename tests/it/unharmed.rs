@@ -33,10 +33,9 @@ fn an_undo_puts_back_what_a_newly_named_property_overwrote() {
         space.write("f", &content);
         fs::set_permissions(space.path("f"), fs::Permissions::from_mode(0o600)).unwrap();
         for (name, value) in [("Content", "new"), ("Source", "source")] {
-            space
-                .deploy(then_fails(file(json!({"Path": "f", name: value, "Mode": "0640"}))), "")
-                .exits(1)
-                .says("was rolled back");
+            let template = then_fails(file(json!({"Path": "f", name: value, "Mode": "0640"})));
+            space.deploy(&template, "").exits(2).says("Data will be lost");
+            space.deploy(&template, "--allow-data-loss").exits(1).says("was rolled back");
             assert_eq!(read(&space, "f"), content);
             assert_eq!(fs::metadata(space.path("f")).unwrap().permissions().mode() & 0o777, 0o600);
         }
