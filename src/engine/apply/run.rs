@@ -46,6 +46,8 @@ pub struct RunState {
     pub answers: Answers,
     /// The stack's secret inputs, which an error may echo though its request holds only what they became.
     pub secrets: Vec<Value>,
+    /// The objects that hold data and that the undo would delete.
+    pub with_data: BTreeSet<ObjectId>,
     /// The objects that this run has made.
     pub just_made: BTreeSet<ObjectId>,
     /// The addresses of the objects that an undo did not delete, for lack of consent to lose their data.

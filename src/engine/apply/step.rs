@@ -9,7 +9,7 @@ use crate::engine::planning::observe::with_model;
 use crate::engine::retry::read_retrying;
 use crate::ledger::{Committed, Result};
 use crate::model::desired::METADATA;
-use crate::model::diff::{Action, ResourceChange, can_become, is_stateful, keep_unnamed, property_changes};
+use crate::model::diff::{Action, ResourceChange, can_become, keep_unnamed, property_changes};
 use crate::model::plan::{ActionPlan, BoundGoal};
 use crate::model::state::{
     Displaced, Intent, ObjectDropped, ObjectId, ObjectStatus, ObjectWritten, Policy, Reason, Record,
@@ -313,15 +313,12 @@ impl Run<'_> {
                 .record(StackEvent::Discarded(ObjectDropped::of(&record, None, Some(reason))))
                 .map(|()| StepOutcome::Done);
         }
-        let holds_data = tracked.object_status != ObjectStatus::Tainted
-            && is_stateful(&self.session.context.registry.catalog, &record);
-        let is_just_made = self.run_state().just_made.contains(&object);
-        if holds_data && !self.approved.may_lose_data(object, is_just_made) {
-            if !self.run_state().undoing {
-                return self.refuse(&record, "it holds data, and losing that was not approved");
+        if self.run_state().with_data.contains(&object) {
+            let is_just_made = self.run_state().just_made.contains(&object);
+            if !self.approved.may_lose_data(object, is_just_made) {
+                self.run_state().kept_for_their_data.insert(record.address.clone());
+                return Ok(StepOutcome::Failed);
             }
-            self.run_state().kept_for_their_data.insert(record.address.clone());
-            return Ok(StepOutcome::Failed);
         }
         match self.served(&record.resource_type) {
             Ok(served) => {
@@ -354,17 +351,11 @@ impl Run<'_> {
         let undoing = self.run_state().undoing;
         match self.approved.permits(&intent, undoing) {
             Ok(()) => self.session.journal.commit_intent(self.number, intent).await.map(Some),
-            Err(denied) => self.refuse(&intent.record, &denied.to_string()).map(|_| None),
+            Err(denied) => {
+                let error = HandlerError::new(ErrorCode::Other("NotApproved".into()), denied.to_string());
+                self.fail(&intent.record, None, &error, FailureKind::Final).map(|_| None)
+            }
         }
-    }
-
-    fn refuse(&self, about: &Record, why: &str) -> Result<StepOutcome> {
-        self.fail(
-            about,
-            None,
-            &HandlerError::new(ErrorCode::Other("NotApproved".into()), why),
-            FailureKind::Final,
-        )
     }
 
     async fn perform(&self, served: &ResolvedProvider, intent: Intent) -> Result<StepOutcome> {

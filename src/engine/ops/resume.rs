@@ -12,11 +12,10 @@ use crate::engine::outcome::DeploymentOutcome;
 use crate::engine::planning::input::PlanInput;
 use crate::engine::session::Session;
 use crate::ledger::LedgerError;
-use crate::model::diff::{RemovalContext, is_stateful};
-use crate::model::plan::{ActionPlan, Step, cleanup, removal_actions};
+use crate::model::plan::{ActionPlan, removal_actions};
 use crate::model::state::{
-    DeploymentState, ObjectAction, ObjectActions, ObjectId, ObjectStatus, Objects, OnFailure, Operation,
-    Phase, PlanOptions, Policy, Resumed, StackEvent, Started, State,
+    DeploymentState, ObjectAction, ObjectActions, ObjectId, Objects, OnFailure, Operation, Phase,
+    PlanOptions, Policy, Resumed, StackEvent, Started, State,
 };
 use crate::warnings::gather;
 
@@ -109,11 +108,8 @@ impl Session {
                 .await
                 .ok(),
         };
-        let mut at_risk = match &rest {
-            Some(rest) => GateRequest::of_plan(rest, &state).at_risk,
-            None if open.phase == Phase::Cleanup => self.data_in_clean_up(&open, &started, &state).await?,
-            None => BTreeMap::new(),
-        };
+        let mut at_risk =
+            rest.as_ref().map(|rest| GateRequest::of_plan(rest, &state).at_risk).unwrap_or_default();
         let actions = approved_actions(&started, &state, rest.as_ref());
         at_risk.retain(|object, _| !actions.contains(&ObjectAction::LoseData(*object)));
         Ok(Some(ResumePlan { state, open, started, baseline, rest, actions, at_risk }))
@@ -140,27 +136,6 @@ impl Session {
                     .into())
             }
         }
-    }
-
-    async fn data_in_clean_up(
-        &self,
-        open: &DeploymentState,
-        started: &Started,
-        state: &State,
-    ) -> Result<BTreeMap<ObjectId, String>> {
-        let planned = cleanup(
-            state,
-            &self.cleanup_set(open).await?,
-            RemovalContext::of(false, started.options.going_back),
-        );
-        let deleted = planned.dag.node_weights().filter_map(|step| match step {
-            Step::Release(object, policy) if !policy.retains() => state.objects.get(*object),
-            _ => None,
-        });
-        let catalog = &self.context.registry.catalog;
-        let with_data = deleted
-            .filter(|it| it.object_status != ObjectStatus::Tainted && is_stateful(catalog, &it.record));
-        Ok(with_data.map(|tracked| (tracked.record.object, tracked.record.address.clone())).collect())
     }
 
     pub async fn resume(

@@ -7,7 +7,7 @@ use super::causes::explain;
 use super::changes::{Action, Changes, Hold, RecordChange, ResourceChange, in_place_action};
 use super::properties::{can_become, keep_unnamed, property_changes, record_changes};
 use super::providers::{ProviderQuery, Providers};
-use super::removals::{is_stateful, unwanted};
+use super::removals::unwanted;
 use super::scope::{Assume, PlanScope, upstream_change};
 use super::sections::sections;
 use crate::model::desired::{DesiredStack, ExternalValues, Resolved};
@@ -68,7 +68,6 @@ impl<'a> Comparison<'a> {
             removals: unwanted(
                 self.objects,
                 &walk.decided,
-                self.catalog,
                 super::RemovalContext::of(false, self.desired_stack.settings.safer_policies),
             ),
             sections: sections(self.head, Some(&self.desired_stack.inputs()), &outputs),
@@ -325,7 +324,6 @@ impl<'a> Comparison<'a> {
         if change.action != Action::Keep {
             change.disposal = if desired.adopted { Policy::Retain } else { desired.replace_policy };
             change.deletes_first = schema.deletes_first() && change.action != Action::Restore;
-            change.stateful = change.live.as_ref().is_some_and(|live| is_stateful(self.catalog, live));
             change.fixed_name =
                 change.subject.is_none().then(|| schema.fixed_name(&best_case.properties)).flatten();
             change.desired = Some(Box::new(resolved.record));

@@ -84,9 +84,9 @@ impl ActionPlan {
         let is_custom = self.schemas.get(&change.resource_type).is_some_and(|it| it.is_custom_resource());
         let may_go = subject.filter(|_| change.may_replace || (is_custom && change.may_call()));
         for old in change.displaced().map(|old| old.object).into_iter().chain(may_go) {
-            let holds_data = change.may_lose_data();
-            actions.extend(removal_actions(old, change.disposal, change.deletes_first, holds_data));
+            actions.extend(removal_actions(old, change.disposal, change.deletes_first, change.stateful));
         }
+        actions.extend(subject.filter(|_| change.overwrites_data).map(ObjectAction::LoseData));
         actions
     }
 

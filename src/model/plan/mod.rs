@@ -24,4 +24,5 @@ pub use goal::{BoundGoal, Goal, TemplateGoal};
 pub use lookups::record_lookups;
 pub use moves::{MovePlan, StackDependency, relocate};
 pub use passes::cleanup::cleanup;
+pub use passes::data::rewritten_content;
 pub use planner::{Planner, Unplanned};

@@ -8,7 +8,7 @@ use super::action_plan::ActionPlan;
 use super::dag::Dag;
 use super::goal::{BoundGoal, Goal, TemplateGoal};
 use super::lookups::record_lookups;
-use super::passes::{cleanup, delete_first, forward, guards, names, renames, restrictions};
+use super::passes::{cleanup, data, delete_first, forward, guards, names, renames, restrictions};
 use crate::model::desired::{
     Answers, DesiredOptions, DesiredStack, ExpandContext, ExternalValues, Question, TemplateRequest,
 };
@@ -49,6 +49,7 @@ impl Planner<'_> {
             return self.accepting_renames(&plan, goal);
         }
         let undoing = matches!(goal, Goal::Records(records) if records.is_undo());
+        data::mark(&mut plan, &self.state.head);
         let mut refusals = guards::unknown_addresses(self.options, &plan.changes);
         if !self.options.imports.is_empty() {
             restrictions::only_imports(&mut plan.changes);

@@ -89,7 +89,8 @@ pub struct ReviewEntry {
     /// It is deleted before the forward steps end, so no undo can bring it back.
     pub irreversible: bool,
     pub stateful: bool,
-    /// A rollback creates it again, without the data that it had.
+    pub overwrites_data: bool,
+    /// A rollback makes it anew, without the data that it had.
     pub starts_empty: bool,
     pub taken_over_by: Option<String>,
     pub hold: Option<Hold>,
@@ -115,6 +116,7 @@ impl ReviewEntry {
             object_status: ObjectStatus::Live,
             irreversible: false,
             stateful: false,
+            overwrites_data: false,
             starts_empty: false,
             taken_over_by: None,
             hold: None,
@@ -141,9 +143,10 @@ impl ReviewEntry {
     }
 
     pub fn loses_data(&self) -> bool {
-        self.stateful
-            && self.object_status != ObjectStatus::Tainted
-            && self.leaves_by().is_some_and(|policy| !policy.retains())
+        self.overwrites_data
+            || (self.stateful
+                && self.object_status != ObjectStatus::Tainted
+                && self.leaves_by().is_some_and(|policy| !policy.retains()))
     }
 }
 

@@ -116,6 +116,8 @@ fn resource_entry(change: &ResourceChange, effect: Effect, reasons: &ReasonFinde
         disposal: live.map(|_| change.disposal),
         irreversible: change.deletes_first,
         stateful: change.stateful,
+        overwrites_data: change.overwrites_data,
+        remark: change.overwrites_data.then_some("what is in the file now is overwritten"),
         hold: change.hold,
         imported: change.imported,
         ..ReviewEntry::new(&change.address, &change.resource_type, effect)

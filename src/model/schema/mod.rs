@@ -1,6 +1,7 @@
 //! Resource schemas: validation, coercion, comparison, and what forces a replacement.
 
 mod attributes;
+pub mod aws_facts;
 mod catalog;
 mod compare;
 mod conform;
@@ -14,6 +15,7 @@ mod parse;
 mod paths;
 mod rules;
 mod secrets;
+mod sorted_lines;
 mod tags;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -30,9 +32,10 @@ pub use conform::{Violation, ViolationKind};
 pub use describe::PropertyDescription;
 pub use identity::Identity;
 pub use paths::{insert_dotted, overlay};
-pub use rules::{ImpliedLinks, PropertyError, RuleContext, Rules, respelt, spelling};
+pub use rules::{ImpliedLinks, PropertyError, RecordedContent, RuleContext, Rules, respelt, spelling};
 
 use super::value::{Map, Value};
+use aws_facts::Fact;
 use node::{NodeId, Nodes, SchemaNode};
 use paths::Path;
 
@@ -103,18 +106,6 @@ pub enum ScrutinyKind {
     EgressRules,
 }
 
-/// The types that CloudFormation lets have a `Snapshot` policy.
-const SNAPSHOT_TYPES: &[&str] = &[
-    "AWS::DocDB::DBCluster",
-    "AWS::EC2::Volume",
-    "AWS::ElastiCache::CacheCluster",
-    "AWS::ElastiCache::ReplicationGroup",
-    "AWS::Neptune::DBCluster",
-    "AWS::RDS::DBCluster",
-    "AWS::RDS::DBInstance",
-    "AWS::Redshift::Cluster",
-];
-
 impl Schema {
     pub fn type_name(&self) -> &str {
         &self.type_name
@@ -143,22 +134,20 @@ impl Schema {
         self.deletes_first
     }
 
-    /// Whether deleting an object loses data.
+    /// Whether deleting an object may lose data. For a file, that also depends on its `content`.
     pub fn is_stateful(&self) -> bool {
-        self.stateful || self.supports_snapshot()
+        self.stateful
     }
 
     pub fn supports_snapshot(&self) -> bool {
-        SNAPSHOT_TYPES.contains(&self.type_name())
+        self.has_fact(Fact::Snapshots)
     }
 
     /// Whether the DeletionPolicy is `Snapshot` when the template gives none.
     pub fn snapshots_by_default(&self, properties: &Map) -> bool {
-        match self.type_name() {
-            "AWS::RDS::DBCluster" => true,
-            "AWS::RDS::DBInstance" => present(properties.get("DBClusterIdentifier")).is_none(),
-            _ => false,
-        }
+        let is_unset = |name| present(properties.get(name)).is_none();
+        self.facts()
+            .any(|fact| matches!(fact, Fact::SnapshotByDefault { unless } if unless.is_none_or(is_unset)))
     }
 
     pub fn is_readable(&self) -> bool {
@@ -172,6 +161,14 @@ impl Schema {
     /// The form of the type's ARNs, with `${Placeholders}`.
     pub fn arn_template(&self) -> Option<&str> {
         self.arn_template.as_deref()
+    }
+
+    pub fn facts(&self) -> impl Iterator<Item = Fact> {
+        aws_facts::of(&self.type_name)
+    }
+
+    pub fn has_fact(&self, wanted: Fact) -> bool {
+        self.facts().any(|fact| fact == wanted)
     }
 
     fn root(&self) -> &SchemaNode {

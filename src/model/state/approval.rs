@@ -26,7 +26,7 @@ pub enum ObjectAction {
     Delete(ObjectId),
     /// Delete it before its replacement exists, so that no undo can return to it.
     DeleteFirst(ObjectId),
-    /// Delete it though it holds data.
+    /// Delete or overwrite the data that it holds.
     LoseData(ObjectId),
 }
 
