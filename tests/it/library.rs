@@ -1,9 +1,10 @@
 //! The public Rust API, on a ledger that the command reads too.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use stackledger::{Call, Client, ErrorKind, Provider, ProviderError, Request};
+use stackledger::{Call, Client, ErrorKind, Options, Provider, ProviderError, Request};
 
 use crate::support::cloud::things;
 use crate::support::{Json, Space, TEST_KEY, json};
@@ -130,4 +131,89 @@ fn errors_keep_their_kind_and_a_caller_may_be_in_a_runtime() {
         "succeeded"
     );
     assert!(space.path("sandbox.db").exists());
+}
+
+fn queues(space: &Space, names: &[&str]) -> Request {
+    let queues: Json = names.iter().map(|name| (*name, json!({"Type": "AWS::SQS::Queue"}))).collect();
+    space.write("app.json", json!({"Resources": queues}).to_string());
+    Request::new("app", space.path("app.json")).in_sandbox()
+}
+
+#[test]
+fn a_program_passes_the_same_gate() {
+    let space = &Space::sqlite();
+    let (client, plain) = (client(space, &Shelf::default()), Options::default());
+    let code = |ended: Result<stackledger::Outcome, stackledger::Error>| ended.unwrap_err().code().to_owned();
+    let status = |ended: Result<stackledger::Outcome, _>| {
+        ended.map_err(|error: stackledger::Error| error.to_string()).unwrap().status
+    };
+    assert_eq!(status(client.deploy(&queues(space, &["A", "B", "C"]), |_| true)), "succeeded");
+
+    let fewer = queues(space, &["A"]);
+    assert_eq!(client.plan(&fewer).unwrap().data_at_risk, ["B", "C"]);
+    assert_eq!(code(client.deploy(&fewer, |_| true)), "data_loss");
+    let only_b = plain.clone().allow_data_loss_of("B");
+    assert_eq!(code(client.deploy(&fewer.clone().options(only_b.clone()), |_| true)), "data_loss");
+    let both = fewer.message("tidy").options(only_b.allow_data_loss_of("C").ticket("OPS-1"));
+    assert_eq!(code(client.deploy(&both, |_| false)), "declined");
+    assert_eq!(status(client.deploy(&both, |_| true)), "succeeded");
+    assert_eq!(
+        space.rows("SELECT message, ticket, overrides FROM audit_deployments WHERE number = 2"),
+        ["tidy|OPS-1|--allow-data-loss=B --allow-data-loss=C"]
+    );
+
+    assert_eq!(
+        status(client.rollback("app", None, &plain, |plan| plan.steps["create"] == ["B", "C"])),
+        "succeeded"
+    );
+    assert_eq!(code(client.rollback("app", Some(2), &plain, |_| true)), "data_loss");
+    for (guard, word) in [("freeze", "frozen"), ("protect", "protected")] {
+        space.run(&format!("{guard} app")).exits(0);
+        assert_eq!(code(client.destroy("app", &plain, |_| true)), word);
+        space.run(&format!("{guard} app --off")).exits(0);
+    }
+    assert_eq!(status(client.destroy("app", &plain, |plan| plan.data_at_risk.len() == 3)), "succeeded");
+    assert_eq!(space.rows("SELECT count(*) FROM current_resources"), ["0"]);
+}
+
+#[test]
+fn a_program_resumes_and_checks_for_drift() {
+    let (space, shelf, stop) = (&Space::sqlite(), Shelf::default(), Arc::new(AtomicBool::new(false)));
+    let (client, plain, flag) = (client(space, &shelf), Options::default(), stop.clone());
+    let stopping =
+        client.clone().on_event(move |event| _ = flag.fetch_or(event.kind == "intent", Ordering::Relaxed));
+    let chain =
+        request(space, &["A Value=one", "B Uses=A Value=two"]).options(plain.clone().interrupted_by(stop));
+    assert_eq!(stopping.deploy(&chain, |_| true).unwrap().status, "interrupted");
+    assert_eq!(shelf.values(), json!({"A": "one"}));
+    assert_eq!(client.resume("app", &plain, |plan| plan.needs_recovery).unwrap().status, "succeeded");
+    assert_eq!(shelf.values(), json!({"A": "one", "B": "two"}));
+
+    shelf.0.lock().unwrap().retain(|_, thing| {
+        thing["Value"] = "edited".into();
+        thing["Label"] == "A"
+    });
+    let found = client.drift("app", &plain).unwrap();
+    assert_eq!(
+        (found.modified["A"].clone(), found.vanished),
+        (vec!["/Value".to_owned()], vec!["B".to_owned()])
+    );
+    assert_eq!(
+        client.accept_drift("app", &plain, |plan| plan.steps["accept"] == ["A", "B"]).unwrap().deployment,
+        Some(3)
+    );
+    assert!(client.drift("app", &plain).unwrap().modified.is_empty());
+}
+
+#[test]
+fn an_interactive_approval_holds_no_lease() {
+    let space = &Space::sqlite();
+    let client = client(space, &Shelf::default());
+    let request = queues(space, &["A"]);
+    let (other, same) = (client.clone(), request.clone());
+    let overtaken = move |_: &_| other.deploy(&same, |_| true).is_ok();
+    space.run("init").exits(0);
+    let error = client.deploy(&request.options(Options::default().interactive()), overtaken).unwrap_err();
+    assert_eq!((error.kind(), error.code()), (ErrorKind::Busy, "stale"));
+    assert_eq!(space.statuses(), ["succeeded"]);
 }

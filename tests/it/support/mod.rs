@@ -190,10 +190,14 @@ impl Space {
     }
 
     pub fn start(&self, line: &str) -> Running {
+        self.spawn(&mut self.command(line))
+    }
+
+    pub fn spawn(&self, command: &mut Command) -> Running {
         let [(stdout, out_path), (stderr, err_path)] =
             [(); 2].map(|()| tempfile::NamedTempFile::new_in(self.path("")).unwrap().keep().unwrap());
         Running {
-            child: self.command(line).stdout(stdout).stderr(stderr).spawn().unwrap(),
+            child: command.stdout(stdout).stderr(stderr).spawn().unwrap(),
             output: [out_path, err_path],
         }
     }
