@@ -326,6 +326,7 @@ fn a_deployment_records_its_commit_and_ci_run() {
     let mut space = Space::sqlite();
     let template = |delay: u32| json!({"Resources": {"Q": {"Type": "AWS::SQS::Queue", "Properties": {"DelaySeconds": delay}}}});
     space.write("repo/t.json", template(1).to_string());
+    crate::support::tools::need("git");
     let script = "git init -q && git add . && git -c user.name=t -c user.email=t@example.com commit -qm t && git rev-parse HEAD";
     let mut git = Command::new("sh");
     git.args(["-c", script]).current_dir(space.path("repo")).env_clear().envs(&space.env);

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use crate::support::cloud::PYTHON;
 use crate::support::postgres::{psql, shared};
-use crate::support::{Space, finish};
+use crate::support::{Space, finish, tools};
 
 fn with_example(name: &str) -> Space {
     let space = Space::sqlite();
@@ -95,13 +95,6 @@ fn the_plugin_in_plain_python_works() {
 
 #[test]
 fn the_plugin_on_the_cloudformation_library_works() {
-    let wanted = include_str!("../../examples/plugins/providers/label/requirements.txt");
-    let home = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cloudformation-python");
-    let installed = home.join("installed.txt");
-    if fs::read_to_string(&installed).ok().as_deref() != Some(wanted) {
-        finish(Command::new(&*PYTHON).args(["-m", "venv", "--clear"]).arg(&home)).exits(0);
-        finish(Command::new(home.join("bin/pip")).args(["install", "-q"]).args(wanted.lines())).exits(0);
-        fs::write(installed, wanted).unwrap();
-    }
+    let home = tools::installed("cloudformation-python", "examples/plugins/providers/label/requirements.txt");
     exercise(&with_python_from(&home.join("bin")), "label", "Colour", "label");
 }

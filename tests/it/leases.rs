@@ -109,7 +109,7 @@ fn a_holder_paused_for_its_whole_lease_retries_no_call() {
     space.run("destroy app --yes --wait 170").exits(0);
     let made = requests();
     // While the write lock is taken, the heartbeat cannot tell the holder that it has lost.
-    let mut lock = std::process::Command::new("sqlite3");
+    let mut lock = std::process::Command::new(crate::support::tools::need("sqlite3"));
     lock.args([&space.ledger, "BEGIN IMMEDIATE", ".shell touch locked; sleep 2"]).current_dir(space.path(""));
     let mut lock = lock.spawn().unwrap();
     wait_until("the lock", || space.path("locked").exists());

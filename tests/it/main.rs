@@ -1,5 +1,9 @@
 //! Every test that runs the real binary, in one executable so that it is linked once.
 
+// Its `#[test]` takes the place of Rust's own, so that a test which lacks a tool can be left out.
+#[macro_use]
+extern crate stackledger_test_attribute;
+
 #[macro_use]
 mod support;
 
@@ -41,3 +45,7 @@ mod statistics;
 mod surface;
 mod templates;
 mod unharmed;
+
+fn main() -> std::process::ExitCode {
+    support::harness::main()
+}

@@ -177,7 +177,6 @@ fn tls_verifies_the_server() {
 }
 
 #[test]
-#[ignore = "needs pgbouncer"]
 fn everything_works_behind_a_transaction_pooler() {
     let mut space = Space::postgres();
     let pooler = Pooler::before(postgres::shared());

@@ -3,10 +3,11 @@
 use std::path::Path;
 use std::process::Command;
 
-use crate::support::{Space, finish};
+use crate::support::{Space, finish, tools};
 
 #[test]
 fn the_quick_start_runs() {
+    tools::need("sqlite3");
     let space = Space::sqlite();
     let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples");
     finish(Command::new("cp").arg("-R").arg(examples).arg(space.path("examples"))).exits(0);

@@ -94,6 +94,7 @@ fn a_saved_plan_records_its_own_commit_and_goes_stale_with_its_source() {
         "repo/t.yaml",
         "Resources: {F: {Type: Local::FS::File, Properties: {Path: ../f, Source: source}}}",
     );
+    crate::support::tools::need("git");
     let script = "git init -q && git add . && git -c user.name=t -c user.email=t@example.com commit -qm t && git rev-parse HEAD";
     let mut git = std::process::Command::new("sh");
     let commit = crate::support::finish(

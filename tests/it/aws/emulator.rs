@@ -5,9 +5,10 @@ use std::net::TcpStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
 use crate::support::postgres::free_port;
+use crate::support::tools::OnDemand;
 use crate::support::{Json, Space, json, python, wait_until};
 
 const DUMMIES: [(&str, &str); 4] = [
@@ -17,12 +18,12 @@ const DUMMIES: [(&str, &str); 4] = [
     ("AWS_EC2_METADATA_DISABLED", "true"),
 ];
 
-pub static MINISTACK: LazyLock<Emulator> = LazyLock::new(|| {
+pub static MINISTACK: OnDemand<Emulator> = OnDemand::new(|| {
     let settings = "BIND_HOST=127.0.0.1 MINISTACK_HOST=127.0.0.1 SFTP_ENABLED=0 IOT_MTLS_ENABLED=0 LAMBDA_EXECUTOR=local";
     Emulator::start(&format!("{settings} GATEWAY_PORT=$0 ministack"), false)
 });
 
-pub static MOTO: LazyLock<Emulator> = LazyLock::new(|| {
+pub static MOTO: OnDemand<Emulator> = OnDemand::new(|| {
     Emulator::start("MOTO_IAM_LOAD_MANAGED_POLICIES=true moto_server -H 127.0.0.1 -p $0", true)
 });
 

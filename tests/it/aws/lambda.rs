@@ -106,6 +106,7 @@ fn inline_code_can_answer_for_a_custom_resource() {
             .unwrap();
         http::answer(200, "")
     });
+    crate::support::tools::need("node");
     let python = "import cfnresponse\ndef handler(e, c):\n    cfnresponse.send(e, c, cfnresponse.SUCCESS, {'A': 'é'}, 'id')";
     let node = "const r = require('cfn-response'); exports.handler = async (e, c) => r.send(e, c, r.SUCCESS, {A: 'é'}, 'id');";
     for (runtime, source) in [("python3.12", python), ("nodejs22.x", node)] {

@@ -7,17 +7,28 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
+use super::tools::{self, OnDemand};
 use super::{Json, Space, finish, json, wait_until};
 
 /// Python itself, not a version manager's shim, which is slow and needs the user's environment.
-pub static PYTHON: LazyLock<String> = LazyLock::new(|| {
-    finish(Command::new("python3").args(["-c", "import sys; print(sys.executable)"])).stdout.trim().to_owned()
+static FOUND_PYTHON: LazyLock<Option<String>> = LazyLock::new(|| {
+    let asked = Command::new("python3").args(["-c", "import sys; print(sys.executable)"]).output().ok()?;
+    asked.status.success().then(|| String::from_utf8_lossy(&asked.stdout).trim().to_owned())
 });
+
+pub static PYTHON: OnDemand<String> =
+    OnDemand::new(|| FOUND_PYTHON.clone().unwrap_or_else(|| tools::leave_out("python3")));
+
+/// The handler where there is no Python, so that only the tests which call the plugin are left out.
+const STAND_IN: &str = r#"#!/bin/sh
+printf python3 > "${0%/*}/lacked"
+echo '{"status": "FAILED", "errorCode": "InvalidRequest", "message": "there is no python3"}'
+"#;
 
 /// A child process writes it: a file that this process had open could not be run by a test that forked meanwhile.
 pub fn write_executable(path: &Path, text: &str) {
     finish(
-        Command::new("sh")
+        Command::new("/bin/sh")
             .args(["-c", r#"printf %s "$1" > "$0.$$" && chmod +x "$0.$$" && mv "$0.$$" "$0""#])
             .arg(path)
             .arg(text),
@@ -25,12 +36,15 @@ pub fn write_executable(path: &Path, text: &str) {
     .exits(0);
 }
 
-static HANDLER: LazyLock<PathBuf> = LazyLock::new(|| {
-    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join("thing-handler");
-    write_executable(
-        &path,
-        &format!("#!{} -SE\n{}", *PYTHON, include_str!("../../plugins/thing/handler.py")),
-    );
+static HANDLER: OnDemand<PathBuf> = OnDemand::new(|| {
+    let (name, text) = match &*FOUND_PYTHON {
+        Some(python) => {
+            ("thing-handler", format!("#!{python} -SE\n{}", include_str!("../../plugins/thing/handler.py")))
+        }
+        None => ("thing-stand-in", STAND_IN.to_owned()),
+    };
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+    write_executable(&path, &text);
     path
 });
 
@@ -46,6 +60,7 @@ pub fn install(root: &Path) -> String {
     fs::write(root.join("providers/thing/schema.json"), include_str!("../../plugins/thing/schema.json"))
         .unwrap();
     symlink(&*HANDLER, root.join("providers/thing/handler")).unwrap();
+    tools::watch(root.join("providers/thing/lacked"));
     root.join("providers").display().to_string()
 }
 

@@ -2,15 +2,18 @@
 
 pub mod cdk;
 pub mod cloud;
+pub mod harness;
 pub mod postgres;
 #[cfg(feature = "aws")]
 pub mod python;
+mod sqlite;
+pub mod tools;
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
-use std::{env, fs};
 
 use rustix::process::{Pid, Signal, kill_process};
 pub use serde_json::{Value as Json, json};
@@ -97,6 +100,7 @@ impl Running {
             status = self.child.try_wait().unwrap();
             status.is_some()
         });
+        tools::check_stand_ins();
         let [stdout, stderr] = self.output.each_ref().map(|path| fs::read_to_string(path).unwrap());
         Ran { code: status.unwrap().code().unwrap_or(-1), stdout, stderr }
     }
@@ -114,6 +118,7 @@ impl Drop for Running {
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     let deadline = Instant::now() + Duration::from_secs(180);
     while !holds() {
+        tools::check_stand_ins();
         assert!(Instant::now() < deadline, "gave up waiting for {what}");
         std::thread::sleep(Duration::from_millis(10));
     }
@@ -148,7 +153,7 @@ impl Space {
     fn new(folder: TempDir, ledger: String) -> Self {
         let root = folder.path().display().to_string();
         let env = [
-            ("PATH", env::var("PATH").unwrap()),
+            ("PATH", tools::path_with_shell()),
             ("HOME", root.clone()),
             ("TMPDIR", root.clone()),
             ("STACKLEDGER_LEDGER", ledger.clone()),
@@ -238,15 +243,7 @@ impl Space {
         if self.is_postgres() {
             postgres::psql(&self.ledger, statement)
         } else {
-            finish(Command::new("sqlite3").args([
-                "-batch",
-                "-init",
-                "/dev/null",
-                "-cmd",
-                ".timeout 30000",
-                &self.ledger,
-                statement,
-            ]))
+            sqlite::run(&self.ledger, statement)
         }
     }
 
@@ -256,11 +253,24 @@ impl Space {
     }
 }
 
+impl Drop for Space {
+    fn drop(&mut self) {
+        // The stand-in's note goes with the folder.
+        tools::note_stand_ins();
+    }
+}
+
+/// Leaves the test out if the program is not installed.
 pub fn finish(command: &mut Command) -> Ran {
-    let program = command.get_program().to_owned();
+    let program = command.get_program().display().to_string();
     let output = command.output().unwrap_or_else(|error| {
-        panic!("cannot run {program:?} ({error}); the tests need `apt-get install postgresql sqlite3 python3` or the like")
+        // Any other failure, such as a missing file or working folder, is the test's own.
+        if !program.contains('/') {
+            tools::need(&program);
+        }
+        panic!("cannot run {program}: {error}")
     });
+    tools::check_stand_ins();
     let [stdout, stderr] =
         [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
     assert!(!stderr.contains("panicked at"), "{stderr}");

@@ -4,10 +4,10 @@ use std::net::{TcpListener, TcpStream};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{env, fs};
 
+use super::tools::{self, OnDemand};
 use super::{Ran, finish, wait_until};
 
 /// Postgres refuses to run as root.
@@ -15,17 +15,17 @@ const NOBODY: u32 = 65534;
 
 const NEW_KEY: &str = "-newkey rsa:2048 -nodes";
 
-static PROGRAMS: LazyLock<PathBuf> = LazyLock::new(|| {
-    let on_path = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect::<Vec<_>>();
-    let debian = fs::read_dir("/usr/lib/postgresql")
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|version| version.path().join("bin"));
-    on_path.into_iter().chain(debian).find_map(|folder| Some(folder.join("initdb").canonicalize().ok()?.parent()?.to_owned())).expect(
-        "the tests start their own Postgres, and found no `initdb`: run `apt-get install postgresql` (Debian, Ubuntu), \
-         `dnf install postgresql-server postgresql-contrib` (Fedora) or `brew install postgresql` (macOS)",
-    )
+/// The folder that holds `initdb` and the rest. `STACKLEDGER_TEST_POSTGRES` names the only one to look in.
+static PROGRAMS: OnDemand<PathBuf> = OnDemand::new(|| {
+    let debian = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
+    let candidates: Vec<PathBuf> = match env::var_os("STACKLEDGER_TEST_POSTGRES") {
+        Some(folder) => vec![Path::new(&folder).join("initdb")],
+        None => {
+            tools::find("initdb").into_iter().chain(debian.map(|it| it.path().join("bin/initdb"))).collect()
+        }
+    };
+    let found = candidates.iter().find_map(|initdb| Some(initdb.canonicalize().ok()?.parent()?.to_owned()));
+    found.unwrap_or_else(|| tools::leave_out("Postgres"))
 });
 
 pub struct Server {
@@ -37,7 +37,7 @@ pub struct Server {
 
 /// One server for all the tests that do not disturb it.
 pub fn shared() -> &'static Server {
-    static SHARED: LazyLock<Server> = LazyLock::new(Server::new);
+    static SHARED: OnDemand<Server> = OnDemand::new(Server::new);
     &SHARED
 }
 
@@ -61,12 +61,13 @@ pub fn unprivileged(program: impl AsRef<Path>) -> Command {
 
 impl Server {
     pub fn new() -> Self {
+        let pg_ctl = PROGRAMS.join("pg_ctl");
         let folder = PathBuf::from(
             finish(unprivileged("mktemp").args(["-d", "/tmp/stackledger-pg.XXXXXX"])).exits(0).stdout.trim(),
         );
         let tidy = r#"read _; "$0" -D "$1/data" -m immediate stop; rm -rf "$1""#;
-        let mut janitor = unprivileged("sh");
-        janitor.args(["-c", tidy]).arg(PROGRAMS.join("pg_ctl")).arg(&folder).process_group(0);
+        let mut janitor = unprivileged("/bin/sh");
+        janitor.args(["-c", tidy]).arg(pg_ctl).arg(&folder).process_group(0);
         let janitor =
             janitor.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
         let flags = ["-A", "trust", "-U", "postgres", "-E", "UTF8", "--locale=C", "--no-sync", "-D"];
@@ -86,11 +87,12 @@ impl Server {
 
     /// Runs a script in the server's folder, as the user that owns it.
     fn shell(&self, script: &str) {
-        finish(unprivileged("sh").args(["-ec", script]).current_dir(&self.folder)).exits(0);
+        finish(unprivileged("/bin/sh").args(["-ec", script]).current_dir(&self.folder)).exits(0);
     }
 
     /// Makes a certificate authority, and returns its certificate.
     pub fn new_authority(&self, name: &str) -> PathBuf {
+        tools::need("openssl");
         self.shell(&format!(
             "openssl req -x509 {NEW_KEY} -subj /CN={name} -keyout {name}.key -out {name}.crt"
         ));
@@ -147,8 +149,8 @@ impl Pooler {
         );
         let file = server.folder.join(format!("pooler-{port}.ini"));
         fs::write(&file, settings).unwrap();
-        let mut janitor = unprivileged("sh");
-        janitor.args(["-c", r#"PATH=$PATH:/usr/sbin; pgbouncer -q "$0" & read _; kill $!"#]).arg(file);
+        let mut janitor = unprivileged("/bin/sh");
+        janitor.args(["-c", r#""$0" -q "$1" & read _; kill $!"#]).arg(tools::need("pgbouncer")).arg(file);
         let janitor = janitor.stdin(Stdio::piped()).spawn().unwrap();
         wait_until("pgbouncer to listen", || TcpStream::connect(("127.0.0.1", port)).is_ok());
         Self { port, janitor }
