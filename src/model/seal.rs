@@ -189,6 +189,24 @@ mod tests {
     }
 
     #[test]
+    fn a_sealed_number_has_the_digest_that_it_always_had() {
+        let keys = Keyring::new(Vec::new(), || Ok(Key::new(*b"thirty-two bytes for tests only!")));
+        for (digits, opened, digest) in [
+            ("1.10", "1.10", "b26049e70956d9a8"),
+            ("1E3", "1e+3", "3f332e2eb255d5fa"),
+            ("123456789012345678901234567890", "123456789012345678901234567890", "e21ee651379166da"),
+        ] {
+            let secret = Value::Number(digits.into()).concealed();
+            keys.seal(&secret).unwrap();
+            let stored = serde_json::to_string(&secret).unwrap();
+            assert!(stored.contains(digest), "{stored}");
+            let loaded: Value = from_stored(&stored).unwrap();
+            keys.open(&loaded);
+            assert_eq!(loaded.plain(), &Value::Number(opened.into()));
+        }
+    }
+
+    #[test]
     fn a_changed_ciphertext_is_refused() {
         let keys = Keyring::fixed(1);
         let other = keys.seal_bytes(b"other").unwrap();

@@ -18,7 +18,8 @@ impl Shelf {
         match call.properties["Value"].as_str() {
             Some("refuse") => return Err(ProviderError::new("InvalidRequest", "not that value")),
             Some("panic") if self.0.lock().unwrap().insert(id.into(), Json::Null).is_none() => {
-                panic!("after acting")
+                // A panic that prints nothing.
+                std::panic::resume_unwind(Box::new("after acting"))
             }
             _ => {}
         }
@@ -130,4 +131,22 @@ fn errors_keep_their_kind_and_a_caller_may_be_in_a_runtime() {
         "succeeded"
     );
     assert!(space.path("sandbox.db").exists());
+}
+
+/// `arbitrary_precision` would break the first two, and `preserve_order` the last.
+#[test]
+fn a_program_gets_serde_json_as_it_comes() {
+    #[derive(serde::Deserialize)]
+    struct Flattened {
+        #[serde(flatten)]
+        rest: BTreeMap<String, f64>,
+    }
+    #[derive(Debug, PartialEq, serde::Deserialize)]
+    #[serde(untagged)]
+    enum Untagged {
+        Float(f64),
+    }
+    assert_eq!(serde_json::from_str::<Flattened>(r#"{"ratio": 1.5}"#).unwrap().rest["ratio"], 1.5);
+    assert_eq!(serde_json::from_str::<Untagged>("1.5").unwrap(), Untagged::Float(1.5));
+    assert_eq!(json!({"b": 1, "a": 2}).to_string(), r#"{"a":2,"b":1}"#);
 }

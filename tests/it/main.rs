@@ -25,6 +25,7 @@ mod library;
 mod local;
 mod moves;
 mod nested;
+mod numbers;
 mod outages;
 mod outages_postgres;
 mod parameters;

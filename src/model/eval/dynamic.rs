@@ -65,10 +65,7 @@ impl Evaluator<'_> {
 }
 
 fn member(json: &str, key: &str) -> Option<Value> {
-    Some(match serde_json::from_str::<serde_json::Value>(json).ok()?.get(key)? {
-        serde_json::Value::String(text) => Value::text(text),
-        other => Value::Text(other.to_string()),
-    })
+    Some(Value::Text(Value::parse_json(json).ok()?.as_map()?.get(key)?.to_string()))
 }
 
 /// The lookup and the JSON key to pick from its answer, or else the form that was expected.

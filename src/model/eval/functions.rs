@@ -212,7 +212,7 @@ impl Evaluator<'_> {
             _ => {
                 let Some(value) = self.optional(expr) else { return false };
                 let value = self.opened(value, expr.span);
-                let json = value.clone().exposed().to_masked_json().to_string();
+                let json = value.clone().exposed().json_text();
                 let piece = if value.has_unknown() { Value::Unknown(json) } else { Value::Text(json) };
                 pieces.push(derived(piece, &[&value]));
                 return true;

@@ -1,18 +1,21 @@
-//! Values as JSON: masked for readers, revealed for providers, and canonical for the ledger.
+//! Values to and from JSON, for readers and providers.
+//!
+//! serde_json's parser and its `Value` round any number that 64 bits cannot hold, and its
+//! `arbitrary_precision` feature would change how the rest of a library user's program parses. So numbers
+//! are read and written here as raw text, and keys are sorted, whichever features are on.
 
-use std::fmt;
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
-use serde::de::{DeserializeOwned, MapAccess, SeqAccess, Visitor};
+use serde::de::Error as _;
 use serde::ser::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value as Json;
+use serde_json::value::RawValue;
 
-use super::{MASK, Map, Secret, Value};
+use super::{MASK, Map, Value, exact, number};
 
-const SEALED_KEY: &str = "$sealed";
-/// How serde_json hands over a number with all its digits.
-const NUMBER_KEY: &str = "$serde_json::private::Number";
+/// The deepest JSON that is taken from outside. It is serde_json's own limit.
+const DEEPEST_INPUT: usize = 127;
 
 /// Why a value cannot be given to a provider.
 #[derive(Debug, thiserror::Error)]
@@ -26,87 +29,101 @@ pub enum Unrevealable {
     Sealed(String),
 }
 
-/// Whether JSON can hold these digits as a number. It cannot hold `0644` or `+1`.
-pub fn is_json_number(digits: &str) -> bool {
-    digits.parse::<serde_json::Number>().is_ok()
-}
-
-/// JSON to store, with room for a usual record from the start.
-pub fn to_stored(value: &impl Serialize) -> serde_json::Result<String> {
-    let mut bytes = Vec::with_capacity(1024);
-    serde_json::to_writer(&mut bytes, value)?;
-    String::from_utf8(bytes).map_err(serde_json::Error::custom)
-}
-
-/// Reads JSON that this program stored. Its depth was bounded when it first came in.
-pub fn from_stored<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
-    const SHALLOW: usize = 256;
-    serde_json::from_str(text).or_else(|error| {
-        // The reader's own limit on depth is lower.
-        if nesting(text) >= SHALLOW {
-            return Err(error);
+/// Reads JSON that nests at most `depth` levels. `object` makes a value from each object's members.
+pub(super) fn read(
+    raw: &RawValue,
+    depth: usize,
+    object: fn(Map) -> serde_json::Result<Value>,
+) -> serde_json::Result<Value> {
+    let text = raw.get();
+    Ok(match text.bytes().next() {
+        Some(b'{' | b'[') if depth == 0 => return Err(serde::de::Error::custom("it is nested too deeply")),
+        Some(b'{') => {
+            let members = serde_json::from_str::<BTreeMap<String, &RawValue>>(text)?.into_iter();
+            let members = members.map(|(key, member)| Ok((key, read(member, depth - 1, object)?)));
+            object(members.collect::<serde_json::Result<_>>()?)?
         }
-        let mut reader = serde_json::Deserializer::from_str(text);
-        reader.disable_recursion_limit();
-        let value = T::deserialize(&mut reader)?;
-        reader.end().map(|()| value)
+        Some(b'[') => {
+            let items = serde_json::from_str::<Vec<&RawValue>>(text)?.into_iter();
+            Value::List(items.map(|item| read(item, depth - 1, object)).collect::<Result<_, _>>()?)
+        }
+        Some(b'"') => Value::Text(serde_json::from_str(text)?),
+        Some(b'n') => Value::Null,
+        Some(b't' | b'f') => Value::Bool(text == "true"),
+        _ => Value::Number(number::with_signed_exponent(text).into_owned()),
     })
 }
 
-fn nesting(json: &str) -> usize {
-    let (mut depth, mut deepest, mut quoted, mut escaped) = (0_usize, 0, false, false);
-    for byte in json.bytes() {
-        match byte {
-            _ if escaped => escaped = false,
-            b'\\' => escaped = true,
-            b'"' => quoted = !quoted,
-            b'[' | b'{' if !quoted => depth += 1,
-            b']' | b'}' if !quoted => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-        deepest = deepest.max(depth);
+/// A field of JSON from outside, such as a provider's model. It cannot be inside `flatten` or `untagged`.
+pub struct ParsedJson(pub Value);
+
+impl<'de> Deserialize<'de> for ParsedJson {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let raw = Box::<RawValue>::deserialize(input)?;
+        read(&raw, DEEPEST_INPUT, |map| Ok(Value::Map(map))).map(Self).map_err(D::Error::custom)
     }
-    deepest
 }
 
 impl Value {
+    /// Reads JSON text, and keeps every digit.
+    pub fn parse_json(text: &str) -> serde_json::Result<Self> {
+        serde_json::from_str(text).map(|ParsedJson(value)| value)
+    }
+
+    /// Compact JSON with every digit, with secrets masked and unknown values spelt out.
+    pub fn json_text(&self) -> String {
+        serde_json::to_string(&Masked(self)).unwrap_or_default()
+    }
+
+    /// The value for a provider: all of it known, with secrets in the clear.
+    pub fn revealed(&self) -> Result<Self, Unrevealable> {
+        match self.plain() {
+            Self::Secret(_) => Err(Unrevealable::Sealed(self.missing_key().unwrap_or_default())),
+            Self::Unknown(_) => Err(Unrevealable::Unknown(self.to_string())),
+            Self::List(items) => items.iter().map(Self::revealed).collect::<Result<_, _>>().map(Self::List),
+            Self::Map(map) => super::revealed_map(map),
+            plain => Ok(plain.clone()),
+        }
+    }
+
     pub fn from_json(json: Json) -> Self {
         match json {
             Json::Null => Self::Null,
             Json::Bool(flag) => Self::Bool(flag),
             Json::Number(number) => Self::Number(number.to_string()),
-            Json::String(text) => Self::Text(text),
+            Json::String(text) => match exact::marked_digits(&text) {
+                Some(digits) => Self::Number(digits.to_owned()),
+                None => Self::Text(text),
+            },
             Json::Array(items) => Self::List(items.into_iter().map(Self::from_json).collect()),
             Json::Object(map) => Self::Map(map.into_iter().map(|(k, v)| (k, Self::from_json(v))).collect()),
         }
     }
 
-    /// JSON with secrets masked and unknown values spelt out.
+    /// serde_json's form, with secrets masked and unknown values spelt out. A number keeps its value but
+    /// may lose its spelling (`1.10` becomes `1.1`); one that 64 bits cannot hold becomes a string.
     pub fn to_masked_json(&self) -> Json {
+        self.to_json_with(|digits| match number::to_serde(digits) {
+            Some(number) => Json::Number(number),
+            None if number::is_json_number(digits) => number::with_signed_exponent(digits).into(),
+            None => digits.into(),
+        })
+    }
+
+    pub(super) fn to_json_with(&self, number: fn(&str) -> Json) -> Json {
         match self {
             Self::Null => Json::Null,
             Self::Bool(flag) => Json::Bool(*flag),
-            Self::Number(digits) => digits.parse().map_or_else(|_| Json::from(digits.as_str()), Json::Number),
+            Self::Number(digits) => number(digits),
             Self::Text(text) | Self::Unknown(text) => Json::from(text.as_str()),
             Self::Secret(_) => Json::from(MASK),
-            Self::List(items) => items.iter().map(Self::to_masked_json).collect(),
-            Self::Map(map) => super::masked_map(map),
-        }
-    }
-
-    /// JSON with secrets in the clear.
-    pub fn to_revealed_json(&self) -> Result<Json, Unrevealable> {
-        match (self, self.plain()) {
-            (_, Self::Secret(_)) => Err(Unrevealable::Sealed(self.missing_key().unwrap_or_default())),
-            (_, Self::Unknown(_)) => Err(Unrevealable::Unknown(self.to_string())),
-            (Self::List(items), _) => items.iter().map(Self::to_revealed_json).collect(),
-            (Self::Map(map), _) => super::revealed_map(map),
-            (_, plain) => Ok(plain.to_masked_json()),
+            Self::List(items) => items.iter().map(|item| item.to_json_with(number)).collect(),
+            Self::Map(map) => map.iter().map(|(key, value)| (key, value.to_json_with(number))).collect(),
         }
     }
 }
 
-/// Serialises as `to_masked_json` does, without building that first.
+/// Serialises as `Value::json_text` writes. `json!` would round its numbers.
 pub struct Masked<'a, T>(pub &'a T);
 
 impl Serialize for Masked<'_, Map> {
@@ -118,127 +135,69 @@ impl Serialize for Masked<'_, Map> {
 impl Serialize for Masked<'_, Value> {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         match self.0 {
-            Value::Text(text) => out.serialize_str(text),
+            Value::Null => out.serialize_unit(),
+            Value::Bool(flag) => out.serialize_bool(*flag),
+            Value::Number(digits) if number::is_json_number(digits) => {
+                let digits = number::with_signed_exponent(digits);
+                serde_json::from_str::<&RawValue>(&digits).map_err(S::Error::custom)?.serialize(out)
+            }
+            Value::Number(text) | Value::Text(text) | Value::Unknown(text) => out.serialize_str(text),
+            Value::Secret(_) => out.serialize_str(MASK),
             Value::List(items) => out.collect_seq(items.iter().map(Masked)),
             Value::Map(map) => Masked(map).serialize(out),
-            leaf => leaf.to_masked_json().serialize(out),
         }
-    }
-}
-
-/// A user's key that looks like one of the reserved keys is stored with one more `$`.
-fn is_reserved(key: &str) -> bool {
-    key.starts_with('$')
-        && [SEALED_KEY, NUMBER_KEY].iter().any(|own| own[1..] == *key.trim_start_matches('$'))
-}
-
-impl Serialize for Value {
-    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        match self {
-            Self::Null => out.serialize_unit(),
-            Self::Bool(flag) => out.serialize_bool(*flag),
-            Self::Number(_) => self.to_masked_json().serialize(out),
-            Self::Text(text) => out.serialize_str(text),
-            Self::List(items) => out.collect_seq(items),
-            Self::Map(map) if map.keys().any(|key| is_reserved(key)) => {
-                out.collect_map(map.iter().map(|(key, value)| {
-                    (if is_reserved(key) { format!("${key}") } else { key.clone() }, value)
-                }))
-            }
-            Self::Map(map) => out.collect_map(map),
-            Self::Unknown(spelt) => {
-                Err(S::Error::custom(format!("the unknown value {spelt} cannot be stored")))
-            }
-            Self::Secret(secret) => match secret.sealed() {
-                Some(sealed) => out.collect_map([(SEALED_KEY, sealed)]),
-                None => Err(S::Error::custom("a secret cannot be stored before it is sealed")),
-            },
-        }
-    }
-}
-
-impl<'de> Deserialize<'de> for Value {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        input.deserialize_any(StoredValue)
-    }
-}
-
-struct StoredValue;
-
-impl<'de> Visitor<'de> for StoredValue {
-    type Value = Value;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("a stored value")
-    }
-
-    fn visit_unit<E>(self) -> Result<Value, E> {
-        Ok(Value::Null)
-    }
-
-    fn visit_bool<E>(self, flag: bool) -> Result<Value, E> {
-        Ok(Value::Bool(flag))
-    }
-
-    fn visit_u64<E>(self, number: u64) -> Result<Value, E> {
-        Ok(Value::Number(number.to_string()))
-    }
-
-    fn visit_i64<E>(self, number: i64) -> Result<Value, E> {
-        Ok(Value::Number(number.to_string()))
-    }
-
-    fn visit_str<E>(self, text: &str) -> Result<Value, E> {
-        Ok(Value::text(text))
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut input: A) -> Result<Value, A::Error> {
-        std::iter::from_fn(|| input.next_element().transpose()).collect::<Result<_, _>>().map(Value::List)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut input: A) -> Result<Value, A::Error> {
-        let mut entries = Vec::new();
-        while let Some(key) = input.next_key::<String>()? {
-            match key.as_str() {
-                NUMBER_KEY => return Ok(Value::Number(input.next_value()?)),
-                SEALED_KEY => return Ok(Value::Secret(Arc::new(Secret::from_sealed(input.next_value()?)))),
-                escaped if is_reserved(escaped) => {
-                    entries.push((escaped[1..].to_owned(), input.next_value()?))
-                }
-                _ => entries.push((key, input.next_value()?)),
-            }
-        }
-        Ok(Value::Map(entries.into_iter().collect()))
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]
-    fn stored_values_come_back_as_they_were() {
-        let numbers = ["1.10", "-7", "123456789012345678901234567890"].map(|n| Value::Number(n.into()));
-        let lookalikes =
-            ["$sealed", "$$sealed", NUMBER_KEY, "$ref"].map(|key| (key.to_owned(), Value::text("\0")));
-        let value = Value::List(vec![Value::List(numbers.into()), Value::Map(Map::from_iter(lookalikes))]);
-        assert_eq!(from_stored::<Value>(&serde_json::to_string(&value).unwrap()).unwrap(), value);
+    fn text_keeps_its_digits_and_gets_sorted_keys() {
+        let given = r#" {"b": [1.10, -0, 1E3, 1e-999, 123456789012345678901234567890], "a": {"d": null, "c": "\u00e9"}} "#;
+        let written = r#"{"a":{"c":"é","d":null},"b":[1.10,-0,1e+3,1e-999,123456789012345678901234567890]}"#;
+        assert_eq!(Value::parse_json(given).unwrap().json_text(), written);
+        assert_eq!(Value::Number("0644".into()).json_text(), r#""0644""#);
     }
 
     #[test]
-    fn unsealed_and_unknown_values_cannot_be_stored() {
-        assert!(serde_json::to_string(&Value::text("pw").concealed()).is_err());
-        assert!(serde_json::to_string(&Value::Unknown("${A}".into())).is_err());
+    fn input_cannot_pass_for_a_secret_or_a_number() {
+        for key in ["$sealed", "$serde_json::private::Number"] {
+            let text = format!(r#"{{"{key}":"1"}}"#);
+            let value = Value::parse_json(&text).unwrap();
+            assert_eq!((value.get(key), value.json_text()), (Some(&Value::text("1")), text));
+        }
+        let raw = Value::parse_json(r#"{"$serde_json::private::RawValue":"1"}"#);
+        assert!(raw.is_err() || raw.is_ok_and(|value| value.as_map().is_some()));
     }
 
     #[test]
-    fn values_deeper_than_the_readers_own_limit_come_back() {
-        let value = (0..200).fold(Value::Null, |inner, _| Value::List(vec![inner]));
-        assert_eq!(from_stored::<Value>(&to_stored(&value).unwrap()).unwrap(), value);
+    fn bad_or_deep_input_is_an_error() {
+        let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
+        assert!(Value::parse_json(&nested(DEEPEST_INPUT)).is_ok());
+        for text in ["", "01", "[1.]", "{\"a\":1,}", "\"\\ud800\"", "1 2", &nested(DEEPEST_INPUT + 1)] {
+            assert!(Value::parse_json(text).is_err(), "{text}");
+        }
     }
 
     #[test]
-    fn tampered_nesting_is_an_error() {
-        assert!(from_stored::<Value>(&"[".repeat(100_000)).is_err());
+    fn serde_json_gets_the_same_value_or_the_digits_as_a_string() {
+        let given = "[7, 18446744073709551615, 1.10, 1e3, 0.30000000000000004, 18446744073709551617, 0.1234567890123456789, 1e999]";
+        assert_eq!(
+            Value::parse_json(given).unwrap().to_masked_json(),
+            json!([
+                7,
+                u64::MAX,
+                1.1,
+                1000.0,
+                0.1 + 0.2,
+                "18446744073709551617",
+                "0.1234567890123456789",
+                "1e+999"
+            ])
+        );
     }
 }

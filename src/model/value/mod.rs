@@ -1,15 +1,20 @@
 //! Values: known, unknown until apply, or sensitive.
 
+pub mod exact;
 mod json;
+pub mod number;
 mod secret;
+mod stored;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-pub use json::{Masked, Unrevealable, from_stored, is_json_number, to_stored};
+pub use json::{Masked, ParsedJson, Unrevealable};
+pub use number::is_json_number;
 pub use secret::{Scrubber, Sealed, Secret};
+pub use stored::{from_stored, to_stored};
 
 /// What is printed in place of a sensitive value.
 pub const MASK: &str = "****";
@@ -151,7 +156,7 @@ impl Value {
         match self {
             Self::Text(text) | Self::Number(text) | Self::Unknown(text) => Cow::Borrowed(text),
             Self::Secret(_) => Cow::Borrowed(MASK),
-            other => Cow::Owned(other.to_masked_json().to_string()),
+            other => Cow::Owned(other.json_text()),
         }
     }
 }
@@ -198,12 +203,8 @@ pub fn pointer(parent: &str, key: &str) -> String {
     [parent, "/", key].concat()
 }
 
-/// A map as JSON for a reader.
-pub fn masked_map(map: &Map) -> serde_json::Value {
-    map.iter().map(|(key, value)| (key.clone(), value.to_masked_json())).collect()
-}
-
-/// A map as JSON for a provider.
-pub fn revealed_map(map: &Map) -> Result<serde_json::Value, Unrevealable> {
-    map.iter().map(|(key, value)| Ok((key.clone(), value.to_revealed_json()?))).collect()
+/// A map as `Value::revealed` gives it to a provider.
+pub fn revealed_map(map: &Map) -> Result<Value, Unrevealable> {
+    let members = map.iter().map(|(key, value)| Ok((key.clone(), value.revealed()?)));
+    members.collect::<Result<_, _>>().map(Value::Map)
 }

@@ -7,7 +7,6 @@
 use std::time::Duration;
 
 use aws_sdk_cloudcontrol::types::{OperationStatus, ProgressEvent};
-use serde_json::Value as Json;
 
 use super::account::Account;
 use super::errors::{About, IfFound, in_doubt, invalid};
@@ -38,10 +37,10 @@ struct RequestProgress {
 
 impl RequestProgress {
     fn of(progress: Option<&Progress>) -> Result<Self> {
-        let context = progress.map_or(Ok(Json::Null), |progress| progress.context.to_revealed_json())?;
-        let text = |name: &str| context[name].as_str().map(str::to_owned);
+        let context = progress.map_or(Ok(Value::Null), |progress| progress.context.revealed())?;
+        let text = |name: &str| context.get(name).and_then(Value::scalar).map(str::to_owned);
         Ok(Self {
-            attempt: context["attempt"].as_u64().and_then(|it| it.try_into().ok()).unwrap_or_default(),
+            attempt: text("attempt").and_then(|it| it.parse().ok()).unwrap_or_default(),
             request: text("request"),
             identifier: text("identifier"),
             snapshot: text("snapshot"),
@@ -140,7 +139,7 @@ impl CloudControlCall<'_> {
         let sent = match intent.verb {
             Verb::Create => {
                 let request = client.create_resource().type_name(kind).client_token(token);
-                let request = request.desired_state(revealed_map(&self.desired())?.to_string());
+                let request = request.desired_state(revealed_map(&self.desired())?.json_text());
                 let sent = Box::pin(request.send()).await.map(|answer| answer.progress_event);
                 sent.about("cloudformation:CreateResource", &format!("{kind} {}", record.address))
             }
@@ -151,7 +150,7 @@ impl CloudControlCall<'_> {
                     return Ok(WriteOutcome::Done(Map::new()));
                 }
                 let request = client.update_resource().type_name(kind).client_token(token).identifier(id);
-                let request = request.patch_document(Json::from(patch).to_string());
+                let request = request.patch_document(Value::List(patch).json_text());
                 let sent = Box::pin(request.send()).await.map(|answer| answer.progress_event);
                 sent.about("cloudformation:UpdateResource", &format!("{kind} {id}"))
             }

@@ -3,6 +3,7 @@
 //! An empty object is put in the answer's place before the request is sent. After a crash, no object
 //! means that nothing was sent, and an empty one that an answer may still come.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use aws_config::Region;
@@ -15,7 +16,7 @@ use super::account::Account;
 use super::errors::{About, AwsError, IfFound, in_doubt, invalid};
 use super::{models, pace};
 use crate::model::state::{Progress, Record, StackRef, Verb};
-use crate::model::value::{Map, Value};
+use crate::model::value::{Map, ParsedJson, Value};
 use crate::provider::controller::{Result, model, required};
 use crate::provider::{ErrorCode, HandlerError, WriteCall, WriteOutcome};
 
@@ -59,10 +60,10 @@ pub fn check(stack_ref: &StackRef, wanted: Option<&Record>) -> Result<(), (Strin
 struct CustomResponse {
     status: String,
     reason: Option<String>,
-    physical_resource_id: Option<Json>,
+    physical_resource_id: Option<ParsedJson>,
     #[serde(default)]
     no_echo: Json,
-    data: Option<serde_json::Map<String, Json>>,
+    data: Option<BTreeMap<String, ParsedJson>>,
 }
 
 struct CustomRequest<'a> {
@@ -115,7 +116,7 @@ fn not_the_object(AwsError { error, .. }: AwsError) -> HandlerError {
 /// Handlers get every scalar as a string.
 fn as_strings(properties: &Map) -> Result<Json> {
     let spelt = |leaf: Value| leaf.scalar().map(Value::text).unwrap_or(leaf);
-    Ok(Value::Map(properties.clone()).map_leaves(&mut { spelt }).to_revealed_json()?)
+    Ok(Value::Map(properties.clone()).map_leaves(&mut { spelt }).revealed()?.to_masked_json())
 }
 
 impl CustomRequest<'_> {
@@ -254,7 +255,7 @@ impl CustomRequest<'_> {
         let Ok(answer) = serde_json::from_slice::<CustomResponse>(body) else {
             return failed(format!("what its handler put in {} is not a response", self.place()), None);
         };
-        let id = answer.physical_resource_id.map(Value::from_json);
+        let id = answer.physical_resource_id.map(|id| id.0);
         let id = id.as_ref().and_then(Value::scalar).filter(|id| !id.is_empty());
         let id = id.map(|id| model([(PHYSICAL_ID, Value::text(id))]));
         if answer.status != "SUCCESS" {
@@ -266,7 +267,7 @@ impl CustomRequest<'_> {
             return failed(format!("its handler answered with no {PHYSICAL_ID}"), None);
         }
         let is_secret = answer.no_echo == true || answer.no_echo == "true";
-        let data = answer.data.into_iter().flatten().map(|(name, value)| (name, Value::from_json(value)));
+        let data = answer.data.into_iter().flatten().map(|(name, value)| (name, value.0));
         let data = data.map(|(name, value)| (name, if is_secret { value.concealed() } else { value }));
         let model = data.chain(id.into_iter().flatten()).collect();
         WriteOutcome::Pending(Progress { context: Value::text(ANSWERED), model }, Duration::from_millis(1))

@@ -7,7 +7,7 @@ use super::errors::{About, IfFound, invalid};
 use super::services::model_of;
 use crate::model::schema::{Schema, insert_dotted};
 use crate::model::state::Record;
-use crate::model::value::{Map, Unrevealable, Value, at_dotted};
+use crate::model::value::{Map, Unrevealable, Value, at_dotted, exact};
 use crate::provider::controller::{Result, already_exists};
 use crate::provider::{ErrorCode, HandlerError, Subject, names};
 
@@ -20,7 +20,7 @@ pub fn identifier(physical_id: &Value) -> Result<&str> {
 }
 
 pub fn parse(document: Option<&str>) -> Option<Map> {
-    let mut model = serde_json::from_str(document?).ok().map(model_of)?;
+    let mut model = exact::parse(document?).ok().map(model_of)?;
     // AWS's own tags, such as those that CloudFormation leaves, are nobody's edit.
     let is_aws = |key: &str| key.starts_with("aws:");
     for (_, tags) in model.iter_mut().filter(|(name, _)| name.ends_with("Tags")) {

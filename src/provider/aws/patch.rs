@@ -6,8 +6,6 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::{Value as Json, json};
-
 use crate::model::schema::{Recreation, Schema};
 use crate::model::value::{Map, Unrevealable, Value, pointer};
 
@@ -15,13 +13,24 @@ struct Patch<'a> {
     schema: &'a Schema,
     /// Unchanged values are sent too.
     resends: bool,
-    operations: Vec<Json>,
+    operations: Vec<Value>,
 }
 
-pub fn between(schema: &Schema, before: &Map, after: &Map, resends: bool) -> Result<Vec<Json>, Unrevealable> {
+pub fn between(
+    schema: &Schema,
+    before: &Map,
+    after: &Map,
+    resends: bool,
+) -> Result<Vec<Value>, Unrevealable> {
     let mut patch = Patch { schema, resends, operations: Vec::new() };
     patch.members(&[], before, after)?;
     Ok(patch.operations)
+}
+
+fn operation(op: &str, path: &str, value: Option<Value>) -> Value {
+    let mut members = Map::from([("op".to_owned(), Value::text(op)), ("path".to_owned(), Value::text(path))]);
+    members.extend(value.map(|value| ("value".to_owned(), value)));
+    Value::Map(members)
 }
 
 impl Patch<'_> {
@@ -64,13 +73,12 @@ impl Patch<'_> {
                 self.members(path, old, new)?;
             }
             (_, Some(new)) if is_changed || (!holds_fixed && (self.resends || visible != Some(whole))) => {
-                self.operations
-                    .push(json!({"op": "add", "path": path_text, "value": new.to_revealed_json()?}));
+                self.operations.push(operation("add", &path_text, Some(new.revealed()?)));
             }
             // To remove what the model leaves out would be an error.
             (Some(old), None) if is_read => self.operations.extend([
-                json!({"op": "add", "path": path_text, "value": old.to_masked_json()}),
-                json!({"op": "remove", "path": path_text}),
+                operation("add", &path_text, Some(old.clone())),
+                operation("remove", &path_text, None),
             ]),
             _ => {}
         }

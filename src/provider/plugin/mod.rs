@@ -12,13 +12,13 @@ use async_trait::async_trait;
 use serde_json::Value as Json;
 use tokio::time::Instant;
 
+use self::protocol::HandlerRequest;
 use super::aws::Aws;
 use super::process::ProcessError;
 use super::{ErrorCode, HandlerError, ResourceProvider, Subject, WriteCall, WriteOutcome, process};
 use crate::model::schema::Schema;
-use crate::model::state::StackRef;
 use crate::model::template::SourceFile;
-use crate::model::value::{Map, Scrubber, Value};
+use crate::model::value::{Map, Scrubber, Value, exact};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 /// A shorter key is a placeholder, and may turn up in an answer by chance.
@@ -81,7 +81,7 @@ fn load(home: &Path) -> Result<(Schema, bool), String> {
         fs::read(home.join("schema.json")).map_err(|error| format!("cannot read schema.json: {error}"))?;
     let file = SourceFile::decode("schema.json", &bytes).map_err(|report| report.to_string())?;
     let schema = Schema::parse(&file.text).map_err(|why| format!("schema.json: {why}"))?;
-    let document: Json = serde_json::from_str(&file.text).unwrap_or_default();
+    let document = exact::parse(&file.text).unwrap_or_default();
     let handlers = document["handlers"].as_object().into_iter().flat_map(|handlers| handlers.values());
     let mut permissions = handlers.filter_map(|handler| handler["permissions"].as_array()).flatten();
     // AWS's scaffolding writes `[""]` for none.
@@ -89,24 +89,27 @@ fn load(home: &Path) -> Result<(Schema, bool), String> {
 }
 
 impl Plugin {
-    /// Adds the credentials to a request, and returns what masks them in whatever the handler prints.
-    async fn authorise(&self, stack_ref: &StackRef, request: &mut Json) -> Result<Scrubber, HandlerError> {
-        let Some(aws) = &self.aws else { return Ok(Scrubber::default()) };
-        let keys = aws.keys(stack_ref, request["resourceType"].as_str().unwrap_or_default()).await?;
-        request["requestData"]["callerCredentials"] = serde_json::json!(keys);
+    /// The credentials for a request, and what masks them in whatever the handler prints.
+    async fn authorise(
+        &self,
+        request: &HandlerRequest<'_>,
+    ) -> Result<(Option<Json>, Scrubber), HandlerError> {
+        let Some(aws) = &self.aws else { return Ok((None, Scrubber::default())) };
+        let keys = aws.keys(request.stack_ref, &request.record.resource_type).await?;
+        let credentials = serde_json::json!(keys);
         let secrets = keys.session_token.into_iter().chain([keys.secret_access_key, keys.access_key_id]);
         let secrets = secrets.filter(|key| key.len() >= SHORTEST_KEY).map(|key| Value::Text(key).concealed());
-        Ok(Scrubber::of(&secrets.collect::<Vec<_>>()))
+        Ok((Some(credentials), Scrubber::of(&secrets.collect::<Vec<_>>())))
     }
 
-    async fn ask(&self, stack_ref: &StackRef, mut request: Json) -> WriteOutcome {
-        let scrubber = match self.authorise(stack_ref, &mut request).await {
-            Ok(scrubber) => scrubber,
+    async fn ask(&self, request: HandlerRequest<'_>) -> WriteOutcome {
+        let (credentials, scrubber) = match self.authorise(&request).await {
+            Ok(authorised) => authorised,
             Err(error) => return WriteOutcome::Failed(error),
         };
         let masked = |output: &[u8]| scrubber.text(&encoding_rs::UTF_8.decode(output).0).into_bytes();
         let handler = tokio::process::Command::new(&self.handler);
-        match process::run(handler, "the handler", request.to_string().as_bytes(), self.timeout).await {
+        match process::run(handler, "the handler", request.text(credentials).as_bytes(), self.timeout).await {
             Ok(ran) => protocol::outcome(&masked(&ran.stdout)).unwrap_or_else(|why| {
                 let what =
                     if ran.status.success() { why } else { format!("the handler ended with {}", ran.status) };
@@ -133,7 +136,7 @@ impl ResourceProvider for Plugin {
 
     async fn write(&self, call: WriteCall<'_>) -> WriteOutcome {
         match protocol::write_request(call) {
-            Ok(request) => self.ask(call.stack_ref, request).await,
+            Ok(request) => self.ask(request).await,
             Err(error) => WriteOutcome::Failed(error.into()),
         }
     }
@@ -143,7 +146,7 @@ impl ResourceProvider for Plugin {
         let mut progress = None;
         loop {
             let request = protocol::read_request(subject, token, progress.as_ref())?;
-            match self.ask(subject.stack_ref, request).await {
+            match self.ask(request).await {
                 WriteOutcome::Done(model) => return Ok(Some(model)),
                 WriteOutcome::Failed(error) if error.code == ErrorCode::NotFound => return Ok(None),
                 WriteOutcome::Failed(error) | WriteOutcome::Unknown(error) => return Err(error),

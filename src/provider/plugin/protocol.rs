@@ -1,5 +1,6 @@
 //! Handler requests and ProgressEvents.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -8,7 +9,7 @@ use uuid::Uuid;
 
 use crate::model::schema::{insert_dotted, overlay};
 use crate::model::state::{Progress, Record, StackRef, Verb};
-use crate::model::value::{Map, Unrevealable, Value, revealed_map};
+use crate::model::value::{Map, ParsedJson, Unrevealable, Value, exact, revealed_map};
 use crate::provider::{ErrorCode, HandlerError, Subject, WriteCall, WriteOutcome};
 
 fn with_identifier(mut properties: Map, object: &Record) -> Map {
@@ -26,33 +27,60 @@ fn recorded(record: &Record) -> Map {
     with_identifier(open.map(|(name, value)| (name.clone(), value.clone())).collect(), record)
 }
 
-fn request(
-    action: &str,
-    (stack_ref, record): (&StackRef, &Record),
+/// What a handler is asked. Its values are revealed.
+pub struct HandlerRequest<'a> {
+    pub action: &'static str,
+    pub token: Uuid,
+    pub stack_ref: &'a StackRef,
+    pub record: &'a Record,
+    pub properties: Value,
+    /// In an update, the properties before it.
+    pub previous: Option<Value>,
+    context: Value,
+}
+
+impl HandlerRequest<'_> {
+    /// The JSON for a handler's standard input.
+    pub fn text(&self, credentials: Option<Json>) -> String {
+        let mut data = json!({"logicalResourceId": self.record.address, "resourceProperties": exact::masked(&self.properties)});
+        if let Some(previous) = &self.previous {
+            data["previousResourceProperties"] = exact::masked(previous);
+        }
+        if let Some(credentials) = credentials {
+            data["callerCredentials"] = credentials;
+        }
+        exact::text(&json!({
+            "action": self.action,
+            "bearerToken": self.token,
+            "resourceType": self.record.resource_type,
+            "awsAccountId": self.stack_ref.account_id(),
+            "region": self.stack_ref.region,
+            "stackId": self.stack_ref.stack_arn(),
+            "callbackContext": exact::masked(&self.context),
+            "requestData": data,
+        }))
+    }
+}
+
+fn request<'a>(
+    action: &'static str,
+    (stack_ref, record): (&'a StackRef, &'a Record),
     token: Uuid,
     mut properties: Map,
     progress: Option<&Progress>,
-) -> Result<Json, Unrevealable> {
-    let mut context = Json::Null;
+) -> Result<HandlerRequest<'a>, Unrevealable> {
+    let mut context = Value::Null;
     if let Some(progress) = progress {
         overlay(&mut properties, &progress.model);
-        if let Json::String(text) = progress.context.to_revealed_json()? {
-            context = serde_json::from_str(&text).unwrap_or_default();
+        if let Value::Text(text) = progress.context.revealed()? {
+            context = Value::parse_json(&text).unwrap_or_default();
         }
     }
-    Ok(json!({
-        "action": action,
-        "bearerToken": token,
-        "resourceType": record.resource_type,
-        "awsAccountId": stack_ref.account_id(),
-        "region": stack_ref.region,
-        "stackId": stack_ref.stack_arn(),
-        "callbackContext": context,
-        "requestData": {"logicalResourceId": record.address, "resourceProperties": revealed_map(&properties)?},
-    }))
+    let properties = revealed_map(&properties)?;
+    Ok(HandlerRequest { action, token, stack_ref, record, properties, previous: None, context })
 }
 
-pub fn write_request(call: WriteCall<'_>) -> Result<Json, Unrevealable> {
+pub fn write_request(call: WriteCall<'_>) -> Result<HandlerRequest<'_>, Unrevealable> {
     let record = call.intent.record.as_ref();
     let (action, properties) = match call.intent.verb {
         Verb::Create => ("CREATE", record.properties.clone()),
@@ -65,19 +93,16 @@ pub fn write_request(call: WriteCall<'_>) -> Result<Json, Unrevealable> {
         ),
         Verb::Delete => ("DELETE", recorded(record)),
     };
-    let mut request =
-        request(action, (call.stack_ref, record), call.intent.token, properties, call.progress)?;
-    if let Some(previous) = call.previous {
-        request["requestData"]["previousResourceProperties"] = revealed_map(&recorded(previous))?;
-    }
-    Ok(request)
+    let request = request(action, (call.stack_ref, record), call.intent.token, properties, call.progress)?;
+    let previous = call.previous.map(|previous| revealed_map(&recorded(previous))).transpose()?;
+    Ok(HandlerRequest { previous, ..request })
 }
 
-pub fn read_request(
-    subject: Subject<'_>,
+pub fn read_request<'a>(
+    subject: Subject<'a>,
     token: Uuid,
     progress: Option<&Progress>,
-) -> Result<Json, Unrevealable> {
+) -> Result<HandlerRequest<'a>, Unrevealable> {
     request(
         "READ",
         (subject.stack_ref, subject.record),
@@ -100,16 +125,16 @@ enum OperationStatus {
 #[serde(rename_all = "camelCase")]
 struct ProgressEvent {
     status: OperationStatus,
-    resource_model: Option<serde_json::Map<String, Json>>,
+    resource_model: Option<BTreeMap<String, ParsedJson>>,
     error_code: Option<String>,
     message: Option<String>,
-    callback_context: Option<Json>,
+    callback_context: Option<ParsedJson>,
     callback_delay_seconds: Option<serde_json::Number>,
 }
 
-pub fn model(members: serde_json::Map<String, Json>) -> Map {
-    let present = members.into_iter().filter(|(_, value)| !value.is_null());
-    present.map(|(name, value)| (name, Value::from_json(value))).collect()
+pub fn model(mut members: Map) -> Map {
+    members.retain(|_, value| *value != Value::Null);
+    members
 }
 
 /// An error says why the output is no ProgressEvent. It quotes none of it, as that may be a secret.
@@ -122,13 +147,14 @@ pub fn outcome(stdout: &[u8]) -> Result<WriteOutcome, String> {
         }
         _ => format!("the handler printed something that is not a ProgressEvent ({error})"),
     })?;
-    let model = model(event.resource_model.unwrap_or_default());
+    let model =
+        model(event.resource_model.into_iter().flatten().map(|(name, value)| (name, value.0)).collect());
     Ok(match event.status {
         OperationStatus::Success => WriteOutcome::Done(model),
         OperationStatus::InProgress | OperationStatus::Pending => {
             let context = event
                 .callback_context
-                .map_or(Value::Null, |context| Value::Text(context.to_string()).concealed());
+                .map_or(Value::Null, |context| Value::Text(context.0.json_text()).concealed());
             let seconds = event.callback_delay_seconds.and_then(|seconds| seconds.as_f64()).unwrap_or(0.0);
             WriteOutcome::Pending(
                 Progress { context, model },

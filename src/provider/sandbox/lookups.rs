@@ -1,6 +1,5 @@
 //! Answers a template's lookups from the sandbox's own parameters and secrets.
 
-use serde_json::Value as Json;
 use uuid::Uuid;
 
 use super::invent::LIST_LENGTH;
@@ -138,10 +137,10 @@ fn generate_secret(recipe: &Value) -> Value {
     let alphabet = if alphabet.is_empty() { random::MIXED } else { &alphabet };
     let length = setting("PasswordLength").and_then(|it| it.parse().ok()).unwrap_or(PASSWORD_LENGTH);
     let password = random::text(Uuid::new_v4(), "password", alphabet, length.min(LONGEST_PASSWORD));
-    match (setting("SecretStringTemplate").map(serde_json::from_str), setting("GenerateStringKey")) {
-        (Some(Ok(Json::Object(mut template))), Some(key)) => {
-            template.insert(key.to_owned(), password.into());
-            Value::Text(Json::Object(template).to_string())
+    match (setting("SecretStringTemplate").map(Value::parse_json), setting("GenerateStringKey")) {
+        (Some(Ok(Value::Map(mut template))), Some(key)) => {
+            template.insert(key.to_owned(), Value::Text(password));
+            Value::Text(Value::Map(template).json_text())
         }
         _ => Value::Text(password),
     }

@@ -90,7 +90,7 @@ pub(super) struct Shelf<'a> {
 
 impl Shelf<'_> {
     pub fn object_key(self, physical_id: &Value) -> Result<String, HandlerError> {
-        Ok(self.key("object", &physical_id.to_revealed_json()?))
+        Ok(self.key("object", &physical_id.revealed()?))
     }
 
     pub fn name_key(self, name: &Map) -> Result<String, HandlerError> {
@@ -98,11 +98,11 @@ impl Shelf<'_> {
     }
 
     /// A name may be secret, so only its hash is stored.
-    fn key(self, kind: &str, name: &serde_json::Value) -> String {
+    fn key(self, kind: &str, name: &Value) -> String {
         let Self { stack_ref, type_name } = self;
         let (environment, account, region) =
             (stack_ref.environment(), stack_ref.account_id(), &stack_ref.region);
-        let mut key = sha256([kind, environment, account, region, type_name, &name.to_string()].join("/"));
+        let mut key = sha256([kind, environment, account, region, type_name, &name.json_text()].join("/"));
         key.truncate(KEY_DIGITS);
         key
     }

@@ -10,7 +10,7 @@ use tokio::process::Command;
 use super::Asset;
 use super::include::{declared, undeclare};
 use crate::model::template::{SERVERLESS, beside};
-use crate::model::value::{Map, Value};
+use crate::model::value::{Map, Value, exact};
 use crate::provider::process;
 use crate::provider::process::ProcessError;
 
@@ -75,14 +75,14 @@ async fn run(request: &Json, region: &str) -> Result<Json, String> {
         .env("AWS_EC2_METADATA_DISABLED", "true")
         .env_remove("AWS_PROFILE")
         .env_remove("AWS_DEFAULT_PROFILE");
-    let ran = process::run(command, "the SAM translator", request.to_string().as_bytes(), TIME_LIMIT).await;
+    let ran = process::run(command, "the SAM translator", exact::text(request).as_bytes(), TIME_LIMIT).await;
     let ran = ran.map_err(|trouble| match trouble {
         ProcessError::NotStarted(why) => format!("a SAM template needs AWS's translator: {why}; {advice}"),
         ProcessError::NoAnswer(why) => why,
     })?;
     let crashed =
         |_| process::with_stderr(format!("the SAM translator ended with {}", ran.status), &ran.stderr);
-    let mut answer: Json = serde_json::from_slice(&ran.stdout).map_err(crashed)?;
+    let mut answer = exact::parse(&String::from_utf8_lossy(&ran.stdout)).map_err(crashed)?;
     if answer["missing"] == true {
         return Err(format!("a SAM template needs AWS's translator, which {python} lacks; {advice}"));
     }

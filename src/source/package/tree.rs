@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::Value as Json;
 
 use crate::model::template::{Document, Node, NodeKind, Report, SourceFile};
+use crate::model::value::{Masked, Value};
 
 /// A number stays one only if any reader would give its digits back; `1.10` and `0644` become text.
 fn json_of(node: &Node) -> Json {
@@ -15,7 +16,7 @@ fn json_of(node: &Node) -> Json {
             let whole = digits.parse::<i64>().ok().map(Json::from);
             let number = whole.or_else(|| digits.parse::<f64>().ok().map(Json::from));
             number
-                .filter(|number| number.as_number().is_some_and(|it| it.as_str() == &**digits))
+                .filter(|number| number.as_number().is_some_and(|it| it.to_string() == **digits))
                 .unwrap_or_else(|| Json::from(&**digits))
         }
         NodeKind::Text(text) => Json::from(&**text),
@@ -37,11 +38,14 @@ pub fn as_json(document: &Document) -> Result<Json, Report> {
     if report.has_errors() {
         Err(Report { hidden: document.no_echo_spans(), ..report })
     } else {
-        Ok(json_of(&document.root))
+        let mut json = json_of(&document.root);
+        json.sort_all_objects();
+        Ok(json)
     }
 }
 
 pub fn from_json(expanded: &Json, original: &Document) -> Result<Arc<Document>, Report> {
-    let file = SourceFile::decode(&original.file.name, format!("{expanded:#}\n").as_bytes())?;
+    let text = serde_json::to_string_pretty(&Masked(&Value::from_json(expanded.clone()))).unwrap_or_default();
+    let file = SourceFile::decode(&original.file.name, (text + "\n").as_bytes())?;
     Ok(Arc::new(Document::parse(file)?.expanded_from(Some(original.file.clone()))))
 }

@@ -302,8 +302,7 @@ impl SubItems<Account> for RuleTargets {
     }
 
     fn items(&self, value: &Value) -> Vec<Item> {
-        let item =
-            |it: &Value| Some(Item::new(it.get("Id")?.scalar()?, it.to_revealed_json().ok()?.to_string()));
+        let item = |it: &Value| Some(Item::new(it.get("Id")?.scalar()?, it.revealed().ok()?.json_text()));
         value.as_list().into_iter().flatten().filter_map(item).collect()
     }
 

@@ -3,7 +3,7 @@
 use serde_json::Value as Json;
 
 use super::values::from_document;
-use crate::model::value::Value;
+use crate::model::value::{Value, exact};
 
 /// One spelling for all that AWS takes to be the same policy.
 fn canonical(json: Json, key: &str) -> Json {
@@ -26,21 +26,22 @@ fn canonical(json: Json, key: &str) -> Json {
             items.dedup();
             if items.len() == 1 { items.remove(0) } else { items.into() }
         }
-        Json::String(text) => match text.split(':').collect::<Vec<_>>()[..] {
-            ["arn", _, "iam", "", account, "root"] if key == "AWS" => account.into(),
-            _ => text.into(),
-        },
-        scalar => scalar.to_string().into(),
+        scalar => {
+            let text = Value::from_json(scalar).to_string();
+            match text.split(':').collect::<Vec<_>>()[..] {
+                ["arn", _, "iam", "", account, "root"] if key == "AWS" => account.into(),
+                _ => text.as_str().into(),
+            }
+        }
     }
 }
 
 /// Whether two policies, each an object or JSON text, mean the same.
 pub fn same_policy(one: &Value, other: &Value) -> bool {
     let read = |value: &Value| {
-        let json = value
-            .scalar()
-            .map_or_else(|| value.to_revealed_json(), |text| from_document(text).to_revealed_json());
-        json.ok().map(|json| canonical(json, ""))
+        let document =
+            value.scalar().map_or_else(|| value.revealed().ok(), |text| Some(from_document(text)))?;
+        Some(canonical(exact::masked(&document), ""))
     };
     read(one).is_some_and(|one| Some(one) == read(other))
 }
@@ -69,5 +70,13 @@ mod tests {
         };
         assert!(same_policy(&written, &held("Allow")));
         assert!(!same_policy(&written, &held("Deny")));
+    }
+
+    #[test]
+    fn every_digit_of_a_number_counts_whether_or_not_it_is_quoted() {
+        let policy =
+            |limit: &str| Value::Text(format!(r#"{{"Condition": {{"NumericEquals": {{"k": {limit}}}}}}}"#));
+        assert!(same_policy(&policy("1.10"), &policy("\"1.10\"")));
+        assert!(!same_policy(&policy("100000000000000000001"), &policy("100000000000000000002")));
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use aws_sdk_secretsmanager::operation::describe_secret::DescribeSecretOutput;
 use aws_sdk_secretsmanager::types::Tag;
-use serde_json::{Value as Json, json};
+use serde_json::json;
 
 use super::values::{
     invalid, key_as_written, known, label, model_of, named, other_key, other_key_in, parsed, part, text,
@@ -50,7 +50,7 @@ impl ServiceApi for ManagedSecret {
 }
 
 /// The JSON object that a password goes into, and its key there.
-type SecretTemplate<'p> = (serde_json::Map<String, Json>, &'p str);
+type SecretTemplate<'p> = (Map, &'p str);
 
 /// Fails on properties that give no one value.
 fn frame(properties: &Map) -> Result<Option<SecretTemplate<'_>>> {
@@ -60,8 +60,8 @@ fn frame(properties: &Map) -> Result<Option<SecretTemplate<'_>>> {
     }
     match (optional(recipe, "SecretStringTemplate")?, optional(recipe, "GenerateStringKey")?) {
         (None, None) => Ok(None),
-        (Some(template), Some(key)) => match serde_json::from_str(template) {
-            Ok(Json::Object(members)) => Ok(Some((members, key))),
+        (Some(template), Some(key)) => match Value::parse_json(template) {
+            Ok(Value::Map(members)) => Ok(Some((members, key))),
             _ => Err(invalid("SecretStringTemplate is not a JSON object")),
         },
         _ => Err(invalid("SecretStringTemplate and GenerateStringKey need each other")),
@@ -83,8 +83,8 @@ async fn new_value(account: &Account, name: &str, properties: &Map) -> Result<Op
     let password = password.ok_or_else(|| invalid(format!("AWS generated no password for {name}")))?;
     Ok(Some(match frame(properties)? {
         Some((mut members, key)) => {
-            members.insert(key.to_owned(), password.into());
-            Json::Object(members).to_string()
+            members.insert(key.to_owned(), Value::Text(password));
+            Value::Map(members).json_text()
         }
         None => password,
     }))

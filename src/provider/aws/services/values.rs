@@ -51,14 +51,14 @@ pub fn texts(map: &Map, name: &str) -> Option<Vec<String>> {
 /// A property that is JSON, such as a policy, given as an object or as text.
 pub fn document(map: &Map, name: &str) -> Result<Option<String>> {
     match map.get(name) {
-        Some(value @ (Value::Map(_) | Value::List(_))) => Ok(Some(value.to_revealed_json()?.to_string())),
+        Some(value @ (Value::Map(_) | Value::List(_))) => Ok(Some(value.revealed()?.json_text())),
         _ => text(map, name),
     }
 }
 
 /// JSON that AWS holds as text.
 pub fn from_document(text: &str) -> Value {
-    serde_json::from_str(text).map_or_else(|_| Value::text(text), Value::from_json)
+    Value::parse_json(text).unwrap_or_else(|_| Value::text(text))
 }
 
 /// A model from a JSON object, less its nulls at every depth.

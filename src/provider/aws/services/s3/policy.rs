@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 
 use crate::model::schema::Rules;
 use crate::model::state::Record;
-use crate::model::value::{Map, Value};
+use crate::model::value::{Map, Value, exact};
 use crate::provider::aws::errors::{About, IfFound};
 use crate::provider::aws::pace::despite_new_role;
 use crate::provider::aws::services::policy::{as_written, same_policy};
@@ -58,7 +58,7 @@ fn count_identities(json: &mut Json) {
 fn as_recorded(held: &str, record: &Record) -> Value {
     let recorded = record.properties.get("PolicyDocument");
     let counted = |text: &str| {
-        let mut json = serde_json::from_str(text).unwrap_or_default();
+        let mut json = exact::parse(text).unwrap_or_default();
         count_identities(&mut json);
         Value::from_json(json)
     };
