@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde_json::Value as Json;
 
-use crate::model::value::Map;
+use crate::model::value::{Map, Value, number};
 use crate::provider::{self as inner, ErrorCode, Subject, WriteOutcome, protocol};
 
 /// Makes the objects of one resource type real.
@@ -30,7 +30,8 @@ pub trait Provider: Send + Sync + 'static {
     fn delete(&self, call: &Call) -> Result<(), ProviderError>;
 }
 
-/// What a provider is asked. Secrets are in the clear.
+/// What a provider is asked. Secrets are in the clear. A number that a 64-bit integer or float cannot hold
+/// comes as a string of its digits, and a model may give it back that way.
 #[non_exhaustive]
 pub struct Call {
     /// The idempotency token, which is in the ledger before a changing call is made.
@@ -60,26 +61,30 @@ pub(super) struct Linked(pub Arc<dyn Provider>);
 
 impl Linked {
     /// Answers a request of the plugins' protocol. None is an object that is gone.
-    async fn answer(&self, mut request: Json) -> Result<Option<Map>, WriteOutcome> {
-        let text = |json: &Json| json.as_str().unwrap_or_default().to_owned();
+    async fn answer(&self, request: protocol::HandlerRequest<'_>) -> Result<Option<Map>, WriteOutcome> {
         let call = Call {
-            token: text(&request["bearerToken"]),
-            logical_id: text(&request["requestData"]["logicalResourceId"]),
-            properties: request["requestData"]["resourceProperties"].take(),
-            previous: request["requestData"]["previousResourceProperties"].take(),
+            token: request.token.to_string(),
+            logical_id: request.record.address.clone(),
+            properties: request.properties.to_masked_json(),
+            previous: request.previous.unwrap_or_default().to_masked_json(),
         };
-        let provider = self.0.clone();
-        let answered = tokio::task::spawn_blocking(move || match request["action"].as_str() {
-            Some("CREATE") => provider.create(&call).map(Some),
-            Some("UPDATE") => provider.update(&call).map(Some),
-            Some("DELETE") => provider.delete(&call).map(|()| None),
+        let (provider, action) = (self.0.clone(), request.action);
+        let answered = tokio::task::spawn_blocking(move || match action {
+            "CREATE" => provider.create(&call).map(Some),
+            "UPDATE" => provider.update(&call).map(Some),
+            "DELETE" => provider.delete(&call).map(|()| None),
             _ => provider.read(&call),
         });
         let unknown =
             |why: &str| WriteOutcome::Unknown(inner::HandlerError::new(ErrorCode::InternalFailure, why));
-        match answered.await.map_err(|_| unknown("the provider panicked"))? {
+        let model_of = |json| {
+            let mut model = Value::from_json(json);
+            number::restore_echoes(&Value::Map(request.record.properties.clone()), &mut model);
+            model
+        };
+        match answered.await.map_err(|_| unknown("the provider panicked"))?.map(|json| json.map(model_of)) {
             Ok(None) => Ok(None),
-            Ok(Some(Json::Object(model))) => Ok(Some(protocol::model(model))),
+            Ok(Some(Value::Map(model))) => Ok(Some(protocol::model(model))),
             Ok(Some(_)) => Err(unknown("the provider's model is not a JSON object")),
             Err(ProviderError(error)) => Err(WriteOutcome::Failed(error)),
         }

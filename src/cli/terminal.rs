@@ -108,7 +108,7 @@ pub fn warning(message: &str) {
 /// JSON leaves some characters raw that a terminal would act on.
 fn safe_json(json: serde_json::Result<String>) -> String {
     let escape = |c: char| (is_unsafe(c) && c != '\n').then(|| format!("\\u{:04x}", u32::from(c)));
-    escape_where(&json.unwrap_or_default(), escape).into_owned()
+    escape_where(&crate::model::value::exact::unmark(json.unwrap_or_default()), escape).into_owned()
 }
 
 pub fn json_line(value: &impl Serialize) -> String {

@@ -16,8 +16,9 @@ use sqlx::{
 
 use super::sql::Connection;
 use super::{Ledger, LedgerError, Result};
+use crate::model::value::exact;
 
-/// Takes a result as it arrives. Each value is null, a number or a string.
+/// Takes a result as it arrives. Each value is null, a string, or a number as `exact::number` gives it.
 pub trait Sink {
     fn columns(&mut self, names: Vec<String>);
     fn row(&mut self, values: Vec<Json>) -> ControlFlow<()>;
@@ -91,7 +92,7 @@ fn postgres_value(row: &PgRow, at: usize) -> Result<Json> {
 fn number(digits: &str) -> Json {
     let has_fraction = digits.contains('.') && !digits.contains('e');
     let short = if has_fraction { digits.trim_end_matches('0').trim_end_matches('.') } else { digits };
-    short.parse().map_or_else(|_| Json::from(digits), Json::Number)
+    exact::number(short)
 }
 
 async fn on_sqlite(on: &mut SqliteConnection, sql: &str, sink: &mut dyn Sink) -> Result<()> {

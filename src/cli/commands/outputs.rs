@@ -10,6 +10,7 @@ use crate::cli::terminal::{clean, clean_lines};
 use crate::cli::{Exit, terminal};
 use crate::engine::{Engine, EngineError, Result};
 use crate::model::template::did_you_mean;
+use crate::model::value::exact;
 
 /// Print a stack's outputs, or the value of one
 #[derive(Args)]
@@ -41,7 +42,7 @@ impl OutputsArgs {
                 terminal::print_json(
                     &outputs
                         .iter()
-                        .map(|(name, output)| (name, output.value.to_masked_json()))
+                        .map(|(name, output)| (name, exact::masked(&output.value)))
                         .collect::<Json>(),
                 );
             } else {
@@ -60,7 +61,7 @@ impl OutputsArgs {
             EngineError::refused(format!("stack {} has no output {name}{suggestion}", self.stack))
         })?;
         if self.format.is_json() {
-            terminal::print_json(&output.value.to_masked_json())
+            terminal::print_json(&exact::masked(&output.value))
         } else {
             terminal::print(&clean_lines(&output.value.shown()))
         }

@@ -10,7 +10,7 @@ use crate::cli::{Exit, render, terminal};
 use crate::engine::{Engine, EngineError, Point, Result};
 use crate::ledger::Ledger;
 use crate::model::state::{Import, ObjectStatus, OpenIntent, Record, State, exports};
-use crate::model::value::masked_map;
+use crate::model::value::exact::{masked, masked_map};
 
 /// Show a stack, now or at any point of its history
 #[derive(Args)]
@@ -136,9 +136,9 @@ fn as_json(state: &State, status: &str) -> Json {
         "protected": head.protection.protected,
         "frozen": head.protection.frozen,
         "tags": head.inputs.as_ref().map(|inputs| inputs.tags.clone()).unwrap_or_default(),
-        "parameters": parameters.map(|(name, argument)| (name, argument.value.to_masked_json())).collect::<Json>(),
-        "outputs": head.outputs.iter().map(|(name, output)| (name, output.value.to_masked_json())).collect::<Json>(),
-        "exports": exports(&head.outputs).into_iter().map(|(name, value)| (name, value.to_masked_json())).collect::<Json>(),
+        "parameters": parameters.map(|(name, argument)| (name, masked(&argument.value))).collect::<Json>(),
+        "outputs": head.outputs.iter().map(|(name, output)| (name, masked(&output.value))).collect::<Json>(),
+        "exports": exports(&head.outputs).into_iter().map(|(name, value)| (name, masked(value))).collect::<Json>(),
         "imports": head.links.imports.all().map(ToString::to_string).collect::<Json>(),
         "project": head.membership.as_ref().map(|member| &member.project),
         "resources": state.objects.live().map(|record| (&record.address, resource(record))).collect::<Json>(),

@@ -6,12 +6,12 @@ use crate::cli::terminal::{BOLD, DIM, GREEN, RED, YELLOW, clean, paint, plural};
 use crate::engine::DriftReport;
 use crate::model::diff::Drift;
 use crate::model::state::Difference;
-use crate::model::value::Value;
+use crate::model::value::{Value, exact};
 
 const LONGEST_VALUE: usize = 200;
 
 fn short(value: &Value) -> String {
-    let text = if *value == Value::Null { "nothing".to_owned() } else { value.to_masked_json().to_string() };
+    let text = if *value == Value::Null { "nothing".to_owned() } else { value.json_text() };
     match text.char_indices().nth(LONGEST_VALUE) {
         Some((cut, _)) => format!("{}…", &text[..cut]),
         None => text,
@@ -53,7 +53,7 @@ pub fn drift_text(survey: &DriftReport, advises: bool) -> String {
 }
 
 pub fn drift_json(survey: &DriftReport) -> Json {
-    let difference = |Difference { path, expected, actual }: &Difference| json!({"path": path, "expected": expected.to_masked_json(), "actual": actual.to_masked_json()});
+    let difference = |Difference { path, expected, actual }: &Difference| json!({"path": path, "expected": exact::masked(expected), "actual": exact::masked(actual)});
     let drifted = |drift: &Drift| {
         json!({
             "logical_id": drift.recorded.address,

@@ -98,8 +98,8 @@ fn text_of(value: &Value) -> Option<&str> {
 }
 
 fn as_json(text: &str) -> Option<Value> {
-    let document = text.trim_start().starts_with(['{', '[']).then(|| serde_json::from_str(text).ok());
-    document.flatten().map(Value::from_json)
+    let document = text.trim_start().starts_with(['{', '[']).then(|| Value::parse_json(text).ok());
+    document.flatten()
 }
 
 /// A script, as user data is.

@@ -9,7 +9,7 @@ use crate::model::review::{
     AccessChange, AccessKind, ChangeReason, Effect, PropertyReview, Review, ReviewEntry, change_set,
 };
 use crate::model::state::ObjectStatus;
-use crate::model::value::Value;
+use crate::model::value::{Value, exact};
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -88,8 +88,8 @@ fn values_json(name: &str, before: Option<&Value>, after: Option<&Value>) -> Jso
             (Some(_), None) => "removed",
             _ => "modified",
         },
-        "before": before.map(Value::to_masked_json),
-        "after": after.map(Value::to_masked_json),
+        "before": before.map(exact::masked),
+        "after": after.map(exact::masked),
         "unknown": after.is_some_and(Value::has_unknown),
         "sensitive": before.into_iter().chain(after).any(Value::has_secret),
     })

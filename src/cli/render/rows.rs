@@ -12,6 +12,7 @@ use unicode_width::UnicodeWidthStr;
 use crate::cli::terminal;
 use crate::cli::terminal::{BOLD, clean, clean_lines, json_line};
 use crate::ledger::Sink;
+use crate::model::value::Value;
 
 const CHUNK_BYTES: usize = 64 * 1024;
 /// The widths of a table's columns come from its first rows: this many, or this many bytes.
@@ -49,8 +50,7 @@ impl LineWriter {
 pub fn plain(value: &Json) -> Cow<'_, str> {
     match value {
         Json::Null => "".into(),
-        Json::String(text) => text.into(),
-        other => other.to_string().into(),
+        other => Value::from_json(other.clone()).to_string().into(),
     }
 }
 

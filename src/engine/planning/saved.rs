@@ -15,7 +15,7 @@ use crate::model::plan::{ActionPlan, Goal};
 use crate::model::seal::{SealError, sha256};
 use crate::model::state::{Inputs, Operation, PlanOptions, Provenance, StackRef, State};
 use crate::model::template::SourceFile;
-use crate::model::value::from_stored;
+use crate::model::value::{exact, from_stored};
 
 const FORMAT: &str = "stackledger-plan";
 const VERSION: u64 = 1;
@@ -54,7 +54,7 @@ impl SavedPlan {
         let name = &file.name;
         let damaged =
             |why: &str| EngineError::refused(format!("the plan file {name} is damaged: {why}; plan again"));
-        let envelope: Json = match from_stored(&file.text) {
+        let envelope = match exact::parse(&file.text) {
             Ok(envelope) => envelope,
             Err(error) if Self::is_like(file) => return Err(damaged(&error.to_string())),
             Err(_) if file.text.trim().is_empty() => return Err(damaged("it is empty")),
@@ -73,7 +73,7 @@ impl SavedPlan {
             }
             _ => return Err(damaged("it has no version")),
         }
-        let plan = envelope["plan"].to_string();
+        let plan = exact::text(&envelope["plan"]);
         if envelope["checksum"] != sha256(&plan) {
             return Err(damaged("its checksum does not match"));
         }
@@ -165,10 +165,10 @@ impl Engine {
             blobs,
         };
         let failed = |error: serde_json::Error| EngineError::Failed(format!("cannot save the plan: {error}"));
-        let plan: Json = serde_json::to_string(&saved).and_then(|text| from_stored(&text)).map_err(failed)?;
+        let plan = serde_json::to_string(&saved).and_then(|text| exact::parse(&text)).map_err(failed)?;
         let envelope =
-            PlanFile { format: FORMAT, version: VERSION, checksum: sha256(plan.to_string()), plan };
-        serde_json::to_string_pretty(&envelope).map(|text| text + "\n").map_err(failed)
+            PlanFile { format: FORMAT, version: VERSION, checksum: sha256(exact::text(&plan)), plan };
+        serde_json::to_string_pretty(&envelope).map(|text| exact::unmark(text) + "\n").map_err(failed)
     }
 
     /// The request that carries out a saved plan, unless that was made for another ledger.

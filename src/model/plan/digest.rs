@@ -19,9 +19,9 @@ impl ActionPlan {
             BoundGoal::Records(_) => None,
         };
         let parameters = self.inputs.iter().flat_map(|inputs| &inputs.parameters);
-        let parameters: Vec<_> =
-            parameters.map(|(name, argument)| (name, argument.value.to_masked_json())).collect();
-        let mut text = json!([self.stack_ref.stack_id, template, parameters, self.summary()]).to_string();
+        let parameters: Vec<_> = parameters.map(|(name, argument)| (name, Masked(&argument.value))).collect();
+        let opening = (&self.stack_ref.stack_id, template, parameters, self.summary());
+        let mut text = serde_json::to_string(&opening).unwrap_or_default();
         for change in self.changes.resources.iter().filter(|change| change.action != Action::Keep) {
             let properties = change.desired.as_ref().map(|desired| Masked(&desired.properties));
             // An object that is taken over gets a fresh id in each plan.

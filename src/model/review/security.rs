@@ -173,7 +173,7 @@ impl AccessReader {
     /// `resource` and `principal` stand in where a statement names none.
     fn policy(&mut self, document: &Value, resource: &[String], principal: &[String]) {
         let parsed = match document {
-            Value::Text(text) | Value::Unknown(text) => serde_json::from_str(text).ok().map(Value::from_json),
+            Value::Text(text) | Value::Unknown(text) => Value::parse_json(text).ok(),
             _ => None,
         };
         let document = parsed.as_ref().unwrap_or(document);

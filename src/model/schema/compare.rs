@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use serde_json::Value as Json;
 
 use super::node::{JsonTypes, NodeId};
 use super::paths::{Path, past_star};
-use super::{Schema, number, present};
-use crate::model::value::Value;
+use super::{Schema, present};
+use crate::model::value::{Value, number};
 
 /// Whether a change replaces the object, from the mildest to the worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -139,15 +138,13 @@ impl Schema {
             }
             Value::Bool(flag) if types.is_any() => Normal::Bool(*flag),
             // Spelt as the ledger stores it, which may rewrite an exponent.
-            number @ Value::Number(_) if types.is_any() => {
-                Normal::Number(number.to_masked_json().to_string())
-            }
+            number @ Value::Number(_) if types.is_any() => Normal::Number(number.json_text()),
             scalar => {
                 let text = scalar.scalar().unwrap_or_default();
                 if node.is_json()
-                    && let Ok(document @ Json::Object(_)) = serde_json::from_str(text)
+                    && let Ok(document @ Value::Map(_)) = Value::parse_json(text)
                 {
-                    return self.normalise(id, &Value::from_json(document));
+                    return self.normalise(id, &document);
                 }
                 let is_numeric = types.has(JsonTypes::NUMERIC)
                     && (!types.has(JsonTypes::STRING) || matches!(scalar, Value::Number(_)));

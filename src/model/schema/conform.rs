@@ -1,11 +1,9 @@
 //! Validates properties against a schema, and coerces them to its types.
 
-use serde_json::Value as Json;
-
 use super::constraints::quoted;
 use super::node::{ANY, Choice, JsonTypes, NodeId, SchemaNode};
-use super::{Schema, closest_member, number, paths};
-use crate::model::value::{Map, Value, is_json_number};
+use super::{Schema, closest_member, paths};
+use crate::model::value::{Map, Value, is_json_number, number};
 
 /// One way in which properties break their schema.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -141,10 +139,10 @@ impl SchemaWalk<'_> {
 
     /// AWS takes a JSON document as text. A plugin is promised the map that its schema asks for.
     fn take_json_text(&self, node: &SchemaNode, value: &mut Value) -> bool {
-        let document = value.scalar().filter(|_| node.is_json()).map(serde_json::from_str::<Json>);
-        let Some(Ok(document @ Json::Object(_))) = document else { return false };
+        let document = value.scalar().filter(|_| node.is_json()).map(Value::parse_json);
+        let Some(Ok(document @ Value::Map(_))) = document else { return false };
         if !self.schema.is_bundled() {
-            replace(value, Value::from_json(document));
+            replace(value, document);
         }
         true
     }

@@ -6,8 +6,8 @@ use fancy_regex::{Regex, RegexBuilder};
 use serde_json::Value as Json;
 
 use super::node::strings;
-use super::{closest, number, present};
-use crate::model::value::{Map, Value};
+use super::{closest, present};
+use crate::model::value::{Map, Value, number};
 
 const BACKTRACK_LIMIT: usize = 100_000;
 const LISTED_CHOICES: usize = 12;
@@ -100,7 +100,7 @@ impl ValueConstraints {
         use {Constraint::*, Measure::*, Relation::*};
         let mut all = Vec::from_iter((*json == false).then_some(Forbidden));
         for (keyword, value) in json.as_object().into_iter().flatten() {
-            let bound = |measure, relation| value.as_f64().map(|limit| Bound(measure, relation, limit));
+            let bound = |measure, relation| float(value).map(|limit| Bound(measure, relation, limit));
             let constraint = match keyword.as_str() {
                 "enum" => value.as_array().and_then(|allowed| among(allowed, false)),
                 "enumCaseInsensitive" => value.as_array().and_then(|allowed| among(allowed, true)),
@@ -116,7 +116,7 @@ impl ValueConstraints {
                 "maxItems" => bound(Items, AtMost),
                 "minProperties" => bound(Entries, AtLeast),
                 "maxProperties" => bound(Entries, AtMost),
-                "multipleOf" => value.as_f64().filter(|step| *step > 0.0).map(MultipleOf),
+                "multipleOf" => float(value).filter(|step| *step > 0.0).map(MultipleOf),
                 "uniqueItems" => (*value == true).then_some(UniqueItems),
                 "requiredOr" => Some(Needs { names: strings(value), only_one: false }),
                 "requiredXor" => Some(Needs { names: strings(value), only_one: true }),
@@ -164,6 +164,13 @@ impl ValueConstraints {
     }
 }
 
+fn float(json: &Json) -> Option<f64> {
+    match Value::from_json(json.clone()) {
+        Value::Number(digits) => digits.parse().ok().filter(|number: &f64| number.is_finite()),
+        _ => None,
+    }
+}
+
 fn among(allowed: &[Json], any_case: bool) -> Option<Constraint> {
     let scalar = |json: &Json| Value::from_json(json.clone()).scalar().map(str::to_owned);
     let allowed: Vec<_> = allowed.iter().filter_map(scalar).collect();
@@ -188,8 +195,8 @@ impl Constraint {
             }
             Self::UniqueItems => {
                 let items = value.as_list().filter(|items| items.len() > 1)?;
-                let known = items.iter().filter_map(|item| item.to_revealed_json().ok());
-                let mut spelt: Vec<_> = known.map(|json| json.to_string()).collect();
+                let known = items.iter().filter_map(|item| item.revealed().ok());
+                let mut spelt: Vec<_> = known.map(|item| item.json_text()).collect();
                 spelt.sort_unstable();
                 let repeats = spelt.windows(2).any(|pair| pair[0] == pair[1]);
                 repeats.then(|| "must not hold the same item twice".to_owned().into())

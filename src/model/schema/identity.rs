@@ -170,9 +170,7 @@ fn join<'a>(model: &Map, names: impl IntoIterator<Item = &'a str>) -> Result<Val
         joined.extend((index > 0).then_some('|'));
         match value.scalar() {
             Some(text) => joined += text,
-            None => {
-                joined += &value.to_revealed_json().map_err(|error| format!("{name}: {error}"))?.to_string()
-            }
+            None => joined += &value.revealed().map_err(|error| format!("{name}: {error}"))?.json_text(),
         }
     }
     let joined = Value::Text(joined);

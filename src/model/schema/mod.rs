@@ -8,7 +8,6 @@ mod constraints;
 mod describe;
 mod identity;
 mod node;
-mod number;
 mod observed;
 mod parse;
 mod paths;

@@ -2,7 +2,7 @@
 
 use super::node::NodeId;
 use super::{Recreation, Schema, present};
-use crate::model::value::{Map, Value};
+use crate::model::value::{Map, Value, number};
 
 fn is_blank(value: &Value) -> bool {
     match value {
@@ -54,6 +54,7 @@ impl Schema {
     fn comparable(&self, node: NodeId, set: &Value, seen: Value) -> Value {
         match (set, seen) {
             (set, seen) if is_blank(set) && is_blank(&seen) => set.clone(),
+            (set, seen) if number::is_echo(set, &seen) => set.clone(),
             (Value::Map(set), Value::Map(mut seen)) => {
                 let mut kept = Map::new();
                 for (key, set) in set.iter().filter(|(_, set)| **set != Value::Null) {

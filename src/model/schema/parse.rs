@@ -7,6 +7,7 @@ use super::node::Nodes;
 use super::paths::Path;
 use super::{Schema, SchemaSource, Scrutiny};
 use crate::model::seal::sha256;
+use crate::model::value::exact;
 
 /// What the refresh script adds to a bundled schema.
 #[derive(Default, Deserialize)]
@@ -24,7 +25,7 @@ struct Extras {
 impl Schema {
     /// Reads a plugin's `schema.json`.
     pub fn parse(json: &str) -> Result<Self, String> {
-        let document: Json = serde_json::from_str(json.trim_start_matches('\u{feff}'))
+        let document = exact::parse(json.trim_start_matches('\u{feff}'))
             .map_err(|error| format!("the schema is not valid JSON: {error}"))?;
         Self::of_plugin(&document)
     }
@@ -85,7 +86,7 @@ impl Schema {
 }
 
 pub(super) fn digest_of(document: &Json) -> String {
-    sha256(document.to_string())[..16].to_owned()
+    sha256(exact::text(document))[..16].to_owned()
 }
 
 fn is_type_name(name: &str) -> bool {

@@ -4,12 +4,11 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use serde::Deserialize;
-use serde_json::Value as Json;
 
 use super::paths::Path;
 use super::{Schema, Violation, ViolationKind};
 use crate::model::lookup::Lookup;
-use crate::model::value::{Map, Value};
+use crate::model::value::{Map, Value, exact};
 
 /// What a schema cannot say. Properties arrive in the schema's types, and any of them may be unknown.
 pub trait Rules: Debug + Send + Sync {
@@ -80,7 +79,7 @@ struct BuiltInFacts {
 impl Schema {
     /// A built-in type's schema, with its rules. Only what it lists under `secrets` is secret.
     pub fn built_in(json: &str, rules: Arc<dyn Rules>) -> Result<Self, String> {
-        let document: Json = serde_json::from_str(json).map_err(|error| error.to_string())?;
+        let document = exact::parse(json).map_err(|error| error.to_string())?;
         let own =
             Option::<BuiltInFacts>::deserialize(&document["builtIn"]).map_err(|error| error.to_string())?;
         let BuiltInFacts { reference, fixed_name, stateful, secrets } = own.unwrap_or_default();

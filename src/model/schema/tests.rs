@@ -5,8 +5,9 @@ use std::sync::{Arc, LazyLock};
 
 use serde_json::{Value as Json, json};
 
-use super::{Catalog, Recreation, Schema, ScrutinyKind, ViolationKind, number};
-use crate::model::value::{Map, Value, masked_map};
+use super::{Catalog, Recreation, Schema, ScrutinyKind, ViolationKind};
+use crate::model::value::exact::masked_map;
+use crate::model::value::{Map, Value, number};
 
 pub static CATALOG: LazyLock<Catalog> = LazyLock::new(Catalog::default);
 
@@ -58,7 +59,7 @@ fn scalars_take_the_schemas_types() {
     let (conformed, violations) = plugin().conform(given);
     assert_eq!(violations, []);
     assert_eq!(
-        masked_map(&conformed).to_string(),
+        Value::Map(conformed).json_text(),
         r#"{"Policy":{"Mode":"0644"},"Ratio":1.10,"Rules":[{"Note":"true","Port":7}],"Text":"012345670123"}"#
     );
 }
