@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Batch, Result, SqlRow, Tx};
 use crate::model::state::{Cell, Row, Table, cells};
+use crate::model::value::{is_json_number, number};
 
 const KEYS_A_QUERY: usize = 256;
 
@@ -78,6 +79,13 @@ fn cell_like(row: &SqlRow, column: &str, like: &Cell) -> Option<Cell> {
     }
 }
 
+/// Version 0.1.0 wrote a number's cell as the template spelt it, so `1e3` where the log has `1e+3`.
+fn agrees(found: &Cell, replayed: &Cell) -> bool {
+    found == replayed
+        || matches!((found, replayed), (Cell::Text(Some(found)), Cell::Text(Some(replayed)))
+            if is_json_number(found) && number::with_signed_exponent(found) == **replayed)
+}
+
 async fn difference(
     tx: &mut Tx,
     stack_id: &str,
@@ -104,7 +112,9 @@ async fn difference(
     let columns: Vec<&str> = table.value_columns().collect();
     Ok(rows.iter().find_map(|(key, values)| {
         let Some(row) = stored.get(key) else { return Some(format!("{} is missing", row_name(table, key))) };
-        let differs = |(column, cell): &(&&str, &Cell)| cell_like(row, column, cell).as_ref() != Some(cell);
+        let differs = |(column, cell): &(&&str, &Cell)| {
+            !cell_like(row, column, cell).is_some_and(|found| agrees(&found, cell))
+        };
         let (column, _) = columns.iter().zip(values).find(differs)?;
         Some(format!("{column} is wrong in {}", row_name(table, key)))
     }))

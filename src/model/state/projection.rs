@@ -1,5 +1,7 @@
 //! How each part of a state looks as projection rows.
 
+use std::borrow::Cow;
+
 use chrono::DateTime;
 
 use super::{
@@ -8,7 +10,7 @@ use super::{
     RowChange, Table, Tracked, cells,
 };
 use crate::model::seal::sha256;
-use crate::model::value::{Map, Masked, Value, leaves};
+use crate::model::value::{Map, Masked, Value, is_json_number, leaves, number};
 
 const LONGEST_KEY: usize = 300;
 
@@ -63,8 +65,16 @@ pub fn deployment(deployment: &DeploymentState, inputs_seq: Option<i64>) -> RowC
     put(Table::Deployments, cells![deployment.number], values)
 }
 
+/// A number is spelt as the log stores it, so that a replay gives the same cell.
+fn cell_text(value: &Value) -> Cow<'_, str> {
+    match value {
+        Value::Number(digits) if is_json_number(digits) => number::with_signed_exponent(digits),
+        other => other.shown(),
+    }
+}
+
 fn shown(value: &Value) -> Cell {
-    (*value != Value::Null).then(|| value.shown()).as_deref().into()
+    (*value != Value::Null).then(|| cell_text(value)).as_deref().into()
 }
 
 pub fn placement(at: &Envelope, placed: &ObjectWritten) -> RowChange {
@@ -106,7 +116,7 @@ fn stored_alike(old: &Value, new: &Value) -> bool {
     match (old, new) {
         (Value::Secret(old), Value::Secret(new)) => old.sealed() == new.sealed(),
         (Value::Secret(_), _) | (_, Value::Secret(_)) => false,
-        _ => old.shown() == new.shown(),
+        _ => cell_text(old) == cell_text(new),
     }
 }
 
@@ -119,7 +129,8 @@ pub fn property_changes(seq: i64, before: &Map, after: &Map, rows: &mut Vec<RowC
     let changed =
         pairs.filter(|(_, old, new)| !old.zip(*new).is_some_and(|(old, new)| stored_alike(old, new)));
     rows.extend((0_i64..).zip(changed).map(|(ordinal, (path, old, new))| {
-        let values = cells![path, old.map(|it| it.shown()).as_deref(), new.map(|it| it.shown()).as_deref()];
+        let values =
+            cells![path, old.map(|it| cell_text(it)).as_deref(), new.map(|it| cell_text(it)).as_deref()];
         put(Table::PropertyChanges, cells![seq, ordinal], values)
     }));
 }
@@ -234,6 +245,6 @@ pub fn outputs(before: &Outputs, after: &Outputs, rows: &mut Vec<RowChange>) {
     let dropped = before.keys().filter(|name| !after.contains_key(*name));
     rows.extend(dropped.map(|name| RowChange { table: Table::Outputs, key: cells![name], values: None }));
     rows.extend(after.iter().map(|(name, output)| {
-        put(Table::Outputs, cells![name], cells![output.value.to_string(), &output.export_name])
+        put(Table::Outputs, cells![name], cells![cell_text(&output.value).into_owned(), &output.export_name])
     }));
 }
