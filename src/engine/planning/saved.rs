@@ -16,7 +16,7 @@ use crate::model::plan::{ActionPlan, Goal};
 use crate::model::seal::{Key, Keyring, SealError, sha256};
 use crate::model::state::{Inputs, Operation, PlanOptions, Provenance, StackRef, State};
 use crate::model::template::SourceFile;
-use crate::model::value::from_stored;
+use crate::model::value::{exact, from_stored};
 
 const FORMAT: &str = "stackledger-plan";
 const VERSION: u64 = 2;
@@ -78,16 +78,16 @@ impl SavedPlan {
     /// The text of its file.
     pub fn to_text(&self) -> Result<String> {
         let failed = |error: serde_json::Error| EngineError::Failed(format!("cannot save the plan: {error}"));
-        let plan: Json = serde_json::to_string(self).and_then(|text| from_stored(&text)).map_err(failed)?;
-        let file = PlanFile { format: FORMAT, version: VERSION, checksum: sha256(plan.to_string()), plan };
-        serde_json::to_string_pretty(&file).map(|text| text + "\n").map_err(failed)
+        let plan = serde_json::to_string(self).and_then(|text| exact::parse(&text)).map_err(failed)?;
+        let file = PlanFile { format: FORMAT, version: VERSION, checksum: sha256(exact::text(&plan)), plan };
+        serde_json::to_string_pretty(&file).map(|text| exact::unmark(text) +  "\n").map_err(failed)
     }
 
     pub fn parse(file: &SourceFile) -> Result<Self> {
         let name = &file.name;
         let damaged =
             |why: &str| EngineError::refused(format!("the plan file {name} is damaged: {why}; plan again"));
-        let envelope: Json = match from_stored(&file.text) {
+        let envelope = match exact::parse(&file.text) {
             Ok(envelope) => envelope,
             Err(error) if Self::is_like(file) => return Err(damaged(&error.to_string())),
             Err(_) if file.text.trim().is_empty() => return Err(damaged("it is empty")),
@@ -111,7 +111,7 @@ impl SavedPlan {
             }
             None => return Err(damaged("it has no version")),
         }
-        let plan = envelope["plan"].to_string();
+        let plan = exact::text(&envelope["plan"]);
         if envelope["checksum"] != sha256(&plan) {
             return Err(damaged("its checksum does not match"));
         }
