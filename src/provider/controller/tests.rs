@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use super::*;
 use crate::ledger::Committed;
-use crate::model::state::StackRef;
+use crate::model::state::{Intent, StackRef, Verb};
 use crate::provider::{Subject, WriteOutcome};
 use std::sync::Arc;
 
@@ -120,9 +120,16 @@ async fn asked(verb: &str, additive: bool) -> String {
     let ((schema, provider), log) = served();
     assert!(log.lock().unwrap().is_empty());
     let record = group("east", "a=2 c=1");
-    let intent =
-        serde_json::json!({"token": uuid::Uuid::nil(), "verb": verb, "record": record, "additive": additive});
-    let intent = Committed::for_test(crate::model::value::from_stored(&intent.to_string()).unwrap());
+    let intent = Committed::for_test(Intent {
+        token: uuid::Uuid::nil(),
+        verb: [Verb::Create, Verb::Update, Verb::Delete].into_iter().find(|it| it.name() == verb).unwrap(),
+        record: record.into(),
+        generated: Default::default(),
+        displaces: None,
+        snapshot: false,
+        additive,
+        undoing: false,
+    });
     let (stack_ref, previous) = (StackRef::default(), group("east", "a=1 b=1"));
     let call = WriteCall {
         stack_ref: &stack_ref,
