@@ -21,6 +21,11 @@ pub enum LedgerError {
     )]
     Newer { found: i64, known: i64 },
     #[error(
+        "the ledger {location} has format {found}, and must be migrated for this stackledger: once everyone who \
+         uses it has upgraded, its owner runs `stackledger migrate`"
+    )]
+    NeedsMigration { location: String, found: i64 },
+    #[error(
         "the ledger's tables cannot be created or upgraded ({0}); ask the database's owner to run `stackledger migrate`"
     )]
     MigrationRefused(String),

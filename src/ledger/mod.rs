@@ -1,18 +1,20 @@
 //! Append, read, lease and project, on SQLite and Postgres.
 //!
-//! Each folder uses only those before it: `db`, `read`, `write`, `integrity`.
+//! Each folder uses only those before it: `db`, `read`, `write`, `integrity`. The one exception
+//! is that a change first asks `open` to migrate the ledger, which may rebuild it.
 
 mod db;
 mod error;
 mod integrity;
+mod open;
 mod read;
 mod write;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 pub use db::chain::{EventRow, Tip};
+pub use db::format::FORMAT;
 pub use db::location::{Location, tuned};
-pub use db::migrate::FORMAT;
 pub use error::LedgerError;
 pub use integrity::{Checkpoint, CopyPurpose, Finding, IntegrityReport};
 pub use read::{Conflict, DeploymentRow, ExportPreconditions, Sink, StackSummary, audit};
@@ -22,6 +24,7 @@ pub use write::{Author, Committed, Journal, LeasedStore, Observer, Store};
 
 use db::connection::SqlRow;
 use db::pool::Pool;
+use db::reads::ReadSource;
 use db::transaction::{THIS_STACK, Tx};
 
 pub type Result<T, E = LedgerError> = std::result::Result<T, E>;
@@ -30,38 +33,10 @@ pub type Result<T, E = LedgerError> = std::result::Result<T, E>;
 #[derive(Clone)]
 pub struct Ledger {
     pool: Arc<Pool>,
+    read_source: Arc<Mutex<ReadSource>>,
 }
 
 impl Ledger {
-    /// Opens a ledger, migrating an older one. None if there is no ledger; nothing is created.
-    pub async fn open(location: &Location) -> Result<Option<Self>> {
-        if location.is_missing_file() {
-            return Ok(None);
-        }
-        let ledger = Self::connect(location, false).await?;
-        match ledger.format().await? {
-            0 => return Ok(None),
-            FORMAT => {}
-            _ => drop(ledger.migrate().await?),
-        }
-        Ok(Some(ledger))
-    }
-
-    /// Opens a ledger, creating or migrating it. Also returns the format that it had: 0 if it is new.
-    pub async fn create(location: &Location) -> Result<(Self, i64)> {
-        let ledger = Self::connect(location, true).await?;
-        let found = match ledger.format().await? {
-            FORMAT => FORMAT,
-            _ => ledger.migrate().await?,
-        };
-        Ok((ledger, found))
-    }
-
-    async fn connect(location: &Location, create: bool) -> Result<Self> {
-        let connection = location.connect(create).await?;
-        Ok(Self { pool: Arc::new(Pool::new(location.clone(), connection)) })
-    }
-
     pub fn location(&self) -> &Location {
         self.pool.location()
     }

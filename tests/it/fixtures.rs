@@ -167,7 +167,8 @@ fn holds(found: &Json, wanted: &Json) -> bool {
 fn the_recipe_for_a_fixture_writes_every_kind_of_event() {
     let space = &keyed();
     live_a_history(space);
-    let declared = include_str!("../../src/model/state/event.rs").split("events! {").last().unwrap();
+    space.run("verify").exits(0);
+    let declared = include_str!("../../src/model/state/wire/mod.rs").split("kinds! {").last().unwrap();
     let declared = declared.lines().take_while(|line| *line != "}").filter_map(|line| line.split('"').nth(1));
     assert_eq!(
         BTreeSet::from_iter(space.rows("SELECT DISTINCT kind FROM events")),
@@ -198,25 +199,34 @@ fn the_recipe_for_a_fixture_writes_every_kind_of_event() {
     }
 }
 
-/// A copy of each fixture, with the state that it must give.
+fn fixtures() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("sqlite-fixtures")
+}
+
+/// A copy of a fixture, with the state that it must give.
+pub fn copy_of(fixture: impl AsRef<Path>) -> (Space, Json) {
+    let (space, read) = (keyed(), |name| fs::read(fixtures().join(&fixture).join(name)).unwrap());
+    FILES.iter().for_each(|(name, place)| space.write(place, read(*name)));
+    (space, serde_json::from_slice(&read("state.json")).unwrap())
+}
+
 fn copies() -> Vec<(Space, Json)> {
-    let folders = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("sqlite-fixtures")).unwrap();
-    let copy = |folder: PathBuf| {
-        let (space, read) = (keyed(), |name| fs::read(folder.join(name)).unwrap());
-        FILES.iter().for_each(|(name, place)| space.write(place, read(*name)));
-        (space, serde_json::from_slice(&read("state.json")).unwrap())
-    };
-    let copies: Vec<_> =
-        folders.map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()).map(copy).collect();
+    let entries = fs::read_dir(fixtures()).unwrap().map(|entry| entry.unwrap().path());
+    let copies: Vec<_> = entries.filter(|path| path.is_dir()).map(copy_of).collect();
     assert!(!copies.is_empty());
     copies
 }
 
-fn is_whole_and_can_be_worked_on(space: &Space, wanted: &Json) {
+pub fn reads_as(space: &Space, wanted: &Json) {
+    let found = state(space);
+    assert!(holds(&found, wanted), "{found:#}");
+}
+
+pub fn is_whole_and_can_be_worked_on(space: &Space, wanted: &Json) {
     space.run("verify").exits(0);
-    assert!(holds(&state(space), wanted), "{:#}", state(space));
+    reads_as(space, wanted);
     space.run("rebuild --yes").exits(0);
-    assert!(holds(&state(space), wanted), "{:#}", state(space));
+    reads_as(space, wanted);
     assert_eq!(space.run("outputs app Word --reveal").exits(0).stdout, "open-sesame\n");
 
     space.run("resume app --yes").exits(0);

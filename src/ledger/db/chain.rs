@@ -2,7 +2,7 @@
 
 use crate::ledger::{LedgerError, Result, SqlRow};
 use crate::model::seal::sha256;
-use crate::model::state::{Envelope, IfUnknown, Row, StackEvent, StackRef, cells};
+use crate::model::state::{Envelope, EventLabel, IfUnknown, Row, StackEvent, StackRef, cells};
 use crate::model::value::Value;
 
 /// The newest event of a stack. All empty before the first.
@@ -37,7 +37,6 @@ impl EventRow {
 
     /// The row for a sealed event that follows the event with hash `previous`.
     pub fn new(stack_ref: &StackRef, at: &Envelope, previous: &str) -> serde_json::Result<Self> {
-        let (kind, version, if_unknown) = at.event.label();
         let subject = at.event.subject();
         let physical_id = subject.map(|(.., id)| id).filter(|id| **id != Value::Null);
         let mut row = Self {
@@ -45,9 +44,9 @@ impl EventRow {
             seq: at.seq,
             stack: stack_ref.stack.clone(),
             deployment: at.deployment,
-            kind: kind.into(),
-            version,
-            if_unknown: if_unknown.name().into(),
+            kind: at.label.kind.clone(),
+            version: at.label.version,
+            if_unknown: at.label.if_unknown.name().into(),
             logical_id: subject.map(|(address, ..)| address.into()),
             resource_type: subject.map(|(_, resource_type, _)| resource_type.into()),
             physical_id: physical_id.map(|id| id.shown().into()),
@@ -139,13 +138,15 @@ impl EventRow {
     }
 
     pub fn envelope(&self) -> Result<Envelope> {
-        let event =
-            StackEvent::decode(&self.kind, self.version, IfUnknown::parse(&self.if_unknown), &self.payload);
+        let if_unknown = IfUnknown::parse(&self.if_unknown);
+        let label = EventLabel { kind: self.kind.clone(), version: self.version, if_unknown };
+        let event = StackEvent::decode(&label, &self.payload);
         Ok(Envelope {
             seq: self.seq,
             deployment: self.deployment,
             actor: self.actor.clone(),
             recorded_at: self.recorded_at.clone(),
+            label,
             event: event.map_err(|error| self.invalid(error))?,
         })
     }

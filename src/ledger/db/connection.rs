@@ -10,7 +10,7 @@ use sqlx::{
     PgConnection, Row as _, SqliteConnection, Type,
 };
 
-use crate::ledger::Result;
+use crate::ledger::{LedgerError, Result};
 use crate::model::state::Cell;
 
 pub enum Connection {
@@ -39,6 +39,16 @@ impl Connection {
             Self::Postgres(connection) => _ = connection.execute(sql).await?,
         }
         Ok(())
+    }
+
+    /// Returns how many rows the statement changed.
+    pub async fn execute(&mut self, sql: &str, parameters: Vec<Cell>) -> Result<u64> {
+        let add = |changed: Option<u64>, reply: SqlReply| {
+            std::future::ready(Ok(reply.left().map(|more| changed.unwrap_or(0) + more).or(changed)))
+        };
+        // If SQLite's thread dies, its driver ends the replies with no error.
+        let changed = self.send(sql, parameters)?.try_fold(None, add).await?;
+        changed.ok_or_else(|| LedgerError::Database("the driver stopped before the statement's end".into()))
     }
 
     /// `sql` is always the program's own text; users' text goes in `parameters`. Postgres statements

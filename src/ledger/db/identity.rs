@@ -1,7 +1,7 @@
 //! Which ledger this is, and whether it takes changes.
 
+use super::format::ledger_row;
 use crate::ledger::{Ledger, LedgerError, Result, Tx};
-use crate::model::state::cells;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum LedgerStatus {
@@ -14,25 +14,24 @@ pub enum LedgerStatus {
 /// The row of the table `ledger`.
 pub struct LedgerIdentity {
     pub id: String,
-    pub duty: LedgerStatus,
+    pub status: LedgerStatus,
     pub handover: Option<String>,
 }
 
 impl LedgerIdentity {
     pub async fn read(tx: &mut Tx) -> Result<Self> {
-        let row = tx.fetch_first("SELECT id, copied_to, dormant, handover FROM ledger", cells![]).await?;
-        let row = row.ok_or_else(|| LedgerError::Damaged("the table `ledger` is empty".into()))?;
-        let duty = match (row.get("copied_to")?, row.get::<Option<&str>>("dormant")?) {
+        let row = ledger_row(tx, "id, copied_to, dormant, handover").await?;
+        let status = match (row.get("copied_to")?, row.get::<Option<&str>>("dormant")?) {
             (Some(copied_to), _) => LedgerStatus::Retired { copied_to },
             (None, None) => LedgerStatus::Live,
             (None, Some("backup")) => LedgerStatus::Backup,
             (None, Some(_)) => LedgerStatus::Incomplete,
         };
-        Ok(Self { id: row.get("id")?, duty, handover: row.get("handover")? })
+        Ok(Self { id: row.get("id")?, status, handover: row.get("handover")? })
     }
 
     pub fn require_live(&self) -> Result<()> {
-        match &self.duty {
+        match &self.status {
             LedgerStatus::Live => Ok(()),
             LedgerStatus::Retired { copied_to } => Err(LedgerError::Copied(copied_to.clone())),
             LedgerStatus::Incomplete => Err(refused(
@@ -55,10 +54,5 @@ impl Ledger {
         let mut tx = self.read().await?;
         let identity = LedgerIdentity::read(&mut tx).await?;
         tx.commit().await.map(|()| identity)
-    }
-
-    /// Fails on a backup, an unfinished copy, or a ledger that has handed over to its copy.
-    pub async fn require_live(&self) -> Result<()> {
-        self.identity().await?.require_live()
     }
 }

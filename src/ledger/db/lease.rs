@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use uuid::Uuid;
 
+use super::format::{FORMAT, LedgerFormat, empty_table};
 use super::identity::LedgerIdentity;
 use crate::ledger::{Ledger, LedgerError, Result, SqlRow, THIS_STACK, Tx};
 use crate::model::state::{StackRef, cells};
@@ -73,30 +74,42 @@ fn select_leases(tx: &Tx) -> String {
     format!("SELECT stack, epoch, token, holder, expires_at - {} AS remaining FROM leases", tx.now())
 }
 
-/// The no-op update locks a stack's row until the commit, whether or not it was there.
+/// Locks a stack's row until the commit, whether or not it was there. Fails if this version may not write.
 pub async fn lock_row(tx: &mut Tx, stack: &str) -> Result<()> {
-    let claim = "INSERT INTO leases (stack, epoch, token, holder, expires_at) VALUES ($1, 0, '', '', 0) \
-                 ON CONFLICT (stack) DO UPDATE SET epoch = leases.epoch";
-    tx.execute(claim, cells![stack]).await.map(drop)
+    let claim = "INSERT INTO leases (stack, epoch, token, holder, expires_at, writer_format) \
+                 VALUES ($1, 0, '', '', 0, $2) ON CONFLICT (stack) DO UPDATE SET writer_format = $2";
+    tx.execute(claim, cells![stack, FORMAT]).await?;
+    LedgerFormat::read(tx).await?.admit_writer()
 }
 
-/// Fails if a living process holds any stack.
-pub async fn require_idle(tx: &mut Tx) -> Result<()> {
+/// The stacks that a living process holds, each with its holder.
+async fn holders(tx: &mut Tx) -> Result<BTreeMap<String, String>> {
+    let mut holders = BTreeMap::new();
     for row in tx.fetch(&format!("{} WHERE expires_at > 0", select_leases(tx)), cells![]).await? {
         if let Some(holder) = living_holder(&row)? {
-            return Err(LedgerError::Busy { stack: row.get("stack")?, holder });
+            holders.insert(row.get("stack")?, holder);
         }
     }
-    Ok(())
+    Ok(holders)
 }
 
-/// Keeps new holders out until the commit, and fences any whose time has run out but who may yet wake.
-pub async fn revoke_all(tx: &mut Tx) -> Result<()> {
+/// Fails if any stack is held.
+pub fn require_none(holders: &BTreeMap<String, String>) -> Result<()> {
+    let busy = |(stack, holder): (&String, &String)| LedgerError::Busy {
+        stack: stack.clone(),
+        holder: holder.clone(),
+    };
+    holders.first_key_value().map(busy).map_or(Ok(()), Err)
+}
+
+/// Keeps new holders out until the commit, and fences every earlier one, even if its time has run out: it
+/// may yet wake. Returns those that were living.
+pub async fn revoke_all(tx: &mut Tx) -> Result<BTreeMap<String, String>> {
     if tx.is_postgres() {
         tx.script("LOCK TABLE leases IN EXCLUSIVE MODE").await?;
     }
-    require_idle(tx).await?;
-    tx.execute("UPDATE leases SET epoch = epoch + 1, expires_at = 0", cells![]).await.map(drop)
+    let living = holders(tx).await?;
+    tx.execute("UPDATE leases SET epoch = epoch + 1, expires_at = 0", cells![]).await.map(|_| living)
 }
 
 impl Lease {
@@ -127,22 +140,27 @@ impl Lease {
         Ok(Self { stack: stack.to_owned(), epoch, liveness })
     }
 
-    /// Extends the lease, which on Postgres also locks its row until the commit, and then finds where a
-    /// stack's log ends.
+    /// Extends the lease, which on Postgres also locks its row until the commit. Then checks that this
+    /// version may still write, and finds where a stack's log ends.
     pub async fn renew(&self, tx: &mut Tx, stack_id: Option<&str>) -> Result<Renewal> {
         let renew = format!(
             "UPDATE leases SET expires_at = {} + {LEASE_MS} WHERE stack = $1 AND epoch = $2 RETURNING cancelled_by",
             tx.now()
         );
         let lease = tx.fetch_first(&renew, cells![&self.stack, self.epoch]).await?;
+        // A statement of its own, so that it sees what was committed while the one above waited.
+        let select = format!(
+            "SELECT {}, seq, hash FROM ledger LEFT JOIN \
+             (SELECT seq, hash FROM events WHERE stack_id = {THIS_STACK} ORDER BY seq DESC LIMIT 1) AS newest ON true",
+            LedgerFormat::COLUMNS
+        );
+        let row = tx.fetch_first(&select, cells![stack_id]).await?.ok_or_else(empty_table)?;
+        LedgerFormat::in_row(&row)?.admit_writer()?;
         let lease = lease.ok_or_else(|| LedgerError::Fenced(self.stack.clone()))?;
-        let newest =
-            format!("SELECT seq, hash FROM events WHERE stack_id = {THIS_STACK} ORDER BY seq DESC LIMIT 1");
-        let newest = tx.fetch_first(&newest, cells![stack_id]).await?;
         Ok(Renewal {
             cancelled_by: lease.get("cancelled_by")?,
-            seq: newest.as_ref().map_or(Ok(0), |row| row.get("seq"))?,
-            hash: newest.map(|row| row.get("hash")).transpose()?,
+            seq: row.get::<Option<i64>>("seq")?.unwrap_or(0),
+            hash: row.get("hash")?,
         })
     }
 
@@ -163,12 +181,8 @@ impl Ledger {
     /// The same, each with its holder.
     pub async fn holders(&self) -> Result<BTreeMap<String, String>> {
         let mut tx = self.read().await?;
-        let rows = tx.fetch(&format!("{} WHERE expires_at > 0", select_leases(&tx)), cells![]).await?;
-        tx.commit().await?;
-        let held = rows
-            .iter()
-            .map(|row| living_holder(row)?.map(|holder| Ok((row.get("stack")?, holder))).transpose());
-        held.filter_map(Result::transpose).collect()
+        let held = holders(&mut tx).await?;
+        tx.commit().await.map(|()| held)
     }
 
     /// Asks a stack's holder to stop and undo, which it hears at its next heartbeat. Returns false if

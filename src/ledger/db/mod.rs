@@ -2,11 +2,12 @@
 
 pub mod chain;
 pub mod connection;
+pub mod format;
 pub mod identity;
 pub mod lease;
 pub mod location;
-pub mod migrate;
 mod outage;
 pub mod pool;
+pub mod reads;
 pub mod statement;
 pub mod transaction;

@@ -1,10 +1,12 @@
 //! One transaction type over both databases, so that each query is written once.
 
+use std::sync::Arc;
+
 use futures_util::TryStreamExt;
 use tokio::runtime::{Handle, RuntimeFlavor};
 
-use super::connection::{Connection, SqlReply, SqlRow};
-use super::pool::{PoolSlot, TxMode};
+use super::connection::{Connection, SqlRow};
+use super::pool::{Pool, PoolSlot, TxMode};
 use super::statement::{Dialect, SqlStatement};
 use crate::ledger::{Ledger, LedgerError, Result};
 use crate::model::state::Cell;
@@ -35,20 +37,9 @@ pub struct Tx {
 }
 
 impl Ledger {
-    /// A snapshot. It neither waits for writers nor holds them up.
-    pub(in crate::ledger) async fn read(&self) -> Result<Tx> {
-        self.begin(TxMode::Read, "BEGIN", POSTGRES_READ).await
-    }
-
     /// Call it from a spawned task, such as `on_own_task` gives, if a deployment may be running.
     pub(in crate::ledger) async fn write(&self) -> Result<Tx> {
-        self.begin(TxMode::Write, "BEGIN IMMEDIATE", POSTGRES_WRITE).await
-    }
-
-    async fn begin(&self, mode: TxMode, on_sqlite: &'static str, on_postgres: &'static str) -> Result<Tx> {
-        let begin = if self.location().is_postgres() { on_postgres } else { on_sqlite };
-        let (connection, slot) = self.pool.borrow(mode, begin).await?;
-        Ok(Tx { connection, slot })
+        Tx::begin(&self.pool, TxMode::Write).await
     }
 
     /// Runs a write to its end even if the caller's thread blocks, as on a full pipe. A write that stood
@@ -88,6 +79,17 @@ impl Ledger {
 }
 
 impl Tx {
+    pub async fn begin(pool: &Arc<Pool>, mode: TxMode) -> Result<Self> {
+        let begin = match (pool.location().is_postgres(), mode) {
+            (true, TxMode::Read) => POSTGRES_READ,
+            (true, TxMode::Write) => POSTGRES_WRITE,
+            (false, TxMode::Read) => "BEGIN",
+            (false, TxMode::Write) => "BEGIN IMMEDIATE",
+        };
+        let (connection, slot) = pool.borrow(mode, begin).await?;
+        Ok(Self { connection, slot })
+    }
+
     pub fn is_postgres(&self) -> bool {
         matches!(self.connection, Connection::Postgres(_))
     }
@@ -142,12 +144,7 @@ impl Tx {
 
     /// Returns how many rows the statement changed.
     pub async fn execute(&mut self, sql: &str, parameters: Vec<Cell>) -> Result<u64> {
-        let add = |changed: Option<u64>, reply: SqlReply| {
-            std::future::ready(Ok(reply.left().map(|more| changed.unwrap_or(0) + more).or(changed)))
-        };
-        // If SQLite's thread dies, its driver ends the replies with no error.
-        let changed = self.connection.send(sql, parameters)?.try_fold(None, add).await?;
-        changed.ok_or_else(|| LedgerError::Database("the driver stopped before the statement's end".into()))
+        self.connection.execute(sql, parameters).await
     }
 
     /// Runs `{head} SELECT … {tail}` over rows that all differ, many to a statement.

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use super::verify::IntegrityReport;
 use super::walk::{ChainWalk, blobs_after, hash_at, intact_blob, logged_stacks, newest};
+use crate::ledger::db::format::LedgerFormat;
 use crate::ledger::db::identity::{LedgerIdentity, LedgerStatus, refused};
 use crate::ledger::db::lease;
 use crate::ledger::{Ledger, LedgerError, Location, Result, Tx};
@@ -25,7 +26,7 @@ pub enum CopyPurpose {
 impl Ledger {
     pub async fn copy(&self, to: &Location, purpose: CopyPurpose) -> Result<IntegrityReport> {
         let source = self.identity().await?;
-        match (&source.duty, purpose) {
+        match (&source.status, purpose) {
             (LedgerStatus::Incomplete, _)
             | (LedgerStatus::Backup, CopyPurpose::Move)
             | (LedgerStatus::Retired { .. }, CopyPurpose::Backup) => {
@@ -35,17 +36,16 @@ impl Ledger {
                 return Err(refused("this ledger is in use; --restore is for a backup of one that is lost"));
             }
             (LedgerStatus::Live, CopyPurpose::Move) => {
-                let mut tx = self.read().await?;
-                lease::require_idle(&mut tx).await?;
-                tx.commit().await?;
+                lease::require_none(&self.holders().await?)?;
+                self.prepare_for_changes().await?;
             }
             _ => {}
         }
-        let resuming = matches!((&source.duty, purpose), (LedgerStatus::Retired { .. }, CopyPurpose::Move));
-        let destination = if resuming {
-            Self::open(to).await?.ok_or_else(|| source.not_its_heir())?
-        } else {
-            Self::create(to).await?.0
+        let resuming = matches!((&source.status, purpose), (LedgerStatus::Retired { .. }, CopyPurpose::Move));
+        let destination = match Self::open(to).await? {
+            Some(destination) => destination,
+            None if resuming => return Err(source.not_its_successor()),
+            None => Self::create(to).await?.0,
         };
         let copied = self.copy_into(&destination, &source, purpose, resuming).await;
         destination.close().await;
@@ -60,11 +60,14 @@ impl Ledger {
         resuming: bool,
     ) -> Result<IntegrityReport> {
         let handover = if resuming {
-            let heir = to.identity().await?;
-            match (heir.duty, heir.handover.filter(|token| source.handover.as_ref() == Some(token))) {
-                (LedgerStatus::Incomplete, Some(token)) => token,
+            let successor = to.identity().await?;
+            match (
+                successor.status,
+                successor.handover.filter(|token| source.handover.as_ref() == Some(token)),
+            ) {
+                (LedgerStatus::Incomplete, Some(token)) => to.prepare_for_changes().await.map(|()| token)?,
                 (LedgerStatus::Live, Some(_)) => return self.extent().await,
-                _ => return Err(source.not_its_heir()),
+                _ => return Err(source.not_its_successor()),
             }
         } else {
             // An earlier copy that has gone further than this ledger is refused as it stands.
@@ -92,19 +95,19 @@ impl Ledger {
 
     /// Stops a destination from taking changes. Returns the token by which the source will know it.
     async fn make_dormant(&self, id: &str, purpose: CopyPurpose) -> Result<String> {
+        // A ledger that is no destination for this copy is not migrated either.
+        let mut tx = self.read().await?;
+        self.check_destination(&mut tx, id).await?;
+        tx.commit().await?;
+        self.prepare_for_changes().await?;
+
         let mut tx = self.write().await?;
-        lease::revoke_all(&mut tx).await?;
-        let own = LedgerIdentity::read(&mut tx).await?;
-        let is_empty = tx.fetch("SELECT 1 FROM events LIMIT 1", cells![]).await?.is_empty();
-        let (is_live, is_ours) = (own.duty == LedgerStatus::Live, own.id == id);
-        let usable = if is_live { is_empty && !is_ours } else { is_ours };
-        if !usable {
-            let holds = if is_ours { "this ledger, in use" } else { "another ledger" };
-            return Err(refused(format!("{} holds {holds}; copy to an empty database", self.location())));
-        }
+        lease::require_none(&lease::revoke_all(&mut tx).await?)?;
+        LedgerFormat::read(&mut tx).await?.admit_writer()?;
+        let own = self.check_destination(&mut tx, id).await?;
         // An earlier backup stays one while it is brought up to date.
-        let unchanged = own.duty == LedgerStatus::Incomplete
-            || (own.duty == LedgerStatus::Backup && purpose == CopyPurpose::Backup);
+        let unchanged = own.status == LedgerStatus::Incomplete
+            || (own.status == LedgerStatus::Backup && purpose == CopyPurpose::Backup);
         let handover = match own.handover.filter(|_| unchanged) {
             Some(token) => token,
             None => {
@@ -116,18 +119,32 @@ impl Ledger {
             }
         };
         // A key that `init` made for the empty database never sealed anything.
-        if is_live {
+        if own.status == LedgerStatus::Live {
             tx.execute("DELETE FROM sealing_keys", cells![]).await?;
         }
         tx.commit().await.map(|()| handover)
     }
 
-    async fn retire(&self, heir: &Self, handover: &str) -> Result<()> {
+    /// Fails unless this ledger is empty, or an earlier copy of the ledger `id`.
+    async fn check_destination(&self, tx: &mut Tx, id: &str) -> Result<LedgerIdentity> {
+        let own = LedgerIdentity::read(tx).await?;
+        let is_empty = tx.fetch("SELECT 1 FROM events LIMIT 1", cells![]).await?.is_empty();
+        let (is_live, is_ours) = (own.status == LedgerStatus::Live, own.id == id);
+        let usable = if is_live { is_empty && !is_ours } else { is_ours };
+        if !usable {
+            let holds = if is_ours { "this ledger, in use" } else { "another ledger" };
+            return Err(refused(format!("{} holds {holds}; copy to an empty database", self.location())));
+        }
+        Ok(own)
+    }
+
+    async fn retire(&self, successor: &Self, handover: &str) -> Result<()> {
         let mut tx = self.write().await?;
-        lease::revoke_all(&mut tx).await?;
+        lease::require_none(&lease::revoke_all(&mut tx).await?)?;
+        LedgerFormat::read(&mut tx).await?.admit_writer()?;
         LedgerIdentity::read(&mut tx).await?.require_live()?;
         let retire = "UPDATE ledger SET copied_to = $1, handover = $2";
-        tx.execute(retire, cells![heir.location().to_string(), handover]).await?;
+        tx.execute(retire, cells![successor.location().to_string(), handover]).await?;
         tx.commit().await
     }
 
@@ -151,24 +168,25 @@ impl Ledger {
             to.admit_key(row.get("id")?).await?;
         }
         send_blobs(&mut from, to).await?;
-        let mut survey = IntegrityReport { stacks: stacks.len(), ..IntegrityReport::default() };
+        let mut report = IntegrityReport { stacks: stacks.len(), ..IntegrityReport::default() };
         for (id, stack) in &stacks {
             let (last, _) = newest(&mut from, id).await?.unwrap_or_default();
             let held = tips.get(id).copied().unwrap_or(0);
             if held != last {
                 send_stack(&mut from, to, id, stack, held).await?;
             }
-            survey.events += last;
+            report.events += last;
         }
-        from.commit().await.map(|()| survey)
+        from.commit().await.map(|()| report)
     }
 }
 
 impl LedgerIdentity {
-    fn not_its_heir(&self) -> LedgerError {
-        let heir = if let LedgerStatus::Retired { copied_to } = &self.duty { copied_to } else { "another" };
+    fn not_its_successor(&self) -> LedgerError {
+        let successor =
+            if let LedgerStatus::Retired { copied_to } = &self.status { copied_to } else { "another" };
         refused(format!(
-            "this ledger has handed over to {heir}; copy from that one or, if it is lost, pass --restore"
+            "this ledger has handed over to {successor}; copy from that one or, if it is lost, pass --restore"
         ))
     }
 }
@@ -212,6 +230,7 @@ async fn send_stack(from: &mut Tx, to: &Ledger, id: &str, stack: &str, held: i64
     while let Some(batch) = walk.page(from, i64::MAX).await? {
         walk.require_folded()?;
         let mut tx = to.write().await?;
+        LedgerFormat::read(&mut tx).await?.admit_writer()?;
         for hash in std::mem::take(&mut walk.blobs).into_keys() {
             if tx.fetch("SELECT 1 FROM blobs WHERE hash = $1", cells![&hash]).await?.is_empty() {
                 return Err(LedgerError::Damaged(format!("the stored file {hash} is missing")));

@@ -1,5 +1,6 @@
 //! Checks the triggers that keep the log append-only, and puts them back.
 
+use crate::ledger::db::format::MIGRATIONS;
 use crate::ledger::{Result, Tx};
 use crate::model::state::cells;
 
@@ -15,8 +16,7 @@ const POSTGRES_TRIGGERS: [&str; 2] = ["events_append_only", "blobs_append_only"]
 
 /// The last section of the first migration, which creates the triggers.
 fn definitions(tx: &Tx) -> &'static str {
-    let (sqlite, postgres) = crate::ledger::db::migrate::MIGRATIONS[0];
-    let migration = if tx.is_postgres() { postgres } else { sqlite };
+    let migration = MIGRATIONS[0].sql(tx);
     migration.find("-- Append-only.").map_or("", |start| &migration[start..])
 }
 

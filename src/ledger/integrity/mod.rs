@@ -10,4 +10,5 @@ mod walk;
 
 pub use checkpoint::Checkpoint;
 pub use copy::CopyPurpose;
+pub use rebuild::rebuild_in;
 pub use verify::{Finding, IntegrityReport};

@@ -7,9 +7,11 @@ use tokio::time::Instant;
 use super::guards;
 use super::verify::{IntegrityReport, Problem, cut_tail, orphans};
 use super::walk::{ChainWalk, logged_stacks};
+use crate::ledger::db::format::LedgerFormat;
 use crate::ledger::db::lease;
-use crate::ledger::{Ledger, Result};
+use crate::ledger::{Ledger, Result, Tx};
 use crate::model::state::{Table, cells};
+use crate::warnings::warn;
 
 /// SQLite's waiting writers poll every 100 ms, and would starve between back-to-back transactions.
 const TURN: Duration = Duration::from_secs(2);
@@ -18,16 +20,17 @@ const PAUSE: Duration = Duration::from_millis(120);
 impl Ledger {
     /// A stack whose chain is broken is left as it is, and becomes one of the problems.
     pub async fn rebuild(&self) -> Result<IntegrityReport> {
+        self.prepare_for_changes().await?;
         let mut tx = self.read().await?;
         let (stacks, orphans) = (logged_stacks(&mut tx).await?, orphans(&mut tx).await?);
         let unguarded = !guards::missing(&mut tx).await?.is_empty();
         tx.commit().await?;
 
-        let (mut survey, mut turn_began) = (IntegrityReport::default(), Instant::now());
+        let (mut report, mut turn_began) = (IntegrityReport::default(), Instant::now());
         for (id, stack) in stacks {
             match self.rebuild_stack(&id, &stack).await {
-                Ok(events) => (survey.stacks, survey.events) = (survey.stacks + 1, survey.events + events),
-                Err(error) => survey.problems.push(Problem::in_log(error)?),
+                Ok(events) => (report.stacks, report.events) = (report.stacks + 1, report.events + events),
+                Err(error) => report.problems.push(Problem::in_log(error)?),
             }
             if !self.location().is_postgres() && turn_began.elapsed() > TURN {
                 tokio::time::sleep(PAUSE).await;
@@ -35,36 +38,73 @@ impl Ledger {
             }
         }
         let mut tx = self.write().await?;
+        LedgerFormat::read(&mut tx).await?.admit_writer()?;
         for (id, stack) in orphans {
-            tracing::warn!("stack {stack:?} has no events; its projection rows are dropped");
-            for table in Table::ALL {
-                tx.execute(&format!("DELETE FROM {} WHERE stack_id = $1", table.name()), cells![&id]).await?;
-            }
+            warn(
+                "projection_orphaned",
+                format!("stack {stack:?} has no events; its projection rows are dropped"),
+            );
+            delete_rows(&mut tx, &id).await?;
         }
         if unguarded {
-            tracing::warn!("the append-only triggers were missing or altered, and are put back");
+            warn("triggers_restored", "the append-only triggers were missing or altered, and are put back");
             guards::restore(&mut tx).await?;
         }
-        tx.commit().await.map(|()| survey)
+        tx.commit().await.map(|()| report)
     }
 
     async fn rebuild_stack(&self, id: &str, stack: &str) -> Result<i64> {
         let mut tx = self.write().await?;
         // Every append locks this row first, so a running deployment waits and then goes on.
         lease::lock_row(&mut tx, stack).await?;
-        let cut = cut_tail(&mut tx, id).await?;
-        for table in Table::ALL {
-            tx.execute(&format!("DELETE FROM {} WHERE stack_id = $1", table.name()), cells![id]).await?;
-        }
-        let mut walk = ChainWalk::new(id, stack);
-        while let Some(mut batch) = walk.page(&mut tx, i64::MAX).await? {
-            walk.require_folded()?;
-            batch.events.clear();
-            batch.write(&mut tx, id).await?;
-        }
-        if let Some((seq, how)) = cut {
-            tracing::warn!("stack {stack:?}, event {seq}: {how}; they now follow the shorter log");
-        }
-        tx.commit().await.map(|()| walk.seq)
+        let events = replace_rows(&mut tx, id, stack).await?;
+        tx.commit().await.map(|()| events)
     }
+}
+
+/// Rebuilds every stack inside a migration's transaction. One that cannot be replayed keeps its rows, so
+/// that it does not hold up the others.
+pub async fn rebuild_in(tx: &mut Tx) -> Result<()> {
+    for (id, stack) in logged_stacks(tx).await? {
+        tx.script("SAVEPOINT one_stack").await?;
+        if let Err(error) = replace_rows(tx, &id, &stack).await {
+            let problem = Problem::in_log(error)?;
+            tx.script("ROLLBACK TO one_stack").await?;
+            warn(
+                "stack_not_rebuilt",
+                format!(
+                    "stack {stack:?} is not rebuilt, and `stackledger verify` says more: {}",
+                    problem.message
+                ),
+            );
+        }
+        tx.script("RELEASE one_stack").await?;
+    }
+    Ok(())
+}
+
+/// Replaces a stack's projection rows with those of a replay. Returns how many events it has.
+async fn replace_rows(tx: &mut Tx, id: &str, stack: &str) -> Result<i64> {
+    let cut = cut_tail(tx, id).await?;
+    delete_rows(tx, id).await?;
+    let mut walk = ChainWalk::new(id, stack);
+    while let Some(mut batch) = walk.page(tx, i64::MAX).await? {
+        walk.require_folded()?;
+        batch.events.clear();
+        batch.write(tx, id).await?;
+    }
+    if let Some((seq, how)) = cut {
+        warn(
+            "log_shortened",
+            format!("stack {stack:?}, event {seq}: {how}; they now follow the shorter log"),
+        );
+    }
+    Ok(walk.seq)
+}
+
+async fn delete_rows(tx: &mut Tx, id: &str) -> Result<()> {
+    for table in Table::ALL {
+        tx.execute(&format!("DELETE FROM {} WHERE stack_id = $1", table.name()), cells![id]).await?;
+    }
+    Ok(())
 }

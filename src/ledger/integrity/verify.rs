@@ -1,4 +1,4 @@
-//! Checks the chains, the blobs, the triggers and the projections, all on one snapshot.
+//! Checks the chains, the blobs, the triggers, the projections and freezes, all on one snapshot.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -17,6 +17,8 @@ pub enum Finding {
     Blob,
     Checkpoint,
     Projection,
+    /// A deployment that a freeze or termination protection should have stopped.
+    Protection,
     Trigger,
     UnknownKind,
 }
@@ -122,7 +124,7 @@ async fn projection_problems(
 impl Ledger {
     pub async fn verify(&self, checkpoint: Option<&Checkpoint>) -> Result<IntegrityReport> {
         let mut tx = self.read().await?;
-        let mut survey = IntegrityReport::default();
+        let mut report = IntegrityReport::default();
         let altered = altered_blobs(&mut tx).await?;
         let mut unexplained = altered.clone();
         for (id, stack) in logged_stacks(&mut tx).await? {
@@ -131,8 +133,11 @@ impl Ledger {
                 Ok(problems) => problems,
                 Err(error) => vec![Problem::in_log(error)?],
             };
+            for (seq, how) in walk.breaches.into_values() {
+                problems.push(Problem::new(Finding::Protection, Some(&stack), Some(seq), how));
+            }
             for (hash, seq) in &walk.blobs {
-                let fate = if altered.contains(hash) {
+                let damage = if altered.contains(hash) {
                     "was altered"
                 } else if tx.fetch("SELECT 1 FROM blobs WHERE hash = $1", cells![hash]).await?.is_empty() {
                     "is missing"
@@ -140,15 +145,15 @@ impl Ledger {
                     continue;
                 };
                 unexplained.remove(hash);
-                let message = format!("its stored template or file {hash} {fate}");
+                let message = format!("its stored template or file {hash} {damage}");
                 problems.push(Problem::new(Finding::Blob, Some(&stack), Some(*seq), message));
             }
             problems.sort_by_key(|problem| problem.seq.unwrap_or(i64::MAX));
-            survey.problems.extend(problems);
-            survey.stacks += 1;
-            survey.events += walk.seq;
+            report.problems.extend(problems);
+            report.stacks += 1;
+            report.events += walk.seq;
         }
-        let problems = &mut survey.problems;
+        let problems = &mut report.problems;
         if let Some(checkpoint) = checkpoint {
             problems.extend(checkpoint.problems(&mut tx).await?);
         }
@@ -168,6 +173,6 @@ impl Ledger {
             let message = format!("the append-only trigger {name} is missing, switched off or rewritten");
             problems.push(Problem::new(Finding::Trigger, None, None, message));
         }
-        tx.commit().await.map(|()| survey)
+        tx.commit().await.map(|()| report)
     }
 }

@@ -64,6 +64,8 @@ pub(super) struct ChainWalk {
     pub unknown_kind: Option<String>,
     /// The blobs referred to so far, each with the first event that does.
     pub blobs: BTreeMap<String, i64>,
+    /// By deployment, the first event that a freeze or termination protection forbade, and what it did.
+    pub breaches: BTreeMap<Option<i64>, (i64, String)>,
 }
 
 impl ChainWalk {
@@ -76,6 +78,7 @@ impl ChainWalk {
             hash: String::new(),
             unknown_kind: None,
             blobs: BTreeMap::new(),
+            breaches: BTreeMap::new(),
         }
     }
 
@@ -126,12 +129,13 @@ impl ChainWalk {
         for hash in at.event.blobs() {
             self.blobs.entry(hash.to_owned()).or_insert(row.seq);
         }
-        if let StackEvent::Unknown(foreign) = &at.event
-            && foreign.if_unknown == IfUnknown::Refuse
-        {
-            self.unknown_kind.get_or_insert_with(|| format!("{}/{}", foreign.kind, foreign.version));
+        if matches!(at.event, StackEvent::Unknown(_)) && at.label.if_unknown == IfUnknown::Refuse {
+            self.unknown_kind.get_or_insert_with(|| at.label.to_string());
         }
         if self.unknown_kind.is_none() {
+            if let Some(how) = self.state.head.protection.breach_by(&at) {
+                self.breaches.entry(at.deployment).or_insert((at.seq, how));
+            }
             batch.project(self.state.apply(&at).map_err(|invalid| row.invalid(invalid))?);
         }
         Ok(())

@@ -38,7 +38,7 @@ const DESCRIBING_PRAGMAS: [&str; 6] =
 
 impl Ledger {
     pub async fn query(&self, sql: &str, sink: &mut dyn Sink) -> Result<()> {
-        let mut connection = self.location().connect(false).await?;
+        let mut connection = self.reading_pool().await?.location().connect(false).await?;
         let answered = match &mut connection {
             Connection::Sqlite(on) => on_sqlite(on, sql, sink).await,
             Connection::Postgres(on) => on_postgres(on, sql, sink).await,

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+use crate::ledger::db::format::empty_table;
 use crate::ledger::{EventRow, Ledger, LedgerError, Result, SqlRow, THIS_STACK, Tip, Tx};
 use crate::model::diff::{MoveKind, PastMove};
 use crate::model::state::{
-    Cell, Head, IfUnknown, ObjectId, Objects, OpenIntent, Operation, StackEvent, StackRef, State, Target,
-    Tracked, cells,
+    Cell, EventLabel, Head, IfUnknown, ObjectId, ObjectStatus, Objects, OpenIntent, Operation, StackEvent,
+    StackRef, State, Target, Tracked, cells,
 };
-use crate::model::value::from_stored;
 
 const EVENTS_A_PAGE: i64 = 2000;
 
@@ -72,13 +72,14 @@ fn damaged(what: &str, error: impl std::fmt::Display) -> LedgerError {
 }
 
 pub(super) fn head_in(row: &SqlRow) -> Result<Head> {
-    from_stored(row.get("head")?).map_err(|error| damaged("a stack's summary", error))
+    Head::decode(row.get("head")?).map_err(|error| damaged("a stack's summary", error))
 }
 
 /// The event in a row that has `kind`, `version` and `payload`.
 fn event_in(row: &SqlRow) -> Result<StackEvent> {
-    StackEvent::decode(row.get("kind")?, row.get("version")?, IfUnknown::Refuse, row.get("payload")?)
-        .map_err(|error| damaged("an event", error))
+    let label =
+        EventLabel { kind: row.get("kind")?, version: row.get("version")?, if_unknown: IfUnknown::Refuse };
+    StackEvent::decode(&label, row.get("payload")?).map_err(|error| damaged("an event", error))
 }
 
 async fn event_at(tx: &mut Tx, stack_id: &str, seq: i64) -> Result<StackEvent> {
@@ -102,7 +103,8 @@ async fn versions(tx: &mut Tx, condition: &str, parameters: Vec<Cell>) -> Result
         };
         Ok(Tracked {
             record: placed.record,
-            object_status: from_stored(row.get("standing")?).map_err(|error| damaged("a resource", error))?,
+            object_status: ObjectStatus::decode(row.get("standing")?)
+                .map_err(|error| damaged("a resource", error))?,
             record_seq: row.get("record_seq")?,
             since_seq: row.get("from_seq")?,
             since: row.get("valid_from")?,
@@ -177,7 +179,7 @@ impl Ledger {
 
     pub async fn id(&self) -> Result<String> {
         let rows = self.fetch("SELECT id FROM ledger", cells![]).await?;
-        rows.first().ok_or_else(|| LedgerError::Damaged("the table `ledger` is empty".into()))?.get("id")
+        rows.first().ok_or_else(empty_table)?.get("id")
     }
 
     /// The objects that were tracked just after an event.
@@ -369,12 +371,5 @@ impl Ledger {
     /// The ids of the keys that have sealed values here, or were added by `key rotate`.
     pub async fn sealing_keys(&self) -> Result<BTreeSet<String>> {
         self.fetch("SELECT id FROM sealing_keys", cells![]).await?.iter().map(|row| row.get("id")).collect()
-    }
-
-    /// Lets a key seal values here.
-    pub async fn admit_key(&self, id: &str) -> Result<()> {
-        self.execute("INSERT INTO sealing_keys (id) VALUES ($1) ON CONFLICT DO NOTHING", cells![id])
-            .await
-            .map(drop)
     }
 }

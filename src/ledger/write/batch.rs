@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::ledger::db::format::LedgerFormat;
 use crate::ledger::{EventRow, ExportPreconditions, Ledger, Result, Tx};
 use crate::model::state::{Cell, Row, RowChange, Table, cells};
 
@@ -88,9 +89,21 @@ impl Ledger {
         if blobs.is_empty() {
             return Ok(());
         }
+        self.write_unleased(Batch { blobs, sealing_key, ..Batch::default() }).await
+    }
+
+    /// Lets a key seal values here.
+    pub async fn admit_key(&self, id: &str) -> Result<()> {
+        self.write_unleased(Batch { sealing_key: Some(id.to_owned()), ..Batch::default() }).await
+    }
+
+    /// Writes a batch that has no events, and so belongs to no stack.
+    async fn write_unleased(&self, batch: Batch) -> Result<()> {
         self.on_own_task(|ledger| async move {
+            ledger.prepare_for_changes().await?;
             let mut tx = ledger.write().await?;
-            Batch { blobs, sealing_key, ..Batch::default() }.write(&mut tx, "").await?;
+            LedgerFormat::read(&mut tx).await?.admit_writer()?;
+            batch.write(&mut tx, "").await?;
             tx.commit().await
         })
         .await

@@ -188,7 +188,14 @@ impl Journal {
         }
         // Times never run backwards within a stack, whichever host's clock wrote the event before.
         let recorded_at = ambient.now().max(tip.recorded_at.clone());
-        let at = Envelope { seq: tip.seq + 1, deployment, actor: actor.clone(), recorded_at, event };
+        let at = Envelope {
+            seq: tip.seq + 1,
+            deployment,
+            actor: actor.clone(),
+            recorded_at,
+            label: event.label(),
+            event,
+        };
         let stack_ref = &state.head.stack_ref;
         let row = EventRow::new(stack_ref, &at, &tip.hash).map_err(|error| LedgerError::BadEvent {
             stack: stack_ref.stack.clone(),

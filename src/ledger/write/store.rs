@@ -38,10 +38,13 @@ pub struct LeasedStore {
 }
 
 impl LeasedStore {
-    /// Takes a stack's lease, or says who has it.
+    /// Takes a stack's lease, or says who has it. An older SQLite ledger is migrated first.
     pub async fn acquire(ledger: &Ledger, stack: &str, holder: &str) -> Result<Self> {
         let (stack, holder) = (stack.to_owned(), holder.to_owned());
         let acquire = |ledger: Ledger| async move {
+            if !ledger.is_known_current() {
+                ledger.require_live().await?;
+            }
             let lease = Lease::acquire(&ledger, &stack, &holder).await?;
             Ok(Self { ledger, lease })
         };

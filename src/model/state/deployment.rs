@@ -59,7 +59,7 @@ impl Status {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Phase {
     Forward,
@@ -76,8 +76,7 @@ pub enum OnFailure {
 }
 
 /// What an auditor wants to know of a deployment besides its actor.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Provenance {
     pub message: Option<String>,
     pub approver: Option<String>,
@@ -128,7 +127,7 @@ pub struct PlanOptions {
 }
 
 /// The newest deployment, as the fold keeps it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct DeploymentState {
     pub number: i64,
     pub operation: Operation,
@@ -143,8 +142,6 @@ pub struct DeploymentState {
     pub started_seq: i64,
     /// The event after which the stack held what an undo goes back to.
     pub baseline_seq: i64,
-    #[serde(default, skip_serializing_if = "is_default")]
-    #[serde(rename = "ties_at_start")]
     pub links_at_start: StackLinks,
     pub started_at: String,
     pub finished_seq: Option<i64>,
@@ -223,19 +220,17 @@ impl Inputs {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Output {
     pub value: Value,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub export_name: Option<String>,
     /// The template has dropped its export, which stays for as long as another stack imports it.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub leaving: bool,
 }
 
 pub type Outputs = BTreeMap<String, Output>;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Protection {
     /// Blocks `destroy`.
     pub protected: bool,

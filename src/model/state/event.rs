@@ -1,22 +1,20 @@
-//! The kinds of event, and their stored form.
+//! The kinds of event, as the engine works with them. Their stored form is in `wire`.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::record::is_default;
 use super::{
     Claims, Displaced, Imports, Inputs, Intent, Membership, ObjectActions, ObjectId, ObjectStatus, OnFailure,
     Operation, Outputs, PlanOptions, Progress, Protection, Provenance, Record, StackRef, Status,
 };
-use crate::model::value::{Value, from_stored, to_stored};
+use crate::model::value::Value;
 use crate::model::warning::Warning;
 
 /// What a reader must do with an event whose kind or version it does not know.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum IfUnknown {
     /// Refuse to load the stack.
     Refuse,
@@ -41,82 +39,56 @@ impl IfUnknown {
     }
 }
 
-/// An event from a later release.
+/// The columns that say how to read an event's payload.
 #[derive(Clone, Debug, PartialEq)]
-pub struct UnknownEvent {
+pub struct EventLabel {
     pub kind: String,
     pub version: i64,
     pub if_unknown: IfUnknown,
+}
+
+/// `kind/version`
+impl fmt::Display for EventLabel {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}/{}", self.kind, self.version)
+    }
+}
+
+/// An event from a later release.
+#[derive(Clone, Debug, PartialEq)]
+pub struct UnknownEvent {
+    pub label: EventLabel,
     pub payload: String,
 }
 
-/// Declares each kind once. To change a payload, raise its version and give `decode` an arm that
-/// upcasts the old one: stored events are never rewritten.
-macro_rules! events {
-    ($($variant:ident($payload:ty) = $kind:literal, $version:literal, $if_unknown:ident;)*) => {
-        #[derive(Clone, Debug, PartialEq)]
-        pub enum StackEvent {
-            $($variant($payload),)*
-            Unknown(UnknownEvent),
-        }
-
-        impl StackEvent {
-            /// The kind, its version, and what a reader that knows neither must do.
-            pub fn label(&self) -> (&str, i64, IfUnknown) {
-                match self {
-                    $(Self::$variant(_) => ($kind, $version, IfUnknown::$if_unknown),)*
-                    Self::Unknown(event) => (&event.kind, event.version, event.if_unknown),
-                }
-            }
-
-            /// Takes `kind/version`.
-            pub fn is_known(versioned_kind: &str) -> bool {
-                [$(concat!($kind, "/", $version)),*].contains(&versioned_kind)
-            }
-
-            pub fn payload(&self) -> serde_json::Result<String> {
-                match self {
-                    $(Self::$variant(payload) => to_stored(payload),)*
-                    Self::Unknown(event) => Ok(event.payload.clone()),
-                }
-            }
-
-            pub fn decode(kind: &str, version: i64, if_unknown: IfUnknown, payload: &str) -> serde_json::Result<Self> {
-                match (kind, version) {
-                    $(($kind, $version) => from_stored(payload).map(Self::$variant),)*
-                    _ => Ok(Self::Unknown(UnknownEvent { kind: kind.into(), version, if_unknown, payload: payload.into() })),
-                }
-            }
-        }
-    };
-}
-
-events! {
-    Added(ObjectWritten) = "added", 1, Refuse;
-    Modified(ObjectWritten) = "modified", 1, Refuse;
-    Moved(ObjectWritten) = "moved", 1, Refuse;
-    Removed(ObjectDropped) = "removed", 1, Refuse;
-    Discarded(ObjectDropped) = "discarded", 1, Refuse;
-    StackCreated(StackRef) = "stack_created", 1, Refuse;
-    StackBound(StackRef) = "stack_bound", 1, Refuse;
-    DeploymentStarted(Box<Started>) = "deployment_started", 1, Refuse;
-    UndoStarted(PhaseCause) = "undo_started", 1, Refuse;
-    CleanupStarted(CleanupSet) = "cleanup_started", 1, Refuse;
-    DeploymentSuspended(PhaseCause) = "deployment_suspended", 1, Keep;
-    DeploymentResumed(Resumed) = "deployment_resumed", 1, Keep;
-    DeploymentFinished(Finished) = "deployment_finished", 1, Refuse;
-    Intent(Intent) = "intent", 1, Refuse;
-    Progress(Progressed) = "progress", 1, Refuse;
-    StepFailed(Failure) = "step_failed", 1, Refuse;
-    InputsSet(Option<Arc<Inputs>>) = "inputs_set", 1, Refuse;
-    OutputsSet(Outputs) = "outputs_set", 1, Refuse;
-    ImportsSet(Imports) = "imports_set", 1, Refuse;
-    ExportsClaimed(Claims) = "exports_claimed", 1, Refuse;
-    ProjectSet(Option<Membership>) = "project_set", 1, Refuse;
-    ProtectionSet(ProtectionSet) = "protection_set", 1, Refuse;
-    SecretRevealed(Revealed) = "secret_revealed", 1, Keep;
-    DriftSeen(DriftSeen) = "drift_seen", 1, Keep;
-    WorldRead(WorldRead) = "world_read", 1, Refuse;
+#[derive(Clone, Debug, PartialEq)]
+pub enum StackEvent {
+    Added(ObjectWritten),
+    Modified(ObjectWritten),
+    Moved(ObjectWritten),
+    Removed(ObjectDropped),
+    Discarded(ObjectDropped),
+    StackCreated(StackRef),
+    StackBound(StackRef),
+    DeploymentStarted(Box<Started>),
+    UndoStarted(PhaseCause),
+    CleanupStarted(CleanupSet),
+    DeploymentSuspended(PhaseCause),
+    DeploymentResumed(Resumed),
+    DeploymentFinished(Finished),
+    Intent(Intent),
+    Progress(Progressed),
+    StepFailed(Failure),
+    InputsSet(Option<Arc<Inputs>>),
+    OutputsSet(Outputs),
+    ImportsSet(Imports),
+    ExportsClaimed(Claims),
+    ProjectSet(Option<Membership>),
+    ProtectionSet(ProtectionSet),
+    SecretRevealed(Revealed),
+    DriftSeen(DriftSeen),
+    WorldRead(WorldRead),
+    Unknown(UnknownEvent),
 }
 
 /// An event with the columns that the fold reads.
@@ -126,12 +98,13 @@ pub struct Envelope {
     pub deployment: Option<i64>,
     pub actor: String,
     pub recorded_at: String,
+    /// As it is stored. An event of an older version keeps its label, though it is upcast.
+    pub label: EventLabel,
     pub event: StackEvent,
 }
 
 /// Why an object came, changed or went, where the kind alone does not say.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reason {
     /// Either half of a replacement.
     Replacement,
@@ -173,29 +146,20 @@ impl Reason {
 }
 
 /// An object's whole record after it was added, modified or moved.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct ObjectWritten {
     pub record: Arc<Record>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    #[serde(rename = "standing")]
     pub object_status: ObjectStatus,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub displaces: Option<Displaced>,
     /// The intent that this settles.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub token: Option<Uuid>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub reason: Option<Reason>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub moved_from: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    #[serde(rename = "passage")]
     pub cross_stack: Option<CrossStackMove>,
 }
 
 /// One half of a move between stacks. Both halves are appended in one transaction.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Debug, PartialEq)]
 pub enum CrossStackMove {
     From(MovePeer),
     /// The record is the object's last in this stack.
@@ -203,7 +167,7 @@ pub enum CrossStackMove {
 }
 
 /// Where the other half is.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct MovePeer {
     pub stack: String,
     pub stack_id: Uuid,
@@ -212,20 +176,16 @@ pub struct MovePeer {
 }
 
 /// An object that is no longer tracked.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct ObjectDropped {
     pub object: ObjectId,
     pub lineage: ObjectId,
     pub address: String,
-    #[serde(rename = "type")]
     pub resource_type: String,
     pub physical_id: Value,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub token: Option<Uuid>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub reason: Option<Reason>,
     /// Set where what goes is not an object but whatever events of this unknown `kind/version` set up.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub unknown_kind: Option<String>,
 }
 
@@ -244,7 +204,7 @@ impl ObjectDropped {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Started {
     pub operation: Operation,
     pub provenance: Provenance,
@@ -256,48 +216,44 @@ pub struct Started {
     /// The addresses that the approved plan lists, by action.
     pub steps: BTreeMap<String, Vec<String>>,
     /// What the gate approved. None in a deployment of format 1, which recorded only `steps`.
-    #[serde(default)]
     pub approved: Option<ObjectActions>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Resumed {
-    /// What the gate approved besides that of the deployment's start.
+    /// What the gate approved beyond what the deployment's start did.
     pub approved: ObjectActions,
     /// The guards that were switched off for it, as flags.
     pub overrides: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct PhaseCause {
     pub cause: String,
 }
 
 /// The objects that clean-up lets go of.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct CleanupSet {
     pub objects: Vec<ObjectId>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Finished {
     pub status: Status,
     pub error: Option<String>,
-    #[serde(default)]
     pub warnings: Vec<Warning>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Progressed {
     pub token: Uuid,
     pub progress: Progress,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Failure {
     pub address: String,
-    #[serde(rename = "type")]
     pub resource_type: String,
     pub object: Option<ObjectId>,
     /// None where the step failed before its intent.
@@ -307,7 +263,6 @@ pub struct Failure {
     /// The call may have had its effect, so its intent stays open.
     pub in_doubt: bool,
     /// The step goes on another way, so this does not fail the deployment.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub tolerated: bool,
 }
 
@@ -317,26 +272,26 @@ impl Failure {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct ProtectionSet {
     pub protection: Protection,
     pub message: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Revealed {
     pub outputs: Vec<String>,
 }
 
 /// A leaf value that is not what was recorded. Null stands for none.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Difference {
     pub path: String,
     pub expected: Value,
     pub actual: Value,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct DriftSeen {
     pub about: ObjectDropped,
     pub vanished: bool,
@@ -344,7 +299,7 @@ pub struct DriftSeen {
 }
 
 /// Ends the events that bring the records up to date with the world. An undo goes back to this point.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct WorldRead {
     pub drifted: usize,
     pub imported: usize,

@@ -3,9 +3,9 @@
 use uuid::Uuid;
 
 use super::{
-    CrossStackMove, DeploymentState, Envelope, Failure, IfUnknown, Intent, ObjectDropped, ObjectStatus,
-    ObjectWritten, OpenIntent, Phase, RowChange, StackEvent, Started, State, Status, Tracked, Verb, links,
-    projection,
+    CrossStackMove, DeploymentState, Envelope, EventLabel, Failure, IfUnknown, Intent, ObjectDropped,
+    ObjectStatus, ObjectWritten, OpenIntent, Phase, RowChange, StackEvent, Started, State, Status, Tracked,
+    Verb, links, projection,
 };
 use crate::model::value::Map;
 
@@ -36,7 +36,7 @@ impl State {
             "a stack is created once, first",
         )?;
         let mut rows = Rows::new();
-        let mut head_changed = self.note_kind(&at.event);
+        let mut head_changed = self.note_kind(&at.label);
         match &at.event {
             StackEvent::Moved(
                 placed @ ObjectWritten { cross_stack: Some(CrossStackMove::To(_)), record, .. },
@@ -60,7 +60,7 @@ impl State {
             }
             StackEvent::StepFailed(failure) => head_changed |= self.fail_step(at, failure, &mut rows)?,
             _ => {
-                self.frame(at, &mut rows)?;
+                self.change_head(at, &mut rows)?;
                 head_changed = true;
             }
         }
@@ -76,18 +76,12 @@ impl State {
     }
 
     /// Returns whether the kind is new to this stack.
-    fn note_kind(&mut self, event: &StackEvent) -> bool {
-        let (kind, version, if_unknown) = event.label();
-        let name = format!("{kind}/{version}");
-        let is_new = self.head.kinds.get(&name) != Some(&if_unknown);
-        if is_new {
-            self.head.kinds.insert(name, if_unknown);
-        }
-        is_new
+    fn note_kind(&mut self, label: &EventLabel) -> bool {
+        self.head.kinds.insert(label.to_string(), label.if_unknown) != Some(label.if_unknown)
     }
 
     /// Folds in an event that changes only the head.
-    fn frame(&mut self, at: &Envelope, rows: &mut Rows) -> Result<(), Invalid> {
+    fn change_head(&mut self, at: &Envelope, rows: &mut Rows) -> Result<(), Invalid> {
         match &at.event {
             StackEvent::StackCreated(stack_ref) => self.head.stack_ref = stack_ref.clone(),
             StackEvent::StackBound(stack_ref) => {
@@ -145,8 +139,8 @@ impl State {
                 self.head.protection = set.protection;
             }
             StackEvent::SecretRevealed(revealed) => rows.push(projection::reveal(at, revealed)),
-            StackEvent::Unknown(foreign) if foreign.if_unknown == IfUnknown::Refuse => {
-                let (kind, version) = (&foreign.kind, foreign.version);
+            StackEvent::Unknown(_) if at.label.if_unknown == IfUnknown::Refuse => {
+                let (kind, version) = (&at.label.kind, at.label.version);
                 return Err(Invalid(format!(
                     "a later stackledger wrote it ({kind}, version {version}); upgrade"
                 )));
@@ -200,7 +194,7 @@ impl State {
         let tracked = self.objects.get(object).is_some();
         require(
             tracked != (intent.verb == Verb::Create),
-            "only a tracked object is changed, and never created",
+            "it creates an object that is tracked, or changes one that is not",
         )?;
         let repeated = self.intents.contains_key(&intent.token);
         require(!repeated, "its token is in use")?;

@@ -1,16 +1,16 @@
-//! What ties a stack to others: what it imports, the exports that it is changing, and its project.
+//! What links a stack to others: what it imports, the exports that it is changing, and its project.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::{Outputs, RowChange, StackRef, Table, Target, cells};
 use crate::model::lookup::Lookup;
 use crate::model::value::Value;
 
 /// A value that one stack reads from another.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Import {
     /// `Fn::ImportValue`. It pins the export, whichever stack in the same place has it.
@@ -45,8 +45,7 @@ impl fmt::Display for Import {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Imports {
     pub used: BTreeSet<Import>,
     /// The template no longer reads these. They are held until the objects that did are gone.
@@ -85,15 +84,14 @@ pub(super) fn project_claims(before: &Claims, after: &Claims, seq: i64, rows: &m
     rows.extend(after.difference(before).map(|name| row(name, Some(cells![seq]))));
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct StackLinks {
     pub imports: Imports,
     pub claims: Claims,
 }
 
 /// The project that deployed a stack.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Membership {
     pub project: String,
     /// Kept so that stacks which the project no longer lists are destroyed in order.

@@ -6,13 +6,16 @@ mod event;
 mod fold;
 mod links;
 mod projection;
+mod protection;
 mod record;
 mod rows;
+#[cfg(test)]
+mod tests;
+mod wire;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 pub use approval::{ObjectAction, ObjectActions};
@@ -22,7 +25,7 @@ pub use links::{Claims, Import, Imports, Membership, Namespace, StackLinks, expo
 pub use projection::identity_key;
 pub use record::*;
 pub(crate) use rows::cells;
-pub use rows::{Cell, Row, RowChange, Table};
+pub use rows::{Cell, PROJECTION_VERSION, Row, RowChange, Table};
 
 use super::value::Value;
 
@@ -37,9 +40,8 @@ pub struct State {
 }
 
 /// The part of a state that changes a few times a deployment, not with every step.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Head {
-    #[serde(rename = "site")]
     pub stack_ref: StackRef,
     /// The newest deployment.
     pub deployment: Option<DeploymentState>,
@@ -47,10 +49,7 @@ pub struct Head {
     /// The event that set the inputs.
     pub inputs_seq: Option<i64>,
     pub outputs: Outputs,
-    #[serde(default, skip_serializing_if = "record::is_default")]
-    #[serde(rename = "ties")]
     pub links: StackLinks,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub membership: Option<Membership>,
     pub protection: Protection,
     /// Each `kind/version` in the log, so that a reader learns of unknown ones without a replay.
@@ -59,7 +58,7 @@ pub struct Head {
     pub object_count: Option<usize>,
 }
 
-/// An object that the stack is answerable for.
+/// An object that the stack owns.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Tracked {
     pub record: Arc<Record>,

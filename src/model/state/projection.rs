@@ -27,7 +27,7 @@ pub fn stack(head: &Head) -> serde_json::Result<RowChange> {
         guard.protected,
         guard.frozen,
         head.membership.as_ref().map(|it| it.project.clone()),
-        serde_json::to_string(head)?,
+        head.encode()?,
     ];
     Ok(put(Table::Stacks, Vec::new(), values))
 }
@@ -85,7 +85,7 @@ pub fn change(
 ) -> RowChange {
     let values = cells![
         at.deployment,
-        at.event.label().0,
+        &at.label.kind,
         about.object.0,
         about.lineage.0,
         &about.address,
@@ -198,7 +198,7 @@ pub fn version(tracked: &Tracked, ended: Option<&Envelope>) -> serde_json::Resul
         serde_json::to_string(&Masked(&record.properties))?,
         serde_json::to_string(&Masked(&record.attributes))?,
         tracked.object_status != ObjectStatus::Live,
-        serde_json::to_string(&tracked.object_status)?,
+        tracked.object_status.encode()?,
         &tracked.since,
         ended.map(|at| &at.recorded_at),
     ];

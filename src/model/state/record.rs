@@ -43,8 +43,7 @@ impl Policy {
 }
 
 /// What a property's value was read from.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Origin {
     Parameter(String),
     Ref(ObjectId),
@@ -52,57 +51,40 @@ pub enum Origin {
 }
 
 /// Enough to compare an object, and to delete it in the right order, with no template at hand.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Record {
     pub object: ObjectId,
     /// The first object that served this resource. It is passed on through replacements and moves.
     pub lineage: ObjectId,
     /// The logical id, after those of the nested stacks around it: `Child/Bucket`.
     pub address: String,
-    #[serde(rename = "type")]
     pub resource_type: String,
     pub provider: String,
     pub schema_digest: String,
     pub properties: Map,
-    #[serde(skip_serializing_if = "is_default")]
     pub metadata: Value,
     /// By top-level property, or by `Metadata`. Each list is in order, with no repeats.
-    #[serde(skip_serializing_if = "is_default")]
     pub origins: BTreeMap<String, Vec<Origin>>,
-    #[serde(skip_serializing_if = "is_default")]
     pub dependencies: BTreeSet<ObjectId>,
-    #[serde(skip_serializing_if = "is_default")]
     pub deletion_policy: Policy,
-    #[serde(skip_serializing_if = "is_default")]
     pub replace_policy: Policy,
     /// The primary identifier's values joined by `|`. Null until the object exists.
-    #[serde(skip_serializing_if = "is_default")]
     pub physical_id: Value,
     /// What `Ref` gives, where that is not the physical id.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub reference: Option<Value>,
     /// The primary identifier's values by property.
-    #[serde(skip_serializing_if = "is_default")]
     pub identifier: Map,
     /// What the provider reported beyond the properties.
-    #[serde(skip_serializing_if = "is_default")]
     pub attributes: Map,
     /// A failed update may have changed what no read shows, so the next plan updates it again.
-    #[serde(skip_serializing_if = "is_default")]
-    #[serde(rename = "unsure")]
     pub needs_update: bool,
     /// `--additive` found it, so it is retained until a template gives it a DeletionPolicy.
-    #[serde(skip_serializing_if = "is_default")]
     pub adopted: bool,
     /// It existed before it was tracked, so a rollback that drops it does not delete it.
-    #[serde(skip_serializing_if = "is_default")]
     pub imported: bool,
     /// What the last update found in the properties that it was the first to set, for an undo to put back.
-    #[serde(skip_serializing_if = "is_default")]
     pub overwritten: Map,
     /// The ARN of the nested stack around a custom resource, which its handler is told as `StackId`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub nested_in: Option<String>,
 }
 
@@ -142,8 +124,7 @@ impl Record {
 }
 
 /// Whether an object serves its address.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum ObjectStatus {
     #[default]
     Live,
@@ -154,13 +135,13 @@ pub enum ObjectStatus {
 }
 
 /// The live object that another one takes the address from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Displaced {
     pub object: ObjectId,
     pub policy: Policy,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verb {
     Create,
@@ -179,7 +160,7 @@ impl Verb {
 }
 
 /// A call that is about to be made. It holds all that is needed to make it again after a crash.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Intent {
     /// The idempotency token.
     pub token: Uuid,
@@ -188,18 +169,13 @@ pub struct Intent {
     pub record: Arc<Record>,
     /// Properties that the template does not set: a name that the provider chose before a create, or
     /// what an additive update must keep.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub generated: Map,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub displaces: Option<Displaced>,
     /// A delete takes a snapshot first.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub snapshot: bool,
     /// An update removes nothing, not even sub-items that the template leaves out.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub additive: bool,
     /// An update takes back the one before it.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub undoing: bool,
 }
 
@@ -210,7 +186,7 @@ impl Intent {
 }
 
 /// How far a call has come. It is handed back to the provider with the next call.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Progress {
     /// The provider's callback context: JSON text, always concealed. Null if there is none.
     pub context: Value,

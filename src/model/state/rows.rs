@@ -1,5 +1,9 @@
 //! The rows of the projection tables, which the fold produces and the ledger stores.
 
+/// Raise it when the same events would give other rows, or a table is added. Migrating a ledger then
+/// rebuilds its projections.
+pub const PROJECTION_VERSION: i64 = 1;
+
 /// A column's value. Both databases get only TEXT and BIGINT.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Cell {

@@ -1,0 +1,53 @@
+//! Which events a freeze or termination protection forbids.
+//!
+//! The engine refuses them beforehand, by the stack's head, which is a projection. `verify` asks again as it
+//! replays the log. The fold itself accepts them: they did happen, and the stack must still load.
+
+use super::{Envelope, Operation, Protection, StackEvent, Started};
+
+impl Protection {
+    /// How an event breaks this protection, if it does.
+    pub fn breach_by(self, at: &Envelope) -> Option<String> {
+        let what = match &at.event {
+            StackEvent::DeploymentStarted(started) if self.frozen && !is_drift_check(started) => {
+                "began while the stack was frozen"
+            }
+            StackEvent::DeploymentStarted(started) if self.protected && destroys(started) => {
+                "began to destroy the stack while it was protected"
+            }
+            StackEvent::DeploymentResumed(_) if self.frozen => "was resumed while the stack was frozen",
+            event if self.frozen && changes_an_object(event) => {
+                "changed a resource while the stack was frozen"
+            }
+            _ => return None,
+        };
+        Some(
+            at.deployment
+                .map_or_else(|| format!("it {what}"), |number| format!("deployment {number} {what}")),
+        )
+    }
+}
+
+/// It records what it saw, and accepts nothing.
+fn is_drift_check(started: &Started) -> bool {
+    started.operation == Operation::Drift && started.steps.keys().all(|action| action == "drift")
+}
+
+/// A rollback to a destroy has no template, and is a destroy too.
+fn destroys(started: &Started) -> bool {
+    started.operation == Operation::Destroy
+        || (started.operation == Operation::Rollback && started.inputs.is_none())
+}
+
+fn changes_an_object(event: &StackEvent) -> bool {
+    match event {
+        StackEvent::Intent(_)
+        | StackEvent::Added(_)
+        | StackEvent::Modified(_)
+        | StackEvent::Moved(_)
+        | StackEvent::Removed(_) => true,
+        // Any deployment, even a drift check, drops what a later release set up.
+        StackEvent::Discarded(gone) => gone.unknown_kind.is_none(),
+        _ => false,
+    }
+}

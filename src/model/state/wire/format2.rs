@@ -1,0 +1,75 @@
+//! The stored types that format 2 adds.
+
+use std::collections::BTreeMap;
+
+use uuid::Uuid;
+
+use super::convert::{FromWorking, IntoWorking, is_default, stored_enums, stored_structs};
+use super::format1::{
+    ArgumentV1, LookupV1, OnFailureV1, OperationV1, PlanOptionsV1, ProvenanceV1, StatusV1, StoredTemplateV1,
+};
+use crate::model::state::{Finished, Inputs, ObjectAction, Resumed, Started};
+use crate::model::value::{Map, Value};
+use crate::model::warning::Warning;
+
+stored_structs! {
+    StartedV2 for Started {
+        operation: OperationV1,
+        provenance: ProvenanceV1,
+        restores: Option<i64>,
+        inputs: Option<InputsV2>,
+        options: PlanOptionsV1,
+        on_failure: OnFailureV1,
+        steps: BTreeMap<String, Vec<String>>,
+        approved: Option<Vec<ObjectActionV1>>,
+    }
+
+    #[derive(Default)]
+    #[serde(default)]
+    InputsV2 for Inputs {
+        template: StoredTemplateV1,
+        parameters: BTreeMap<String, ArgumentV1>,
+        #[serde(skip_serializing_if = "is_default")]
+        lookups: Vec<(LookupV1, Value)>,
+        #[serde(skip_serializing_if = "is_default")]
+        tags: BTreeMap<String, String>,
+        #[serde(skip_serializing_if = "is_default")]
+        mappings: Map,
+        #[serde(skip_serializing_if = "is_default")]
+        conditions: Map,
+        #[serde(skip_serializing_if = "is_default")]
+        never_listed: Vec<Uuid>,
+    }
+
+    ResumedV2 for Resumed {
+        approved: Vec<ObjectActionV1>,
+        overrides: Vec<String>,
+    }
+
+    FinishedV2 for Finished {
+        status: StatusV1,
+        error: Option<String>,
+        warnings: Vec<WarningV1>,
+    }
+
+    WarningV1 for Warning {
+        code: String,
+        message: String,
+    }
+}
+
+stored_enums! {
+    #[serde(rename_all = "snake_case")]
+    ObjectActionV1 for ObjectAction {
+        Create(address: String, resource_type: String),
+        Import(address: String),
+        Update(object: Uuid),
+        Restore(object: Uuid),
+        Move(object: Uuid, address: String),
+        Release(object: Uuid),
+        SnapshotAndDelete(object: Uuid),
+        Delete(object: Uuid),
+        DeleteFirst(object: Uuid),
+        LoseData(object: Uuid),
+    }
+}
