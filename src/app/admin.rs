@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::App;
 use super::requests::read_text;
 use crate::engine::{Config, EngineError, KeySource, Result, make_folder_for, prepend_key};
-use crate::ledger::{Checkpoint, CopyPurpose, IntegrityReport, Location};
+use crate::ledger::{Checkpoint, CopyPurpose, IntegrityReport, Ledger, Location};
 use crate::model::seal::Key;
 use crate::model::state::{DeploymentState, Output, Outputs, Protection};
 use crate::model::warning::Warning;
@@ -58,7 +58,7 @@ impl App {
                 "there is no ledger at {location}; `stackledger init` creates one"
             )));
         }
-        Ok(self.engine.create_ledger().await?.1)
+        Ok(Ledger::migrate(location).await?)
     }
 
     /// `confirm` is awaited once the ledger is known to exist.

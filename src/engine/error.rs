@@ -62,7 +62,9 @@ pub enum ErrorKind {
 
 impl EngineError {
     pub fn kind(&self) -> ErrorKind {
-        use LedgerError::{BadAddress, Busy, Copied, Newer, Query, Refused, Seal, UnknownKind};
+        use LedgerError::{
+            BadAddress, Busy, Copied, NeedsMigration, Newer, Query, Refused, Seal, UnknownKind,
+        };
         match self {
             Self::Ledger(Busy { .. }) | Self::Stale(_) => ErrorKind::Busy,
             Self::InStacks(errors) => errors.first().map_or(ErrorKind::Refused, |(_, first)| first.kind()),
@@ -74,6 +76,7 @@ impl EngineError {
             | Self::Ledger(
                 BadAddress(_)
                 | Copied(_)
+                | NeedsMigration { .. }
                 | Newer { .. }
                 | Query(_)
                 | Refused(_)
