@@ -45,3 +45,4 @@ mod statistics;
 mod surface;
 mod templates;
 mod unharmed;
+mod upgrades;

@@ -4,6 +4,7 @@ use std::fs;
 
 use sha2::{Digest, Sha256};
 
+use crate::recovery::{chain, deploy_until, kill};
 use crate::support::cloud::things;
 use crate::support::{Json, Space, json};
 
@@ -13,6 +14,8 @@ on_both_databases!(
     a_checkpoint_finds_what_the_chain_cannot,
     proofs_hold_beside_a_running_deployment,
     protection_is_recorded_and_obeyed,
+    verify_finds_what_got_past_a_freeze_or_protection,
+    verify_passes_what_a_freeze_and_protection_allow,
     events_of_a_later_release_follow_their_policy,
 );
 
@@ -30,7 +33,7 @@ fn two_deployments(space: &Space) {
 }
 
 /// Does what the database's owner can: switches the triggers off, edits, and puts them back.
-fn tamper(space: &Space, statements: &str) {
+pub fn tamper(space: &Space, statements: &str) {
     if space.is_postgres() {
         space.rows(&format!("SET session_replication_role = replica; {statements}"));
     } else {
@@ -249,6 +252,53 @@ fn protection_is_recorded_and_obeyed(space: &Space) {
     let actions = space.rows("SELECT kind, message FROM audit_actions ORDER BY seq");
     assert_eq!(actions, ["protect|careful", "freeze|", "unfreeze|", "unprotect|"]);
     space.run("freeze nothing").exits(2);
+}
+
+fn verify_finds_what_got_past_a_freeze_or_protection(space: &Space) {
+    let get_past = |guard: &str, flag: &str, command: &str| {
+        space.run(&format!("{guard} app")).exits(0);
+        let next = space.rows("SELECT max(seq) + 1 FROM events").concat();
+        space.rows(&format!(r#"UPDATE stacks SET head = replace(head, '"{flag}":true', '"{flag}":false')"#));
+        space.run(&format!("{command} --yes")).exits(0);
+        space.run("rebuild --yes").exits(0);
+        space.run(&format!("{guard} app --off")).exits(0);
+        format!("protection {next}")
+    };
+    kill(deploy_until(space, &chain(), "CREATE B"));
+    space.write("more.json", things(&["A", "B Uses=A", "C Uses=B", "D"]).to_string());
+    let breaches = [
+        get_past("freeze", "frozen", "resume app"),
+        get_past("freeze", "frozen", "deploy app more.json"),
+        get_past("protect", "protected", "destroy app"),
+    ];
+    assert_eq!(problems(space, ""), breaches);
+    let found = space.run("verify").exits(1).says("deployment 1 was resumed while the stack was frozen");
+    found.says("deployment 2 began while the stack was frozen").says("deployment 3 began to destroy");
+    space.run("copy --to backup.db --backup").exits(0);
+    space.deploy(things(&["A"]), "").exits(0);
+}
+
+fn verify_passes_what_a_freeze_and_protection_allow(space: &Space) {
+    space.deploy(things(&["A Value=one"]), "").exits(0);
+    space.write(
+        "cloud/cloud.json",
+        space.cloud().to_string().replace(r#""Value":"one""#, r#""Value":"edited""#),
+    );
+    for command in ["protect app", "freeze app", "drift app", "freeze app --off", "drift app --accept --yes"]
+    {
+        space.run(command).exits(0);
+    }
+    space.run("protect app --off").exits(0);
+    space.script("DELETE-A", "hold");
+    let destroy = space.start("destroy app --yes");
+    space.wait_for_effect("DELETE A");
+    kill(destroy);
+    space.release();
+    for command in ["protect app", "freeze app", "freeze app --off", "verify"] {
+        space.run(command).exits(0);
+    }
+    let operations = space.rows("SELECT operation FROM audit_deployments ORDER BY number");
+    assert_eq!(operations, ["deploy", "drift", "drift", "destroy"]);
 }
 
 fn events_of_a_later_release_follow_their_policy(space: &Space) {
