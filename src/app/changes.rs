@@ -165,15 +165,15 @@ impl ChangeRun<'_> {
             let asks = approver.asks_a_person() && proposal.has_work();
             if asks {
                 self.leases.release(Ok(())).await?;
+            } else if let Err(error) = self.hold(&proposal, false).await {
+                // The plan was made before there was a ledger, and another process came first.
+                let EngineError::Stale(_) = error else { return Err(error) };
+                self.retake().await?;
+                continue;
             }
             let approvals = authorize(&proposal, &approver.review(&proposal).await?.and(consent.clone()))?;
-            match self.hold(&proposal, asks).await {
-                // Another process made the ledger and came first, so this one plans again at its turn.
-                Err(EngineError::Stale(_)) if !asks => {
-                    self.retake().await?;
-                    continue;
-                }
-                held => held?,
+            if asks {
+                self.hold(&proposal, true).await?;
             }
             if let Some(result) = self.apply(proposal, approvals).await? {
                 return Ok(result);

@@ -32,6 +32,7 @@ impl Leases {
                         None => engine.lease_existing(stack, wait).await?,
                     });
                 }
+                tracing::debug!("both stacks are held");
             }
         }
         Ok(())

@@ -173,11 +173,12 @@ fn listen_for_signals(interrupt: Arc<AtomicBool>, progress: Arc<ProgressView>) {
         let (interrupt, progress) = (interrupt.clone(), progress.clone());
         tokio::spawn(async move {
             while signals.recv().await.is_some() {
+                let is_asking = review::is_asking();
                 if interrupt.swap(true, Ordering::Relaxed) {
                     progress.abandon();
                     std::process::exit(EXIT_ON_SECOND_SIGNAL);
                 }
-                if !review::is_asking() {
+                if !is_asking {
                     // Printing may block, and this thread renews the lease.
                     let progress = progress.clone();
                     tokio::task::spawn_blocking(move || progress.note(STOPPING));

@@ -9,7 +9,7 @@ use std::sync::Mutex;
 use futures_util::{StreamExt, stream};
 
 use super::forecast::{DependencyReason, ProducerIndex, StackDraft};
-use super::order::in_order;
+use super::order::{Planned, in_order};
 use super::plan::{StackRequest, none_of};
 use crate::engine::member::{ImportForecast, MemberTask};
 use crate::engine::{Engine, EngineError, Purpose, Result, StackProposal};
@@ -19,9 +19,6 @@ use crate::source::project::Project;
 const PLANS_AT_ONCE: usize = 8;
 /// A further round is needed only where the name of an import or an export is itself imported.
 const ROUNDS: usize = 50;
-
-/// A plan with the positions of the stacks whose outputs it needs.
-pub(super) type Planned = (StackRequest, StackProposal, BTreeSet<usize>);
 
 impl Engine {
     async fn draft(

@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::drafts::Planned;
-use super::plan::{StackPlan, none_of};
+use super::plan::{StackPlan, StackRequest, none_of};
 use crate::engine::exports::reading::{describe, line_of_export};
-use crate::engine::{EngineError, Result};
+use crate::engine::{EngineError, Result, StackProposal};
 use crate::ledger::Conflict;
 use crate::model::state::{Import, exports};
+
+/// A plan with the positions of the stacks whose outputs it needs.
+pub(super) type Planned = (StackRequest, StackProposal, BTreeSet<usize>);
 
 /// Each position after those that it waits for, and otherwise as they come. An error holds a cycle, in
 /// which each waits for the next.

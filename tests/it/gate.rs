@@ -222,19 +222,23 @@ fn a_plans_digest_tells_secrets_apart_for_those_who_have_the_key() {
         space.write("app.yaml", secret(value).to_string());
         space.json(&format!("plan app app.yaml --target sandbox -p Word={word}"))["digest"].take()
     };
+    space.rehearse(of_types(&[("T", TOPIC)]), "").exits(0);
     let word = || json!({"Ref": "Word"});
     assert_eq!(digest(&space, word(), "first"), Json::Null);
     space.run("plan app app.yaml --target sandbox -p Word=first --out app.plan").exits(0);
     let saved = digest(&space, word(), "first");
+    assert_eq!(saved, digest(&space, word(), "first"));
     assert!(saved.is_string() && saved != digest(&space, word(), "other"));
     assert_ne!(digest(&space, json!("literal-a"), "first"), digest(&space, json!("literal-b"), "first"));
 
     // A newer key does not outdate a saved plan.
-    space.run("init").exits(0);
     space.run("key rotate").exits(0);
     assert_ne!(digest(&space, word(), "first"), saved);
     space.run("deploy --plan app.plan --yes").exits(0);
-    assert_eq!(space.rows("SELECT plan_digest FROM audit_deployments"), [saved.as_str().unwrap()]);
+    assert_eq!(
+        space.rows("SELECT plan_digest FROM audit_deployments WHERE number = 2"),
+        [saved.as_str().unwrap()]
+    );
 
     let keyed = digest(&space, word(), "next");
     space.env.insert("STACKLEDGER_KEY".into(), crate::support::TEST_KEY.into());

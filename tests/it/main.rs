@@ -50,6 +50,7 @@ mod statistics;
 mod surface;
 mod templates;
 mod unharmed;
+mod upgrades;
 
 fn main() -> std::process::ExitCode {
     support::harness::main()

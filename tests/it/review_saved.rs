@@ -71,7 +71,11 @@ fn bad_files_and_reshaping_flags_are_refused() {
     };
     run(text.replace("good", "evil").as_bytes()).exits(2).says("checksum");
     run(&text.as_bytes()[..text.len() / 2]).exits(2).says("damaged");
-    run(text.replacen(r#""version": 1"#, r#""version": 2"#, 1).as_bytes()).exits(2).says("newer");
+    for (version, age) in [(3, "newer"), (1, "older")] {
+        run(text.replacen(r#""version": 2"#, &format!(r#""version": {version}"#), 1).as_bytes())
+            .exits(2)
+            .says(age);
+    }
     for foreign in [&b"PK\x03\x04\xff\xfe"[..], b"Resources: {}", br#"{"Changes": []}"#, b"[1]"] {
         run(foreign).exits(2).says("not a stackledger plan");
     }

@@ -153,10 +153,11 @@ held = [sqlite3.connect(file) for file in files]
 for connection in held:
     connection.execute('SELECT * FROM sqlite_master').fetchall()
 subprocess.run(sys.argv[1:], check=True, capture_output=True)
-print([os.path.getsize(file + '-wal') / os.path.getsize(file) for file in files])";
+print([os.path.getsize(file + '-wal') / 2 ** 20 for file in files])";
     let mut python = Command::new(&*PYTHON);
     python.args(["-c", measure, env!("CARGO_BIN_EXE_stackledger")]);
     python.args("deploy many many.yaml --target sandbox --yes".split(' ')).current_dir(space.path(""));
-    let shares = finish(python.env_clear().envs(&space.env)).exits(0).json();
-    assert!(shares.as_array().unwrap().iter().all(|share| share.as_f64().unwrap() < 0.75), "{shares}");
+    let mebibytes = finish(python.env_clear().envs(&space.env)).exits(0).json();
+    // SQLite folds a log in once it passes 1,000 pages, and then starts it again.
+    assert!(mebibytes.as_array().unwrap().iter().all(|size| size.as_f64().unwrap() < 6.0), "{mebibytes}");
 }

@@ -132,7 +132,7 @@ fn record_json(change: &RecordChange) -> Json {
         RecordChange::Dependencies => ("dependencies", Json::Null, Json::Null),
         RecordChange::Sensitivity => ("sensitivity", Json::Null, Json::Null),
         RecordChange::NeedsUpdate => ("failed_update", Json::Null, Json::Null),
-        RecordChange::Standing => ("standing", Json::Null, Json::Null),
+        RecordChange::Status => ("standing", Json::Null, Json::Null),
     };
     json!({"name": name, "before": before, "after": after})
 }

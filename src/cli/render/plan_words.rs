@@ -219,7 +219,7 @@ fn record_words(change: &RecordChange) -> String {
         RecordChange::Dependencies => "what it depends on changes".into(),
         RecordChange::Sensitivity => "a value becomes sensitive, or stops being so".into(),
         RecordChange::NeedsUpdate => "an update of it failed halfway, so it is sent again".into(),
-        RecordChange::Standing => "it goes back to its earlier place".into(),
+        RecordChange::Status => "it goes back to its earlier place".into(),
     }
 }
 

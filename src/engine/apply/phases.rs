@@ -67,7 +67,7 @@ impl Run<'_> {
         let stop = || self.interrupted() || self.cancelled().is_some();
         let mut progress = self.run_under_alarms(&plan, stop).await?;
         let mut outputs = None;
-        if let (BoundGoal::Template(_), false) = (&plan.aim, progress.failed || progress.stopped) {
+        if let (BoundGoal::Template(_), false) = (&plan.goal, progress.failed || progress.stopped) {
             outputs = self.outputs(&plan).await?;
             progress.failed = outputs.is_none();
         }
@@ -170,7 +170,7 @@ impl Run<'_> {
 
     /// None if they cannot be evaluated, which is recorded as a failure.
     async fn outputs(&self, plan: &ActionPlan) -> Result<Option<Outputs>> {
-        let BoundGoal::Template(desired_stack) = &plan.aim else { return Ok(None) };
+        let BoundGoal::Template(desired_stack) = &plan.goal else { return Ok(None) };
         let earlier = self.session.journal.with_state(|state| state.head.outputs.clone());
         let outputs = self.evaluate(false, |scope| {
             desired_stack.outputs(
@@ -203,7 +203,7 @@ impl Run<'_> {
     fn to_release(&self, plan: &ActionPlan) -> BTreeSet<ObjectId> {
         let dropped: BTreeSet<ObjectId> =
             plan.changes.removals.iter().map(|removal| removal.record.object).collect();
-        let is_wanted = |object: ObjectId| matches!(&plan.aim, BoundGoal::Records(snapshot) if snapshot.get(object).is_some());
+        let is_wanted = |object: ObjectId| matches!(&plan.goal, BoundGoal::Records(snapshot) if snapshot.get(object).is_some());
         let mut to_release = self.run_state().leaving.clone();
         to_release.retain(|object| {
             let object_status = self.tracked(*object).map(|tracked| tracked.object_status);
@@ -224,6 +224,8 @@ impl Run<'_> {
             return Ok(());
         }
 
+        // So that the answer is about this stack as the ledger has it.
+        self.session.journal.flush().await?;
         let owners = self
             .session
             .ledger

@@ -32,7 +32,7 @@ impl Run<'_> {
     ) -> Result<Record, HandlerError> {
         let change = &plan.changes.resources[position];
         let lost = || HandlerError::new(ErrorCode::InternalFailure, "the plan has no such resource");
-        match &plan.aim {
+        match &plan.goal {
             BoundGoal::Records(snapshot) => {
                 let wanted = snapshot.wanted(position).ok_or_else(lost)?;
                 Ok(self.session.journal.with_state(|state| snapshot.resolve(&wanted.record, &state.objects)))
@@ -102,7 +102,7 @@ impl Run<'_> {
         }
         // What was deposed at the start steps down before it takes its old record back: another object
         // may serve that record's address by now.
-        if let BoundGoal::Records(snapshot) = &plan.aim
+        if let BoundGoal::Records(snapshot) = &plan.goal
             && let Some((wanted, now)) = snapshot.wanted(position).zip(self.tracked(current.object))
             && wanted.object_status != now.object_status
         {

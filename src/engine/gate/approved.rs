@@ -7,7 +7,6 @@ use uuid::Uuid;
 use super::consent::{Consent, names};
 use super::denied::{AtRisk, Denied};
 use super::request::GateRequest;
-use crate::engine::error::Result;
 use crate::model::plan::{ActionPlan, covers, describe_action};
 use crate::model::state::{
     Head, Intent, ObjectAction, ObjectActions, ObjectId, Objects, Protection, StackRef, State, Verb,

@@ -82,7 +82,7 @@ impl Session {
         self.prepare_target()?;
         self.upload_assets(&plan).await?;
         let (files, mut blobs) = (self.store_contents(&plan, operation).await?, Blobs::new());
-        if let (BoundGoal::Template(desired_stack), Some(inputs)) = (&plan.aim, &mut plan.inputs) {
+        if let (BoundGoal::Template(desired_stack), Some(inputs)) = (&plan.goal, &mut plan.inputs) {
             let stored;
             (stored, blobs) = templates::store(desired_stack, &self.context.keys)?;
             inputs.template = StoredTemplate { files, ..stored };

@@ -218,7 +218,7 @@ fn needs_key(plan: &ActionPlan, context: &Context) -> bool {
     };
     let answers_in_secret =
         |kind: &str| context.registry.catalog.get(kind).is_some_and(|schema| schema.has_secret_attributes());
-    matches!(&plan.aim, BoundGoal::Template(desired_stack) if desired_stack.holds_secret())
+    matches!(&plan.goal, BoundGoal::Template(desired_stack) if desired_stack.holds_secret())
         || plan.inputs.iter().flat_map(|inputs| inputs.values()).any(unsealed)
         || plan.changes.observed.events().iter().flat_map(StackEvent::values).any(unsealed)
         || plan.changes.outputs.values().any(|output| unsealed(&output.value))

@@ -80,7 +80,7 @@ impl SavedPlan {
         let failed = |error: serde_json::Error| EngineError::Failed(format!("cannot save the plan: {error}"));
         let plan = serde_json::to_string(self).and_then(|text| exact::parse(&text)).map_err(failed)?;
         let file = PlanFile { format: FORMAT, version: VERSION, checksum: sha256(exact::text(&plan)), plan };
-        serde_json::to_string_pretty(&file).map(|text| exact::unmark(text) +  "\n").map_err(failed)
+        serde_json::to_string_pretty(&file).map(|text| exact::unmark(text) + "\n").map_err(failed)
     }
 
     pub fn parse(file: &SourceFile) -> Result<Self> {

@@ -219,7 +219,7 @@ pub enum RecordChange {
     /// A failed update left the object in a state that is not fully known.
     NeedsUpdate,
     /// An undo gives the object back its earlier address or status.
-    Standing,
+    Status,
 }
 
 #[derive(Clone, Debug)]

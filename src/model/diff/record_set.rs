@@ -178,7 +178,7 @@ impl RecordSet {
         let status_or_address_differs = tracked.is_some_and(|now| {
             now.object_status != wanted.object_status || now.record.address != wanted.record.address
         });
-        change.record_changes.extend(status_or_address_differs.then_some(RecordChange::Standing));
+        change.record_changes.extend(status_or_address_differs.then_some(RecordChange::Status));
         change.action = match (&change.subject, &change.live) {
             (None, None) => Action::Create,
             (None, Some(_)) => Action::Replace,

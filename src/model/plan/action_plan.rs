@@ -17,7 +17,7 @@ pub struct ActionPlan {
     pub stack_ref: StackRef,
     /// The state's last event; 0 for a new stack.
     pub base_seq: i64,
-    pub aim: BoundGoal,
+    pub goal: BoundGoal,
     pub options: PlanOptions,
     pub changes: Changes,
     pub schemas: Schemas,
@@ -34,7 +34,7 @@ pub struct ActionPlan {
 
 impl ActionPlan {
     pub fn desired_stack(&self) -> Option<&DesiredStack> {
-        match &self.aim {
+        match &self.goal {
             BoundGoal::Template(desired_stack) => Some(desired_stack),
             BoundGoal::Records(_) => None,
         }
@@ -47,7 +47,8 @@ impl ActionPlan {
 
     /// The goal with every template that was loaded for this plan, so that none is fetched again.
     pub fn supplied(&self, goal: Goal) -> Goal {
-        let (Goal::Template(mut goal), BoundGoal::Template(desired_stack)) = (goal.clone(), &self.aim) else {
+        let (Goal::Template(mut goal), BoundGoal::Template(desired_stack)) = (goal.clone(), &self.goal)
+        else {
             return goal;
         };
         goal.document = desired_stack.root().document.clone();

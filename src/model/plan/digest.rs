@@ -18,7 +18,7 @@ impl ActionPlan {
     }
 
     fn masked_text(&self) -> String {
-        let template = match &self.aim {
+        let template = match &self.goal {
             BoundGoal::Template(desired_stack) => Some(sha256(
                 desired_stack.instances.iter().map(TemplateInstance::readable_text).collect::<String>(),
             )),

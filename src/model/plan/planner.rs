@@ -81,7 +81,7 @@ impl Planner<'_> {
         ActionPlan {
             stack_ref: self.state.head.stack_ref.clone(),
             base_seq: self.state.seq,
-            aim: goal,
+            goal: goal,
             options: self.options.clone(),
             schemas: schemas_of(&changes, self.catalog),
             changes,

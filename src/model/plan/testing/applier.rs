@@ -59,7 +59,7 @@ impl Applier {
     /// Runs the whole plan, and then the clean-up.
     pub fn finish(&mut self, plan: &ActionPlan) {
         self.forward(plan, usize::MAX);
-        let wanted = match &plan.aim {
+        let wanted = match &plan.goal {
             BoundGoal::Records(records) if records.is_undo() => Some(records),
             _ => None,
         };
@@ -103,7 +103,7 @@ impl Applier {
 
     fn desired(&self, plan: &ActionPlan, position: usize) -> Record {
         let (change, objects) = (&plan.changes.resources[position], &self.state.objects);
-        let stack = match &plan.aim {
+        let stack = match &plan.goal {
             BoundGoal::Template(stack) => stack,
             BoundGoal::Records(records) => {
                 return records.resolve(&records.wanted(position).unwrap().record, objects);
@@ -130,7 +130,7 @@ impl Applier {
         let subject = change.subject.as_ref().and_then(|subject| Some(&objects.get(subject.object)?.record));
         let Some(current) = subject.or_else(unreplaced).cloned() else { return self.create(change, desired) };
         let mut status = ObjectStatus::Live;
-        if let BoundGoal::Records(records) = &plan.aim {
+        if let BoundGoal::Records(records) = &plan.goal {
             status = records.wanted(position).unwrap().object_status;
         }
         if change.action == Action::Restore {
