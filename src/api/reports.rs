@@ -181,15 +181,15 @@ pub struct Event {
 impl Event {
     pub(super) fn of(row: EventRow) -> Self {
         Self {
-            stack: row.stack.into(),
+            stack: row.stack,
             seq: row.seq,
             deployment: row.deployment,
-            kind: row.kind.into(),
-            logical_id: row.logical_id.map(String::from),
-            resource_type: row.resource_type.map(String::from),
-            physical_id: row.physical_id.map(String::from),
-            actor: row.actor.into(),
-            recorded_at: row.recorded_at.into(),
+            kind: row.kind,
+            logical_id: row.logical_id,
+            resource_type: row.resource_type,
+            physical_id: row.physical_id,
+            actor: row.actor,
+            recorded_at: row.recorded_at,
         }
     }
 }

@@ -85,10 +85,11 @@ impl Prompt {
         if !io::stdin().is_terminal() {
             return Err(EngineError::refused("there is no terminal to ask on; pass --yes to go ahead"));
         }
+        IS_ASKING.store(true, Ordering::Relaxed);
         let _ = write!(io::stderr(), "\n{question} [y/N] ");
         // On a thread of its own, so that a signal can end the wait.
         let typed = std::thread::spawn(|| io::stdin().lines().next());
-        IS_ASKING.store(true, Ordering::Relaxed);
+
         while !typed.is_finished() && !self.interrupt.load(Ordering::Relaxed) {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }

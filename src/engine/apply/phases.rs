@@ -224,8 +224,6 @@ impl Run<'_> {
             return Ok(());
         }
 
-        // So that the answer is about this stack as the ledger has it.
-        self.session.journal.flush().await?;
         let owners = self
             .session
             .ledger
