@@ -4,9 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use async_trait::async_trait;
-use futures_executor::block_on;
 use tokio::sync::Notify;
-use tokio::task::coop::unconstrained;
 
 use super::cloud::Cloud;
 use crate::ledger::{Batch, LeasedStore, LedgerError, Result, Store};
@@ -42,9 +40,8 @@ pub struct FaultyStore {
 }
 
 impl FaultyStore {
-    /// Blocks, so that no simulated time passes and no other task runs while SQLite's thread works.
-    fn write(&self, batch: &Batch) -> Result<Option<String>> {
-        let written = block_on(unconstrained(self.real.commit(batch)))?;
+    async fn write(&self, batch: &Batch) -> Result<Option<String>> {
+        let written = self.real.commit(batch).await?;
         let mut world = self.cloud.world();
         for row in &batch.events {
             let ids = [&row.logical_id, &row.physical_id].map(|id| id.as_deref().unwrap_or_default());
@@ -76,9 +73,9 @@ impl Store for FaultyStore {
                 || batch.events.iter().any(|row| row.kind == "intent");
             *at < seen && applies && self.faults.struck.fetch_add(1, Relaxed) == 0
         });
-        let Some((_, commit_fault)) = due else { return self.write(batch) };
+        let Some((_, commit_fault)) = due else { return self.write(batch).await };
         if matches!(commit_fault, CommitFault::DiesAfterCommit | CommitFault::AppendLandsUnheard) {
-            self.write(batch)?;
+            self.write(batch).await?;
         }
         self.cloud.world().trace.push(format!("  {commit_fault:?}"));
         match commit_fault {
@@ -93,7 +90,7 @@ impl Store for FaultyStore {
         }
     }
 
-    /// With a timer running, the paused clock would jump ahead during each real read.
+    /// Leases run on the database's clock, which the paused one does not move.
     fn heartbeat(&self) -> Option<std::time::Duration> {
         None
     }
@@ -103,6 +100,6 @@ impl Store for FaultyStore {
     }
 
     async fn release(&self) -> Result<()> {
-        block_on(unconstrained(self.real.release()))
+        self.real.release().await
     }
 }

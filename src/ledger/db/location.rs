@@ -69,6 +69,16 @@ impl Location {
         matches!(self, Self::Postgres(_))
     }
 
+    /// Waits for the database. For the simulation's it blocks, so that no simulated time passes and no
+    /// other task runs inside a transaction.
+    pub(super) async fn wait_for<T>(&self, work: impl Future<Output = T>) -> T {
+        #[cfg(test)]
+        if let Self::Memory(_) = self {
+            return futures_executor::block_on(tokio::task::coop::unconstrained(work));
+        }
+        work.await
+    }
+
     pub fn is_missing_file(&self) -> bool {
         self.file().is_some_and(|path| matches!(path.try_exists(), Ok(false)))
     }
@@ -90,7 +100,8 @@ impl Location {
             Self::Sqlite(path) => sqlite.filename(path).connect().await.map(Connection::Sqlite),
             #[cfg(test)]
             Self::Memory(name) => {
-                sqlite.filename(format!("/{name}")).vfs("memdb").connect().await.map(Connection::Sqlite)
+                let options = sqlite.filename(format!("/{name}")).vfs("memdb");
+                self.wait_for(options.connect()).await.map(Connection::Sqlite)
             }
             Self::Postgres(options) => match tokio::time::timeout(CONNECT_TIMEOUT, options.connect()).await {
                 Ok(connected) => connected.map(Connection::Postgres),

@@ -65,21 +65,21 @@ impl Pool {
         let permit = permit.map_err(|closed| LedgerError::Database(closed.to_string()))?;
         let slot = PoolSlot { pool: self.clone(), _permit: permit };
         while let Some(mut connection) = self.take_idle() {
-            match connection.script(first).await {
+            match self.location.wait_for(connection.script(first)).await {
                 // The server closed it while it lay idle.
                 Err(LedgerError::Disconnected(_)) => {}
                 ran => return ran.map(|()| (connection, slot)),
             }
         }
         let mut connection = self.location.connect(false).await?;
-        connection.script(first).await.map(|()| (connection, slot))
+        self.location.wait_for(connection.script(first)).await.map(|()| (connection, slot))
     }
 
     /// Closes the idle connections. The pool makes new ones if it is used again.
     pub async fn close(&self) {
         let idle = std::mem::take(&mut *self.idle());
         for (connection, _) in idle {
-            connection.close().await;
+            self.location.wait_for(connection.close()).await;
         }
     }
 
@@ -97,6 +97,10 @@ impl Pool {
 }
 
 impl PoolSlot {
+    pub fn location(&self) -> &Location {
+        &self.pool.location
+    }
+
     /// Takes back a connection that is outside any transaction.
     pub fn give_back(self, connection: Connection) {
         self.pool.idle().push((connection, Instant::now()));

@@ -108,7 +108,7 @@ impl Tx {
     }
 
     pub async fn script(&mut self, sql: &'static str) -> Result<()> {
-        self.connection.script(sql).await
+        self.slot.location().wait_for(self.connection.script(sql)).await
     }
 
     /// Has the rest of the transaction find rows by index. Postgres guesses a stack's current rows from
@@ -132,7 +132,7 @@ impl Tx {
         read: impl Fn(SqlRow) -> Result<T>,
     ) -> Result<Vec<T>> {
         let (mut replies, mut all) = (self.connection.send(sql, parameters)?, Vec::new());
-        while let Some(reply) = replies.try_next().await? {
+        while let Some(reply) = self.slot.location().wait_for(replies.try_next()).await? {
             all.extend(reply.right().map(&read).transpose()?);
         }
         Ok(all)
@@ -144,7 +144,7 @@ impl Tx {
 
     /// Returns how many rows the statement changed.
     pub async fn execute(&mut self, sql: &str, parameters: Vec<Cell>) -> Result<u64> {
-        self.connection.execute(sql, parameters).await
+        self.slot.location().wait_for(self.connection.execute(sql, parameters)).await
     }
 
     /// Runs `{head} SELECT … {tail}` over rows that all differ, many to a statement.
