@@ -9,7 +9,7 @@ use super::requests::read_text;
 use crate::engine::{Config, EngineError, KeySource, Result, make_folder_for, prepend_key};
 use crate::ledger::{Checkpoint, CopyPurpose, IntegrityReport, Ledger, Location};
 use crate::model::seal::Key;
-use crate::model::state::{DeploymentState, Output, Outputs, Protection};
+use crate::model::state::{DeploymentState, Outputs, Protection};
 use crate::model::warning::Warning;
 use crate::source::files::write_atomically;
 

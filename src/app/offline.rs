@@ -11,7 +11,7 @@ use crate::model::plan::ActionPlan;
 use crate::model::review::{RealChangeSet, Review, as_if_deployed, between_states, review_open_conditions};
 use crate::model::schema::{Catalog, Schema};
 use crate::model::state::{PlanOptions, StackRef, State};
-use crate::model::template::{Document, ParameterValues, Report};
+use crate::model::template::{Document, Report};
 use crate::provider::Registry;
 
 /// The resource types, and what serves each on the live target.

@@ -8,7 +8,7 @@ use crate::engine::{
     Revision, StackProposal,
 };
 use crate::model::state::{StackRef, State};
-use crate::model::warning::Warning;
+
 use crate::stacks::{ProjectPlan, ProjectRequest, StackOutcome};
 
 pub enum Change {
@@ -81,14 +81,6 @@ impl Proposal {
             .iter()
             .flat_map(|it| it.at_risk.values().map(|address| format!("{}/{address}", it.stack())));
         named.collect()
-    }
-
-    pub fn warnings(&self) -> Vec<Warning> {
-        match self {
-            Self::Stack(proposal) => proposal.all_warnings(),
-            Self::Project(plan) => plan.warnings.clone(),
-            _ => Vec::new(),
-        }
     }
 }
 

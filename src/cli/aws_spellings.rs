@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::advice::command;
 use super::options::{pairs, parameters_in};
 use super::terminal;
 use crate::app::{EngineError, Result};

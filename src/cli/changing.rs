@@ -8,7 +8,6 @@ use std::time::Duration;
 use clap::{ArgAction, Args, ValueEnum};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::advice::command;
 use super::options::{FormatFlag, JsonChoice, StagingFlags};
 use super::progress::ProgressView;
 use super::review::Prompt;

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use clap::{ArgAction, Args};
 
-use super::advice::command;
 use crate::app::{AwsAccess, Config, EngineError, KeySource, Location, ProviderConfig, Result};
 use crate::model::state::Staging;
 

@@ -23,7 +23,6 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser};
 use tracing_subscriber::EnvFilter;
 
-use crate::app;
 use crate::app::{App, EngineError, ErrorKind, Result};
 use crate::cli::errors::{asks_for_json, report, report_as_json};
 use commands::Command;

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use clap::Args;
 
-use super::advice::command;
 use super::changing::ChangeFlags;
 use super::errors::{report, report_in};
 use super::{Exit, exit_for, render, terminal};

@@ -5,7 +5,6 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use crate::ambient::Ambient;
-use crate::model::state::Output;
 use crate::provider::HandlerError;
 
 pub const READS_AT_ONCE: usize = 32;

@@ -16,8 +16,7 @@ use crate::ledger;
 use crate::ledger::{Author, Journal, LeasedStore, Ledger, LedgerError, Store};
 use crate::model::seal::sha256;
 use crate::model::state::{
-    Finished, IfUnknown, ObjectDropped, Output, Reason, StackEvent, StackRef, Started, State, Status, Target,
-    Verb,
+    Finished, IfUnknown, ObjectDropped, Reason, StackEvent, StackRef, Started, State, Status, Target, Verb,
 };
 use crate::model::value::to_stored;
 

@@ -74,14 +74,12 @@ impl StoredContents {
                 "the ledger holds only the hash of that content ({content}), not a copy"
             ))
         })?;
-        let (body, keys) = (self.ledger.blob(&blob).await?, self.keys.clone());
-        let copy = off_thread(move || {
-            let sealed =
-                serde_json::from_str(&body).map_err(|error| LedgerError::Damaged(error.to_string()))?;
-            drop(body);
-            into.write_all(&keys.open_bytes(&sealed)?).map_err(|error| EngineError::Failed(error.to_string()))
-        });
-        copy.await
+        let body = self.ledger.blob(&blob).await?;
+        let sealed = serde_json::from_str(&body).map_err(|error| LedgerError::Damaged(error.to_string()))?;
+        drop(body);
+        // Not in the pool of threads, where the allocator would keep a file's buffers for each.
+        into.write_all(&self.keys.open_bytes(&sealed)?)
+            .map_err(|error| EngineError::Failed(error.to_string()))
     }
 }
 

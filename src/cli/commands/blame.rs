@@ -3,7 +3,6 @@
 use clap::Args;
 
 use crate::app::{App, PropertyOrigin, Result};
-use crate::cli::advice::command;
 use crate::cli::options::FormatFlag;
 use crate::cli::terminal::short_time;
 use crate::cli::{Exit, terminal};

@@ -3,7 +3,6 @@
 use clap::{Args, CommandFactory};
 use clap_complete::Shell;
 
-use crate::cli::advice::command;
 use crate::cli::{Cli, Exit, terminal};
 
 /// Print the script that completes commands and flags in a shell

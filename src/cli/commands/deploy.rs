@@ -7,7 +7,6 @@ use clap::Args;
 use super::plan::PlanFormatFlags;
 use crate::app::{App, ChangeRequest, EngineError, RequestKind, Result, read_template};
 use crate::cli::Exit;
-use crate::cli::advice::command;
 use crate::cli::aws_spellings::AwsSpellings;
 use crate::cli::changing::ChangeFlags;
 use crate::cli::options::{InputFlags, ShapeFlags, TagFlags};

@@ -4,7 +4,6 @@ use clap::Args;
 
 use crate::app::{App, ChangeRequest, ProjectOverrides, RequestKind, Result};
 use crate::cli::Exit;
-use crate::cli::advice::command;
 use crate::cli::changing::ChangeFlags;
 use crate::cli::options::TargetName;
 use crate::cli::project::ProjectFlags;

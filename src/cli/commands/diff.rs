@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use clap::{Args, ValueEnum};
 
 use crate::app::{App, EngineError, Result};
-use crate::cli::advice::command;
 use crate::cli::options::InputFlags;
 use crate::cli::render::ReviewPage;
 use crate::cli::time::parse_point;

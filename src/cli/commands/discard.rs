@@ -4,7 +4,6 @@ use clap::Args;
 
 use crate::app::{App, Change, Result};
 use crate::cli::Exit;
-use crate::cli::advice::command;
 use crate::cli::changing::ChangeFlags;
 
 /// Stop tracking a resource, or give up a call in doubt, without deleting anything

@@ -5,7 +5,6 @@ use clap::Args;
 use super::protect::Switch;
 use crate::app::{App, Result};
 use crate::cli::Exit;
-use crate::cli::advice::command;
 
 /// Block every change to a stack
 #[derive(Args)]

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use clap::{ArgGroup, Args, ValueEnum};
 
 use crate::app::{App, RequestKind, Result, read_template};
-use crate::cli::advice::command;
 use crate::cli::options::{InputFlags, ShapeFlags, TagFlags};
 use crate::cli::project::ProjectFlags;
 use crate::cli::{Exit, render, terminal};

@@ -7,7 +7,6 @@ use serde_json::Value as Json;
 
 use super::blame::short_commit;
 use crate::app::{App, DeploymentRow, EventFeed, EventRow, ResourceEdit, Result, Sink};
-use crate::cli::advice::command;
 use crate::cli::options::FormatFlag;
 use crate::cli::render::rows::{Printer, RowFormat, plain};
 use crate::cli::terminal::{BOLD, clean, paint, short_time};

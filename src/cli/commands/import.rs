@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use clap::Args;
 
 use crate::app::{App, ChangeRequest, EngineError, RequestKind, Result, read_template};
-use crate::cli::advice::command;
 use crate::cli::changing::ChangeFlags;
 use crate::cli::options::{InputFlags, ShapeFlags, pairs};
 use crate::cli::{Exit, terminal};

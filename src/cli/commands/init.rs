@@ -4,7 +4,6 @@ use clap::Args;
 use serde_json::json;
 
 use crate::app::{App, Result};
-use crate::cli::advice::command;
 use crate::cli::options::FormatFlag;
 use crate::cli::render::print_warnings;
 use crate::cli::terminal::clean;

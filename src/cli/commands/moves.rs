@@ -6,7 +6,6 @@ use clap::Args;
 
 use crate::app::{App, Change, EngineError, MoveRequest, Result};
 use crate::cli::Exit;
-use crate::cli::advice::command;
 use crate::cli::changing::ChangeFlags;
 
 /// Give resources new addresses, in their own stack or in another, without touching them

@@ -6,7 +6,6 @@ use clap::Args;
 use serde_json::Value as Json;
 
 use crate::app::{App, EngineError, Result};
-use crate::cli::advice::command;
 use crate::cli::options::FormatFlag;
 use crate::cli::terminal::{clean, clean_lines};
 use crate::cli::{Exit, terminal};

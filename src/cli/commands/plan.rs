@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum};
 
 use crate::app::{App, ProjectPlan, RequestKind, Result, StackProposal, read_template};
-use crate::cli::advice::command;
 use crate::cli::options::{InputFlags, JsonChoice, ShapeFlags, StagingFlags, TagFlags};
 use crate::cli::project::ProjectFlags;
 use crate::cli::render::ReviewPage;

@@ -6,7 +6,6 @@ use clap::Args;
 use serde_json::json;
 
 use crate::app::{App, Result};
-use crate::cli::advice::command;
 use crate::cli::options::FormatFlag;
 use crate::cli::terminal::clean;
 use crate::cli::{Exit, terminal};

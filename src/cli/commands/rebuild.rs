@@ -4,7 +4,6 @@ use clap::Args;
 
 use crate::app::{App, Result};
 use crate::cli::Exit;
-use crate::cli::advice::command;
 use crate::cli::options::FormatFlag;
 use crate::cli::render::integrity;
 use crate::cli::review::Prompt;

@@ -5,7 +5,6 @@ use clap::{Args, ValueEnum};
 
 use super::open_reader;
 use crate::app::{App, AuditReport, EngineError, Result, Selection};
-use crate::cli::advice::command;
 use crate::cli::render::html::print_page;
 use crate::cli::render::rows::{ByStack, Printer, RowFormat, pour};
 use crate::cli::time::parse_time;

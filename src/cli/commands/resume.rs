@@ -3,7 +3,6 @@
 use clap::Args;
 
 use crate::app::{App, Change, Result};
-use crate::cli::advice::command;
 use crate::cli::changing::ChangeFlags;
 use crate::cli::{Exit, advice, terminal};
 use crate::model::state::{DeploymentState, Status};

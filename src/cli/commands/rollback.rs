@@ -5,7 +5,6 @@ use clap::Args;
 use super::plan::{PlanFormat, PlanFormatFlags};
 use crate::app::{App, EngineError, RequestKind, Result};
 use crate::cli::Exit;
-use crate::cli::advice::command;
 use crate::cli::changing::ChangeFlags;
 use crate::cli::options::{InputFlags, ShapeFlags};
 use crate::cli::time::parse_point;

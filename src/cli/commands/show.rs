@@ -4,7 +4,6 @@ use clap::Args;
 use serde_json::{Value as Json, json};
 
 use crate::app::{App, EngineError, Result};
-use crate::cli::advice::command;
 use crate::cli::options::FormatFlag;
 use crate::cli::terminal::{BOLD, clean, clean_lines, paint};
 use crate::cli::time::parse_point;

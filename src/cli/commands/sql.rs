@@ -5,7 +5,6 @@ use clap::Args;
 use super::open_reader;
 use crate::app::{App, Result};
 use crate::cli::Exit;
-use crate::cli::advice::command;
 use crate::cli::render::rows::{Printer, RowFormat};
 
 /// Run one read-only SQL query on the ledger

@@ -4,7 +4,6 @@ use clap::Args;
 use serde_json::json;
 
 use crate::app::{App, EngineError, Result, TypeCatalog};
-use crate::cli::advice::command;
 use crate::cli::options::FormatFlag;
 use crate::cli::terminal::{BOLD, clean, paint};
 use crate::cli::{Exit, terminal};

@@ -6,7 +6,6 @@ use clap::Args;
 use serde_json::json;
 
 use crate::app::{App, EngineError, Result};
-use crate::cli::advice::command;
 use crate::cli::options::{FormatFlag, InputFlags};
 use crate::cli::terminal::{clean, plural};
 use crate::cli::{Exit, terminal};

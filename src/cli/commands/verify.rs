@@ -7,7 +7,6 @@ use clap::Args;
 use super::open_reader;
 use crate::app::{App, Finding, Result, read_checkpoint};
 use crate::cli::Exit;
-use crate::cli::advice::command;
 use crate::cli::options::FormatFlag;
 use crate::cli::render::integrity;
 use crate::cli::terminal::{clean, plural};

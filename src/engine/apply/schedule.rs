@@ -11,7 +11,6 @@ use tokio::sync::Semaphore;
 
 use crate::ledger::Result;
 use crate::model::plan::{Dag, Step};
-use crate::model::state::Output;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StepOutcome {

@@ -110,8 +110,7 @@ impl Session {
                 files.insert(content, blob);
                 continue;
             }
-            let (keys, expected) = (self.context.keys.clone(), content.clone());
-            let (blob, body) = off_thread(move || seal_file(&path, &expected, &keys)).await?;
+            let (blob, body) = seal_file(&path, &content, &self.context.keys)?;
             bytes += body.len();
             batch.insert(blob.clone(), body);
             files.insert(content, blob);

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use crate::engine::context::Context;
 use crate::engine::core::Engine;
 use crate::engine::error::{EngineError, Result};
-use crate::engine::member::ProjectMember;
 use crate::ledger::Conflict;
 use crate::model::lookup::Lookup;
 use crate::model::plan::ActionPlan;

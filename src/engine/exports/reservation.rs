@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::engine::core::Engine;
 use crate::engine::error::Result;
-use crate::ledger;
 use crate::ledger::{Conflict, ExportPreconditions};
 use crate::model::desired::ExternalValues;
 use crate::model::diff::{ResourceChange, Section, SectionChange};

@@ -15,8 +15,6 @@ use crate::model::value::Value;
 /// Immutable, and valid only for the state that it was made from.
 pub struct ActionPlan {
     pub stack_ref: StackRef,
-    /// The state's last event; 0 for a new stack.
-    pub base_seq: i64,
     pub goal: BoundGoal,
     pub options: PlanOptions,
     pub changes: Changes,

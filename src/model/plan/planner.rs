@@ -80,8 +80,8 @@ impl Planner<'_> {
     fn draft(&self, goal: BoundGoal, changes: Changes) -> ActionPlan {
         ActionPlan {
             stack_ref: self.state.head.stack_ref.clone(),
-            base_seq: self.state.seq,
-            goal: goal,
+
+            goal,
             options: self.options.clone(),
             schemas: schemas_of(&changes, self.catalog),
             changes,

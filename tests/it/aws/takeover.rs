@@ -222,7 +222,8 @@ fn cloud_control_finds_what_cloudformation_knows_by_another_id() {
             format!("<{action}Response><{action}Result>{result}</{action}Result></{action}Response>"),
         ))
     });
-    double.space.run("import app --from-cloudformation app --yes").exits(0).says("`stackledger protect`");
+    double.space.run("import app --from-cloudformation app --yes").exits(0).says("will be protected");
+    double.space.run("destroy app --yes").exits(2).says("is protected");
     double.space.run("plan app app.json --exit-code").exits(0);
     assert_eq!(double.space.json("show app")["resources"]["EIP"]["attributes"]["AllocationId"], "eipalloc-1");
     assert!(double.world().effects.is_empty());
