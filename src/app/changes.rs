@@ -9,6 +9,7 @@ use super::App;
 use super::leases::Leases;
 use super::next_step::{ChangePlanner, NextStep};
 use super::proposal::{Change, ChangeResult, Proposal};
+use crate::engine::gate::check_protection;
 use crate::engine::gate::{Approved, Consent};
 use crate::engine::{
     ApplyOptions, ChangeRequest, DriftReport, Engine, EngineError, Purpose, RequestKind, Result, Revision,
@@ -17,6 +18,9 @@ use crate::engine::{
 use crate::ledger::Observer;
 use crate::model::state::State;
 use crate::stacks::{ProjectPlan, ProjectRequest, StackOutcome};
+
+/// How often a project that waits is planned, if others keep changing its stacks first.
+const PROJECT_ROUNDS: usize = 5;
 
 pub type StackListener = Arc<dyn Fn(&str, &StackOutcome) + Send + Sync>;
 
@@ -153,9 +157,12 @@ fn authorize(proposal: &Proposal, consent: &Consent) -> Result<Vec<Approved>> {
 impl ChangeRun<'_> {
     async fn run(&mut self, consent: Consent, approver: &dyn Approver) -> Result<ChangeResult> {
         self.leases.take(&self.engine, self.change, self.options.wait).await?;
+        let (mut earlier, mut rounds) = (ChangeResult::default(), 1);
         loop {
+            let settled_consent = Some(&consent).filter(|_| !approver.asks_a_person());
             let (engine, options, recovered) = (&self.engine, &self.options, self.recovered.as_deref());
-            let mut planner = ChangePlanner { engine, options, leases: &mut self.leases, recovered };
+            let mut planner =
+                ChangePlanner { engine, options, leases: &mut self.leases, recovered, settled_consent };
             let proposal = match planner.plan(self.change).await? {
                 NextStep::Review(proposal) => proposal,
                 NextStep::End(result) => return Ok(*result),
@@ -175,8 +182,18 @@ impl ChangeRun<'_> {
             if asks {
                 self.hold(&proposal, true).await?;
             }
-            if let Some(result) = self.apply(proposal, approvals).await? {
-                return Ok(result);
+            match self.apply(proposal, approvals).await? {
+                // A project takes each lease at that stack's turn, so one that has waited may have to plan again.
+                Some(result)
+                    if result.was_overtaken()
+                        && !asks
+                        && !self.options.wait.is_zero()
+                        && rounds < PROJECT_ROUNDS =>
+                {
+                    (earlier, rounds, self.recovered) = (result.after(earlier), rounds + 1, None);
+                }
+                Some(result) => return Ok(result.after(earlier)),
+                None => {}
             }
             // After a prompt only the recovered stacks are held, and a move needs both of its own.
             if asks && matches!(self.change, Change::Move(_)) {
@@ -198,11 +215,13 @@ impl ChangeRun<'_> {
         let Some(ledger) = self.engine.ledger().await?.filter(|_| has_waited_for_a_person) else {
             return Ok(());
         };
-        for (stack_ref, revision) in proposal.revisions() {
-            if ledger.load(&stack_ref.stack).await?.is_some_and(|(state, _)| Revision::of(&state) != revision)
-            {
+        for ((stack_ref, revision), request) in proposal.revisions().into_iter().zip(proposal.gate_requests())
+        {
+            let Some((state, _)) = ledger.load(&stack_ref.stack).await? else { continue };
+            if Revision::of(&state) != revision {
                 return Err(EngineError::changed_meanwhile(&stack_ref.stack));
             }
+            check_protection(&state.head, request.destroys)?;
         }
         Ok(())
     }

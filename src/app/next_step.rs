@@ -2,7 +2,7 @@
 
 use super::leases::Leases;
 use super::proposal::{Change, ChangeResult, Proposal};
-use crate::engine::gate::check_protection;
+use crate::engine::gate::{self, Consent};
 use crate::engine::{
     ApplyOptions, ChangeRequest, DeploymentOutcome, DiscardPlan, Engine, EngineError, Purpose, RequestKind,
     Result, Session,
@@ -27,6 +27,8 @@ pub(super) struct ChangePlanner<'a> {
     pub leases: &'a mut Leases,
     /// The stacks as they were before their unfinished work was closed, once it has been.
     pub recovered: Option<&'a [State]>,
+    /// All the consent that there will be. None if a person may yet give more.
+    pub settled_consent: Option<&'a Consent>,
 }
 
 impl ChangePlanner<'_> {
@@ -82,9 +84,11 @@ impl ChangePlanner<'_> {
         // What would be refused anyway is refused before a recovery changes anything. A refusal that rests on
         // the state may be cured by it.
         let may_recover = match &proposed {
-            Ok(proposal) => {
-                check_protection(&proposal.state.head, proposal.plan.inputs.is_none()).map(|()| true)?
+            Ok(proposal) if self.recovered.is_none() && proposal.state.needs_recovery() => {
+                let consent = self.settled_consent.unwrap_or(&Consent::AnyDataLoss);
+                gate::authorize(vec![proposal.gate_request()], consent, false).map(|_| true)?
             }
+            Ok(_) => false,
             Err(error) => {
                 matches!((error, &request.kind), (EngineError::Refused(_), RequestKind::Deploy { .. }))
             }
@@ -106,6 +110,9 @@ impl ChangePlanner<'_> {
         }
         let unsettled =
             if self.recovered.is_none() { self.engine.unsettled(&planned).await? } else { Vec::new() };
+        if let (Ok(plan), Some(consent), false) = (&planned, self.settled_consent, unsettled.is_empty()) {
+            gate::authorize(plan.gate_requests(), consent, true)?;
+        }
         Ok(if unsettled.is_empty() { Proposal::Project(planned?) } else { Proposal::Recovery(unsettled) })
     }
 

@@ -4,11 +4,10 @@ use std::collections::BTreeSet;
 
 use crate::engine::gate::GateRequest;
 use crate::engine::{
-    ChangeRequest, DeploymentOutcome, DiscardPlan, DriftReport, MoveProposal, MoveRequest, ResumePlan,
-    Revision, StackProposal,
+    ChangeRequest, DeploymentOutcome, DiscardPlan, DriftReport, EngineError, MoveProposal, MoveRequest,
+    ResumePlan, Revision, StackProposal,
 };
 use crate::model::state::{StackRef, State};
-
 use crate::stacks::{ProjectPlan, ProjectRequest, StackOutcome};
 
 pub enum Change {
@@ -74,13 +73,14 @@ impl Proposal {
         !matches!(self, Self::Project(plan) if !plan.has_work())
     }
 
-    /// The resources whose deletion needs consent, as `STACK/ADDRESS`.
+    /// The resources whose deletion needs consent, as a refusal names them.
     pub fn data_at_risk(&self) -> BTreeSet<String> {
+        let name = |stack: &str, address: &String| match self {
+            Self::Project(_) => format!("{stack}/{address}"),
+            _ => address.clone(),
+        };
         let requests = self.gate_requests();
-        let named = requests
-            .iter()
-            .flat_map(|it| it.at_risk.values().map(|address| format!("{}/{address}", it.stack())));
-        named.collect()
+        requests.iter().flat_map(|it| it.at_risk.values().map(|address| name(it.stack(), address))).collect()
     }
 }
 
@@ -97,6 +97,30 @@ impl ChangeResult {
         let named =
             |outcome: DeploymentOutcome| (outcome.stack.clone(), StackOutcome::Ran(Box::new(outcome)));
         Self { stacks: outcomes.into_iter().map(named).collect(), drift: None }
+    }
+
+    /// Whether a project's stacks fell short only because other processes changed them first.
+    pub(super) fn was_overtaken(&self) -> bool {
+        let is_stale =
+            |outcome: &StackOutcome| matches!(outcome, StackOutcome::Stopped(EngineError::Stale(_)));
+        let outcomes = || self.stacks.iter().map(|(_, outcome)| outcome);
+        outcomes().any(is_stale)
+            && outcomes()
+                .all(|it| it.is_success() || is_stale(it) || matches!(it, StackOutcome::Skipped { .. }))
+    }
+
+    /// A stack that an earlier round has deployed is not reported as unchanged.
+    pub(super) fn after(mut self, earlier: Self) -> Self {
+        for (stack, outcome) in
+            earlier.stacks.into_iter().filter(|(_, it)| matches!(it, StackOutcome::Ran(_)))
+        {
+            match self.stacks.iter_mut().find(|(name, _)| *name == stack) {
+                Some((_, now @ StackOutcome::Unchanged)) => *now = outcome,
+                Some(_) => {}
+                None => self.stacks.push((stack, outcome)),
+            }
+        }
+        self
     }
 
     /// Those of the stacks that got as far as an outcome.

@@ -85,6 +85,8 @@ fn an_undo_keeps_the_data_of_an_earlier_process(space: &Space) {
         (vec!["Db".into(), "Open".into()], vec!["interrupted".into()])
     );
 
+    // A command that is refused leaves the deployment open.
+    space.deploy(things(&["Other"]), "").exits(2).says("hold data (Db, Open)");
     space.run("resume app --yes --allow-data-loss=Open").exits(2).says("hold data (Db)");
     assert_eq!(space.labels(), ["Db", "Open"]);
     space
@@ -260,4 +262,82 @@ fn warnings_reach_the_plans_json_and_the_event_that_ends_a_deployment() {
     let end: Json = serde_json::from_str(events.lines().last().unwrap()).unwrap();
     assert_eq!((&end["status"], &end["warnings"]), (&json!("succeeded"), &json!([])));
     assert_eq!(space.json("history app --events").as_array().unwrap().last(), Some(&end));
+}
+
+#[test]
+fn what_a_failed_create_left_may_hold_data_once_its_run_is_over() {
+    let space = &Space::sqlite();
+    make_things_hold_data(space);
+    space.script("CREATE-Db", "half half");
+    space.deploy(things(&["Db"]), "").exits(1).says("was rolled back");
+    space.deploy(things(&["Db"]), "--on-failure stop").exits(1);
+    space.deploy(things(&["Db"]), "").exits(2).says("hold data (Db)");
+    assert_eq!(space.effects(), ["CREATE Db", "DELETE Db", "CREATE Db"]);
+    space.deploy(things(&["Db"]), "--allow-data-loss=Db").exits(0);
+}
+
+fn with_file(mut template: Json, properties: Json) -> Json {
+    template["Resources"]["F"] = json!({"Type": "Local::FS::File", "Properties": properties});
+    template
+}
+
+#[test]
+fn a_file_that_is_written_after_the_plan_is_kept() {
+    let space = &Space::sqlite();
+    let content = || std::fs::read_to_string(space.path("f")).unwrap();
+    space.deploy(with_file(things(&["A"]), json!({"Path": "f", "Content": "seed"})), "").exits(0);
+    let running = deploy_until(space, &things(&["A", "B"]), "CREATE B");
+    space.write("f", "orders");
+    space.release();
+    running.wait().exits(1).says("it holds data now");
+    assert_eq!(content(), "orders");
+    space.run("deploy app held.json --yes").exits(2).says("hold data (F)");
+}
+
+#[test]
+fn a_resumed_clean_up_is_guarded_too() {
+    let space = &Space::sqlite();
+    let first = with_file(things(&["A", "B DependsOn=F"]), json!({"Path": "f", "Content": "seed"}));
+    space.deploy(first, "").exits(0);
+    kill(deploy_until(space, &things(&["A"]), "DELETE B"));
+    space.write("f", "orders");
+    space.run("resume app --yes").exits(2).says("hold data (F)");
+
+    space.run("resume app --yes --allow-data-loss=F").exits(0).says("Deployment 2");
+    assert!(!space.path("f").exists());
+}
+
+#[test]
+fn undoing_the_drop_of_a_files_content_writes_nothing() {
+    let space = &Space::sqlite();
+    let first = with_file(things(&["A"]), json!({"Path": "f", "Content": "seed", "Mode": "0644"}));
+    space.deploy(&first, "").exits(0);
+    space.write("f", "orders");
+    space.script("CREATE-Last", "fail");
+    let next = with_file(things(&["A", "Last DependsOn=F"]), json!({"Path": "f", "Mode": "0600"}));
+    space.deploy(next, "").exits(1).says("was rolled back");
+    assert_eq!(std::fs::read_to_string(space.path("f")).unwrap(), "orders");
+    assert_eq!(space.json("drift app")["drifted"][0]["differences"].as_array().unwrap().len(), 1);
+    space.deploy(first, "").exits(0).says("Nothing to do");
+}
+
+#[test]
+fn another_type_at_a_moved_objects_address_does_not_list_it() {
+    let space = &Space::sqlite();
+    space.write("a.json", of_types(&[("T", TOPIC)]).to_string());
+    space.run("deploy a a.json --target sandbox --yes").exits(0);
+    space.run("move a/T app/T --create-stack --yes").exits(0);
+    space.rehearse(of_types(&[("T", QUEUE)]), "").exits(2).says("has never listed (T)");
+}
+
+#[test]
+fn the_advised_consent_works_where_a_nested_stack_has_its_parents_name() {
+    let space = &Space::sqlite();
+    space.write("child.json", of_types(&[("Q", QUEUE)]).to_string());
+    let mut parent = of_types(&[("Q", QUEUE), ("app", "AWS::CloudFormation::Stack")]);
+    parent["Resources"]["app"]["Properties"] = json!({"TemplateURL": "child.json"});
+    space.rehearse(parent, "").exits(0);
+    let bare = of_types(&[("T", TOPIC)]);
+    space.rehearse(&bare, "--allow-data-loss=app/Q").exits(2).says("hold data (Q)");
+    space.rehearse(&bare, "--allow-data-loss=Q --allow-data-loss=app/Q").exits(0);
 }

@@ -106,3 +106,38 @@ fn waiting_plans_when_its_turn_comes(space: &Space) {
     second.wait().exits(0);
     assert_eq!(space.effects(), ["CREATE A", "UPDATE A"]);
 }
+
+fn project(space: &Space, value: &str) {
+    space.write("a.json", things(&[&format!("A Value={value}")]).to_string());
+    space.write("b.json", things(&["B"]).to_string());
+    space.write("stackledger.yaml", "name: shop\nstacks: {a: {template: a.json}, b: {template: b.json}}");
+}
+
+#[test]
+fn protecting_one_stack_during_a_prompt_stops_the_whole_project() {
+    let space = &Space::sqlite();
+    project(space, "one");
+    space.run("deploy --all --yes").exits(0);
+    let asking = Asking::start(space, "destroy --all");
+    space.run("protect b").exits(0);
+    asking.answer("y\n").exits(2).says("is protected");
+    assert_eq!(space.labels(), ["A", "B"]);
+}
+
+#[test]
+fn a_project_that_has_waited_plans_again() {
+    let space = &Space::sqlite();
+    project(space, "one");
+    space.run("deploy --all --yes").exits(0);
+    space.script("CREATE-Extra", "hold");
+    space.write("other.json", things(&["A Value=one", "Extra", "Late Uses=Extra"]).to_string());
+    let other = space.start("deploy a other.json --yes");
+    space.wait_for_effect("CREATE Extra");
+    project(space, "two");
+    let waiting = space.start("deploy --all --yes --wait 170");
+    waiting.wait_to_say("waiting for up to");
+    space.release();
+    other.wait().exits(0);
+    waiting.wait().exits(0);
+    assert_eq!(space.labels(), ["A", "B"]);
+}

@@ -19,7 +19,7 @@ fn short(value: &Value) -> String {
 }
 
 pub fn drift_text(report: &DriftReport, advises: bool) -> String {
-    let advice = if advises { " `deploy --refresh` mends that; `drift --accept` records it." } else { "" };
+    let advice = if advises { " `deploy --refresh` undoes that; `drift --accept` records it." } else { "" };
     let stack_ref = &report.stack_ref;
     let mut lines = vec![paint(BOLD, &format!("Drift in {} ({})", stack_ref.stack, stack_ref.target.name()))];
     for Drift { recorded, found, differences } in &report.drift {

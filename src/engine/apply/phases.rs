@@ -9,7 +9,6 @@ use super::run::{FailureKind, Run};
 use super::schedule;
 use super::schedule::{AfterFailure, DagOutcome, StepOutcome};
 use crate::engine::error::{EngineError, Result};
-use crate::engine::gate::GateRequest;
 use crate::engine::outcome::CANCELLED;
 use crate::engine::planning::input::PlanInput;
 use crate::ledger;
@@ -314,7 +313,7 @@ impl Run<'_> {
                     return self.finish(Status::Failed, None);
                 }
             };
-        self.run_state().with_data = GateRequest::of_plan(&plan, &state).at_risk.into_keys().collect();
+
         self.group(|| self.record_renames(&plan))?;
         let mut progress = self.run_plan(&plan, AfterFailure::GoOn, || self.interrupted()).await?;
         let mut held_back = !plan.held_back.is_empty();

@@ -11,6 +11,7 @@ use crate::engine::outcome::DeploymentOutcome;
 use crate::engine::planning::lookups::LOOKUP_ROUNDS;
 use crate::engine::planning::observe::holder_key;
 use crate::engine::session::Session;
+use crate::engine::stored_contents::ContentIndex;
 use crate::ledger::Result;
 use crate::model::desired::{Answers, ApplyScope, ExternalValues};
 use crate::model::state::{Failure, Intent, ObjectId, PlanOptions, Record, StackEvent, Tracked};
@@ -24,6 +25,8 @@ pub struct Run<'s> {
     pub approved: &'s Approved,
     pub number: i64,
     pub concurrency: usize,
+    /// Which contents of files the ledger has.
+    pub contents: tokio::sync::Mutex<ContentIndex>,
     run_state: Mutex<RunState>,
 }
 
@@ -46,8 +49,7 @@ pub struct RunState {
     pub answers: Answers,
     /// The stack's secret inputs, which an error may echo though its request holds only what they became.
     pub secrets: Vec<Value>,
-    /// The objects that hold data and that the undo would delete.
-    pub with_data: BTreeSet<ObjectId>,
+
     /// The objects that this run has made.
     pub just_made: BTreeSet<ObjectId>,
     /// The addresses of the objects that an undo did not delete, for lack of consent to lose their data.
@@ -68,6 +70,7 @@ impl<'s> Run<'s> {
             approved,
             number,
             concurrency: apply_options.concurrency,
+            contents: Default::default(),
             run_state: Mutex::default(),
         }
     }

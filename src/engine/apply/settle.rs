@@ -198,6 +198,7 @@ impl Run<'_> {
             with_model(&served.schema, Record::clone(&intent.record), &intent.generated, model).ok()
         });
         let Some(record) = leftover.filter(|record| self.holder_of(record).is_none()) else { return Ok(()) };
+        self.run_state().just_made.insert(record.object);
         let record = Arc::new(record);
         self.record(StackEvent::Added(ObjectWritten {
             record,

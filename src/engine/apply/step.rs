@@ -5,12 +5,14 @@ use std::sync::Arc;
 use super::calls::CallResult;
 use super::run::{FailureKind, Run};
 use super::schedule::StepOutcome;
+use crate::engine::artifacts::file_data::holds_data_now;
 use crate::engine::planning::observe::with_model;
 use crate::engine::retry::read_retrying;
 use crate::ledger::{Committed, Result};
 use crate::model::desired::METADATA;
 use crate::model::diff::{Action, ResourceChange, can_become, keep_unnamed, property_changes};
 use crate::model::plan::{ActionPlan, BoundGoal};
+use crate::model::schema::RecordedContent;
 use crate::model::state::{
     Displaced, Intent, ObjectDropped, ObjectId, ObjectStatus, ObjectWritten, Policy, Reason, Record,
     StackEvent, Verb,
@@ -113,6 +115,24 @@ impl Run<'_> {
                 reason,
                 ..ObjectWritten::default()
             }))?;
+        }
+        let is_unmanaged =
+            |properties: &Map| served.schema.content(properties) == Some(RecordedContent::Unmanaged);
+        if self.run_state().undoing && is_unmanaged(&current.properties) && !is_unmanaged(&desired.properties)
+        {
+            // Dropping a file's content wrote nothing, so neither does its undo: only the record gets it back.
+            let (rest, mut content): (Map, Map) = desired
+                .properties
+                .clone()
+                .into_iter()
+                .partition(|(name, value)| is_unmanaged(&[(name.clone(), value.clone())].into()));
+            let updated =
+                self.update(&served, change, &current, Record { properties: rest, ..desired }).await?;
+            let Some(now) = self.tracked(current.object).filter(|_| updated == StepOutcome::Done) else {
+                return Ok(updated);
+            };
+            content.extend(now.record.properties.clone());
+            return self.modified(Record { properties: content, ..Record::clone(&now.record) }, None, None);
         }
         self.update(&served, change, &current, desired).await
     }
@@ -313,12 +333,15 @@ impl Run<'_> {
                 .record(StackEvent::Discarded(ObjectDropped::of(&record, None, Some(reason))))
                 .map(|()| StepOutcome::Done);
         }
-        if self.run_state().with_data.contains(&object) {
-            let is_just_made = self.run_state().just_made.contains(&object);
-            if !self.approved.may_lose_data(object, is_just_made) {
-                self.run_state().kept_for_their_data.insert(record.address.clone());
-                return Ok(StepOutcome::Failed);
+        let is_just_made = self.run_state().just_made.contains(&object);
+        if !self.approved.may_lose_data(object, is_just_made)
+            && holds_data_now(self.session, &record, &self.contents).await?
+        {
+            if !self.run_state().undoing {
+                return self.refuse(&record, "it holds data now, and losing that was not approved");
             }
+            self.run_state().kept_for_their_data.insert(record.address.clone());
+            return Ok(StepOutcome::Failed);
         }
         match self.served(&record.resource_type) {
             Ok(served) => {
@@ -351,11 +374,17 @@ impl Run<'_> {
         let undoing = self.run_state().undoing;
         match self.approved.permits(&intent, undoing) {
             Ok(()) => self.session.journal.commit_intent(self.number, intent).await.map(Some),
-            Err(denied) => {
-                let error = HandlerError::new(ErrorCode::Other("NotApproved".into()), denied.to_string());
-                self.fail(&intent.record, None, &error, FailureKind::Final).map(|_| None)
-            }
+            Err(denied) => self.refuse(&intent.record, &denied.to_string()).map(|_| None),
         }
+    }
+
+    fn refuse(&self, about: &Record, why: &str) -> Result<StepOutcome> {
+        self.fail(
+            about,
+            None,
+            &HandlerError::new(ErrorCode::Other("NotApproved".into()), why),
+            FailureKind::Final,
+        )
     }
 
     async fn perform(&self, served: &ResolvedProvider, intent: Intent) -> Result<StepOutcome> {

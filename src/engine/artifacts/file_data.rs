@@ -5,14 +5,18 @@ use std::collections::HashSet;
 use std::fs;
 use std::io::ErrorKind;
 
-use crate::engine::error::Result;
+use tokio::sync::Mutex;
+
+use crate::engine::error::{EngineError, Result};
+use crate::engine::session::Session;
 use crate::engine::stored_contents::{ContentIndex, off_thread};
+use crate::ledger;
 use crate::ledger::Ledger;
 use crate::model::lookup::Lookup;
 use crate::model::plan::{ActionPlan, rewritten_content};
 use crate::model::schema::RecordedContent;
 use crate::model::seal::sha256;
-use crate::model::state::{Record, StackRef, Target};
+use crate::model::state::{NESTED_STACK, Record, StackRef, Target};
 use crate::provider::hash_source;
 
 /// What is at a file's path.
@@ -54,7 +58,7 @@ fn has_hash(content: RecordedContent<'_>, hash: &str) -> bool {
 struct ContentCopies<'a> {
     ledger: &'a Ledger,
     stack_ref: &'a StackRef,
-    index: ContentIndex,
+    index: &'a mut ContentIndex,
     planned: HashSet<&'a str>,
 }
 
@@ -115,7 +119,7 @@ pub async fn check_marks(plan: &mut ActionPlan, ledger: Option<&Ledger>) -> Resu
     let lookups = inputs.iter().flat_map(|inputs| &inputs.lookups);
     let sources = lookups.filter(|(lookup, _)| matches!(lookup, Lookup::FileHash { .. }));
     let planned = sources.filter_map(|(_, hash)| hash.scalar()).collect();
-    let mut copies = ContentCopies { ledger, stack_ref, index: ContentIndex::default(), planned };
+    let mut copies = ContentCopies { ledger, stack_ref, index: &mut ContentIndex::default(), planned };
 
     for change in &mut changes.resources {
         if let Some(live) =
@@ -140,4 +144,28 @@ pub async fn check_marks(plan: &mut ActionPlan, ledger: Option<&Ledger>) -> Resu
         }
     }
     Ok(())
+}
+
+/// Whether deleting an object would lose data as things are now. A file may have been written since the plan.
+pub async fn holds_data_now(
+    session: &Session,
+    record: &Record,
+    index: &Mutex<ContentIndex>,
+) -> ledger::Result<bool> {
+    let Session { ledger, stack_ref, context, .. } = session;
+    let Some(schema) = context.registry.catalog.get(&record.resource_type) else { return Ok(true) };
+    let Some(content) = schema.content(&record.properties) else {
+        return Ok(record.resource_type != NESTED_STACK && schema.is_stateful());
+    };
+    if stack_ref.target == Target::Sandbox {
+        return Ok(matches!(content, RecordedContent::Sealed | RecordedContent::Unmanaged));
+    }
+    // The contents that this deployment has stored are found by its first event.
+    session.journal.flush().await?;
+    let mut copies =
+        ContentCopies { ledger, stack_ref, index: &mut *index.lock().await, planned: HashSet::new() };
+    match copies.delete_loses_data(record, content).await {
+        Err(EngineError::Ledger(error)) => Err(error),
+        found => Ok(found.unwrap_or(true)),
+    }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use uuid::Uuid;
 
-use super::consent::{Consent, names};
+use super::consent::Consent;
 use super::denied::{AtRisk, Denied};
 use super::request::GateRequest;
 use crate::model::plan::{ActionPlan, covers, describe_action};
@@ -42,43 +42,57 @@ pub fn authorize(
     consent: &Consent,
     name_stacks: bool,
 ) -> Result<Vec<Approved>, Denied> {
+    requests.iter().try_for_each(|request| check_protection(&request.state.head, request.destroys))?;
+    let named = consent.words().map(|word| resource_named(word, &requests, name_stacks));
+    let named: BTreeSet<(&str, String)> = named.filter_map(Result::transpose).collect::<Result<_, _>>()?;
+    let allows = |stack, address: &String| {
+        *consent == Consent::AnyDataLoss || named.contains(&(stack, address.clone()))
+    };
+
     let mut refused = BTreeSet::new();
     for request in &requests {
-        check_protection(&request.state.head, request.destroys)?;
         let stack = request.stack();
-        for (object, address) in request.at_risk.iter().filter(|(_, address)| !consent.allows(stack, address))
-        {
+        for (object, address) in request.at_risk.iter().filter(|(_, address)| !allows(stack, address)) {
             let name = if name_stacks { format!("{stack}/{address}") } else { address.clone() };
             refused.insert(AtRisk { name, never_listed: request.never_listed.contains(object) });
         }
     }
-    consent.words().try_for_each(|word| check_unambiguous(word, &requests))?;
     if !refused.is_empty() {
         return Err(Denied::DataLoss(refused.into_iter().collect()));
     }
-    let approve = |mut request: GateRequest<'_>| {
+    let mut approvals = Vec::new();
+    for mut request in requests {
         let stack = request.stack();
-        let consented = request.at_risk_in_undo.iter().filter(|(_, address)| consent.allows(stack, address));
+        let consented = request.at_risk_in_undo.iter().filter(|(_, address)| allows(stack, address));
         request.actions.extend(consented.map(|(object, _)| ObjectAction::LoseData(*object)));
-        Approved::of(request)
-    };
-    Ok(requests.into_iter().map(approve).collect())
+        approvals.push(Approved::of(request));
+    }
+    Ok(approvals)
 }
 
-/// Consent for `Table` must not reach the tables of two stacks.
-fn check_unambiguous(word: &str, requests: &[GateRequest<'_>]) -> Result<(), Denied> {
-    let all = requests
-        .iter()
-        .flat_map(|request| request.at_risk.values().map(|address| (request.stack(), address)));
-    let meant = all.filter(|(stack, address)| names(word, stack, address));
-    let resources: BTreeSet<String> = meant.map(|(stack, address)| format!("{stack}/{address}")).collect();
-    match resources.len() {
-        0 | 1 => Ok(()),
-        _ => Err(Denied::AmbiguousConsent {
-            word: word.to_owned(),
-            resources: resources.into_iter().collect(),
-        }),
+/// The one resource at risk that a word of a consent means, with its stack. The spelling that a refusal uses
+/// comes first, since `a/B` may also be the nested stack `a`. Consent for `Table` never reaches two stacks.
+fn resource_named<'a>(
+    word: &str,
+    requests: &[GateRequest<'a>],
+    name_stacks: bool,
+) -> Result<Option<(&'a str, String)>, Denied> {
+    let spelt = |with_stack: bool| -> BTreeSet<(&'a str, String)> {
+        let of_stack = |request: &GateRequest<'a>| {
+            let stack = request.stack();
+            let address = if with_stack { word.strip_prefix(stack)?.strip_prefix('/')? } else { word };
+            let mut all = request.at_risk.values().chain(request.at_risk_in_undo.values());
+            Some((stack, all.find(|other| *other == address)?.clone()))
+        };
+        requests.iter().filter_map(of_stack).collect()
+    };
+    let mut meant =
+        Some(spelt(name_stacks)).filter(|found| !found.is_empty()).unwrap_or_else(|| spelt(!name_stacks));
+    if meant.len() > 1 {
+        let resources = meant.iter().map(|(stack, address)| format!("{stack}/{address}")).collect();
+        return Err(Denied::AmbiguousConsent { word: word.to_owned(), resources });
     }
+    Ok(meant.pop_first())
 }
 
 impl Approved {

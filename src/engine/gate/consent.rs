@@ -12,11 +12,6 @@ pub enum Consent {
     AnyDataLoss,
 }
 
-/// Whether a word of a consent names this resource.
-pub(super) fn names(word: &str, stack: &str, address: &str) -> bool {
-    word == address || word.strip_prefix(stack).and_then(|rest| rest.strip_prefix('/')) == Some(address)
-}
-
 impl Consent {
     pub fn and(self, other: Self) -> Self {
         match (self, other) {
@@ -28,10 +23,6 @@ impl Consent {
 
     pub(super) fn words(&self) -> impl Iterator<Item = &String> {
         if let Self::DataLossOf(words) = self { Some(words) } else { None }.into_iter().flatten()
-    }
-
-    pub(super) fn allows(&self, stack: &str, address: &str) -> bool {
-        *self == Self::AnyDataLoss || self.words().any(|word| names(word, stack, address))
     }
 
     /// As the audit records it.

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use tracing::Instrument;
 
 use crate::engine::apply::run::Run;
+use crate::engine::artifacts::file_data::holds_data_now;
 use crate::engine::config::ApplyOptions;
 use crate::engine::error::Result;
 use crate::engine::gate::{Approved, Denied, GateRequest};
@@ -12,6 +13,7 @@ use crate::engine::outcome::DeploymentOutcome;
 use crate::engine::planning::input::PlanInput;
 use crate::engine::session::Session;
 use crate::ledger::LedgerError;
+use crate::model::diff::{RemovalContext, disposal};
 use crate::model::plan::{ActionPlan, removal_actions};
 use crate::model::state::{
     DeploymentState, ObjectAction, ObjectActions, ObjectId, Objects, OnFailure, Operation, Phase,
@@ -38,7 +40,10 @@ impl ResumePlan {
     pub fn gate_request(&self) -> GateRequest<'_> {
         let tracked = self.state.objects.all().map(|tracked| &tracked.record);
         let records = tracked.chain(self.state.intents.values().map(|open| &open.intent.record));
-        let made = records.filter(|record| self.baseline.get(record.object).is_none());
+        // Consent for a replacement's old object is none for the new one at the same address.
+        let is_asked_about = |address: &String| self.at_risk.values().any(|other| other == address);
+        let made =
+            records.filter(|it| self.baseline.get(it.object).is_none() && !is_asked_about(&it.address));
         let lost = self.at_risk.keys().map(|object| ObjectAction::LoseData(*object));
         GateRequest {
             at_risk: self.at_risk.clone(),
@@ -57,7 +62,7 @@ impl ResumePlan {
     }
 }
 
-/// What a deployment was approved to do. Format 1 recorded only addresses by action, and no consent.
+/// What a deployment was approved to do. Format 1 recorded only addresses by action, and the flags.
 fn approved_actions(started: &Started, state: &State, rest: Option<&ActionPlan>) -> ObjectActions {
     if let Some(actions) = &started.approved {
         return actions.clone();
@@ -69,16 +74,13 @@ fn approved_actions(started: &Started, state: &State, rest: Option<&ActionPlan>)
     let made = under(&["create", "replace", "update_or_replace"]);
     let dropped =
         under(&["replace", "update_or_replace", "restore", "delete", "clean_up", "retain", "take_over"]);
+    let has_consent = started.operation == Operation::Destroy
+        || started.provenance.overrides.iter().any(|flag| flag == "--allow-data-loss");
     let mut actions = ObjectActions::new();
     for record in state.objects.all().map(|tracked| &tracked.record) {
         actions.extend(updated.contains(&record.address).then_some(ObjectAction::Update(record.object)));
         if dropped.contains(&record.address) {
-            actions.extend(removal_actions(
-                record.object,
-                Policy::Delete,
-                true,
-                started.operation == Operation::Destroy,
-            ));
+            actions.extend(removal_actions(record.object, Policy::Delete, true, has_consent));
         }
     }
     let wanted = rest.iter().flat_map(|plan| &plan.changes.resources).filter(|it| made.contains(&it.address));
@@ -108,8 +110,11 @@ impl Session {
                 .await
                 .ok(),
         };
-        let mut at_risk =
-            rest.as_ref().map(|rest| GateRequest::of_plan(rest, &state).at_risk).unwrap_or_default();
+        let mut at_risk = match &rest {
+            Some(rest) => GateRequest::of_plan(rest, &state).at_risk,
+            None if open.phase == Phase::Cleanup => self.data_in_clean_up(&open, &started, &state).await?,
+            None => BTreeMap::new(),
+        };
         let actions = approved_actions(&started, &state, rest.as_ref());
         at_risk.retain(|object, _| !actions.contains(&ObjectAction::LoseData(*object)));
         Ok(Some(ResumePlan { state, open, started, baseline, rest, actions, at_risk }))
@@ -136,6 +141,26 @@ impl Session {
                     .into())
             }
         }
+    }
+
+    async fn data_in_clean_up(
+        &self,
+        open: &DeploymentState,
+        started: &Started,
+        state: &State,
+    ) -> Result<BTreeMap<ObjectId, String>> {
+        let context = RemovalContext::of(false, started.options.going_back);
+        let (mut at_risk, contents) = (BTreeMap::new(), Default::default());
+        for tracked in
+            self.cleanup_set(open).await?.into_iter().filter_map(|object| state.objects.get(object))
+        {
+            if !disposal(tracked, context).retains()
+                && holds_data_now(self, &tracked.record, &contents).await?
+            {
+                at_risk.insert(tracked.record.object, tracked.record.address.clone());
+            }
+        }
+        Ok(at_risk)
     }
 
     pub async fn resume(

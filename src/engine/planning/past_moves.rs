@@ -58,7 +58,7 @@ impl MoveHistory<'_> {
     }
 
     /// Deleting what came from another stack needs consent until a template here has listed it, since the
-    /// template may simply be older than the move. Marks those removals, and returns their objects.
+    /// template may simply be older than the move. Marks those deletions, and returns their objects.
     pub fn guard_arrivals(&self, plan: &mut ActionPlan) -> BTreeSet<ObjectId> {
         let earlier = self.state.head.inputs.iter().flat_map(|inputs| inputs.never_listed.iter().copied());
         let arrived =
@@ -67,8 +67,15 @@ impl MoveHistory<'_> {
         if never_listed.is_empty() {
             return never_listed;
         }
-        let listed: HashSet<ObjectId> =
-            plan.changes.resources.iter().filter_map(|change| Some(change.live.as_ref()?.lineage)).collect();
+        // A resource of another type at the same address is not the one that was moved.
+        let listed = plan.changes.resources.iter().filter_map(|change| {
+            change
+                .live
+                .as_ref()
+                .filter(|live| live.resource_type == change.resource_type)
+                .map(|live| live.lineage)
+        });
+        let listed: HashSet<ObjectId> = listed.collect();
         let tracked: HashSet<ObjectId> = self.state.objects.all().map(|it| it.record.lineage).collect();
         never_listed.retain(|lineage| tracked.contains(lineage) && !listed.contains(lineage));
 
@@ -77,6 +84,12 @@ impl MoveHistory<'_> {
         {
             removal.stateful = true;
             guarded.insert(removal.record.object);
+        }
+        for change in &mut plan.changes.resources {
+            if let Some(old) = change.displaced().filter(|old| never_listed.contains(&old.lineage)) {
+                guarded.insert(old.object);
+                change.stateful = true;
+            }
         }
         if let Some(inputs) = &mut plan.inputs {
             inputs.never_listed = never_listed;

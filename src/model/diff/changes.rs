@@ -236,7 +236,7 @@ pub struct Removal {
 
 impl Removal {
     pub fn loses_data(&self) -> bool {
-        self.stateful && !self.policy.retains() && self.object_status != ObjectStatus::Tainted
+        self.stateful && !self.policy.retains()
     }
 }
 

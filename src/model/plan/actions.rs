@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::ActionPlan;
 use crate::model::diff::{Action, ResourceChange};
-use crate::model::state::{ObjectAction, ObjectActions, ObjectId, ObjectStatus, Objects, Policy, Record};
+use crate::model::state::{ObjectAction, ObjectActions, ObjectId, Objects, Policy, Record};
 use crate::model::value::Value;
 
 /// Whether approved actions include this one, or one on the same object that does more harm.
@@ -63,8 +63,7 @@ impl ActionPlan {
         let moves =
             changes.moves.iter().map(|it| ObjectAction::Move(it.record.object, it.record.address.clone()));
         let removals = changes.removals.iter().flat_map(|removal| {
-            let holds_data = removal.stateful && removal.object_status != ObjectStatus::Tainted;
-            removal_actions(removal.record.object, removal.policy, removal.early, holds_data)
+            removal_actions(removal.record.object, removal.policy, removal.early, removal.stateful)
         });
         let steps = changes.resources.iter().flat_map(|change| self.actions_of(change));
         imports.chain(moves).chain(removals).chain(steps).collect()

@@ -143,10 +143,7 @@ impl ReviewEntry {
     }
 
     pub fn loses_data(&self) -> bool {
-        self.overwrites_data
-            || (self.stateful
-                && self.object_status != ObjectStatus::Tainted
-                && self.leaves_by().is_some_and(|policy| !policy.retains()))
+        self.overwrites_data || (self.stateful && self.leaves_by().is_some_and(|policy| !policy.retains()))
     }
 }
 
