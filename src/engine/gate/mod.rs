@@ -3,7 +3,11 @@
 mod approved;
 mod consent;
 mod denied;
+#[cfg(test)]
+mod properties;
 mod request;
+#[cfg(test)]
+mod tests;
 
 pub use approved::{Approved, authorize, check_protection};
 pub use consent::Consent;
