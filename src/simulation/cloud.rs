@@ -10,6 +10,7 @@ use rand::{RngExt, SeedableRng};
 use serde_json::json;
 use uuid::Uuid;
 
+use super::oracle::Oracle;
 use crate::model::state::{ObjectId, Progress, Verb};
 use crate::model::value::{Map, Value};
 use crate::provider::{ErrorCode, HandlerError, ResourceProvider, Subject, WriteCall, WriteOutcome};
@@ -18,16 +19,29 @@ use crate::provider::{ErrorCode, HandlerError, ResourceProvider, Subject, WriteC
 pub const THING: &str = "Sim::Cloud::Thing";
 /// Its name is its id, and others refer to it loosely.
 pub const NAMED: &str = "Sim::Cloud::Named";
+/// A `THING` that holds data.
+pub const DISK: &str = "Sim::Cloud::Disk";
+/// A `NAMED` that holds data.
+pub const BUCKET: &str = "Sim::Cloud::Bucket";
+pub const KINDS: [&str; 4] = [THING, NAMED, DISK, BUCKET];
 /// A name that somebody else has.
 pub const TAKEN_NAME: &str = "taken";
+
+fn is_named(type_name: &str) -> bool {
+    [NAMED, BUCKET].contains(&type_name)
+}
+
+fn holds_data(type_name: &str) -> bool {
+    [DISK, BUCKET].contains(&type_name)
+}
 
 pub fn schema(type_name: &str) -> String {
     let text = json!({"type": "string"});
     let (identifier, read_only) =
-        if type_name == NAMED { ("Name", vec![]) } else { ("Id", vec!["/properties/Id"]) };
+        if is_named(type_name) { ("Name", vec![]) } else { ("Id", vec!["/properties/Id"]) };
     json!({
         "typeName": type_name,
-        "holdsData": false,
+        "holdsData": holds_data(type_name),
         "properties": {identifier: text, "Zone": text, "Value": text, "Uses": {"type": "array", "items": text}},
         "primaryIdentifier": [format!("/properties/{identifier}")],
         "readOnlyProperties": read_only,
@@ -43,11 +57,12 @@ pub struct CloudObjects {
     /// The share of calls that go wrong.
     pub fault_rate: f64,
     pub objects: BTreeMap<String, Map>,
-    /// The objects that are not the stack's: never were, or were retained.
+    /// The objects that are no stack's: never were, or were retained.
     pub foreign: BTreeSet<String>,
     answers: BTreeMap<Uuid, Result<Map, HandlerError>>,
     created: BTreeSet<ObjectId>,
     pub broken_rules: Vec<String>,
+    pub oracle: Oracle,
     /// Calls refused because something was missing or still in use.
     pub out_of_order: usize,
     pub trace: Vec<String>,
@@ -74,6 +89,7 @@ impl Cloud {
             answers: BTreeMap::new(),
             created: BTreeSet::new(),
             broken_rules: Vec::new(),
+            oracle: Oracle::default(),
             out_of_order: 0,
             trace: Vec::new(),
         }))
@@ -105,7 +121,8 @@ impl CloudObjects {
         Err(HandlerError::new(ErrorCode::InvalidRequest, why))
     }
 
-    fn act(&mut self, call: WriteCall<'_>) -> Result<Map, HandlerError> {
+    /// What a create leaves when it breaks halfway has never served, and so holds no data.
+    fn act(&mut self, call: WriteCall<'_>, breaks: bool) -> Result<Map, HandlerError> {
         let (verb, record) = (call.intent.verb, &call.intent.record);
         let sent: Map =
             record.properties.iter().map(|(name, value)| (name.clone(), value.clone().exposed())).collect();
@@ -128,6 +145,7 @@ impl CloudObjects {
                 return self.refuse_order("it is in use");
             }
             self.objects.remove(&id);
+            self.oracle.judge_loss(&id, call.intent);
             return Ok(Map::new());
         }
         if uses(&sent).any(|used| !self.objects.contains_key(used)) {
@@ -143,9 +161,12 @@ impl CloudObjects {
         {
             self.broken_rules.push(format!("an update moved {id} to another zone"));
         }
+        if verb == Verb::Create && !breaks && holds_data(&record.resource_type) {
+            self.oracle.note_data(&id);
+        }
         Ok(sent
             .into_iter()
-            .chain((record.resource_type == THING).then(|| ("Id".to_owned(), Value::Text(id))))
+            .chain((!is_named(&record.resource_type)).then(|| ("Id".to_owned(), Value::Text(id))))
             .collect())
     }
 
@@ -162,6 +183,7 @@ impl CloudObjects {
             "    call {:?} {} {} {fault:?}",
             intent.verb, intent.record.address, intent.record.physical_id
         ));
+        self.oracle.judge_call(&call.stack_ref.stack, intent);
         match fault {
             Some(Throttle) => return WriteOutcome::Failed(error(ErrorCode::Throttling)),
             Some(SilenceBefore) => return WriteOutcome::Unknown(error(ErrorCode::InternalFailure)),
@@ -177,13 +199,13 @@ impl CloudObjects {
         if !self.answers.contains_key(&intent.token) {
             // A provider can only report a leftover whose id it chose itself.
             let can_break = intent.verb == Verb::Update
-                || (intent.verb == Verb::Create && intent.record.resource_type == THING);
+                || (intent.verb == Verb::Create && !is_named(&intent.record.resource_type));
             let answer = match fault {
                 Some(Refuse) => Err(error(ErrorCode::InvalidRequest)),
-                Some(BreakHalfway) if can_break => self.act(call).and_then(|model| {
+                Some(BreakHalfway) if can_break => self.act(call, true).and_then(|model| {
                     Err(HandlerError { left_behind: Some(model), ..error(ErrorCode::InternalFailure) })
                 }),
-                _ => self.act(call),
+                _ => self.act(call, false),
             };
             self.answers.insert(intent.token, answer);
         }

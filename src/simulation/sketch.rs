@@ -1,22 +1,26 @@
 //! Random templates, each a small change of the one before.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rand::RngExt;
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 use serde_json::{Value as Json, json};
 
-use super::cloud::{NAMED, TAKEN_NAME, THING};
+use super::cloud::{BUCKET, DISK, NAMED, TAKEN_NAME, THING};
+use super::{IMPORTER, STACK};
 use crate::model::state::Objects;
 use crate::model::value::{Map, Value};
+
+/// Comes before `NAME=VALUE` in a property that holds an import.
+const IMPORT_MARK: &str = " imports ";
 
 #[derive(Clone, Debug, Default)]
 pub struct SketchResource {
     pub address: String,
     /// It may be deleted ahead of its replacement, so nothing holds on to it, and only its like read it.
     loose: bool,
-    /// Makes it a `NAMED`.
+    /// Makes it a `NAMED` or a `BUCKET`.
     pub name: Option<String>,
     zone: u8,
     value: u8,
@@ -26,6 +30,24 @@ pub struct SketchResource {
     uses: Vec<String>,
     after: String,
     retained: bool,
+    holds_data: bool,
+    /// Its stack, where there are two.
+    home: Option<&'static str>,
+}
+
+impl SketchResource {
+    pub fn kind(&self) -> &'static str {
+        match (self.name.is_some(), self.holds_data) {
+            (false, false) => THING,
+            (true, false) => NAMED,
+            (false, true) => DISK,
+            (true, true) => BUCKET,
+        }
+    }
+
+    fn stack(&self) -> &'static str {
+        self.home.unwrap_or(STACK)
+    }
 }
 
 /// In dependency order.
@@ -63,6 +85,7 @@ impl Sketch {
                 uses,
                 value_from,
                 retained: chance.random_bool(0.1),
+                holds_data: chance.random_bool(0.4),
                 ..SketchResource::default()
             });
         }
@@ -107,17 +130,68 @@ impl Sketch {
         self.items[..at].iter().find(|item| item.address == address)
     }
 
-    /// An item's properties, with `reference` standing for each Ref.
-    fn properties(&self, at: usize, reference: &dyn Fn(&str, &str) -> Json) -> Json {
+    /// Gives each new item a stack, and sees to it that neither stack is empty.
+    pub fn spread(&mut self, chance: &mut StdRng) {
+        let last = self.items.len() - 1;
+        for (at, item) in self.items.iter_mut().enumerate().filter(|(_, item)| item.home.is_none()) {
+            item.home =
+                Some(if at > 0 && (at == last || chance.random_bool(0.5)) { IMPORTER } else { STACK });
+        }
+        for stack in [STACK, IMPORTER] {
+            if self.items_of(stack).next().is_none() {
+                let address = self.fresh_address();
+                self.items.push(SketchResource { address, home: Some(stack), ..SketchResource::default() });
+            }
+        }
+    }
+
+    /// False if that leaves a stack empty.
+    pub fn rehome(&mut self, addresses: &BTreeSet<String>, stack: &'static str) -> bool {
+        let moving = self.items.iter_mut().filter(|item| addresses.contains(&item.address));
+        moving.for_each(|item| item.home = Some(stack));
+        self.items.iter().any(|item| item.stack() != stack)
+    }
+
+    /// Each with its position.
+    pub fn items_of(&self, stack: &str) -> impl Iterator<Item = (usize, &SketchResource)> {
+        self.items.iter().enumerate().filter(move |(_, item)| item.stack() == stack)
+    }
+
+    /// An earlier item of the same stack.
+    fn neighbour(&self, at: usize, address: &str) -> Option<&SketchResource> {
+        self.earlier(at, address).filter(|other| other.stack() == self.items[at].stack())
+    }
+
+    /// Whether an item reads this address from the exporter.
+    fn imports(&self, at: usize, address: &str) -> bool {
         let item = &self.items[at];
-        let text = |number: u8, from: &str| match self
-            .earlier(at, from)
-            .filter(|other| item.loose || !other.loose)
-        {
-            Some(_) => reference(&format!("{number} "), from),
-            None => json!(number.to_string()),
+        item.stack() == IMPORTER
+            && (item.zone_from == address || item.value_from == address)
+            && self.items_of(STACK).any(|(_, other)| other.address == address)
+    }
+
+    /// The addresses whose ids a stack exports.
+    fn exported(&self, stack: &str) -> impl Iterator<Item = &str> {
+        let addresses = self.items_of(stack).map(|(_, item)| item.address.as_str());
+        addresses.filter(|address| (0..self.items.len()).any(|at| self.imports(at, address)))
+    }
+
+    /// An item's properties. `reference` stands for each Ref and `import` for each import, after a prefix.
+    fn properties(
+        &self,
+        at: usize,
+        reference: &dyn Fn(&str, &str) -> Json,
+        import: &dyn Fn(&str, &str) -> Json,
+    ) -> Json {
+        let item = &self.items[at];
+        let text = |number: u8, from: &str| match self.neighbour(at, from) {
+            Some(other) if item.loose || !other.loose => reference(&format!("{number} "), from),
+            _ if self.imports(at, from) => {
+                import(&format!("{number}{IMPORT_MARK}{}=", export_name(from)), &export_name(from))
+            }
+            _ => json!(number.to_string()),
         };
-        let can_be_held = |address: &&String| self.earlier(at, address).is_some_and(|other| !other.loose);
+        let can_be_held = |address: &&String| self.neighbour(at, address).is_some_and(|other| !other.loose);
         let uses = item.uses.iter().filter(can_be_held).map(|used| reference("", used));
         let mut properties = json!({"Zone": text(item.zone, &item.zone_from), "Value": text(item.value, &item.value_from), "Uses": uses.collect::<Json>()});
         item.name.iter().for_each(|name| properties["Name"] = json!(name));
@@ -135,36 +209,62 @@ impl Sketch {
 
     fn resource(&self, at: usize) -> Json {
         let item = &self.items[at];
-        let properties = self.properties(at, &|prefix, address| match prefix {
+        let reference = |prefix: &str, address: &str| match prefix {
             "" => json!({"Ref": address}),
             _ => json!({"Fn::Sub": format!("{prefix}${{{address}}}")}),
-        });
+        };
+        let import =
+            |prefix: &str, name: &str| json!({"Fn::Join": ["", [prefix, {"Fn::ImportValue": name}]]});
         json!({
-            "Type": if item.name.is_some() { NAMED } else { THING },
-            "Properties": properties,
-            "DependsOn": self.earlier(at, &item.after).map(|other| other.address.as_str()).into_iter().collect::<Json>(),
+            "Type": item.kind(),
+            "Properties": self.properties(at, &reference, &import),
+            "DependsOn": self.neighbour(at, &item.after).map(|other| other.address.as_str()).into_iter().collect::<Json>(),
             "DeletionPolicy": if item.retained && item.name.is_none() { "Retain" } else { "Delete" },
         })
     }
 
-    pub fn template(&self) -> String {
-        let resources = (0..self.items.len()).map(|at| (self.items[at].address.clone(), self.resource(at)));
-        json!({"Resources": resources.collect::<Json>()}).to_string()
+    pub fn template(&self, stack: &str) -> String {
+        let resources = self.items_of(stack).map(|(at, item)| (item.address.clone(), self.resource(at)));
+        let mut template = json!({"Resources": resources.collect::<Json>()});
+        for address in self.exported(stack) {
+            template["Outputs"][address] =
+                json!({"Value": {"Ref": address}, "Export": {"Name": export_name(address)}});
+        }
+        template.to_string()
     }
 
-    /// What the world must hold, by id, once this is deployed: worked out here, not by the evaluator.
-    pub fn expected(&self, objects: &Objects) -> BTreeMap<String, Map> {
-        let id = |address: &str| {
-            objects
-                .at(address)
-                .map_or_else(|| format!("missing {address}"), |record| record.physical_id.to_string())
+    /// What the world must hold of a stack, by id, once this is deployed: worked out here, not by the evaluator.
+    pub fn expected(
+        &self,
+        stack: &str,
+        objects: &Objects,
+        exports: &BTreeMap<String, String>,
+    ) -> BTreeMap<String, Map> {
+        let reference = |prefix: &str, address: &str| json!(format!("{prefix}{}", id(objects, address)));
+        let import = |prefix: &str, name: &str| {
+            json!(format!("{prefix}{}", exports.get(name).map_or("missing", |it| it)))
         };
-        let expected = (0..self.items.len()).map(|at| {
-            let properties = Value::from_json(
-                self.properties(at, &|prefix, address| json!(format!("{prefix}{}", id(address)))),
-            );
-            (id(&self.items[at].address), properties.as_map().cloned().unwrap())
+        let expected = self.items_of(stack).map(|(at, item)| {
+            let properties = Value::from_json(self.properties(at, &reference, &import));
+            (id(objects, &item.address), properties.as_map().cloned().unwrap())
         });
         expected.collect()
     }
+
+    pub fn expected_exports(&self, stack: &str, objects: &Objects) -> BTreeMap<String, String> {
+        self.exported(stack).map(|address| (export_name(address), id(objects, address))).collect()
+    }
+}
+
+fn id(objects: &Objects, address: &str) -> String {
+    objects.at(address).map_or_else(|| format!("missing {address}"), |record| record.physical_id.to_string())
+}
+
+fn export_name(address: &str) -> String {
+    format!("id-of-{address}")
+}
+
+/// The name and the value of each export that went into an object's properties.
+pub fn imports_in(properties: &Map) -> impl Iterator<Item = (&str, &str)> {
+    properties.values().filter_map(|value| value.scalar()?.split_once(IMPORT_MARK)?.1.split_once('='))
 }

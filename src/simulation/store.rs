@@ -42,17 +42,23 @@ pub struct FaultyStore {
 impl FaultyStore {
     async fn write(&self, batch: &Batch) -> Result<Option<String>> {
         let written = self.real.commit(batch).await?;
+        self.acknowledge(batch).map(|()| written)
+    }
+
+    fn acknowledge(&self, batch: &Batch) -> Result<()> {
         let mut world = self.cloud.world();
         for row in &batch.events {
             let ids = [&row.logical_id, &row.physical_id].map(|id| id.as_deref().unwrap_or_default());
             world.trace.push(format!("  {} {} {} {}", row.seq, row.kind, ids.join(" "), &row.hash[..6]));
-            if let StackEvent::Discarded(gone) = row.envelope()?.event
+            let event = row.envelope()?.event;
+            world.oracle.note_event(&row.stack, row.deployment, &event);
+            if let StackEvent::Discarded(gone) = event
                 && gone.reason == Some(Reason::Retained)
             {
                 world.hand_over(&gone.physical_id.to_string());
             }
         }
-        Ok(written)
+        Ok(())
     }
 
     async fn die(&self) -> Result<Option<String>> {
@@ -85,7 +91,7 @@ impl Store for FaultyStore {
             }
             CommitFault::DropsAnIntent => {
                 self.dropped.store(1, Relaxed);
-                Ok(None)
+                self.acknowledge(batch).map(|()| None)
             }
         }
     }

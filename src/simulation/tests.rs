@@ -3,7 +3,9 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::oracle::Withheld;
 use super::*;
+use crate::model::state::{Status, Verb};
 
 const MISHAPS: [CommitFault; 4] = [
     CommitFault::DiesBeforeCommit,
@@ -31,6 +33,7 @@ fn simulate(
         let mut simulation = Simulation::new(seed, cut).await;
         let verdict = life(&mut simulation).await;
         simulation.ledger.close().await;
+        simulation.seen.extend(simulation.cloud.world().oracle.seen.iter().map(|case| case.to_string()));
         let (trace, faults) = (
             simulation
                 .cloud
@@ -69,23 +72,41 @@ fn seeds(variable: &str, quick: u64) -> Range<u64> {
     first..first + number(variable).unwrap_or(quick)
 }
 
-#[test]
-fn one_cut_in_each_run_loses_nothing() {
-    let (seeds, mut seen) = (seeds("SIM_SEEDS", 100), BTreeSet::new());
-    for seed in seeds.clone() {
+/// Runs each seed with a cut among its first `events`, and returns the rare things that were seen.
+fn with_one_cut(
+    seeds: Range<u64>,
+    events: usize,
+    life: impl AsyncFn(&mut Simulation) -> Verdict,
+) -> BTreeMap<String, usize> {
+    let mut seen = BTreeMap::new();
+    for seed in seeds {
         let mut chance = StdRng::seed_from_u64(seed);
         let (mut at, commit_fault) =
-            (chance.random_range(0..120), MISHAPS[chance.random_range(0..MISHAPS.len())]);
+            (chance.random_range(0..events), MISHAPS[chance.random_range(0..MISHAPS.len())]);
         // A run that ends before its cut is run again with one that it reaches.
         loop {
-            let run = passing(seed, Some((at, commit_fault)), Simulation::live_through_faults);
-            seen.extend(run.seen);
+            let run = passing(seed, Some((at, commit_fault)), &life);
+            run.seen.into_iter().for_each(|case| *seen.entry(case).or_default() += 1);
             if run.struck {
                 break;
             }
             at %= run.events;
         }
     }
+    println!("runs that saw each case: {seen:#?}");
+    seen
+}
+
+#[track_caller]
+fn assert_seen(seen: &BTreeMap<String, usize>, rare: &[&str]) {
+    let missed: Vec<_> = rare.iter().filter(|case| !seen.contains_key(**case)).collect();
+    assert!(missed.is_empty(), "no run saw {missed:?}");
+}
+
+#[test]
+fn one_cut_in_each_run_loses_nothing() {
+    let seeds = seeds("SIM_SEEDS", 100);
+    let seen = with_one_cut(seeds.clone(), 120, Simulation::live_through_faults);
     let rare = [
         "rolled_back",
         "failed",
@@ -98,11 +119,58 @@ fn one_cut_in_each_run_loses_nothing() {
         "partial",
         "retained",
         "moved",
+        "settled by a later process",
+        "refused for its data",
+        "kept for its data",
+        "data deleted by its maker",
+        "data deleted with consent",
+        "data deleted by an undo with consent",
+        "ran with consent for some",
     ];
-    assert!(
-        seeds.count() < 100 || rare.iter().all(|branch| seen.contains(*branch)),
-        "only these were seen: {seen:?}"
-    );
+    if seeds.count() >= 100 {
+        assert_seen(&seen, &rare);
+    }
+}
+
+#[test]
+fn one_cut_in_each_run_of_two_stacks_loses_nothing() {
+    let seeds = seeds("SIM_SEEDS", 50);
+    let seen = with_one_cut(seeds.clone(), 70, Simulation::live_as_two_stacks);
+    let rare = [
+        "both changed as a project",
+        "export in use",
+        "export missing",
+        "moved to sim",
+        "moved to importer",
+        "move cut in sim",
+        "move cut in importer",
+        "move landed unheard",
+        "deployed after a move",
+        "stale template deployed",
+        "stale template refused",
+        "refused for an arrival",
+        "arrival deleted with consent",
+    ];
+    if seeds.count() >= 50 {
+        assert_seen(&seen, &rare);
+    }
+}
+
+#[test]
+fn a_call_beyond_what_was_shown_or_consented_to_is_caught() {
+    for (withheld, breach) in [
+        (Withheld::Calls(Verb::Create), "no approval covers the create"),
+        (Withheld::Calls(Verb::Update), "no approval covers the update"),
+        (Withheld::Calls(Verb::Delete), "no approval covers the delete"),
+        (Withheld::Consent, "no consent covers the loss"),
+    ] {
+        let life = async |simulation: &mut Simulation| {
+            simulation.cloud.world().oracle.withheld = Some(withheld);
+            simulation.live_through_faults().await
+        };
+        let failure = (0..10).find_map(|seed| simulate(seed, None, life).verdict.err());
+        assert!(failure.as_ref().is_some_and(|why| why.starts_with(breach)), "{withheld:?}: {failure:?}");
+    }
 }
 
 #[test]
@@ -121,6 +189,10 @@ fn a_seed_reproduces_its_run() {
     for seed in 0..5 {
         let [first, second] = [(); 2].map(|()| {
             passing(seed, Some((30, CommitFault::DiesAfterCommit)), Simulation::live_through_faults).trace
+        });
+        assert_eq!(first, second);
+        let [first, second] = [(); 2].map(|()| {
+            passing(seed, Some((30, CommitFault::DiesAfterCommit)), Simulation::live_as_two_stacks).trace
         });
         assert_eq!(first, second);
     }
@@ -146,13 +218,13 @@ fn deploying_a_and_then_b_ends_like_deploying_b_and_a_replay_equals_the_projecti
             let mut sketch = Sketch::default();
             for _ in 0..3 {
                 let moves = sketch.change(&mut simulation.chance, false);
-                let status = simulation.deploy(&sketch, moves, OnFailure::Stop).await?;
+                let status = simulation.deploy(STACK, &sketch, moves, OnFailure::Stop).await?;
                 ensure(status == Some(Status::Succeeded), || format!("it ended as {status:?}"))?;
                 simulation.check_replay().await?;
             }
-            let seq = simulation.state().await.seq;
-            simulation.deploy(&sketch, BTreeMap::new(), OnFailure::Stop).await?;
-            ensure(simulation.state().await.seq == seq, || "the same template appended events".into())?;
+            let seq = simulation.states[STACK].seq;
+            simulation.deploy(STACK, &sketch, BTreeMap::new(), OnFailure::Stop).await?;
+            ensure(simulation.states[STACK].seq == seq, || "the same template appended events".into())?;
             ensure(simulation.cloud.world().out_of_order == 0, || "a call came out of order".into())
         });
     }
@@ -165,9 +237,9 @@ fn every_order_of_steps_respects_every_edge() {
         passing(seed, None, async |simulation| {
             let mut sketch = Sketch::default();
             (0..3).for_each(|_| _ = sketch.change(&mut simulation.chance, false));
-            simulation.deploy(&sketch, BTreeMap::new(), OnFailure::Stop).await?;
-            simulation.destroy().await?;
-            let id = simulation.state().await.head.stack_ref.stack_id.to_string();
+            simulation.deploy(STACK, &sketch, BTreeMap::new(), OnFailure::Stop).await?;
+            simulation.destroy(STACK).await?;
+            let id = simulation.states[STACK].head.stack_ref.stack_id.to_string();
             let log = simulation.ledger.events_after(&id, 0).await.unwrap();
             let span = |deployment: i64, address: &str| {
                 let own = log.iter().filter(|row| {
