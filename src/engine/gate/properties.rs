@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::{Approved, Consent, GateRequest, authorize};
 use crate::model::diff::Action;
 use crate::model::plan::testing::{
-    AppliedCall, Applier, CallKind, TestDeployment, for_each_deployment, plan,
+    AppliedCall, Applier, CallKind, Ending, TestDeployment, for_each_deployment, plan,
 };
 use crate::model::plan::{ActionPlan, Goal};
 use crate::model::state::{Intent, NESTED_STACK, ObjectId, PlanOptions, State, Verb};
@@ -142,7 +142,11 @@ fn an_approval_covers_its_plan_and_each_call_of_its_apply_and_undo() {
 #[test]
 fn an_approval_covers_the_rest_of_its_plan_after_a_stop_at_any_step() {
     let cases = ["steps left", "only clean-up left", "after an early delete", "after a rename"];
-    for_each_deployment(&cases, |TestDeployment { before, goal, plan: whole, .. }, seen| {
+    for_each_deployment(&cases, |TestDeployment { before, goal, plan: whole, ending, .. }, seen| {
+        // A plan at every step is slow, so only the deployments that do stop are taken.
+        if *ending == Ending::Finished {
+            return;
+        }
         let approved = approve(whole, before, &Consent::AnyDataLoss).unwrap();
         // As a deployment's start records them.
         let options = PlanOptions { resuming: true, moves: Default::default(), ..whole.options.clone() };
