@@ -10,7 +10,7 @@ use super::{Simulation, Verdict, ensure};
 use crate::app::Change;
 use crate::engine::{ChangeRequest, DeploymentOutcome, RequestKind};
 use crate::model::point::Point;
-use crate::model::state::{OnFailure, PlanOptions, State, Status};
+use crate::model::state::{OnFailure, Phase, PlanOptions, State, Status};
 use crate::model::template::{Document, SourceFile};
 
 /// No status if the command was refused or cut short.
@@ -93,6 +93,10 @@ impl Simulation {
             && self.chance.random_bool(0.75)
         {
             self.seen.insert(format!("resumed in {:?}", open.phase));
+            // So that an undo meets what an earlier process made.
+            if self.is_user_fickle && open.phase == Phase::Forward && self.chance.random_bool(0.6) {
+                self.cloud.world().fault_rate = 0.7;
+            }
             let resume = Change::Resume(stack.into());
             outcome = self.run(&format!("resume {stack}"), resume, OnFailure::Rollback).await?.pop();
         }

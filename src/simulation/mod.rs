@@ -15,6 +15,7 @@ mod two_stacks;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
@@ -41,8 +42,10 @@ struct Simulation {
     ambient: Ambient,
     cloud: Arc<Cloud>,
     faults: Arc<FaultInjector>,
-    /// Keeps the in-memory database alive from one process to the next.
+    /// Shared by the processes, which run one after another.
     ledger: Ledger,
+    /// Keeps the in-memory database alive when the other ledger drops its connection.
+    anchor: Ledger,
     /// Each stack as the last process left it in the ledger.
     states: BTreeMap<&'static str, State>,
     /// The sketch that each good deployment applied, by stack and number.
@@ -52,6 +55,8 @@ struct Simulation {
     /// Consent varies, and a signal may stop a process. Otherwise every command consents to all.
     is_user_fickle: bool,
     dies_after_a_move: bool,
+    /// When the next process gets a signal, whatever chance says.
+    next_signal: Option<Duration>,
     /// The rare things that this run has seen, so that a test can prove that they happen.
     seen: BTreeSet<String>,
 }
@@ -60,6 +65,7 @@ impl Simulation {
     async fn new(seed: u64, cut: Option<(usize, CommitFault)>) -> Self {
         let (ledger, _) = Ledger::create(&Location::Memory(uuid::Uuid::new_v4().to_string())).await.unwrap();
         Self {
+            anchor: Ledger::open(ledger.location()).await.unwrap().unwrap(),
             chance: StdRng::seed_from_u64(seed),
             ambient: Ambient::seeded(!seed),
             cloud: Arc::new(Cloud::new(seed.rotate_left(32) ^ 1)),
@@ -70,6 +76,7 @@ impl Simulation {
             moved: BTreeSet::new(),
             is_user_fickle: false,
             dies_after_a_move: false,
+            next_signal: None,
             seen: BTreeSet::new(),
         }
     }

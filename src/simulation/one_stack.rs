@@ -1,6 +1,7 @@
 //! The life of a stack on its own.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use rand::RngExt;
 
@@ -39,6 +40,19 @@ impl Simulation {
         let query = "SELECT DISTINCT coalesce(reason, kind) AS word FROM changes";
         let reasons = self.ledger.fetch(query, cells![]).await.unwrap();
         self.seen.extend(reasons.iter().map(|row| row.get::<String>("word").unwrap()));
+        self.check_nothing_is_left().await
+    }
+
+    /// One process makes data and is stopped, and the one that resumes has to undo. Chance alone seldom does this.
+    pub async fn live_through_a_late_undo(&mut self) -> Verdict {
+        let mut sketch = Sketch::default();
+        sketch.change(&mut self.chance, false);
+        sketch.fail_after_data();
+        self.start_round(&[0.0]);
+        self.next_signal = Some(Duration::from_millis(1));
+        self.deploy(STACK, &sketch, BTreeMap::new(), OnFailure::Rollback).await?;
+        self.calm_down();
+        self.destroy(STACK).await?;
         self.check_nothing_is_left().await
     }
 }

@@ -1,6 +1,7 @@
 //! Runs one command as a process of its own would, and judges how it ends.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
@@ -32,9 +33,18 @@ impl Simulation {
             default_region: "us-east-1".into(),
         });
         let (faults, cloud) = (self.faults.clone(), self.cloud.clone());
+        let process = faults.ended.load(Relaxed);
+        // A connection for each process would take much of the run's time.
+        engine.ledger = Arc::new(self.ledger.clone().into());
         engine.ambient = self.ambient.clone();
         engine.store_layer = Arc::new(move |real| {
-            Box::new(FaultyStore { real, faults: faults.clone(), cloud: cloud.clone(), dropped: 0.into() })
+            Box::new(FaultyStore {
+                real,
+                faults: faults.clone(),
+                cloud: cloud.clone(),
+                dropped: 0.into(),
+                process,
+            })
         });
         engine
     }
@@ -42,7 +52,10 @@ impl Simulation {
     fn options(&mut self, on_failure: OnFailure, approver: &SimulatedApprover) -> ChangeOptions {
         let concurrency = [1, 2, 32][self.chance.random_range(0..3)];
         let (faults, dies) = (self.faults.clone(), self.dies_after_a_move);
+        let stops_an_undo = self.is_user_fickle && self.chance.random_bool(0.5);
+        let interrupt = Arc::<AtomicBool>::default();
         ChangeOptions {
+            interrupt: interrupt.clone(),
             apply: ApplyOptions {
                 concurrency,
                 wait: Duration::ZERO,
@@ -51,7 +64,9 @@ impl Simulation {
             },
             consent: if approver.is_asked { Consent::NoDataLoss } else { approver.consent.clone() },
             observer: Arc::new(move |events| {
-                if dies && events.iter().any(|(row, _)| row.kind == "moved") {
+                let has = |kind| events.iter().any(|(row, _)| row.kind == kind);
+                interrupt.fetch_or(stops_an_undo && has("undo_started"), Relaxed);
+                if dies && has("moved") {
                     faults.process_died.notify_waiters();
                 }
             }),
@@ -82,8 +97,9 @@ impl Simulation {
     ) -> Result<Vec<DeploymentOutcome>, String> {
         let approver = self.approver(&change);
         let (app, options) = (App::over(self.engine()), self.options(on_failure, &approver));
-        let signal_after = (self.is_user_fickle && self.chance.random_bool(0.2))
+        let signal_after = (self.is_user_fickle && self.chance.random_bool(0.15))
             .then(|| Duration::from_millis(self.chance.random_range(1..200)));
+        let signal_after = self.next_signal.take().or(signal_after);
         self.trace(format!("{title}\n with {:?}, signal after {signal_after:?}", approver.consent));
         self.cloud.world().oracle.start_process();
         let signal = async {
@@ -99,7 +115,7 @@ impl Simulation {
             () = signal => None,
             ended = Box::pin(app.change(&change, &options, &approver)) => Some(ended),
         };
-        app.close().await;
+        self.faults.ended.fetch_add(1, Relaxed);
         let outcomes = match ended {
             Some(Ok(result)) => self.outcomes(result, &approver.consent)?,
             Some(Err(error)) => self.excuse(&error).map(|()| Vec::new())?,
@@ -147,7 +163,10 @@ impl Simulation {
             EngineError::InStacks(errors) => return errors.iter().try_for_each(|(_, it)| self.excuse(it)),
             // A plan leaves out what a call in doubt holds back, so settling that call may bring more work.
             EngineError::Denied(Denied::NotApproved { .. }) | EngineError::Stale(_)
-                if self.cloud.world().oracle.has_planned_around_doubt() => {}
+                if self.cloud.world().oracle.has_planned_around_doubt() =>
+            {
+                self.note("more work after a doubt", true)
+            }
             EngineError::Denied(Denied::DataLoss(at_risk)) => {
                 self.note("refused for its data", at_risk.iter().any(|it| !it.never_listed));
                 self.note("refused for an arrival", at_risk.iter().any(|it| it.never_listed));

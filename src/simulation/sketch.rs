@@ -122,6 +122,14 @@ impl Sketch {
         [(from, to)].into()
     }
 
+    /// Makes the first item hold data, and adds one after it that cannot be created.
+    pub fn fail_after_data(&mut self) {
+        self.items[0].holds_data = true;
+        let (address, after) = (self.fresh_address(), self.items[0].address.clone());
+        let name = Some(TAKEN_NAME.to_owned());
+        self.items.push(SketchResource { address, after, name, loose: true, ..SketchResource::default() });
+    }
+
     pub fn free_the_taken_name(&mut self) {
         self.items.iter_mut().for_each(|item| _ = item.name.take_if(|name| name == TAKEN_NAME));
     }
@@ -133,9 +141,15 @@ impl Sketch {
     /// Gives each new item a stack, and sees to it that neither stack is empty.
     pub fn spread(&mut self, chance: &mut StdRng) {
         let last = self.items.len() - 1;
-        for (at, item) in self.items.iter_mut().enumerate().filter(|(_, item)| item.home.is_none()) {
-            item.home =
-                Some(if at > 0 && (at == last || chance.random_bool(0.5)) { IMPORTER } else { STACK });
+        let mut exported = String::new();
+        for (at, item) in self.items.iter_mut().enumerate() {
+            let is_new = item.home.is_none();
+            let is_importer = at > 0 && (at == last || chance.random_bool(0.5));
+            if *item.home.get_or_insert(if is_importer { IMPORTER } else { STACK }) == STACK {
+                exported.clone_from(&item.address);
+            } else if is_new && chance.random_bool(0.6) {
+                item.value_from.clone_from(&exported);
+            }
         }
         for stack in [STACK, IMPORTER] {
             if self.items_of(stack).next().is_none() {
@@ -145,11 +159,9 @@ impl Sketch {
         }
     }
 
-    /// False if that leaves a stack empty.
-    pub fn rehome(&mut self, addresses: &BTreeSet<String>, stack: &'static str) -> bool {
+    pub fn rehome(&mut self, addresses: &BTreeSet<String>, stack: &'static str) {
         let moving = self.items.iter_mut().filter(|item| addresses.contains(&item.address));
         moving.for_each(|item| item.home = Some(stack));
-        self.items.iter().any(|item| item.stack() != stack)
     }
 
     /// Each with its position.

@@ -30,6 +30,8 @@ pub struct FaultInjector {
     pub events: AtomicUsize,
     pub struck: AtomicUsize,
     pub process_died: Notify,
+    /// How many processes have ended.
+    pub ended: AtomicUsize,
 }
 
 pub struct FaultyStore {
@@ -37,6 +39,8 @@ pub struct FaultyStore {
     pub faults: Arc<FaultInjector>,
     pub cloud: Arc<Cloud>,
     pub dropped: AtomicUsize,
+    /// How many processes had ended before this store's began.
+    pub process: usize,
 }
 
 impl FaultyStore {
@@ -61,6 +65,13 @@ impl FaultyStore {
         Ok(())
     }
 
+    /// A dead process's tasks outlive it here, and must write nothing.
+    async fn stall_if_dead(&self) {
+        if self.faults.ended.load(Relaxed) != self.process {
+            std::future::pending::<()>().await;
+        }
+    }
+
     async fn die(&self) -> Result<Option<String>> {
         self.faults.process_died.notify_one();
         std::future::pending().await
@@ -70,6 +81,7 @@ impl FaultyStore {
 #[async_trait]
 impl Store for FaultyStore {
     async fn commit(&self, batch: &Batch) -> Result<Option<String>> {
+        self.stall_if_dead().await;
         if self.dropped.load(Relaxed) > 0 {
             return self.die().await;
         }
@@ -106,6 +118,7 @@ impl Store for FaultyStore {
     }
 
     async fn release(&self) -> Result<()> {
+        self.stall_if_dead().await;
         self.real.release().await
     }
 }

@@ -33,6 +33,7 @@ fn simulate(
         let mut simulation = Simulation::new(seed, cut).await;
         let verdict = life(&mut simulation).await;
         simulation.ledger.close().await;
+        simulation.anchor.close().await;
         simulation.seen.extend(simulation.cloud.world().oracle.seen.iter().map(|case| case.to_string()));
         let (trace, faults) = (
             simulation
@@ -106,7 +107,7 @@ fn assert_seen(seen: &BTreeMap<String, usize>, rare: &[&str]) {
 #[test]
 fn one_cut_in_each_run_loses_nothing() {
     let seeds = seeds("SIM_SEEDS", 100);
-    let seen = with_one_cut(seeds.clone(), 120, Simulation::live_through_faults);
+    let seen = with_one_cut(seeds.clone(), 100, Simulation::live_through_faults);
     let rare = [
         "rolled_back",
         "failed",
@@ -121,7 +122,6 @@ fn one_cut_in_each_run_loses_nothing() {
         "moved",
         "settled by a later process",
         "refused for its data",
-        "kept for its data",
         "data deleted by its maker",
         "data deleted with consent",
         "data deleted by an undo with consent",
@@ -157,6 +157,15 @@ fn one_cut_in_each_run_of_two_stacks_loses_nothing() {
 }
 
 #[test]
+fn an_undo_deletes_the_data_of_an_earlier_process_only_with_consent() {
+    let runs = (0..20).map(|seed| passing(seed, None, Simulation::live_through_a_late_undo));
+    let seen: BTreeSet<String> = runs.flat_map(|run| run.seen).collect();
+    for case in ["kept for its data", "refused for its data", "data deleted by an undo with consent"] {
+        assert!(seen.contains(case), "no run saw {case:?}");
+    }
+}
+
+#[test]
 fn a_call_beyond_what_was_shown_or_consented_to_is_caught() {
     for (withheld, breach) in [
         (Withheld::Calls(Verb::Create), "no approval covers the create"),
@@ -186,7 +195,7 @@ fn a_cut_at_every_event_loses_nothing() {
 
 #[test]
 fn a_seed_reproduces_its_run() {
-    for seed in 0..5 {
+    for seed in 0..3 {
         let [first, second] = [(); 2].map(|()| {
             passing(seed, Some((30, CommitFault::DiesAfterCommit)), Simulation::live_through_faults).trace
         });

@@ -117,11 +117,13 @@ impl Simulation {
         let count = self.chance.random_range(1..3);
         let chosen = (0..count).filter_map(|_| live.choose(&mut self.chance).cloned());
         let chosen: BTreeSet<String> = chosen.collect();
-        if chosen.is_empty() || !sketch.rehome(&chosen, destination) {
+        if chosen.is_empty() {
             return Ok(false);
         }
+        sketch.rehome(&chosen, destination);
+        sketch.spread(&mut self.chance);
         let cuts = [MoveCut::HalfFails(source), MoveCut::HalfFails(destination), MoveCut::DiesAfterCommit];
-        let cut = cuts.get(self.chance.random_range(0..7)).copied();
+        let cut = cuts.get(self.chance.random_range(0..8)).copied();
         let request = MoveRequest {
             source: source.into(),
             destination: destination.into(),
