@@ -30,6 +30,8 @@ pub struct FaultInjector {
     pub events: AtomicUsize,
     pub struck: AtomicUsize,
     pub process_died: Notify,
+    /// How many processes have ended.
+    pub ended: AtomicUsize,
 }
 
 pub struct FaultyStore {
@@ -37,22 +39,37 @@ pub struct FaultyStore {
     pub faults: Arc<FaultInjector>,
     pub cloud: Arc<Cloud>,
     pub dropped: AtomicUsize,
+    /// How many processes had ended before this store's began.
+    pub process: usize,
 }
 
 impl FaultyStore {
     async fn write(&self, batch: &Batch) -> Result<Option<String>> {
         let written = self.real.commit(batch).await?;
+        self.acknowledge(batch).map(|()| written)
+    }
+
+    fn acknowledge(&self, batch: &Batch) -> Result<()> {
         let mut world = self.cloud.world();
         for row in &batch.events {
             let ids = [&row.logical_id, &row.physical_id].map(|id| id.as_deref().unwrap_or_default());
             world.trace.push(format!("  {} {} {} {}", row.seq, row.kind, ids.join(" "), &row.hash[..6]));
-            if let StackEvent::Discarded(gone) = row.envelope()?.event
+            let event = row.envelope()?.event;
+            world.oracle.note_event(&row.stack, row.deployment, &event);
+            if let StackEvent::Discarded(gone) = event
                 && gone.reason == Some(Reason::Retained)
             {
                 world.hand_over(&gone.physical_id.to_string());
             }
         }
-        Ok(written)
+        Ok(())
+    }
+
+    /// A dead process's tasks outlive it here, and must write nothing.
+    async fn stall_if_dead(&self) {
+        if self.faults.ended.load(Relaxed) != self.process {
+            std::future::pending::<()>().await;
+        }
     }
 
     async fn die(&self) -> Result<Option<String>> {
@@ -64,6 +81,7 @@ impl FaultyStore {
 #[async_trait]
 impl Store for FaultyStore {
     async fn commit(&self, batch: &Batch) -> Result<Option<String>> {
+        self.stall_if_dead().await;
         if self.dropped.load(Relaxed) > 0 {
             return self.die().await;
         }
@@ -85,7 +103,7 @@ impl Store for FaultyStore {
             }
             CommitFault::DropsAnIntent => {
                 self.dropped.store(1, Relaxed);
-                Ok(None)
+                self.acknowledge(batch).map(|()| None)
             }
         }
     }
@@ -100,6 +118,7 @@ impl Store for FaultyStore {
     }
 
     async fn release(&self) -> Result<()> {
+        self.stall_if_dead().await;
         self.real.release().await
     }
 }
