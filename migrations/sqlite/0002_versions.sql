@@ -9,3 +9,41 @@ ALTER TABLE ledger ADD COLUMN least_reader BIGINT;
 ALTER TABLE ledger ADD COLUMN least_writer BIGINT;
 -- The version of the code that wrote the projections.
 ALTER TABLE ledger ADD COLUMN projection_version BIGINT NOT NULL DEFAULT 1;
+
+-- A killed process cannot record its end, so a deployment whose lease has run out is interrupted.
+DROP VIEW IF EXISTS audit_deployments;
+CREATE VIEW audit_deployments AS
+SELECT s.stack, d.number, d.operation,
+       CASE WHEN d.status <> 'running' THEN d.status
+            WHEN (SELECT l.expires_at FROM leases l WHERE l.stack = s.stack)
+                 > (julianday('now') - 2440587.5) * 86400000 THEN 'running'
+            ELSE 'interrupted' END AS status,
+       d.actor, d.message, d.git_commit,
+       d.started_at, d.finished_at, d.duration_ms,
+       (SELECT count(*) FROM changes c
+        WHERE c.stack_id = d.stack_id AND c.deployment = d.number AND c.kind = 'added') AS added,
+       (SELECT count(*) FROM changes c
+        WHERE c.stack_id = d.stack_id AND c.deployment = d.number AND c.kind = 'modified') AS modified,
+       (SELECT count(*) FROM changes c
+        WHERE c.stack_id = d.stack_id AND c.deployment = d.number AND c.kind = 'removed') AS removed,
+       (SELECT count(*) FROM changes c
+        WHERE c.stack_id = d.stack_id AND c.deployment = d.number AND c.kind = 'moved') AS moved,
+       (SELECT count(*) FROM changes c
+        WHERE c.stack_id = d.stack_id AND c.deployment = d.number AND c.kind = 'discarded') AS discarded,
+       d.approver, d.ticket, d.git_dirty, d.pull_request, d.run_url, d.plan_digest, d.aws_caller,
+       d.overrides, d.restores, d.error, d.started_ms, s.stack_id, s.target, s.account, s.region
+FROM deployments d JOIN stacks s ON s.stack_id = d.stack_id;
+
+-- Times can run backwards after a wrong clock. Event numbers cannot.
+DROP VIEW IF EXISTS resource_versions;
+CREATE VIEW resource_versions AS
+SELECT s.stack, v.logical_id, v.resource_type, v.physical_id, v.properties, v.attributes, v.deposed,
+       v.valid_from, v.valid_to, v.object_id, s.stack_id, s.target, s.account, s.region,
+       v.from_seq, v.to_seq
+FROM versions v JOIN stacks s ON s.stack_id = v.stack_id;
+
+-- What was done to the ledger as a whole. It reads the log itself, which `rebuild` leaves alone.
+CREATE VIEW audit_ledger_actions AS
+SELECT e.seq, e.kind, json_extract(e.payload, '$.detail') AS detail, e.actor, e.recorded_at
+FROM events e
+WHERE e.stack_id = '00000000-0000-0000-0000-000000000000';

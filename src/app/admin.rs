@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::App;
 use super::requests::read_text;
 use crate::engine::{Config, EngineError, KeySource, Result, make_folder_for, prepend_key};
-use crate::ledger::{Checkpoint, CopyPurpose, IntegrityReport, Ledger, Location};
+use crate::ledger::{Checkpoint, CopyPurpose, IntegrityReport, Ledger, LedgerAction, Location};
 use crate::model::seal::Key;
 use crate::model::state::{DeploymentState, Output, Outputs, Protection};
 use crate::model::warning::Warning;
@@ -65,7 +65,7 @@ impl App {
     pub async fn rebuild(&self, confirm: impl Future<Output = Result<()>>) -> Result<IntegrityReport> {
         let ledger = self.existing_ledger().await?;
         confirm.await?;
-        Ok(ledger.rebuild().await?)
+        Ok(ledger.rebuild(&self.config().actor).await?)
     }
 
     pub async fn copy(&self, to: &Location, purpose: CopyPurpose) -> Result<IntegrityReport> {
@@ -74,17 +74,14 @@ impl App {
         Ok(ledger.copy(to, purpose).await?)
     }
 
-    /// Only an earlier checkpoint is replaced, and that whole or not at all.
+    /// Only an earlier checkpoint that still holds is replaced, and that whole or not at all.
     pub async fn write_checkpoint(&self, path: &Path) -> Result<Checkpoint> {
         let (name, found) = (path.display(), fs::metadata(path).ok());
-        if found.as_ref().is_some_and(|found| found.is_file() && found.len() > 0)
-            && read_checkpoint(path).is_err()
-        {
-            return Err(EngineError::refused(format!(
-                "{name} exists and is not a checkpoint; name another file"
-            )));
-        }
-        let checkpoint = self.existing_ledger().await?.checkpoint(self.now()).await?;
+        let has_content = found.as_ref().is_some_and(|found| found.is_file() && found.len() > 0);
+        let earlier = has_content.then(|| read_checkpoint(path)).transpose().map_err(|_| {
+            EngineError::refused(format!("{name} exists and is not a checkpoint; name another file"))
+        })?;
+        let checkpoint = self.existing_ledger().await?.checkpoint(self.now(), earlier.as_ref()).await?;
         let write = |text: String| match found {
             Some(device) if !device.is_file() => fs::write(path, text + "\n"),
             _ => write_atomically(path, &(text + "\n")),
@@ -108,7 +105,9 @@ impl App {
                 EngineError::refused(format!("cannot write the key file {}: {error}", path.display()))
             })?;
         }
-        ledger.admit_key(key.id()).await?;
+        ledger
+            .record_action(&self.config().actor, LedgerAction::KeyRotation { key_id: key.id().into() })
+            .await?;
         Ok((key, absent.into_iter().collect()))
     }
 

@@ -4,9 +4,7 @@ use tempfile::TempDir;
 
 use super::App;
 use crate::engine::{Engine, EngineError, Result};
-use crate::ledger::audit::{
-    AuditReport, EventFilter, Feed, PropertyOrigin, ResourceEdit, Selection, timeline_sql,
-};
+use crate::ledger::audit::{AuditReport, EventFilter, Feed, PropertyOrigin, ResourceEdit, Selection};
 use crate::ledger::{
     Checkpoint, DeploymentRow, EventRow, IntegrityReport, Ledger, Location, Sink, StackSummary, audit,
 };
@@ -14,7 +12,7 @@ use crate::model::point::Point;
 use crate::model::state::State;
 use crate::model::template::did_you_mean;
 
-/// A ledger for reading all of it. A missing one reads as having no stacks.
+/// A ledger for reading all of it.
 pub struct LedgerReader {
     ledger: Ledger,
     /// Holds the empty ledger that stands in for a missing one, so that queries find their views.
@@ -37,12 +35,12 @@ impl LedgerReader {
         selection: &Selection,
         sink: &mut impl Sink,
     ) -> Result<()> {
-        self.query(&report.sql(selection), sink).await
+        Ok(report.run(&self.ledger, selection, sink).await?)
     }
 
     /// The newest deployments of a selection.
     pub async fn timeline(&self, selection: &Selection, limit: usize, sink: &mut impl Sink) -> Result<()> {
-        self.query(&timeline_sql(selection, limit), sink).await
+        Ok(audit::timeline(&self.ledger, selection, limit, sink).await?)
     }
 
     pub async fn verify(&self, checkpoint: Option<&Checkpoint>) -> Result<IntegrityReport> {
@@ -71,7 +69,13 @@ impl EventFeed<'_> {
 }
 
 impl App {
+    /// Fails if there is no ledger, as an empty report or a passed check would be taken for good news.
     pub async fn reader(&self) -> Result<LedgerReader> {
+        Ok(LedgerReader { ledger: self.existing_ledger().await?.clone(), stand_in: None })
+    }
+
+    /// A missing ledger reads as having no stacks, so that a query can be tried out.
+    pub async fn reader_or_empty(&self) -> Result<LedgerReader> {
         if let Some(ledger) = self.engine.ledger().await? {
             return Ok(LedgerReader { ledger: ledger.clone(), stand_in: None });
         }

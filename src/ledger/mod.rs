@@ -20,7 +20,7 @@ pub use integrity::{Checkpoint, CopyPurpose, Finding, IntegrityReport};
 pub use read::{Conflict, DeploymentRow, ExportPreconditions, Sink, StackSummary, audit};
 #[cfg(test)]
 pub use write::Batch;
-pub use write::{Author, Committed, Journal, LeasedStore, Observer, Store};
+pub use write::{Author, Committed, Journal, LeasedStore, LedgerAction, Observer, Store};
 
 use db::connection::SqlRow;
 use db::pool::Pool;

@@ -145,7 +145,7 @@ impl Ledger {
     }
 
     /// The switch needs the file to itself and ignores the busy timeout, so two first runs take turns here.
-    async fn use_write_ahead_log(&self) -> Result<()> {
+    pub(super) async fn use_write_ahead_log(&self) -> Result<()> {
         const ATTEMPTS: u32 = 1000;
         if self.location().file().is_none() {
             return Ok(());
@@ -157,6 +157,19 @@ impl Ledger {
                 done => return done.map(|(connection, slot)| slot.give_back(connection)),
             }
             tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    }
+
+    /// Makes a SQLite ledger one plain file, which any client can read in a read-only folder. That takes the
+    /// file's only connection, so with a reader at work it stays as it is.
+    pub(super) async fn leave_write_ahead_log(&self) -> Result<()> {
+        if self.location().file().is_none() {
+            return Ok(());
+        }
+        self.close().await;
+        match self.pool.borrow(TxMode::Write, "PRAGMA journal_mode = DELETE").await {
+            Err(LedgerError::Locked(_)) => Ok(()),
+            done => done.map(|(connection, slot)| slot.give_back(connection)),
         }
     }
 
@@ -187,7 +200,7 @@ async fn upgrade(tx: &mut Tx, found: Option<LedgerFormat>) -> Result<()> {
     let had = found.map_or(0, |found| found.format);
     let pending = &MIGRATIONS[had.min(FORMAT) as usize..];
     for migration in pending {
-        tx.script(migration.sql(tx)).await?;
+        tx.script(migration.sql(tx.dialect())).await?;
     }
     if found.is_none() {
         tx.execute("INSERT INTO ledger (id, format) VALUES ($1, 0)", cells![uuid::Uuid::new_v4()]).await?;

@@ -218,8 +218,13 @@ fn copies() -> Vec<(Space, Json)> {
 }
 
 pub fn reads_as(space: &Space, wanted: &Json) {
-    let found = state(space);
-    assert!(holds(&found, wanted), "{found:#}");
+    let (found, mut wanted) = (state(space), wanted.clone());
+    // Format 1's view went on calling a killed deployment running.
+    if space.rows("SELECT format FROM ledger") != ["1"] {
+        let deployments = wanted["views"]["audit_deployments"].as_array_mut().unwrap().iter_mut();
+        deployments.filter(|it| it["status"] == "running").for_each(|it| it["status"] = json!("interrupted"));
+    }
+    assert!(holds(&found, &wanted), "{found:#}");
 }
 
 pub fn is_whole_and_can_be_worked_on(space: &Space, wanted: &Json) {

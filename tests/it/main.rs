@@ -16,6 +16,7 @@ mod cli;
 mod drift;
 mod engine;
 mod estate;
+mod evidence;
 mod examples;
 mod exports;
 mod fixtures;

@@ -53,14 +53,18 @@ fn problems(space: &Space, flags: &str) -> Vec<String> {
 /// Hashes the chain of `app` anew, as the manual describes it.
 fn rehash(space: &Space) {
     let (mut hash, mut updates) = (String::new(), Vec::new());
-    for event in space.json("sql 'SELECT * FROM events ORDER BY seq'").as_array().unwrap() {
+    let events = space.json("sql 'SELECT * FROM events ORDER BY seq'");
+    for event in events.as_array().unwrap().iter().filter(|event| event["stack"] == "app") {
         let field = |column| match &event[column] {
             Json::Null => "-".to_owned(),
             Json::String(text) => format!("{}:{text}", text.len()),
             number => format!("{}:{number}", number.to_string().len()),
         };
         hash = const_hex::encode(Sha256::digest(hash + &HASHED.split(' ').map(field).collect::<String>()));
-        updates.push(format!("UPDATE events SET hash = '{hash}' WHERE seq = {}", event["seq"]));
+        updates.push(format!(
+            "UPDATE events SET hash = '{hash}' WHERE stack = 'app' AND seq = {}",
+            event["seq"]
+        ));
     }
     tamper(space, &updates.join("; "));
 }

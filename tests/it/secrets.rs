@@ -135,13 +135,14 @@ fn rotating_adds_a_key_and_changes_nothing_else() {
     let space = Space::sqlite();
     space.rehearse(template(parameter, json!("one")), "").exits(0);
     let keys = || fs::read_to_string(space.path(".stackledger/key")).unwrap();
-    let (old, log) = (keys(), space.rows("SELECT hash FROM events"));
+    let (old, log) = (keys(), space.rows("SELECT hash FROM events ORDER BY seq"));
     let new_id = space.json("key rotate")["key_id"].as_str().unwrap().to_owned();
     assert!(keys().ends_with(&format!(",{old}")));
     assert_eq!(fs::metadata(space.path(".stackledger/key")).unwrap().permissions().mode() & 0o777, 0o600);
     space.run("plan app app.yaml --exit-code").exits(0);
     space.run("deploy app app.yaml --yes").exits(0);
-    assert_eq!(space.rows("SELECT hash FROM events"), log);
+    assert_eq!(space.rows("SELECT hash FROM events WHERE kind <> 'key_rotate' ORDER BY seq"), log);
+    assert_eq!(space.rows("SELECT detail FROM audit_ledger_actions"), [format!("added key {new_id}")]);
     space.run("deploy app app.yaml --yes -p Password=another").exits(0);
     assert!(
         space.rows("SELECT payload FROM events WHERE kind = 'outputs_set' AND deployment = 2")[0]

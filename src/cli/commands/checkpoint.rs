@@ -25,7 +25,7 @@ impl CheckpointArgs {
     pub async fn run(self, app: &App) -> Result<Exit> {
         let file = self.out.to_string_lossy();
         let checkpoint = app.write_checkpoint(&self.out).await?;
-        let stacks = checkpoint.stacks.len();
+        let stacks = checkpoint.stack_count();
         if self.format.is_json() {
             terminal::print_json(&json!({"file": file, "stacks": stacks, "taken_at": checkpoint.taken_at}));
         } else {

@@ -34,8 +34,8 @@ mod verify;
 
 use clap::Subcommand;
 
-use super::{Exit, terminal};
-use crate::app::{App, LedgerReader, Result};
+use super::Exit;
+use crate::app::{App, Result};
 
 /// Each command's help is the doc comment of its arguments.
 #[derive(Subcommand)]
@@ -109,12 +109,4 @@ impl Command {
             Self::Migrate(command) => command.run(app).await,
         }
     }
-}
-
-pub async fn open_reader(app: &App) -> Result<LedgerReader> {
-    let reader = app.reader().await?;
-    if reader.is_missing() {
-        terminal::warning(&format!("there is no ledger at {}", app.config().ledger));
-    }
-    Ok(reader)
 }

@@ -10,7 +10,7 @@ use crate::cli::render::integrity;
 use crate::cli::review::Prompt;
 use crate::cli::terminal::plural;
 
-/// Recreate the tables behind the views from the log
+/// Recreate the views, and the tables behind them from the log
 #[derive(Args)]
 #[command(after_help = "Example:\n  stackledger verify || stackledger rebuild")]
 pub struct RebuildArgs {
@@ -24,7 +24,7 @@ pub struct RebuildArgs {
 impl RebuildArgs {
     pub async fn run(self, app: &App) -> Result<Exit> {
         let prompt = Prompt { yes: self.yes, stdout_is_taken: false, interrupt: Default::default() };
-        let question = "This replaces the projections, and with them any sign of tampering there. Go ahead?";
+        let question = "This records what `verify` finds, and then replaces the projections. Go ahead?";
         let rebuilt = app.rebuild(prompt.confirm(question)).await?;
         let mut last_word = format!("Rebuilt the projections of {}.", integrity::extent(&rebuilt));
         if !rebuilt.problems.is_empty() {

@@ -3,7 +3,6 @@
 use clap::builder::{PossibleValue, PossibleValuesParser};
 use clap::{Args, ValueEnum};
 
-use super::open_reader;
 use crate::app::{App, AuditReport, EngineError, Result, Selection};
 use crate::cli::advice::command;
 use crate::cli::render::html::print_page;
@@ -96,7 +95,7 @@ impl ReportArgs {
             ReportFormat::Json => RowFormat::Json,
             ReportFormat::Csv => RowFormat::Csv,
             ReportFormat::Html => {
-                let reader = open_reader(app).await?;
+                let reader = app.reader().await?;
                 print_page(&reader, reports, &selection, &app.now()).await?;
                 return Ok(Exit::Done);
             }
@@ -108,7 +107,7 @@ impl ReportArgs {
             printer.finish();
             return Ok(Exit::Done);
         };
-        let reader = open_reader(app).await?;
+        let reader = app.reader().await?;
         let mut rows =
             ByStack::new(&mut printer, if format == RowFormat::Text { report.stack_columns } else { 0 });
         reader.report(report, &selection, &mut rows).await?;

@@ -2,17 +2,16 @@
 
 use clap::Args;
 
-use super::open_reader;
 use crate::app::{App, Result};
-use crate::cli::Exit;
 use crate::cli::advice::command;
 use crate::cli::render::rows::{Printer, RowFormat};
+use crate::cli::{Exit, terminal};
 
 /// Run one read-only SQL query on the ledger
 #[derive(Args)]
 #[command(after_help = "Views: audit_deployments, audit_changes, audit_property_changes, audit_failures, \
-    audit_drift, audit_actions, current_resources, resource_versions, current_outputs, \
-    current_imports\n\n\
+    audit_drift, audit_actions, audit_ledger_actions, current_resources, resource_versions, \
+    current_outputs, current_imports\n\n\
     Example:\n  stackledger sql \"SELECT stack, actor, started_at FROM audit_deployments\" --format csv")]
 pub struct SqlArgs {
     #[arg(allow_hyphen_values = true)]
@@ -23,7 +22,10 @@ pub struct SqlArgs {
 
 impl SqlArgs {
     pub async fn run(self, app: &App) -> Result<Exit> {
-        let reader = open_reader(app).await?;
+        let reader = app.reader_or_empty().await?;
+        if reader.is_missing() {
+            terminal::warning(&format!("there is no ledger at {}", app.config().ledger));
+        }
         let mut printer = Printer::new(self.format);
         // `"$(cat query.sql)"` brings a file's byte order mark with it.
         reader.query(self.query.trim_start_matches('\u{feff}'), &mut printer).await?;

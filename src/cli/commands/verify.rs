@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::open_reader;
 use crate::app::{App, Finding, Result, read_checkpoint};
 use crate::cli::Exit;
 use crate::cli::advice::command;
@@ -26,11 +25,13 @@ pub struct VerifyArgs {
 impl VerifyArgs {
     pub async fn run(self, app: &App) -> Result<Exit> {
         let checkpoint = self.checkpoint.as_deref().map(read_checkpoint).transpose()?;
-        let reader = open_reader(app).await?;
+        let reader = app.reader().await?;
         let found = reader.verify(checkpoint.as_ref()).await?;
         let (extent, problems) = (integrity::extent(&found), plural(found.problems.len(), "problem"));
-        let repairable =
-            found.problems.iter().all(|p| matches!(p.kind, Finding::Projection | Finding::Trigger));
+        let repairable = found
+            .problems
+            .iter()
+            .all(|p| matches!(p.kind, Finding::Projection | Finding::Trigger | Finding::View));
         let last_word = match (found.problems.is_empty(), checkpoint) {
             (true, Some(checkpoint)) => {
                 format!("Verified {extent}, against the checkpoint of {}.", clean(&checkpoint.taken_at))

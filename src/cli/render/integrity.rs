@@ -19,12 +19,7 @@ pub fn print(report: &IntegrityReport, as_json: bool, last_word: &str) -> Exit {
         );
     } else {
         for problem in problems {
-            let place = match (&problem.stack, problem.seq) {
-                (Some(stack), Some(seq)) => format!("stack {stack}, event {seq}: "),
-                (Some(stack), None) => format!("stack {stack}: "),
-                (None, _) => String::new(),
-            };
-            terminal::print(&clean(&(place + &problem.message)));
+            terminal::print(&clean(&problem.to_string()));
         }
         terminal::print(last_word);
     }

@@ -5,6 +5,11 @@ use crate::model::seal::sha256;
 use crate::model::state::{Envelope, EventLabel, IfUnknown, Row, StackEvent, StackRef, cells};
 use crate::model::value::Value;
 
+/// The `stack` and `stack_id` of the chain that records what is done to the ledger as a whole. No stack can
+/// have either.
+pub const LEDGER_CHAIN: &str = "(ledger)";
+pub const LEDGER_CHAIN_ID: &str = "00000000-0000-0000-0000-000000000000";
+
 /// The newest event of a stack. All empty before the first.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Tip {

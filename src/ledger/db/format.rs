@@ -3,6 +3,7 @@
 //! A release that stores anything new has a new format: add its SQL under `migrations/`, and an entry to
 //! `MIGRATIONS`. Until it is released, that entry may be edited.
 
+use super::statement::Dialect;
 use crate::ledger::{LedgerError, Location, Result, SqlRow, Tx};
 use crate::model::state::{PROJECTION_VERSION, cells};
 
@@ -36,12 +37,15 @@ pub const MIGRATIONS: [Migration; 2] = [
 /// The format that this version writes.
 pub const FORMAT: i64 = MIGRATIONS.len() as i64;
 
-/// The oldest format that has every table and view that this version reads.
+/// The oldest format that has every table that this version reads. Reports bring the views that it lacks.
 const READ_AS_IT_IS: i64 = 1;
 
 impl Migration {
-    pub fn sql(&self, tx: &Tx) -> &'static str {
-        if tx.is_postgres() { self.postgres } else { self.sqlite }
+    pub fn sql(&self, dialect: Dialect) -> &'static str {
+        match dialect {
+            Dialect::Sqlite => self.sqlite,
+            Dialect::Postgres => self.postgres,
+        }
     }
 }
 

@@ -4,9 +4,9 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use sqlx::ConnectOptions;
 use sqlx::postgres::PgConnectOptions;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteSynchronous};
+use sqlx::{ConnectOptions, SqliteConnection};
 
 use super::connection::Connection;
 use crate::ledger::{LedgerError, Result};
@@ -97,7 +97,13 @@ impl Location {
             .row_buffer_size(1024)
             .disable_statement_logging();
         let connected = match self {
-            Self::Sqlite(path) => sqlite.filename(path).connect().await.map(Connection::Sqlite),
+            Self::Sqlite(path) => {
+                let options = sqlite.filename(path);
+                match open_read_only_backup(path, &options).await {
+                    Some(connection) => Ok(Connection::Sqlite(connection)),
+                    None => options.connect().await.map(Connection::Sqlite),
+                }
+            }
             #[cfg(test)]
             Self::Memory(name) => {
                 let options = sqlite.filename(format!("/{name}")).vfs("memdb");
@@ -110,6 +116,27 @@ impl Location {
         };
         connected.map_err(|error| self.cannot_open(error.into()))
     }
+}
+
+/// In write-ahead mode SQLite makes files beside the ledger, even to read it. Where it cannot, a backup that
+/// nobody has open is read as a fixed file. A ledger in use never is, as it may change during the read.
+async fn open_read_only_backup(path: &Path, options: &SqliteConnectOptions) -> Option<SqliteConnection> {
+    let path = path.canonicalize().ok()?;
+    if rustix::fs::access(path.parent()?, rustix::fs::Access::WRITE_OK).is_ok() {
+        return None;
+    }
+    let is_open = |suffix: &str| {
+        let mut name = path.clone().into_os_string();
+        name.push(suffix);
+        Path::new(&name).metadata().is_ok_and(|file| file.len() > 0)
+    };
+    if is_open("-wal") || is_open("-journal") {
+        return None;
+    }
+    let options = options.clone().create_if_missing(false).read_only(true).immutable(true);
+    let mut connection = options.connect().await.ok()?;
+    let is_backup = sqlx::query("SELECT 1 FROM ledger WHERE dormant = 'backup'");
+    is_backup.fetch_optional(&mut connection).await.ok()?.map(|_| connection)
 }
 
 /// Never shows a password.

@@ -11,3 +11,4 @@ pub mod pool;
 pub mod reads;
 pub mod statement;
 pub mod transaction;
+pub mod views;

@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::verify::{Finding, Problem};
-use super::walk::{hash_at, logged_stacks, newest};
+use super::verify::{Finding, Problem, cut_tail, orphans};
+use super::walk::{ChainWalk, hash_at, is_stack, logged_stacks, newest};
+use crate::ledger::db::identity::refused;
 use crate::ledger::{Ledger, Result, Tx};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -26,6 +27,10 @@ pub struct StackMark {
 impl Checkpoint {
     pub const VERSION: u32 = 1;
 
+    pub fn stack_count(&self) -> usize {
+        self.stacks.iter().filter(|mark| is_stack(&mark.stack_id)).count()
+    }
+
     /// Where the ledger has lost or rewritten what this covers. The chains are checked elsewhere.
     pub(super) async fn problems(&self, tx: &mut Tx) -> Result<Vec<Problem>> {
         let mut problems = Vec::new();
@@ -47,13 +52,47 @@ impl Checkpoint {
     }
 }
 
+/// Where one stack's chain is broken or cut short, if it is.
+async fn break_in(tx: &mut Tx, id: &str, stack: &str) -> Result<Option<Problem>> {
+    let mut walk = ChainWalk::new(id, stack);
+    loop {
+        match walk.page(tx, i64::MAX).await {
+            Ok(Some(_)) => {}
+            Ok(None) => break,
+            Err(error) => return Problem::in_log(error).map(Some),
+        }
+    }
+    let cut = cut_tail(tx, id).await?;
+    Ok(cut.map(|(seq, message)| Problem::new(Finding::Chain, Some(stack), Some(seq), message)))
+}
+
 impl Ledger {
-    pub async fn checkpoint(&self, taken_at: String) -> Result<Checkpoint> {
+    /// Refuses to vouch for a broken chain, or to take the place of a checkpoint that the ledger contradicts.
+    pub async fn checkpoint(&self, taken_at: String, replaces: Option<&Checkpoint>) -> Result<Checkpoint> {
         let mut tx = self.read().await?;
+        if let Some(earlier) = replaces
+            && let Some(problem) = earlier.problems(&mut tx).await?.first()
+        {
+            return Err(refused(format!(
+                "the ledger contradicts the checkpoint in that file ({problem}); keep the file as evidence, \
+                 and name another"
+            )));
+        }
+        let broken = |problem: Problem| {
+            refused(format!(
+                "the log is not whole ({problem}), so no checkpoint was written; `stackledger verify` says more"
+            ))
+        };
         let mut stacks = Vec::new();
         for (stack_id, stack) in logged_stacks(&mut tx).await? {
+            if let Some(problem) = break_in(&mut tx, &stack_id, &stack).await? {
+                return Err(broken(problem));
+            }
             let tip = newest(&mut tx, &stack_id).await?;
             stacks.extend(tip.map(|(seq, hash)| StackMark { stack, stack_id, seq, hash }));
+        }
+        if let Some(stack) = orphans(&mut tx).await?.into_values().next() {
+            return Err(broken(Problem::orphan(&stack)));
         }
         tx.commit().await.map(|()| Checkpoint { version: Checkpoint::VERSION, taken_at, stacks })
     }

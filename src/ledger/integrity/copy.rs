@@ -6,7 +6,8 @@
 use std::collections::BTreeMap;
 
 use super::verify::IntegrityReport;
-use super::walk::{ChainWalk, blobs_after, hash_at, intact_blob, logged_stacks, newest};
+use super::walk::{ChainWalk, blobs_after, hash_at, intact_blob, is_stack, logged_stacks, newest};
+use crate::ledger::db::chain::LEDGER_CHAIN_ID;
 use crate::ledger::db::format::LedgerFormat;
 use crate::ledger::db::identity::{LedgerIdentity, LedgerStatus, refused};
 use crate::ledger::db::lease;
@@ -78,6 +79,8 @@ impl Ledger {
             }
             to.make_dormant(&source.id, purpose).await?
         };
+        // An earlier backup is a plain file, whose readers would hold up the copy and later deployments.
+        to.use_write_ahead_log().await?;
         let mut copied = self.send(to).await?;
         if purpose == CopyPurpose::Move && !resuming {
             self.retire(to, &handover).await?;
@@ -89,6 +92,7 @@ impl Ledger {
             0 => {
                 Err(LedgerError::Database(format!("another copy has written to {} meanwhile", to.location())))
             }
+            _ if purpose == CopyPurpose::Backup => to.leave_write_ahead_log().await.map(|()| copied),
             _ => Ok(copied),
         }
     }
@@ -149,8 +153,8 @@ impl Ledger {
     }
 
     async fn extent(&self) -> Result<IntegrityReport> {
-        let count = "SELECT count(DISTINCT stack_id) AS stacks, count(*) AS events FROM events";
-        let rows = self.fetch(count, cells![]).await?;
+        let count = "SELECT count(DISTINCT nullif(stack_id, $1)) AS stacks, count(*) AS events FROM events";
+        let rows = self.fetch(count, cells![LEDGER_CHAIN_ID]).await?;
         let number = |column| rows.first().map_or(Ok(0), |row| row.get::<i64>(column));
         Ok(IntegrityReport {
             stacks: number("stacks")? as usize,
@@ -168,13 +172,14 @@ impl Ledger {
             to.admit_key(row.get("id")?).await?;
         }
         send_blobs(&mut from, to).await?;
-        let mut report = IntegrityReport { stacks: stacks.len(), ..IntegrityReport::default() };
+        let mut report = IntegrityReport::default();
         for (id, stack) in &stacks {
             let (last, _) = newest(&mut from, id).await?.unwrap_or_default();
             let held = tips.get(id).copied().unwrap_or(0);
             if held != last {
                 send_stack(&mut from, to, id, stack, held).await?;
             }
+            report.stacks += usize::from(is_stack(id));
             report.events += last;
         }
         from.commit().await.map(|()| report)

@@ -16,7 +16,7 @@ const POSTGRES_TRIGGERS: [&str; 2] = ["events_append_only", "blobs_append_only"]
 
 /// The last section of the first migration, which creates the triggers.
 fn definitions(tx: &Tx) -> &'static str {
-    let migration = MIGRATIONS[0].sql(tx);
+    let migration = MIGRATIONS[0].sql(tx.dialect());
     migration.find("-- Append-only.").map_or("", |start| &migration[start..])
 }
 

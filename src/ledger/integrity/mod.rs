@@ -6,6 +6,7 @@ mod copy;
 mod guards;
 mod rebuild;
 mod verify;
+mod views;
 mod walk;
 
 pub use checkpoint::Checkpoint;

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::guards;
 use super::verify::{IntegrityReport, Problem, cut_tail, orphans};
-use super::walk::{ChainWalk, logged_stacks};
+use super::walk::{ChainWalk, is_stack, logged_stacks};
+use super::{guards, views};
 use crate::ledger::db::format::LedgerFormat;
 use crate::ledger::db::lease;
-use crate::ledger::{Ledger, Result, Tx};
+use crate::ledger::{Ledger, LedgerAction, Result, Tx};
 use crate::model::state::{Table, cells};
 use crate::warnings::warn;
 
@@ -18,18 +18,25 @@ const TURN: Duration = Duration::from_secs(2);
 const PAUSE: Duration = Duration::from_millis(120);
 
 impl Ledger {
-    /// A stack whose chain is broken is left as it is, and becomes one of the problems.
-    pub async fn rebuild(&self) -> Result<IntegrityReport> {
-        self.prepare_for_changes().await?;
+    /// A stack whose chain is broken is left as it is, and becomes one of the problems. What `verify`
+    /// finds is recorded first, so that no repair removes the evidence.
+    pub async fn rebuild(&self, actor: &str) -> Result<IntegrityReport> {
+        self.require_live().await?;
+        let findings = self.verify(None).await?.problems.iter().map(ToString::to_string).collect();
+        self.record_action(actor, LedgerAction::Rebuild { findings }).await?;
         let mut tx = self.read().await?;
         let (stacks, orphans) = (logged_stacks(&mut tx).await?, orphans(&mut tx).await?);
         let unguarded = !guards::missing(&mut tx).await?.is_empty();
+        let altered = views::altered(&mut tx).await?;
         tx.commit().await?;
 
         let (mut report, mut turn_began) = (IntegrityReport::default(), Instant::now());
         for (id, stack) in stacks {
             match self.rebuild_stack(&id, &stack).await {
-                Ok(events) => (report.stacks, report.events) = (report.stacks + 1, report.events + events),
+                Ok(events) => {
+                    report.stacks += usize::from(is_stack(&id));
+                    report.events += events;
+                }
                 Err(error) => report.problems.push(Problem::in_log(error)?),
             }
             if !self.location().is_postgres() && turn_began.elapsed() > TURN {
@@ -49,6 +56,10 @@ impl Ledger {
         if unguarded {
             warn("triggers_restored", "the append-only triggers were missing or altered, and are put back");
             guards::restore(&mut tx).await?;
+        }
+        for (name, query) in altered {
+            warn("view_restored", format!("the view {name} was missing or redefined, and is put back"));
+            views::restore(&mut tx, name, query).await?;
         }
         tx.commit().await.map(|()| report)
     }

@@ -1,12 +1,13 @@
-//! Checks the chains, the blobs, the triggers, the projections and freezes, all on one snapshot.
+//! Checks the chains, the blobs, the triggers, the views, the projections and freezes, all on one snapshot.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
 use serde::Serialize;
 
 use super::compare::RowComparison;
-use super::walk::{ChainWalk, blobs_after, intact_blob, logged_stacks};
-use super::{Checkpoint, guards};
+use super::walk::{ChainWalk, blobs_after, intact_blob, is_stack, logged_stacks};
+use super::{Checkpoint, guards, views};
 use crate::ledger::{Ledger, LedgerError, Result, Tx};
 use crate::model::state::{Table, cells};
 
@@ -21,6 +22,7 @@ pub enum Finding {
     Protection,
     Trigger,
     UnknownKind,
+    View,
 }
 
 #[derive(Debug, Serialize)]
@@ -37,6 +39,10 @@ impl Problem {
         Self { kind, stack: stack.map(str::to_owned), seq, message }
     }
 
+    pub(super) fn orphan(stack: &str) -> Self {
+        Self::new(Finding::Chain, Some(stack), None, "it has projection rows and no events".into())
+    }
+
     /// What an error says about a stack's log. Any other error is passed on.
     pub(super) fn in_log(error: LedgerError) -> Result<Self> {
         match &error {
@@ -49,6 +55,16 @@ impl Problem {
                 Ok(Self::new(Finding::UnknownKind, Some(stack), None, message))
             }
             _ => Err(error),
+        }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.stack, self.seq) {
+            (Some(stack), Some(seq)) => write!(out, "stack {stack}, event {seq}: {}", self.message),
+            (Some(stack), None) => write!(out, "stack {stack}: {}", self.message),
+            (None, _) => out.write_str(&self.message),
         }
     }
 }
@@ -150,7 +166,7 @@ impl Ledger {
             }
             problems.sort_by_key(|problem| problem.seq.unwrap_or(i64::MAX));
             report.problems.extend(problems);
-            report.stacks += 1;
+            report.stacks += usize::from(is_stack(&id));
             report.events += walk.seq;
         }
         let problems = &mut report.problems;
@@ -158,8 +174,7 @@ impl Ledger {
             problems.extend(checkpoint.problems(&mut tx).await?);
         }
         for stack in orphans(&mut tx).await?.into_values() {
-            let message = "it has projection rows and no events".to_owned();
-            problems.push(Problem::new(Finding::Chain, Some(&stack), None, message));
+            problems.push(Problem::orphan(&stack));
         }
         for hash in unexplained {
             problems.push(Problem::new(
@@ -172,6 +187,10 @@ impl Ledger {
         for name in guards::missing(&mut tx).await? {
             let message = format!("the append-only trigger {name} is missing, switched off or rewritten");
             problems.push(Problem::new(Finding::Trigger, None, None, message));
+        }
+        for (name, _) in views::altered(&mut tx).await? {
+            let message = format!("the view {name} is missing or redefined");
+            problems.push(Problem::new(Finding::View, None, None, message));
         }
         tx.commit().await.map(|()| report)
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::ledger::db::chain::LEDGER_CHAIN_ID;
 use crate::ledger::write::Batch;
 use crate::ledger::{EventRow, LedgerError, Result, Tx};
 use crate::model::state::{IfUnknown, StackEvent, State, cells};
@@ -16,7 +17,12 @@ async fn stack_after(tx: &mut Tx, id: Option<&str>) -> Result<Option<(String, St
     row.map(|row| Ok((row.get("stack_id")?, row.get("stack")?))).transpose()
 }
 
-/// The id and name of every stack in the log, by name.
+/// False for the ledger's own chain, which has no state to fold.
+pub(super) fn is_stack(stack_id: &str) -> bool {
+    stack_id != LEDGER_CHAIN_ID
+}
+
+/// The id and name of every chain in the log, by name.
 pub(super) async fn logged_stacks(tx: &mut Tx) -> Result<Vec<(String, String)>> {
     let mut stacks: Vec<(String, String)> = Vec::new();
     while let Some(next) = stack_after(tx, stacks.last().map(|(id, _)| id.as_str())).await? {
@@ -94,7 +100,9 @@ impl ChainWalk {
         for row in tx.fetch(&select, cells![&self.stack_id, after, until, EVENTS_A_PAGE]).await? {
             let row = EventRow::read(&row).map_err(|_| self.broken("a column has the wrong type"))?;
             self.link(&row)?;
-            self.fold(&row, &mut batch)?;
+            if is_stack(&self.stack_id) {
+                self.fold(&row, &mut batch)?;
+            }
             batch.events.push(row);
         }
         Ok((!batch.events.is_empty()).then_some(batch))

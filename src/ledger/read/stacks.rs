@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+use crate::ledger::db::chain::LEDGER_CHAIN;
 use crate::ledger::db::format::empty_table;
 use crate::ledger::{EventRow, Ledger, LedgerError, Result, SqlRow, THIS_STACK, Tip, Tx};
 use crate::model::diff::{MoveKind, PastMove};
@@ -138,8 +139,8 @@ async fn open_intents(tx: &mut Tx, stack_id: &str) -> Result<Vec<OpenIntent>> {
 
 /// The log decides whether a stack exists, so that a lost projection cannot pass for a new stack.
 async fn stack_id(tx: &mut Tx, stack: &str) -> Result<Option<String>> {
-    let row =
-        tx.fetch_first("SELECT stack_id FROM events WHERE stack = $1 AND seq = 1", cells![stack]).await?;
+    let select = "SELECT stack_id FROM events WHERE stack = $1 AND seq = 1";
+    let row = tx.fetch_first(select, cells![stack]).await?.filter(|_| stack != LEDGER_CHAIN);
     row.map(|row| row.get("stack_id")).transpose()
 }
 

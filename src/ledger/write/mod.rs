@@ -4,6 +4,7 @@ mod batch;
 mod committed;
 mod committer;
 mod journal;
+mod ledger_action;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -12,4 +13,5 @@ pub use batch::Batch;
 pub use committed::Committed;
 pub use committer::Observer;
 pub use journal::{Author, Journal};
+pub use ledger_action::LedgerAction;
 pub use store::{LeasedStore, Store};

@@ -4,7 +4,7 @@ mod history;
 mod reports;
 
 pub use history::{EventFilter, Feed, PropertyOrigin, ResourceEdit, blame, resource_history};
-pub use reports::{AuditReport, Selection, timeline_sql};
+pub use reports::{AuditReport, Selection, timeline};
 
 /// Text as an SQL string. Reports print their queries ready to run, so they cannot use placeholders.
 fn literal(text: &str) -> String {

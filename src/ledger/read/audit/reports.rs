@@ -1,6 +1,9 @@
 //! The reports. Each is one query over the views, with the same text on both databases.
 
 use super::literal;
+use crate::ledger::db::format::{FORMAT, LedgerFormat, empty_table};
+use crate::ledger::db::views;
+use crate::ledger::{Ledger, Result, Sink};
 use crate::model::state::Target;
 
 pub struct AuditReport {
@@ -8,7 +11,8 @@ pub struct AuditReport {
     pub about: &'static str,
     /// How many of the last columns describe a row's whole stack, and so repeat.
     pub stack_columns: usize,
-    /// `{where ALIAS.COLUMN}` stands for the selection, with that column as the time.
+    /// `{where ALIAS.COLUMN}` stands for the selection, with that column as the time, and
+    /// `{during ALIAS.COLUMN}` for its period alone.
     query: &'static str,
 }
 
@@ -101,15 +105,20 @@ SELECT d.started_at AS recorded_at, d.stack, d.number AS deployment, 'override' 
 FROM audit_deployments d
 WHERE d.overrides IS NOT NULL AND {where d.started_at}
 UNION ALL
-SELECT c.recorded_at, c.stack, c.deployment, 'discard',
-       c.logical_id || coalesce(' (' || c.reason || ')', ''), c.actor, d.message
+SELECT c.recorded_at, c.stack, c.deployment,
+       CASE WHEN d.operation = 'drift' THEN 'accept_drift' ELSE 'discard' END,
+       c.logical_id || coalesce(' (' || nullif(c.reason, 'drift') || ')', ''), c.actor, d.message
 FROM audit_changes c
 LEFT JOIN audit_deployments d ON d.stack_id = c.stack_id AND d.number = c.deployment
-WHERE c.kind = 'discarded' AND {where c.recorded_at}
+WHERE (c.kind = 'discarded' OR d.operation = 'drift') AND {where c.recorded_at}
 UNION ALL
 SELECT a.recorded_at, a.stack, NULL, a.kind, a.detail, a.actor, a.message
 FROM audit_actions a
 WHERE a.kind IN ('reveal', 'unprotect', 'unfreeze') AND {where a.recorded_at}
+UNION ALL
+SELECT l.recorded_at, NULL, NULL, l.kind, l.detail, l.actor, NULL
+FROM audit_ledger_actions l
+WHERE {during l.recorded_at}
 ORDER BY 1, 2, 4, 5";
 
 const TIMELINE: &str = "\
@@ -140,7 +149,7 @@ impl AuditReport {
         report("inventory", "The objects that are tracked now, or were at the end of the period", INVENTORY),
         report(
             "exceptions",
-            "Overridden guards, discards, revealed secrets and lifted protection",
+            "Overrides, discards, accepted drift, reveals, lifted protection, rebuilds and new keys",
             EXCEPTIONS,
         ),
     ];
@@ -148,11 +157,35 @@ impl AuditReport {
     pub fn sql(&self, selection: &Selection) -> String {
         selection.fill(self.query)
     }
+
+    pub async fn run(&self, ledger: &Ledger, selection: &Selection, sink: &mut dyn Sink) -> Result<()> {
+        query_views(ledger, &self.sql(selection), sink).await
+    }
 }
 
 /// The newest deployments of a selection.
-pub fn timeline_sql(selection: &Selection, limit: usize) -> String {
-    format!("{} LIMIT {limit}", selection.fill(TIMELINE))
+pub async fn timeline(
+    ledger: &Ledger,
+    selection: &Selection,
+    limit: usize,
+    sink: &mut dyn Sink,
+) -> Result<()> {
+    query_views(ledger, &format!("{} LIMIT {limit}", selection.fill(TIMELINE)), sink).await
+}
+
+/// On a ledger that is not migrated yet, the query is given the views that a migration would add or change.
+async fn query_views(ledger: &Ledger, sql: &str, sink: &mut dyn Sink) -> Result<()> {
+    let mut tx = ledger.read().await?;
+    let (dialect, format) =
+        (tx.dialect(), LedgerFormat::find(&mut tx).await?.ok_or_else(empty_table)?.format);
+    tx.commit().await?;
+    let present = views::shipped(dialect, format);
+    let newer: Vec<String> = (views::shipped(dialect, FORMAT).into_iter())
+        .filter(|(name, query)| present.get(name) != Some(query))
+        .map(|(name, query)| format!("{name} AS NOT MATERIALIZED ({query})"))
+        .collect();
+    let with = if newer.is_empty() { String::new() } else { format!("WITH {}\n", newer.join(",\n")) };
+    ledger.query(&(with + sql), sink).await
 }
 
 impl Selection {
@@ -161,14 +194,26 @@ impl Selection {
         let mut pieces = query.split(['{', '}']);
         let mut sql = pieces.next().unwrap_or_default().to_owned();
         while let Some(placeholder) = pieces.next() {
-            sql += &match (placeholder.strip_prefix("where "), &self.until) {
-                (Some(time), _) => self.condition(time),
-                (None, None) => "v.valid_to IS NULL".to_owned(),
-                (None, Some(until)) => format!("(v.valid_to IS NULL OR v.valid_to >= {})", literal(until)),
+            sql += &match placeholder.split_once(' ') {
+                Some(("where", time)) => self.condition(time),
+                Some((_, time)) => Self { stack: None, target: None, ..self.clone() }.condition(time),
+                None => self.current_versions(),
             };
             sql += pieces.next().unwrap_or_default();
         }
         sql
+    }
+
+    /// Picks the versions (as `v`) that held at the end of the period. It goes by event numbers, as a
+    /// wrong clock makes the times of versions overlap.
+    fn current_versions(&self) -> String {
+        let Some(until) = self.until.as_deref().map(literal) else { return "v.valid_to IS NULL".into() };
+        format!(
+            "(v.stack_id, v.from_seq, v.object_id) IN (
+  SELECT w.stack_id, w.from_seq, w.object_id FROM resource_versions w
+  JOIN (SELECT stack_id, max(seq) AS seq FROM audit_changes WHERE recorded_at < {until} GROUP BY stack_id) newest
+  ON newest.stack_id = w.stack_id AND w.from_seq <= newest.seq AND (w.to_seq IS NULL OR w.to_seq > newest.seq))"
+        )
     }
 
     fn condition(&self, time: &str) -> String {
