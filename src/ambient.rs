@@ -30,8 +30,12 @@ impl Ambient {
         Self { clock: || DateTime::UNIX_EPOCH, chance: Arc::new(Mutex::new(StdRng::seed_from_u64(seed))) }
     }
 
+    pub fn time(&self) -> DateTime<Utc> {
+        (self.clock)()
+    }
+
     pub fn now(&self) -> String {
-        stamp((self.clock)())
+        stamp(self.time())
     }
 
     /// Version 7. Ids in time order land at the end of an index, so a commit writes few of its pages.

@@ -176,11 +176,14 @@ pub struct Event {
     pub actor: String,
     /// In RFC 3339.
     pub recorded_at: String,
+    /// For `deployment_finished`, how the deployment ended, such as `succeeded` or `rolled_back`.
+    pub status: Option<String>,
 }
 
 impl Event {
     pub(super) fn of(row: EventRow) -> Self {
         Self {
+            status: row.ending().map(|finished| finished.status.name().to_owned()),
             stack: row.stack,
             seq: row.seq,
             deployment: row.deployment,

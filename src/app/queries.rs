@@ -9,7 +9,7 @@ use crate::ledger::{
     Checkpoint, DeploymentRow, EventRow, IntegrityReport, Ledger, Location, Sink, StackSummary, audit,
 };
 use crate::model::point::Point;
-use crate::model::state::State;
+use crate::model::state::{State, Status};
 use crate::model::template::did_you_mean;
 
 /// A ledger for reading all of it.
@@ -36,6 +36,11 @@ impl LedgerReader {
         sink: &mut impl Sink,
     ) -> Result<()> {
         Ok(report.run(&self.ledger, selection, sink).await?)
+    }
+
+    /// What these reports leave out of the ledger, a phrase for each kind.
+    pub async fn left_out(&self, reports: &[AuditReport], selection: &Selection) -> Result<Vec<String>> {
+        Ok(audit::left_out(&self.ledger, reports, selection).await?)
     }
 
     /// The newest deployments of a selection.
@@ -97,15 +102,26 @@ impl App {
 
     /// The same with its status. A deployment whose process was killed reads as interrupted.
     pub async fn state_and_status(&self, stack: &str, at: Option<&Point>) -> Result<(State, String)> {
-        let (ledger, _) = self.engine.find_stack(stack).await?;
+        let (ledger, id) = self.engine.find_stack(stack).await?;
         let held = ledger.held_stacks().await?;
         let state = self.state_at(stack, at).await?;
-        let recorded = state.head.deployment.as_ref().map_or("", |deployment| deployment.status.name());
-        let status = match at {
-            Some(Point::Time(_)) => recorded.to_owned(),
-            _ => ledger.observed_status(stack, recorded, &held).await?,
+        let Some(newest) = &state.head.deployment else { return Ok((state, String::new())) };
+        // Until the next event, a deployment that was open at that time was still at work.
+        let went_on =
+            matches!(at, Some(Point::Time(_))) && !ledger.events_after(&id, state.seq).await?.is_empty();
+        let status = match newest.status {
+            Status::Succeeded => (ledger.status_deployment(&id, newest.number).await?)
+                .map_or_else(|| newest.status.name().to_owned(), |deciding| deciding.status),
+            recorded if went_on => recorded.name().to_owned(),
+            recorded => ledger.observed_status(stack, recorded.name(), &held).await?,
         };
         Ok((state, status))
+    }
+
+    /// The deployment that gives a stack its status.
+    pub async fn status_deployment(&self, stack: &str) -> Result<Option<DeploymentRow>> {
+        let (ledger, id) = self.engine.find_stack(stack).await?;
+        Ok(ledger.status_deployment(&id, i64::MAX).await?)
     }
 
     /// A stored template, by its hash.

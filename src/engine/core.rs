@@ -83,7 +83,8 @@ impl Engine {
                 String::new(),
             ),
             Some(Point::Time(time)) => {
-                (Some(ledger.replay(&id, |row| row.recorded_at <= *time).await?), format!(" at {time}"))
+                let last = ledger.last_event_by(&id, time).await?;
+                (Some(ledger.replay(&id, |row| row.seq <= last).await?), format!(" at {time}"))
             }
         };
         state

@@ -7,12 +7,14 @@ extern crate stackledger_test_attribute;
 #[macro_use]
 mod support;
 
+mod access_report;
 mod audit;
 #[cfg(feature = "aws")]
 mod aws;
 mod aws_spellings;
 mod builtin;
 mod cli;
+mod clocks;
 mod drift;
 mod engine;
 mod estate;
@@ -48,6 +50,7 @@ mod rollback;
 mod sandbox;
 mod secrets;
 mod statistics;
+mod statuses;
 mod surface;
 mod templates;
 mod unharmed;

@@ -51,7 +51,7 @@ fn problems(space: &Space, flags: &str) -> Vec<String> {
 }
 
 /// Hashes the chain of `app` anew, as the manual describes it.
-fn rehash(space: &Space) {
+pub fn rehash(space: &Space) {
     let (mut hash, mut updates) = (String::new(), Vec::new());
     let events = space.json("sql 'SELECT * FROM events ORDER BY seq'");
     for event in events.as_array().unwrap().iter().filter(|event| event["stack"] == "app") {

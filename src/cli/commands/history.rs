@@ -16,7 +16,8 @@ use crate::cli::{Exit, render, terminal};
 
 const CHUNK_BYTES: usize = 1 << 16;
 const POLL: Duration = Duration::from_millis(250);
-const EVENT_HEADER: [&str; 7] = ["TIME", "STACK", "SEQ", "KIND", "ACTOR", "LOGICAL ID", "PHYSICAL ID"];
+const EVENT_HEADER: [&str; 8] =
+    ["TIME", "STACK", "SEQ", "KIND", "ACTOR", "LOGICAL ID", "PHYSICAL ID", "STATUS"];
 
 /// Show the deployments or events of the ledger or a stack, or the changes to one resource
 #[derive(Args)]
@@ -149,6 +150,7 @@ fn event_cells(event: EventRow) -> Vec<Json> {
         event.actor.as_str().into(),
         event.logical_id.as_deref().into(),
         event.physical_id.as_deref().into(),
+        event.ending().map(|finished| finished.status.name()).into(),
     ]
 }
 

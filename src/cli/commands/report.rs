@@ -119,10 +119,12 @@ impl ReportArgs {
             pour(&mut printer, summary);
             printer.finish();
         }
-        if count == 0 && self.target == Targets::Live {
-            terminal::note(
-                "Nothing to report. Sandbox stacks are left out unless you pass --target sandbox.",
-            );
+        let left_out = reader.left_out(reports, &selection).await?;
+        if count == 0 && format == RowFormat::Text {
+            terminal::note("Nothing to report.");
+        }
+        if !left_out.is_empty() {
+            terminal::note(&format!("Left out: {}.", left_out.join("; ")));
         }
         Ok(Exit::Done)
     }

@@ -2,11 +2,11 @@
 
 use clap::Args;
 
-use crate::app::{App, Change, Result};
+use crate::app::{App, Change, DeploymentRow, Result};
 use crate::cli::advice::command;
 use crate::cli::changing::ChangeFlags;
 use crate::cli::{Exit, advice, terminal};
-use crate::model::state::{DeploymentState, Status};
+use crate::model::state::Status;
 
 /// Finish a stack's interrupted work, and exit as it would have
 ///
@@ -30,19 +30,19 @@ impl ResumeArgs {
 
     /// "Nothing to do" must not pass for "all is well".
     async fn mention_failure(&self, app: &App) -> Result<()> {
-        let newest = app.state_at(&self.stack, None).await?.head.deployment;
-        let has_failed = |it: &DeploymentState| !matches!(it.status, Status::Succeeded | Status::Running);
+        let newest = app.status_deployment(&self.stack).await?;
+        let has_failed = |it: &DeploymentRow| {
+            ![Status::Succeeded, Status::Running].map(Status::name).contains(&&*it.status)
+        };
         let Some(ended) = newest.filter(has_failed) else { return Ok(()) };
         // Without its target, a second rollback could go one deployment further back.
         let again = match ended.restores {
             Some(number) => advice::command(&["rollback", &self.stack, "--to", &number.to_string()]),
-            None => ended.operation.name().to_owned(),
+            None => ended.operation,
         };
         terminal::warning(&format!(
             "deployment {} of {} has ended as {}, so it cannot be resumed; to try again, run `{again}` anew",
-            ended.number,
-            self.stack,
-            ended.status.name()
+            ended.number, self.stack, ended.status
         ));
         Ok(())
     }

@@ -144,6 +144,7 @@ pub async fn print_page(
 ) -> Result<()> {
     let mut timeline = Timeline::default();
     reader.timeline(selection, MOST_MARKS, &mut timeline).await?;
+    let left_out = reader.left_out(reports, selection).await?;
     let links: String =
         reports.iter().map(|report| format!("<a href=\"#{0}\">{0}</a>", report.name)).collect();
     let mut page = HtmlPage::default();
@@ -157,6 +158,9 @@ pub async fn print_page(
         escape(&scope(selection)),
         short_time(now),
     ));
+    if !left_out.is_empty() {
+        page.write(&format!("<section><p>Left out: {}.</p></section>", escape(&left_out.join("; "))));
+    }
     timeline.draw(&mut page);
     for report in reports {
         page.write(&format!("<section id=\"{0}\"><h2>{0}</h2><p>{1}.</p>", report.name, report.about));

@@ -76,6 +76,7 @@ pub fn review_json(review: &Review) -> Json {
             "statements": access(AccessKind::Statement),
             "managed_policies": access(AccessKind::Attachment),
             "security_group_rules": access(AccessKind::Rule),
+            "exposures": access(AccessKind::Exposure),
         },
         "suggested_moves": review.renames.iter().map(|(from, to)| json!({"from": from, "to": to})).collect::<Json>(),
         "dismissed": review.dismissed,

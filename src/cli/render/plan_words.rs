@@ -198,6 +198,7 @@ pub fn access_heading(kind: AccessKind) -> &'static str {
         AccessKind::Statement => "IAM statements",
         AccessKind::Attachment => "Managed policies",
         AccessKind::Rule => "Security group rules",
+        AccessKind::Exposure => "Public access, roles and commands",
     }
 }
 

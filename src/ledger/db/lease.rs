@@ -8,6 +8,7 @@ use uuid::Uuid;
 
 use super::format::{FORMAT, LedgerFormat, empty_table};
 use super::identity::LedgerIdentity;
+use super::server_clock::ServerClock;
 use crate::ledger::{Ledger, LedgerError, Result, SqlRow, THIS_STACK, Tx};
 use crate::model::state::{StackRef, cells};
 
@@ -18,6 +19,8 @@ pub struct Lease {
     pub stack: String,
     epoch: i64,
     liveness: Option<LivenessLock>,
+    /// Never set on SQLite, whose clock is this machine's.
+    pub clock: ServerClock,
 }
 
 pub struct Renewal {
@@ -74,6 +77,14 @@ fn select_leases(tx: &Tx) -> String {
     format!("SELECT stack, epoch, token, holder, expires_at - {} AS remaining FROM leases", tx.now())
 }
 
+/// A lease that was just taken or renewed ends one term after the server's present time.
+fn learn_time(clock: &ServerClock, tx: &Tx, lease: Option<&SqlRow>) -> Result<()> {
+    if let Some(lease) = lease.filter(|_| tx.is_postgres()) {
+        clock.set(lease.get::<i64>("expires_at")? - LEASE_MS);
+    }
+    Ok(())
+}
+
 /// Locks a stack's row until the commit, whether or not it was there. Fails if this version may not write.
 pub async fn lock_row(tx: &mut Tx, stack: &str) -> Result<()> {
     let claim = "INSERT INTO leases (stack, epoch, token, holder, expires_at, writer_format) \
@@ -128,26 +139,30 @@ impl Lease {
         let epoch = row.get::<i64>("epoch")? + 1;
         let take = format!(
             "UPDATE leases SET epoch = $2, token = $3, holder = $4, expires_at = {} + {LEASE_MS}, cancelled_by = NULL \
-             WHERE stack = $1",
+             WHERE stack = $1 RETURNING expires_at",
             tx.now()
         );
-        tx.execute(&take, cells![stack, epoch, token, holder]).await?;
+        let clock = ServerClock::default();
+        let taken = tx.fetch_first(&take, cells![stack, epoch, token, holder]).await?;
+        learn_time(&clock, &tx, taken.as_ref())?;
         let liveness = LivenessLock::announce(token);
         tx.commit().await?;
         if let Ok(earlier) = row.get::<&str>("token")?.parse() {
             let _ = fs::remove_file(LivenessLock::path(earlier));
         }
-        Ok(Self { stack: stack.to_owned(), epoch, liveness })
+        Ok(Self { stack: stack.to_owned(), epoch, liveness, clock })
     }
 
     /// Extends the lease, which on Postgres also locks its row until the commit. Then checks that this
     /// version may still write, and finds where a stack's log ends.
     pub async fn renew(&self, tx: &mut Tx, stack_id: Option<&str>) -> Result<Renewal> {
         let renew = format!(
-            "UPDATE leases SET expires_at = {} + {LEASE_MS} WHERE stack = $1 AND epoch = $2 RETURNING cancelled_by",
+            "UPDATE leases SET expires_at = {} + {LEASE_MS} WHERE stack = $1 AND epoch = $2 \
+             RETURNING cancelled_by, expires_at",
             tx.now()
         );
         let lease = tx.fetch_first(&renew, cells![&self.stack, self.epoch]).await?;
+        learn_time(&self.clock, tx, lease.as_ref())?;
         // A statement of its own, so that it sees what was committed while the one above waited.
         let select = format!(
             "SELECT {}, seq, hash FROM ledger LEFT JOIN \

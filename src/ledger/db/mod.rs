@@ -9,6 +9,7 @@ pub mod location;
 mod outage;
 pub mod pool;
 pub mod reads;
+mod server_clock;
 pub mod statement;
 pub mod transaction;
 pub mod views;

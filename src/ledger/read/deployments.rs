@@ -1,5 +1,6 @@
 //! Finds a stack's deployments, and what each began with.
 
+use super::time_order::in_log_order;
 use crate::ledger::{DeploymentRow, Ledger, LedgerError, Result};
 use crate::model::state::{Cell, StackEvent, Started, cells};
 
@@ -12,10 +13,12 @@ impl Ledger {
     /// The deployments of a stack, or of all, that began at `since` or later, oldest first.
     pub async fn deployments_since(&self, stack_id: Option<&str>, since: &str) -> Result<Vec<DeploymentRow>> {
         let rest = match stack_id {
-            Some(_) => "WHERE d.stack_id = $2 AND d.started_at || '' >= $1 ORDER BY d.number",
-            None => "WHERE d.started_at >= $1 ORDER BY d.started_at, s.stack, d.number",
+            Some(_) => "WHERE d.stack_id = $2 AND d.started_at || '' >= $1",
+            None => "WHERE d.started_at >= $1",
         };
-        self.deployments(rest, [since].into_iter().chain(stack_id).map(Cell::from).collect()).await
+        let found =
+            self.deployments(rest, [since].into_iter().chain(stack_id).map(Cell::from).collect()).await?;
+        Ok(in_log_order(found, |it| (&it.stack, it.number, &it.started_at)))
     }
 
     pub async fn last_good_deployment_before(
@@ -30,7 +33,7 @@ impl Ledger {
 
     pub async fn last_good_deployment_by(&self, stack_id: &str, time: &str) -> Result<Option<DeploymentRow>> {
         let rest = format!(
-            "WHERE d.stack_id = $1 AND {GOOD} AND d.finished_at <= $2 ORDER BY d.finished_at DESC, d.number DESC LIMIT 1"
+            "WHERE d.stack_id = $1 AND {GOOD} AND d.finished_at <= $2 ORDER BY d.number DESC LIMIT 1"
         );
         Ok(self.deployments(&rest, cells![stack_id, time]).await?.pop())
     }

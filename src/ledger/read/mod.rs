@@ -5,6 +5,8 @@ mod deployments;
 mod exports;
 mod query;
 mod stacks;
+mod status;
+mod time_order;
 
 pub use exports::{Conflict, ExportPreconditions};
 pub use query::Sink;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+use super::status::status_deployment;
 use crate::ledger::db::chain::LEDGER_CHAIN;
 use crate::ledger::db::format::empty_table;
 use crate::ledger::{EventRow, Ledger, LedgerError, Result, SqlRow, THIS_STACK, Tip, Tx};
@@ -276,14 +277,17 @@ impl Ledger {
     }
 
     pub async fn stacks(&self) -> Result<Vec<StackSummary>> {
-        let select = "SELECT s.stack, s.target, s.region, s.protected, s.frozen, d.number, d.operation, d.status, \
+        let select = format!(
+            "SELECT s.stack, s.target, s.region, s.protected, s.frozen, d.number, d.operation, d.status, \
                       d.inputs_seq, coalesce(d.finished_at, d.started_at) AS updated_at, \
                       (SELECT count(*) FROM versions v WHERE v.stack_id = s.stack_id AND v.to_seq IS NULL) AS resources \
                       FROM stacks s JOIN deployments d ON d.stack_id = s.stack_id \
-                      AND d.number = (SELECT max(number) FROM deployments WHERE stack_id = s.stack_id) ORDER BY s.stack";
+                      AND d.number = {} ORDER BY s.stack",
+            status_deployment("true")
+        );
         let held = self.held_stacks().await?;
         let mut stacks = Vec::new();
-        for row in self.fetch(select, cells![]).await? {
+        for row in self.fetch(&select, cells![]).await? {
             stacks.push(StackSummary {
                 stack: row.get("stack")?,
                 status: self.observed_status(row.get("stack")?, row.get("status")?, &held).await?,

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio::task::JoinHandle;
 
 use super::committer::{Committer, Observer, PendingEvents};
-use super::{Committed, Store};
+use super::{Committed, Store, event_time};
 use crate::ambient::Ambient;
 use crate::ledger::{EventRow, ExportPreconditions, LedgerError, Result, Tip};
 use crate::model::seal::Keyring;
@@ -48,6 +48,8 @@ struct OpenGroup<'j>(Option<&'j Journal>);
 impl Journal {
     /// `state` and `tip` must have been read while `store` held the lease.
     pub fn new(store: Box<dyn Store>, state: State, tip: Tip, author: Author) -> Self {
+        let (local, server) = (author.ambient.time(), store.leased().server_time());
+        event_time::name_wrong_clocks(&state.head.stack_ref.stack, &tip, local, server);
         let committer = Arc::new(Committer::new(store, author.observer.clone(), tip.seq));
         Self {
             author,
@@ -186,8 +188,8 @@ impl Journal {
         if values.into_iter().any(Value::has_secret) {
             held.batch.sealing_key = keys.key_in_use();
         }
-        // Times never run backwards within a stack, whichever host's clock wrote the event before.
-        let recorded_at = ambient.now().max(tip.recorded_at.clone());
+        let now = self.committer.store.leased().server_time().unwrap_or_else(|| ambient.time());
+        let recorded_at = event_time::after(tip, now);
         let at = Envelope {
             seq: tip.seq + 1,
             deployment,

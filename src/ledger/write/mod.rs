@@ -3,6 +3,7 @@
 mod batch;
 mod committed;
 mod committer;
+mod event_time;
 mod journal;
 mod ledger_action;
 mod store;

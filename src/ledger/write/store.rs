@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
+use chrono::{DateTime, Utc};
 
 use super::Batch;
 use crate::ledger::db::lease::{Lease, Renewal};
@@ -49,6 +50,11 @@ impl LeasedStore {
             Ok(Self { ledger, lease })
         };
         ledger.on_own_task(acquire).await
+    }
+
+    /// None for SQLite, which has no clock of its own.
+    pub(super) fn server_time(&self) -> Option<DateTime<Utc>> {
+        self.lease.clock.now()
     }
 
     /// Renews the lease and writes a batch, unless an earlier attempt has. Returns who has asked the

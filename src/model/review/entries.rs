@@ -1,7 +1,7 @@
 //! What a reviewer is shown: each resource that changes, with its impact and its reasons.
 
+use super::access_rule::AccessChange;
 use super::reasons::{Chain, ChangeReason};
-use super::security::AccessChange;
 use crate::model::diff::{Hold, RecordChange, SectionChange};
 use crate::model::state::{ObjectStatus, Policy};
 use crate::model::value::Value;

@@ -1,7 +1,10 @@
 //! Changes as people and policies read them: reasons, security tables, renames and change sets.
 
+mod access_edits;
+mod access_rule;
 mod change_set;
 mod entries;
+mod exposure;
 mod from_changes;
 mod history;
 mod merger;
@@ -12,6 +15,8 @@ mod renames;
 mod schemas;
 mod security;
 
+pub use access_edits::{AccessEdit, access_edits, governs_access, is_access_path};
+pub use access_rule::{AccessChange, AccessKind};
 pub use change_set::change_set;
 pub use entries::{Drifted, Effect, Impact, PropertyReview, Review, ReviewEntry};
 pub use history::between_states;
@@ -20,4 +25,3 @@ pub use offline::{as_if_deployed, review_open_conditions};
 pub use reasons::{Chain, ChangeReason};
 pub use renames::renames;
 pub use schemas::{Schemas, schemas_of};
-pub use security::{AccessChange, AccessKind};

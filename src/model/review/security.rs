@@ -1,58 +1,14 @@
-//! The IAM statements, policy attachments and security group rules that a change adds and removes.
+//! The IAM statements, policy attachments, security group rules and exposures that a change adds and removes.
 
 use std::collections::BTreeMap;
 
 use super::Schemas;
+use super::access_rule::{AccessChange, AccessKind, AccessRule, SortedValues, items};
+use super::exposure::exposure_changes;
 use crate::model::diff::Changes;
 use crate::model::schema::ScrutinyKind;
 use crate::model::state::{ObjectStatus, Record};
 use crate::model::value::{Map, Value};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum AccessKind {
-    Statement,
-    Attachment,
-    Rule,
-}
-
-impl AccessKind {
-    pub const ALL: [Self; 3] = [Self::Statement, Self::Attachment, Self::Rule];
-
-    pub fn columns(self) -> &'static [&'static str] {
-        match self {
-            Self::Statement => &["resource", "effect", "action", "principal", "condition"],
-            Self::Attachment => &["identity", "policy"],
-            Self::Rule => &["group", "direction", "protocol", "peer"],
-        }
-    }
-}
-
-/// Sorted, so that order does not count.
-type SortedValues = Vec<String>;
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct AccessRule {
-    pub kind: AccessKind,
-    /// One for each of the kind's columns.
-    pub cells: Vec<SortedValues>,
-    /// None for a statement that is not known before apply.
-    allows: Option<bool>,
-}
-
-#[derive(Clone, Debug)]
-pub struct AccessChange {
-    pub access: AccessRule,
-    pub added: bool,
-    /// The resource that declares it.
-    pub address: String,
-}
-
-impl AccessChange {
-    /// A statement that cannot be read yet is taken to broaden.
-    pub fn broadens(&self) -> bool {
-        self.access.allows.is_none_or(|allows| allows == self.added)
-    }
-}
 
 pub fn access_changes(changes: &Changes, schemas: &Schemas) -> Vec<AccessChange> {
     let (mut before, mut after) = (BTreeMap::new(), BTreeMap::new());
@@ -77,7 +33,8 @@ pub fn access_changes(changes: &Changes, schemas: &Schemas) -> Vec<AccessChange>
         own.map(|(access, address)| AccessChange { access: access.clone(), added, address: address.clone() })
             .collect::<Vec<_>>()
     };
-    let mut all = [only(&before, &after, false), only(&after, &before, true)].concat();
+    let mut all =
+        [only(&before, &after, false), only(&after, &before, true), exposure_changes(changes)].concat();
     all.sort_by(|a, b| (a.access.kind, &a.address).cmp(&(b.access.kind, &b.address)));
     all
 }
@@ -230,15 +187,6 @@ impl AccessReader {
         }
         let cells = vec![group, vec![direction.to_owned()], vec![protocol.to_lowercase()], peers];
         self.found.push(AccessRule { kind: AccessKind::Rule, cells, allows: Some(true) });
-    }
-}
-
-/// IAM takes one value wherever it takes a list.
-fn items(value: &Value) -> &[Value] {
-    match value {
-        Value::Null => &[],
-        Value::List(items) => items,
-        one => std::slice::from_ref(one),
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::literal;
+use crate::ledger::read::time_order::in_log_order;
 use crate::ledger::{EventRow, Ledger, Result, SqlRow, THIS_STACK};
 use crate::model::state::cells;
 use crate::model::value::MASK;
@@ -103,7 +104,7 @@ async fn changes(
          FROM changes c LEFT JOIN stacks s ON s.stack_id = c.stack_id \
          LEFT JOIN deployments d ON d.stack_id = c.stack_id AND d.number = c.deployment \
          LEFT JOIN property_changes p ON p.stack_id = c.stack_id AND p.seq = c.seq \
-         WHERE c.lineage IN ({lineages}) ORDER BY c.recorded_at, c.stack_id, c.seq, p.ordinal"
+         WHERE c.lineage IN ({lineages}) ORDER BY c.stack_id, c.seq, p.ordinal"
     );
     let mut changes: Vec<ResourceEdit> = Vec::new();
     for row in ledger.fetch(&select, cells![stack_id, address]).await? {
@@ -119,7 +120,7 @@ async fn changes(
             });
         }
     }
-    Ok(changes)
+    Ok(in_log_order(changes, |it| (&it.cause.stack, it.cause.seq, &it.cause.recorded_at)))
 }
 
 /// Every change to whatever has had this address, through its moves and replacements, oldest first.

@@ -1,9 +1,12 @@
 //! History and reports, read from the ledger's projections.
 
+mod access;
 mod history;
+mod left_out;
 mod reports;
 
 pub use history::{EventFilter, Feed, PropertyOrigin, ResourceEdit, blame, resource_history};
+pub use left_out::left_out;
 pub use reports::{AuditReport, Selection, timeline};
 
 /// Text as an SQL string. Reports print their queries ready to run, so they cannot use placeholders.

@@ -1,5 +1,6 @@
 //! The reports. Each is one query over the views, with the same text on both databases.
 
+use super::access::AccessRows;
 use super::literal;
 use crate::ledger::db::format::{FORMAT, LedgerFormat, empty_table};
 use crate::ledger::db::views;
@@ -48,7 +49,7 @@ FROM (
   WHERE d.operation <> 'drift' AND {where d.started_at}
 ) picked
 WINDOW whole AS (PARTITION BY stack_id)
-ORDER BY started_at, stack, number";
+ORDER BY min(started_at) OVER (PARTITION BY stack_id ORDER BY number DESC), stack, number";
 
 const CHANGES: &str = "\
 SELECT c.recorded_at, c.stack, c.deployment, c.kind, c.logical_id, c.resource_type, c.physical_id,
@@ -58,16 +59,17 @@ LEFT JOIN audit_deployments d ON d.stack_id = c.stack_id AND d.number = c.deploy
 WHERE {where c.recorded_at}
 ORDER BY c.recorded_at, c.stack, c.seq";
 
-const ACCESS: &str = r#"SELECT c.recorded_at, c.stack, c.deployment, c.kind, c.logical_id, c.resource_type,
-       p.path, p."before", p."after", c.actor
+/// Each change with the object's properties on both sides, and a row for each secret that it changed.
+/// `AccessRows` compares them.
+const ACCESS: &str = r#"SELECT c.recorded_at, c.stack, c.deployment, c.kind, c.logical_id, c.resource_type, c.actor, c.seq,
+       (SELECT max(v.properties) FROM resource_versions v
+        WHERE v.stack_id = c.stack_id AND v.to_seq = c.seq AND v.deposed = 0) AS properties_before,
+       (SELECT max(v.properties) FROM resource_versions v
+        WHERE v.stack_id = c.stack_id AND v.from_seq = c.seq AND v.deposed = 0) AS properties_after,
+       p.path AS changed_secret
 FROM audit_changes c
-LEFT JOIN audit_property_changes p ON p.stack_id = c.stack_id AND p.seq = c.seq
-WHERE (c.resource_type LIKE 'AWS::IAM::%' OR c.resource_type LIKE 'AWS::SSO::%'
-       OR c.resource_type LIKE '%SecurityGroup%' OR c.resource_type LIKE '%::NetworkAclEntry'
-       OR c.resource_type LIKE '%Permission' OR c.resource_type LIKE '%ResourcePolicy'
-       OR c.resource_type LIKE '%BucketPolicy' OR p.path LIKE '%/Statement/%'
-       OR p.path LIKE '%SecurityGroup%')
-  AND {where c.recorded_at}
+LEFT JOIN audit_property_changes p ON p.stack_id = c.stack_id AND p.seq = c.seq AND p."before" = p."after"
+WHERE {where c.recorded_at}
 ORDER BY c.recorded_at, c.stack, c.seq, p.path"#;
 
 const DELETIONS: &str = "\
@@ -142,7 +144,11 @@ impl AuditReport {
             )
         },
         report("changes", "Each object that was added, modified, removed, moved or discarded", CHANGES),
-        report("access", "Changes to IAM, resource policies and security groups, value by value", ACCESS),
+        report(
+            "access",
+            "Changes to IAM, policies, security groups, roles, public access and commands",
+            ACCESS,
+        ),
         report("deletions", "Each object that was deleted", DELETIONS),
         report("failures", "Each step that failed", FAILURES),
         report("drift", "Differences that were seen between the ledger and the world", DRIFT),
@@ -159,7 +165,11 @@ impl AuditReport {
     }
 
     pub async fn run(&self, ledger: &Ledger, selection: &Selection, sink: &mut dyn Sink) -> Result<()> {
-        query_views(ledger, &self.sql(selection), sink).await
+        let sql = self.sql(selection);
+        if self.query == ACCESS {
+            return query_views(ledger, &sql, &mut AccessRows::new(sink)).await;
+        }
+        query_views(ledger, &sql, sink).await
     }
 }
 
@@ -196,7 +206,7 @@ impl Selection {
         while let Some(placeholder) = pieces.next() {
             sql += &match placeholder.split_once(' ') {
                 Some(("where", time)) => self.condition(time),
-                Some((_, time)) => Self { stack: None, target: None, ..self.clone() }.condition(time),
+                Some((_, time)) => self.period(time),
                 None => self.current_versions(),
             };
             sql += pieces.next().unwrap_or_default();
@@ -216,7 +226,12 @@ impl Selection {
         )
     }
 
-    fn condition(&self, time: &str) -> String {
+    pub(super) fn period(&self, time: &str) -> String {
+        Self { stack: None, target: None, ..self.clone() }.condition(time)
+    }
+
+    /// `time` is `ALIAS.COLUMN`, and that alias has the stack's name and target too.
+    pub(super) fn condition(&self, time: &str) -> String {
         let (alias, _) = time.split_once('.').unwrap_or_default();
         // SQLite's LIKE ignores case, so Postgres is made to as well.
         let like =

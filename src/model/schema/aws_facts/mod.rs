@@ -1,6 +1,7 @@
 //! What is known of AWS's types beyond their schemas. The facts are in `table.rs`, except whether a type
-//! holds data, which `holds_data.txt` says of every type.
+//! holds data, which `holds_data.txt` says of every type, and what exposes it, which is in `exposure.rs`.
 
+pub mod exposure;
 mod table;
 
 use super::sorted_lines;

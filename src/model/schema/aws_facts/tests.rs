@@ -154,3 +154,16 @@ fn a_plugin_may_raise_a_verdict_and_cannot_lower_one() {
     assert!(catalog.is_stateful("Acme::Test::Thing"));
     assert_eq!(parse("A::B::C", Some(json!("no"))).unwrap_err(), "`holdsData` must be true or false");
 }
+
+#[test]
+fn every_exposure_names_a_property_that_exists() {
+    for (owner, name, ..) in super::exposure::EXPOSURES {
+        // A shape is not looked up through a list.
+        let name =
+            name.strip_suffix(".AmiDistributionConfiguration.LaunchPermissionConfiguration").unwrap_or(name);
+        assert!(
+            CATALOG.get(owner).is_some_and(|schema| schema.shape(name).is_some()),
+            "{owner} has no {name}"
+        );
+    }
+}
