@@ -4,7 +4,6 @@ use clap::builder::{PossibleValue, PossibleValuesParser};
 use clap::{Args, ValueEnum};
 
 use crate::app::{App, AuditReport, EngineError, Result, Selection};
-use crate::cli::advice::command;
 use crate::cli::render::html::print_page;
 use crate::cli::render::rows::{ByStack, Printer, RowFormat, pour};
 use crate::cli::time::parse_time;

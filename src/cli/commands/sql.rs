@@ -3,7 +3,6 @@
 use clap::Args;
 
 use crate::app::{App, Result};
-use crate::cli::advice::command;
 use crate::cli::render::rows::{Printer, RowFormat};
 use crate::cli::{Exit, terminal};
 
