@@ -4,17 +4,15 @@ use tempfile::TempDir;
 
 use super::App;
 use crate::engine::{Engine, EngineError, Result};
-use crate::ledger::audit::{
-    AuditReport, EventFilter, Feed, PropertyOrigin, ResourceEdit, Selection, timeline_sql,
-};
+use crate::ledger::audit::{AuditReport, EventFilter, Feed, PropertyOrigin, ResourceEdit, Selection};
 use crate::ledger::{
     Checkpoint, DeploymentRow, EventRow, IntegrityReport, Ledger, Location, Sink, StackSummary, audit,
 };
 use crate::model::point::Point;
-use crate::model::state::State;
+use crate::model::state::{State, Status};
 use crate::model::template::did_you_mean;
 
-/// A ledger for reading all of it. A missing one reads as having no stacks.
+/// A ledger for reading all of it.
 pub struct LedgerReader {
     ledger: Ledger,
     /// Holds the empty ledger that stands in for a missing one, so that queries find their views.
@@ -37,12 +35,17 @@ impl LedgerReader {
         selection: &Selection,
         sink: &mut impl Sink,
     ) -> Result<()> {
-        self.query(&report.sql(selection), sink).await
+        Ok(report.run(&self.ledger, selection, sink).await?)
+    }
+
+    /// What these reports leave out of the ledger, a phrase for each kind.
+    pub async fn left_out(&self, reports: &[AuditReport], selection: &Selection) -> Result<Vec<String>> {
+        Ok(audit::left_out(&self.ledger, reports, selection).await?)
     }
 
     /// The newest deployments of a selection.
     pub async fn timeline(&self, selection: &Selection, limit: usize, sink: &mut impl Sink) -> Result<()> {
-        self.query(&timeline_sql(selection, limit), sink).await
+        Ok(audit::timeline(&self.ledger, selection, limit, sink).await?)
     }
 
     pub async fn verify(&self, checkpoint: Option<&Checkpoint>) -> Result<IntegrityReport> {
@@ -71,7 +74,13 @@ impl EventFeed<'_> {
 }
 
 impl App {
+    /// Fails if there is no ledger, as an empty report or a passed check would be taken for good news.
     pub async fn reader(&self) -> Result<LedgerReader> {
+        Ok(LedgerReader { ledger: self.existing_ledger().await?.clone(), stand_in: None })
+    }
+
+    /// A missing ledger reads as having no stacks, so that a query can be tried out.
+    pub async fn reader_or_empty(&self) -> Result<LedgerReader> {
         if let Some(ledger) = self.engine.ledger().await? {
             return Ok(LedgerReader { ledger: ledger.clone(), stand_in: None });
         }
@@ -93,15 +102,26 @@ impl App {
 
     /// The same with its status. A deployment whose process was killed reads as interrupted.
     pub async fn state_and_status(&self, stack: &str, at: Option<&Point>) -> Result<(State, String)> {
-        let (ledger, _) = self.engine.find_stack(stack).await?;
+        let (ledger, id) = self.engine.find_stack(stack).await?;
         let held = ledger.held_stacks().await?;
         let state = self.state_at(stack, at).await?;
-        let recorded = state.head.deployment.as_ref().map_or("", |deployment| deployment.status.name());
-        let status = match at {
-            Some(Point::Time(_)) => recorded.to_owned(),
-            _ => ledger.observed_status(stack, recorded, &held).await?,
+        let Some(newest) = &state.head.deployment else { return Ok((state, String::new())) };
+        // Until the next event, a deployment that was open at that time was still at work.
+        let went_on =
+            matches!(at, Some(Point::Time(_))) && !ledger.events_after(&id, state.seq).await?.is_empty();
+        let status = match newest.status {
+            Status::Succeeded => (ledger.status_deployment(&id, newest.number).await?)
+                .map_or_else(|| newest.status.name().to_owned(), |deciding| deciding.status),
+            recorded if went_on => recorded.name().to_owned(),
+            recorded => ledger.observed_status(stack, recorded.name(), &held).await?,
         };
         Ok((state, status))
+    }
+
+    /// The deployment that gives a stack its status.
+    pub async fn status_deployment(&self, stack: &str) -> Result<Option<DeploymentRow>> {
+        let (ledger, id) = self.engine.find_stack(stack).await?;
+        Ok(ledger.status_deployment(&id, i64::MAX).await?)
     }
 
     /// A stored template, by its hash.

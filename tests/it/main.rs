@@ -7,15 +7,18 @@ extern crate stackledger_test_attribute;
 #[macro_use]
 mod support;
 
+mod access_report;
 mod audit;
 #[cfg(feature = "aws")]
 mod aws;
 mod aws_spellings;
 mod builtin;
 mod cli;
+mod clocks;
 mod drift;
 mod engine;
 mod estate;
+mod evidence;
 mod examples;
 mod exports;
 mod fixtures;
@@ -47,6 +50,7 @@ mod rollback;
 mod sandbox;
 mod secrets;
 mod statistics;
+mod statuses;
 mod surface;
 mod templates;
 mod unharmed;

@@ -3,7 +3,6 @@
 use clap::builder::{PossibleValue, PossibleValuesParser};
 use clap::{Args, ValueEnum};
 
-use super::open_reader;
 use crate::app::{App, AuditReport, EngineError, Result, Selection};
 use crate::cli::render::html::print_page;
 use crate::cli::render::rows::{ByStack, Printer, RowFormat, pour};
@@ -95,7 +94,7 @@ impl ReportArgs {
             ReportFormat::Json => RowFormat::Json,
             ReportFormat::Csv => RowFormat::Csv,
             ReportFormat::Html => {
-                let reader = open_reader(app).await?;
+                let reader = app.reader().await?;
                 print_page(&reader, reports, &selection, &app.now()).await?;
                 return Ok(Exit::Done);
             }
@@ -107,7 +106,7 @@ impl ReportArgs {
             printer.finish();
             return Ok(Exit::Done);
         };
-        let reader = open_reader(app).await?;
+        let reader = app.reader().await?;
         let mut rows =
             ByStack::new(&mut printer, if format == RowFormat::Text { report.stack_columns } else { 0 });
         reader.report(report, &selection, &mut rows).await?;
@@ -119,10 +118,12 @@ impl ReportArgs {
             pour(&mut printer, summary);
             printer.finish();
         }
-        if count == 0 && self.target == Targets::Live {
-            terminal::note(
-                "Nothing to report. Sandbox stacks are left out unless you pass --target sandbox.",
-            );
+        let left_out = reader.left_out(reports, &selection).await?;
+        if count == 0 && format == RowFormat::Text {
+            terminal::note("Nothing to report.");
+        }
+        if !left_out.is_empty() {
+            terminal::note(&format!("Left out: {}.", left_out.join("; ")));
         }
         Ok(Exit::Done)
     }

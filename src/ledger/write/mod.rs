@@ -3,7 +3,9 @@
 mod batch;
 mod committed;
 mod committer;
+mod event_time;
 mod journal;
+mod ledger_action;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -12,4 +14,5 @@ pub use batch::Batch;
 pub use committed::Committed;
 pub use committer::Observer;
 pub use journal::{Author, Journal};
+pub use ledger_action::LedgerAction;
 pub use store::{LeasedStore, Store};

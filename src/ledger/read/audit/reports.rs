@@ -1,6 +1,10 @@
 //! The reports. Each is one query over the views, with the same text on both databases.
 
+use super::access::AccessRows;
 use super::literal;
+use crate::ledger::db::format::{FORMAT, LedgerFormat, empty_table};
+use crate::ledger::db::views;
+use crate::ledger::{Ledger, Result, Sink};
 use crate::model::state::Target;
 
 pub struct AuditReport {
@@ -8,7 +12,8 @@ pub struct AuditReport {
     pub about: &'static str,
     /// How many of the last columns describe a row's whole stack, and so repeat.
     pub stack_columns: usize,
-    /// `{where ALIAS.COLUMN}` stands for the selection, with that column as the time.
+    /// `{where ALIAS.COLUMN}` stands for the selection, with that column as the time, and
+    /// `{during ALIAS.COLUMN}` for its period alone.
     query: &'static str,
 }
 
@@ -44,7 +49,7 @@ FROM (
   WHERE d.operation <> 'drift' AND {where d.started_at}
 ) picked
 WINDOW whole AS (PARTITION BY stack_id)
-ORDER BY started_at, stack, number";
+ORDER BY min(started_at) OVER (PARTITION BY stack_id ORDER BY number DESC), stack, number";
 
 const CHANGES: &str = "\
 SELECT c.recorded_at, c.stack, c.deployment, c.kind, c.logical_id, c.resource_type, c.physical_id,
@@ -54,16 +59,17 @@ LEFT JOIN audit_deployments d ON d.stack_id = c.stack_id AND d.number = c.deploy
 WHERE {where c.recorded_at}
 ORDER BY c.recorded_at, c.stack, c.seq";
 
-const ACCESS: &str = r#"SELECT c.recorded_at, c.stack, c.deployment, c.kind, c.logical_id, c.resource_type,
-       p.path, p."before", p."after", c.actor
+/// Each change with the object's properties on both sides, and a row for each secret that it changed.
+/// `AccessRows` compares them.
+const ACCESS: &str = r#"SELECT c.recorded_at, c.stack, c.deployment, c.kind, c.logical_id, c.resource_type, c.actor, c.seq,
+       (SELECT max(v.properties) FROM resource_versions v
+        WHERE v.stack_id = c.stack_id AND v.to_seq = c.seq AND v.deposed = 0) AS properties_before,
+       (SELECT max(v.properties) FROM resource_versions v
+        WHERE v.stack_id = c.stack_id AND v.from_seq = c.seq AND v.deposed = 0) AS properties_after,
+       p.path AS changed_secret
 FROM audit_changes c
-LEFT JOIN audit_property_changes p ON p.stack_id = c.stack_id AND p.seq = c.seq
-WHERE (c.resource_type LIKE 'AWS::IAM::%' OR c.resource_type LIKE 'AWS::SSO::%'
-       OR c.resource_type LIKE '%SecurityGroup%' OR c.resource_type LIKE '%::NetworkAclEntry'
-       OR c.resource_type LIKE '%Permission' OR c.resource_type LIKE '%ResourcePolicy'
-       OR c.resource_type LIKE '%BucketPolicy' OR p.path LIKE '%/Statement/%'
-       OR p.path LIKE '%SecurityGroup%')
-  AND {where c.recorded_at}
+LEFT JOIN audit_property_changes p ON p.stack_id = c.stack_id AND p.seq = c.seq AND p."before" = p."after"
+WHERE {where c.recorded_at}
 ORDER BY c.recorded_at, c.stack, c.seq, p.path"#;
 
 const DELETIONS: &str = "\
@@ -101,15 +107,20 @@ SELECT d.started_at AS recorded_at, d.stack, d.number AS deployment, 'override' 
 FROM audit_deployments d
 WHERE d.overrides IS NOT NULL AND {where d.started_at}
 UNION ALL
-SELECT c.recorded_at, c.stack, c.deployment, 'discard',
-       c.logical_id || coalesce(' (' || c.reason || ')', ''), c.actor, d.message
+SELECT c.recorded_at, c.stack, c.deployment,
+       CASE WHEN d.operation = 'drift' THEN 'accept_drift' ELSE 'discard' END,
+       c.logical_id || coalesce(' (' || nullif(c.reason, 'drift') || ')', ''), c.actor, d.message
 FROM audit_changes c
 LEFT JOIN audit_deployments d ON d.stack_id = c.stack_id AND d.number = c.deployment
-WHERE c.kind = 'discarded' AND {where c.recorded_at}
+WHERE (c.kind = 'discarded' OR d.operation = 'drift') AND {where c.recorded_at}
 UNION ALL
 SELECT a.recorded_at, a.stack, NULL, a.kind, a.detail, a.actor, a.message
 FROM audit_actions a
 WHERE a.kind IN ('reveal', 'unprotect', 'unfreeze') AND {where a.recorded_at}
+UNION ALL
+SELECT l.recorded_at, NULL, NULL, l.kind, l.detail, l.actor, NULL
+FROM audit_ledger_actions l
+WHERE {during l.recorded_at}
 ORDER BY 1, 2, 4, 5";
 
 const TIMELINE: &str = "\
@@ -133,14 +144,18 @@ impl AuditReport {
             )
         },
         report("changes", "Each object that was added, modified, removed, moved or discarded", CHANGES),
-        report("access", "Changes to IAM, resource policies and security groups, value by value", ACCESS),
+        report(
+            "access",
+            "Changes to IAM, policies, security groups, roles, public access and commands",
+            ACCESS,
+        ),
         report("deletions", "Each object that was deleted", DELETIONS),
         report("failures", "Each step that failed", FAILURES),
         report("drift", "Differences that were seen between the ledger and the world", DRIFT),
         report("inventory", "The objects that are tracked now, or were at the end of the period", INVENTORY),
         report(
             "exceptions",
-            "Overridden guards, discards, revealed secrets and lifted protection",
+            "Overrides, discards, accepted drift, reveals, lifted protection, rebuilds and new keys",
             EXCEPTIONS,
         ),
     ];
@@ -148,11 +163,39 @@ impl AuditReport {
     pub fn sql(&self, selection: &Selection) -> String {
         selection.fill(self.query)
     }
+
+    pub async fn run(&self, ledger: &Ledger, selection: &Selection, sink: &mut dyn Sink) -> Result<()> {
+        let sql = self.sql(selection);
+        if self.query == ACCESS {
+            return query_views(ledger, &sql, &mut AccessRows::new(sink)).await;
+        }
+        query_views(ledger, &sql, sink).await
+    }
 }
 
 /// The newest deployments of a selection.
-pub fn timeline_sql(selection: &Selection, limit: usize) -> String {
-    format!("{} LIMIT {limit}", selection.fill(TIMELINE))
+pub async fn timeline(
+    ledger: &Ledger,
+    selection: &Selection,
+    limit: usize,
+    sink: &mut dyn Sink,
+) -> Result<()> {
+    query_views(ledger, &format!("{} LIMIT {limit}", selection.fill(TIMELINE)), sink).await
+}
+
+/// On a ledger that is not migrated yet, the query is given the views that a migration would add or change.
+async fn query_views(ledger: &Ledger, sql: &str, sink: &mut dyn Sink) -> Result<()> {
+    let mut tx = ledger.read().await?;
+    let (dialect, format) =
+        (tx.dialect(), LedgerFormat::find(&mut tx).await?.ok_or_else(empty_table)?.format);
+    tx.commit().await?;
+    let present = views::shipped(dialect, format);
+    let newer: Vec<String> = (views::shipped(dialect, FORMAT).into_iter())
+        .filter(|(name, query)| present.get(name) != Some(query))
+        .map(|(name, query)| format!("{name} AS NOT MATERIALIZED ({query})"))
+        .collect();
+    let with = if newer.is_empty() { String::new() } else { format!("WITH {}\n", newer.join(",\n")) };
+    ledger.query(&(with + sql), sink).await
 }
 
 impl Selection {
@@ -161,17 +204,34 @@ impl Selection {
         let mut pieces = query.split(['{', '}']);
         let mut sql = pieces.next().unwrap_or_default().to_owned();
         while let Some(placeholder) = pieces.next() {
-            sql += &match (placeholder.strip_prefix("where "), &self.until) {
-                (Some(time), _) => self.condition(time),
-                (None, None) => "v.valid_to IS NULL".to_owned(),
-                (None, Some(until)) => format!("(v.valid_to IS NULL OR v.valid_to >= {})", literal(until)),
+            sql += &match placeholder.split_once(' ') {
+                Some(("where", time)) => self.condition(time),
+                Some((_, time)) => self.period(time),
+                None => self.current_versions(),
             };
             sql += pieces.next().unwrap_or_default();
         }
         sql
     }
 
-    fn condition(&self, time: &str) -> String {
+    /// Picks the versions (as `v`) that held at the end of the period. It goes by event numbers, as a
+    /// wrong clock makes the times of versions overlap.
+    fn current_versions(&self) -> String {
+        let Some(until) = self.until.as_deref().map(literal) else { return "v.valid_to IS NULL".into() };
+        format!(
+            "(v.stack_id, v.from_seq, v.object_id) IN (
+  SELECT w.stack_id, w.from_seq, w.object_id FROM resource_versions w
+  JOIN (SELECT stack_id, max(seq) AS seq FROM audit_changes WHERE recorded_at < {until} GROUP BY stack_id) newest
+  ON newest.stack_id = w.stack_id AND w.from_seq <= newest.seq AND (w.to_seq IS NULL OR w.to_seq > newest.seq))"
+        )
+    }
+
+    pub(super) fn period(&self, time: &str) -> String {
+        Self { stack: None, target: None, ..self.clone() }.condition(time)
+    }
+
+    /// `time` is `ALIAS.COLUMN`, and that alias has the stack's name and target too.
+    pub(super) fn condition(&self, time: &str) -> String {
         let (alias, _) = time.split_once('.').unwrap_or_default();
         // SQLite's LIKE ignores case, so Postgres is made to as well.
         let like =
