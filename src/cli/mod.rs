@@ -6,6 +6,7 @@ mod changing;
 mod commands;
 
 mod errors;
+mod flag_tips;
 mod global;
 mod options;
 mod panics;
@@ -86,7 +87,8 @@ const HELPER_THREADS: usize = 64;
 /// Runs the `stackledger` command with this process's arguments.
 pub fn main() -> ExitCode {
     panics::exit_on_panic();
-    let matches = Cli::command().get_matches();
+    let matches =
+        Cli::command().try_get_matches().unwrap_or_else(|error| flag_tips::without_risky_tips(error).exit());
     let cli =
         Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.format(&mut Cli::command()).exit());
     start_tracing(cli.global.verbose);

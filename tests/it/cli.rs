@@ -123,3 +123,18 @@ fn types_are_listed_searched_and_described() {
     assert!(described.lines().any(|line| line.starts_with("QueueName") && line.ends_with("replace")));
     space.run("types AWS::SQS::Queu").exits(2).says("did you mean AWS::SQS::Queue?");
 }
+
+#[test]
+fn a_mistyped_flag_never_suggests_consent_to_a_loss() {
+    let space = Space::sqlite();
+    for line in [
+        "rollback app --al",
+        "destroy app --allow",
+        "deploy app t --allow-data-los",
+        "--allow-data-los destroy",
+    ] {
+        let ran = space.run(line).exits(2).says("unexpected argument");
+        assert!(!ran.stderr.contains("--allow-data-loss"), "{}", ran.stderr);
+    }
+    space.run("deploy app t --refrsh").exits(2).says("--refresh");
+}
