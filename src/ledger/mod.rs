@@ -15,6 +15,7 @@ use std::sync::{Arc, Mutex};
 pub use db::chain::{EventRow, Tip};
 pub use db::format::FORMAT;
 pub use db::location::{Location, tuned};
+pub use db::tls::{postgres_options, tls_advice};
 pub use error::LedgerError;
 pub use integrity::{Checkpoint, CopyPurpose, Finding, IntegrityReport};
 pub use read::{Conflict, DeploymentRow, ExportPreconditions, Sink, StackSummary, audit};

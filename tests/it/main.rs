@@ -33,6 +33,7 @@ mod outages;
 mod outages_postgres;
 mod parameters;
 mod planner;
+mod postgres_tls;
 mod postgres_types;
 mod prompts;
 mod proof;

@@ -9,6 +9,7 @@ use sqlx::postgres::PgConnectOptions;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteSynchronous};
 
 use super::connection::Connection;
+use super::tls::{postgres_options, tls_advice};
 use crate::ledger::{LedgerError, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -41,7 +42,7 @@ impl Location {
         let bad = |why: &str| LedgerError::BadAddress(why.to_owned());
         match address.trim_start().split_once("://") {
             Some((scheme, _)) if ["postgres", "postgresql"].contains(&scheme.to_lowercase().as_str()) => {
-                let options: PgConnectOptions = address.parse().map_err(|_| {
+                let options = postgres_options(address).map_err(|_| {
                     bad("expected postgres://USER:PASSWORD@HOST:PORT/DATABASE?sslmode=MODE, \
                          with special characters percent-encoded")
                 })?;
@@ -108,7 +109,10 @@ impl Location {
                 Err(_) => Err(sqlx::Error::Io(std::io::ErrorKind::TimedOut.into())),
             },
         };
-        connected.map_err(|error| self.cannot_open(error.into()))
+        connected.map_err(|error| {
+            let advice = if let Self::Postgres(options) = self { tls_advice(options, &error) } else { "" };
+            LedgerError::Open { location: self.to_string(), cause: LedgerError::from(error).cause() + advice }
+        })
     }
 }
 

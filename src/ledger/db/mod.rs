@@ -10,4 +10,5 @@ mod outage;
 pub mod pool;
 pub mod reads;
 pub mod statement;
+pub mod tls;
 pub mod transaction;

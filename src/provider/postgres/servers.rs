@@ -10,6 +10,7 @@ use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Row};
 use tokio::sync::Semaphore;
 
 use super::name_of;
+use crate::ledger::{postgres_options, tls_advice};
 use crate::model::state::Record;
 use crate::provider::controller::{Result, required};
 use crate::provider::{ErrorCode, HandlerError};
@@ -143,16 +144,17 @@ impl Servers {
 }
 
 async fn connect(url: &str, address: &ServerAddress, database: Option<&str>) -> Result<PgConnection, String> {
-    let options: PgConnectOptions = url.parse().map_err(|_| format!("Connection {URL_FORM}"))?;
+    let options = postgres_options(url).map_err(|_| format!("Connection {URL_FORM}"))?;
     // PgBouncer refuses the start-up parameter extra_float_digits.
     let mut options = options.port(address.port).extra_float_digits(None).application_name("stackledger");
     if let Some(database) = database {
         options = options.database(database);
     }
-    match tokio::time::timeout(CONNECT_TIMEOUT, options.disable_statement_logging().connect()).await {
+    let options = options.disable_statement_logging();
+    match tokio::time::timeout(CONNECT_TIMEOUT, options.connect()).await {
         Ok(Ok(connection)) => Ok(connection),
         Ok(Err(sqlx::Error::Database(error))) => Err(error.message().to_owned()),
-        Ok(Err(error)) => Err(error.to_string()),
+        Ok(Err(error)) => Err(format!("{error}{}", tls_advice(&options, &error))),
         Err(_) => Err(format!("no answer within {} s", CONNECT_TIMEOUT.as_secs())),
     }
 }
