@@ -16,6 +16,7 @@ pub fn git_state(file: Option<&Path>) -> Option<(String, bool)> {
     git.args(["--no-ahead-behind", "--untracked-files=normal"]);
     // A git hook sets these for its own repository, which need not be the template's.
     git.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
+    crate::provider::process::LEDGER_VARIABLES.iter().for_each(|name| _ = git.env_remove(name));
     let output = git.current_dir(&folder).stdin(Stdio::null()).output().ok();
     let Some(output) = output.filter(|output| output.status.success()) else {
         tracing::warn!("`git status` fails in {folder:?}, so the state of that repository is not recorded");

@@ -326,9 +326,14 @@ fn events_of_a_later_release_follow_their_policy(space: &Space) {
     space.run("copy --to other.db").exits(2).says("added/2");
 
     space.rows("UPDATE ledger SET format = 99");
-    for command in
-        ["deploy app app.yaml --yes", "rebuild --yes", "verify", "migrate", "copy --to new.db", "key rotate"]
-    {
+    for command in [
+        "deploy app app.yaml --yes",
+        "rebuild --yes",
+        "verify",
+        "migrate",
+        "copy --to new.db",
+        "key rotate --print-key",
+    ] {
         space.run(command).exits(2).says("format 99");
     }
     assert_eq!(space.rows("SELECT format, copied_to FROM ledger"), ["99|"]);

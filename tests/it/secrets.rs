@@ -150,7 +150,7 @@ fn rotating_adds_a_key_and_changes_nothing_else() {
     space.run("rollback app --yes").exits(0);
     space.run("outputs app Url --reveal").exits(0).says(MARK);
 
-    let (before, mut inline) = (keys(), space.command("key rotate"));
+    let (before, mut inline) = (keys(), space.command("key rotate --print-key"));
     let printed = finish(inline.env("STACKLEDGER_KEY", &before)).exits(0).stdout;
     assert_eq!((printed.trim().len(), keys()), (44, before));
 }
@@ -242,5 +242,5 @@ fn a_mistyped_declaration_does_not_show_its_default() {
         }
     }
     space.write("app.yaml", "Parameters: {Pw: {Type: String, NoEcho: true}}\nResources:\n  Q: a: visible\n");
-    space.run("validate app.yaml").exits(2).says("Q: a: visible");
+    assert!(!space.run("validate app.yaml").exits(2).says("app.yaml:3:7").stderr.contains("visible"));
 }

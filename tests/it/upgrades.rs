@@ -126,9 +126,14 @@ fn a_postgres_ledger_is_read_as_it_is_and_only_migrate_changes_that() {
     let (space, wanted) = &format_1_on_postgres();
     let hashes = space.rows(HASHES);
     read_all_of(space, wanted);
-    for command in
-        ["resume app --yes", "freeze data", "rebuild --yes", "key rotate", "copy --to moved.db", "init"]
-    {
+    for command in [
+        "resume app --yes",
+        "freeze data",
+        "rebuild --yes",
+        "key rotate --print-key",
+        "copy --to moved.db",
+        "init",
+    ] {
         space.run(command).exits(2).says("has format 1").says("`stackledger migrate`");
     }
     assert_eq!((format(space), space.rows(HASHES)), ("1".into(), hashes.clone()));
@@ -148,7 +153,9 @@ fn a_later_format_says_who_may_read_and_write(space: &Space) {
     running.wait().exits(1).says("upgrade stackledger");
     assert_eq!(space.rows(HASHES), hashes);
     space.run("verify").exits(0);
-    for command in ["resume app --yes", "rebuild --yes", "migrate", "key rotate", "copy --to moved.db"] {
+    for command in
+        ["resume app --yes", "rebuild --yes", "migrate", "key rotate --print-key", "copy --to moved.db"]
+    {
         space.run(command).exits(2).says("format 99");
     }
 

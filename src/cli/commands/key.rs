@@ -3,7 +3,7 @@
 use clap::{Args, Subcommand};
 use serde_json::json;
 
-use crate::app::{App, KeySource, Result};
+use crate::app::{App, EngineError, KeySource, Result};
 use crate::cli::advice::command;
 use crate::cli::options::FormatFlag;
 use crate::cli::terminal::clean;
@@ -22,6 +22,9 @@ enum KeyAction {
     /// Add a key that seals from now on. The old ones still open what they sealed
     #[command(after_help = "Example:\n  stackledger key rotate --key-file team.key")]
     Rotate {
+        /// Print the new key. Needed when the keys are in STACKLEDGER_KEY, as there is no file to add it to
+        #[arg(long)]
+        print_key: bool,
         /// Changes nothing, as this command never asks
         #[arg(short = 'y', long = "yes", hide = true)]
         _yes: bool,
@@ -32,7 +35,13 @@ enum KeyAction {
 
 impl KeyArgs {
     pub async fn run(self, app: &App) -> Result<Exit> {
-        let KeyAction::Rotate { format, .. } = self.action;
+        let KeyAction::Rotate { format, print_key, .. } = self.action;
+        if matches!(app.config().keys, KeySource::Inline(_)) && !print_key {
+            return Err(EngineError::refused(
+                "the keys are in STACKLEDGER_KEY, so there is no file to add a new one to; \
+                 pass --print-key, where the output is not logged",
+            ));
+        }
         let (key, absent) = app.rotate_key().await?;
         if !absent.is_empty() {
             let ids = absent.join(" or ");
@@ -40,23 +49,28 @@ impl KeyArgs {
                 "key {ids} is not among the keys given, so what it sealed stays closed"
             ));
         }
-        match (&app.config().keys, format.is_json()) {
-            (KeySource::File(path), true) => {
-                terminal::print_json(&json!({"key_id": key.id(), "key_file": path.to_string_lossy()}));
+        let mut result = json!({"key_id": key.id()});
+        match &app.config().keys {
+            KeySource::File(path) if format.is_json() => result["key_file"] = json!(path.to_string_lossy()),
+            KeySource::File(path) => {
+                let added = format!(
+                    "Added key {} to {}. Give that file to whoever deploys, and keep the old keys in it.",
+                    key.id(),
+                    clean(&path.to_string_lossy())
+                );
+                if print_key { terminal::note(&added) } else { terminal::print(&added) }
             }
-            (KeySource::File(path), false) => terminal::print(&format!(
-                "Added key {} to {}. Give that file to whoever deploys, and keep the old keys in it.",
-                key.id(),
-                clean(&path.to_string_lossy())
-            )),
-            (KeySource::Inline(_), as_json) => {
+            KeySource::Inline(_) => {
                 terminal::note("Put this key first in STACKLEDGER_KEY, with a comma before the old ones:");
-                if as_json {
-                    terminal::print_json(&json!({"key_id": key.id(), "key": key.encoded()}));
-                } else {
-                    terminal::print(&key.encoded());
-                }
             }
+        }
+        if format.is_json() {
+            if print_key {
+                result["key"] = json!(key.encoded());
+            }
+            terminal::print_json(&result);
+        } else if print_key {
+            terminal::print(&key.encoded());
         }
         Ok(Exit::Done)
     }

@@ -8,7 +8,7 @@ use super::schedule::StepOutcome;
 use crate::engine::planning::observe::with_model;
 use crate::engine::retry::read_retrying;
 use crate::ledger::{Committed, Result};
-use crate::model::desired::METADATA;
+use crate::model::desired::{METADATA, conceal_attributes};
 use crate::model::diff::{Action, ResourceChange, can_become, keep_unnamed, property_changes};
 use crate::model::plan::{ActionPlan, BoundGoal};
 use crate::model::state::{
@@ -150,6 +150,7 @@ impl Run<'_> {
             needs_update: false,
             ..desired.clone()
         };
+        conceal_attributes(&desired, &mut next.attributes);
         // An unchanged secret keeps its sealed form, or a new key would make it look changed in the audit.
         for (name, value) in &mut next.properties {
             if let Some(same) =

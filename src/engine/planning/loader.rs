@@ -1,5 +1,6 @@
 //! Supplies the templates that a plan asks for: nested stacks' own, and the results of transforms.
 
+use std::collections::hash_map::{Entry, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -29,14 +30,17 @@ impl TemplateLoader<'_> {
             (AssetManifest::of(&root.file.name), self.0.map(|(stack_ref, ..)| stack_ref.clone()));
         let published =
             manifest.and_then(|it| it.files(&place.unwrap_or_default())).map_err(EngineError::refused)?;
+        // A template that is nested many times is read once.
+        let mut fetched = HashMap::new();
         for wanted in wanted {
             match wanted {
                 TemplateRequest::Child { address, location, parent } => {
                     // The CDK names a child by where it will upload it.
                     let local = published.iter().find(|file| location.ends_with(&format!("/{}", file.key)));
-                    let document = match local {
-                        Some(file) => self.fetch("", &file.path).await?,
-                        None => self.fetch(&parent.file.name, &location).await?,
+                    let (from, path) = local.map_or((&*parent.file.name, &location), |file| ("", &file.path));
+                    let document = match fetched.entry((from.to_owned(), path.clone())) {
+                        Entry::Occupied(known) => Clone::clone(known.get()),
+                        Entry::Vacant(new) => new.insert(self.fetch(from, path).await?).clone(),
                     };
                     children.insert(address, Child { location: Some(location), document, stack_id: None });
                 }

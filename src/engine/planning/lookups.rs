@@ -59,6 +59,7 @@ impl Engine {
             .ok_or_else(|| format!("the provider of {} reports no attribute `{name}`", record.address))?;
         let mut concealed =
             served.schema.conceal_model(Map::from_iter([(name.to_owned(), scrubber.value(found))]));
+        crate::model::desired::conceal_attributes(record, &mut concealed);
         Ok(concealed.remove(name).unwrap_or_default())
     }
 

@@ -8,7 +8,7 @@ use crate::engine::context::Context;
 use crate::engine::core::Engine;
 use crate::engine::error::{EngineError, Result};
 use crate::engine::retry::read_retrying;
-use crate::model::diff::{Drift, Observed, as_found};
+use crate::model::diff::{Conceal, Drift, Observed, as_found, conceal_foreign};
 use crate::model::schema::Schema;
 use crate::model::schema::{insert_dotted, overlay};
 use crate::model::seal::SealError;
@@ -81,7 +81,7 @@ impl Engine {
             let found = found_record(
                 &served.schema,
                 &Record { properties, ..Record::clone(record) },
-                model,
+                conceal_unset(&served.schema, record, model),
                 &record.properties,
             )?;
             Ok(Ok(Some(Drift { recorded: record.clone(), found: Some(Arc::new(found)), differences })))
@@ -109,6 +109,17 @@ impl Engine {
     }
 }
 
+/// Conceals what has changed in the properties that the template leaves out, as they are kept as attributes.
+fn conceal_unset(schema: &Schema, record: &Record, mut model: Map) -> Map {
+    for (name, seen) in &mut model {
+        if schema.is_writable(name) && !schema.identifies(name) && !record.properties.contains_key(name) {
+            let known = Vec::from_iter(record.attributes.get(name));
+            *seen = conceal_foreign(name, &known, std::mem::take(seen), Conceal::Everywhere);
+        }
+    }
+    model
+}
+
 /// A record with a model's attributes. The properties in `compared` have been taken from the model
 /// already, and must not come back as attributes that would hide them.
 pub fn found_record(
@@ -117,9 +128,7 @@ pub fn found_record(
     mut model: Map,
     compared: &Map,
 ) -> Result<Record, String> {
-    let identifies =
-        |name: &String| schema.identifier_names().iter().any(|part| part.split('.').next() == Some(name));
-    model.retain(|name, _| !compared.contains_key(name) || identifies(name));
+    model.retain(|name, _| !compared.contains_key(name) || schema.identifies(name));
     with_model(schema, record.clone(), &Map::new(), model)
 }
 

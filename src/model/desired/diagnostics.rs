@@ -27,6 +27,7 @@ impl DesiredStack {
             let file = self.instances.len() + at;
             files[file] = (original.clone(), Vec::from_iter(hidden));
             let Ok(written) = Document::parse(original.clone()) else { continue };
+            files[file].1.extend(written.no_echo_spans());
             for fault in diagnostics.iter_mut().filter(|fault| fault.file == at) {
                 if let Some(located) = instance.document.as_written(&written, fault) {
                     *fault = Diagnostic { file, ..located };

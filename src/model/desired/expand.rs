@@ -7,6 +7,7 @@ use super::children::TemplateRequest;
 use super::context::ExpandContext;
 use super::instance::TemplateInstance;
 use super::nesting::Nesting;
+use super::secrecy::StackSecrecy;
 use super::stack::{DesiredOptions, DesiredStack};
 use super::{implied, secrecy};
 use crate::model::eval::{Arguments, Bound, Scope, Source};
@@ -45,10 +46,12 @@ impl DesiredStack {
             (nesting.desired_stack, nesting.faults, nesting.wanted)
         };
         let (mut desired_stack, mut faults, mut wanted) = expand(&HashMap::new());
-        let (sensitive, mut hidden) = secrecy::across(&desired_stack, &arguments.sensitive, catalog);
+        let StackSecrecy { parameters: sensitive, mut hidden, attributes } =
+            secrecy::across(&desired_stack, &arguments.sensitive, catalog);
         if !sensitive.is_empty() {
             (desired_stack, faults, wanted) = expand(&sensitive);
         }
+        desired_stack.secret_attributes = attributes;
         for instance in &mut desired_stack.instances {
             instance.hidden =
                 hidden.remove(&instance.address).unwrap_or_else(|| instance.document.no_echo_spans());

@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::DesiredStack;
 use super::expressions::{passed_alone, property};
-use crate::model::eval::{Evaluated, Read, Scope, Source, Stop};
+use crate::model::eval::{Evaluated, MAX_STACK_BYTES, Read, Scope, Source, Stop};
 use crate::model::lookup::Lookup;
 use crate::model::state::NestedStack;
 use crate::model::template::{Diagnostic, Expr, did_you_mean};
@@ -49,6 +49,7 @@ pub struct NestedScope<'a> {
     /// A cache by instance, so that each parameter or output is evaluated once.
     found: RefCell<HashMap<(usize, Source), NestedValue>>,
     depth: Cell<usize>,
+    built_bytes: Cell<usize>,
 }
 
 struct InstanceScope<'a> {
@@ -58,7 +59,18 @@ struct InstanceScope<'a> {
 
 impl<'a> NestedScope<'a> {
     pub fn new(desired_stack: &'a DesiredStack, outer: &'a dyn Scope) -> Self {
-        Self { desired_stack, outer, found: RefCell::default(), depth: Cell::new(0) }
+        Self {
+            desired_stack,
+            outer,
+            found: RefCell::default(),
+            depth: Cell::new(0),
+            built_bytes: Cell::new(0),
+        }
+    }
+
+    /// What all the evaluations in this scope have read and built. The caller notes it in the stack's size.
+    pub fn built_bytes(&self) -> usize {
+        self.built_bytes.get()
     }
 
     pub fn evaluate(&self, instance: usize, expr: &Expr) -> Evaluated {
@@ -66,10 +78,21 @@ impl<'a> NestedScope<'a> {
     }
 
     pub fn within(&self, instance: usize, evaluate: impl FnOnce(&dyn Scope) -> Evaluated) -> Evaluated {
-        if self.desired_stack.instances.len() == 1 {
-            return evaluate(self.outer);
+        if self.desired_stack.size.is_over() || self.built_bytes() > MAX_STACK_BYTES {
+            let value = Some(Value::Unknown("${?}".into()));
+            let faults = Vec::from_iter(self.desired_stack.over_limit());
+            return Evaluated { value, reads: Vec::new(), faults, built_bytes: 0 };
         }
-        let mut evaluated = evaluate(&InstanceScope { nested_scope: self, instance });
+        let is_alone = self.desired_stack.instances.len() == 1;
+        let mut evaluated = if is_alone {
+            evaluate(self.outer)
+        } else {
+            evaluate(&InstanceScope { nested_scope: self, instance })
+        };
+        self.built_bytes.set(self.built_bytes() + evaluated.built_bytes);
+        if is_alone {
+            return evaluated;
+        }
         let traced = std::mem::take(&mut evaluated.reads).into_iter().flat_map(|Read { source, span }| {
             self.sources(instance, source).into_iter().map(move |source| Read { source, span })
         });

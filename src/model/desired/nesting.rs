@@ -35,6 +35,7 @@ impl Nesting<'_> {
         let own = instance.nest.as_ref().map(|link| &link.stack);
         let (bound, faults) =
             bind(&instance.document, &arguments, &ChildScope { stack: own, outer: self.context.external });
+        self.desired_stack.size.add_template(&bound);
         instance.bound = bound;
         let addresses = instance
             .nest
@@ -53,9 +54,9 @@ impl Nesting<'_> {
             stacks.map(|(address, it)| (address.to_owned(), it.clone())).collect();
         // A nested stack that reads a sibling's outputs is expanded after that sibling. A cycle is reported
         // later.
-        while !waiting.is_empty() {
-            let is_ready = |(_, resource): &(String, Resource)| {
-                let needs = self.needs(at, resource);
+        while !waiting.is_empty() && !self.desired_stack.size.is_over() {
+            let is_ready = |(address, resource): &(String, Resource)| {
+                let needs = self.needs(at, address, resource);
                 !waiting.iter().any(|(other, _)| needs.contains(other))
             };
             let (address, resource) = waiting.remove(waiting.iter().position(is_ready).unwrap_or_default());
@@ -69,11 +70,12 @@ impl Nesting<'_> {
         }
     }
 
-    fn needs(&self, at: usize, resource: &Resource) -> BTreeSet<String> {
+    fn needs(&self, at: usize, address: &str, resource: &Resource) -> BTreeSet<String> {
         let (instance, nested_scope) =
             (&self.desired_stack.instances[at], NestedScope::new(&self.desired_stack, &self.context));
         let reads: Vec<Read> =
             resource.properties.iter().flat_map(|it| nested_scope.evaluate(at, &it.value).reads).collect();
+        self.desired_stack.size.note_built(address, nested_scope.built_bytes());
         (reads.iter().filter_map(resource_read).cloned())
             .chain(resource.depends_on.iter().map(|(id, _)| instance.address_of(id)))
             .chain(instance.nest.iter().flat_map(|link| link.needs.clone()))
@@ -149,7 +151,7 @@ impl Nesting<'_> {
             let pair = |tag: &Value| Some((tag.get("Key")?.to_string(), tag.get("Value")?.to_string()));
             tags.extend(own.value.iter().filter_map(Value::as_list).flatten().filter_map(pair));
         }
-        let (stack, needs) = (self.context.identity(&address, &child), self.needs(at, resource));
+        let (stack, needs) = (self.context.identity(&address, &child), self.needs(at, &address, resource));
         let nest = Some(ParentLink { location, parent: at, stack, addresses: Vec::new(), needs, sources });
         self.add(
             TemplateInstance { address, document, bound: Bound::default(), hidden: Vec::new(), tags, nest },

@@ -50,6 +50,8 @@ impl DesiredStack {
                 );
             }
         }
+        self.size.note_built("::Outputs", nested_scope.built_bytes());
+        faults.extend(self.over_limit());
         (outputs, faults)
     }
 
@@ -79,7 +81,9 @@ impl DesiredStack {
         let named = self.active_outputs(instance).filter_map(|(name, output)| {
             Some((export_name(&nested_scope, instance, output.export_name.as_ref()?).ok()??, name.clone()))
         });
-        named.collect()
+        let named = named.collect();
+        self.size.note_built(&self.instances[instance].address_of("::Exports"), nested_scope.built_bytes());
+        named
     }
 }
 

@@ -7,6 +7,7 @@ use super::expressions::{property, resource_read};
 use super::instance::TemplateInstance;
 use super::nested_scope::NestedScope;
 use super::retention::policy;
+use super::secret_attributes::{SECRET_ATTRIBUTES, conceal_attributes};
 use super::stack::DesiredStack;
 use crate::model::eval::{Read, Scope, Source};
 use crate::model::schema::{RuleContext, Schema, Violation, ViolationKind};
@@ -47,7 +48,8 @@ impl Resolved {
             origins.dedup();
             (!origins.is_empty()).then(|| (name.clone(), origins))
         });
-        self.record.origins = origins.collect();
+        self.record.origins.retain(|name, _| name == SECRET_ATTRIBUTES);
+        self.record.origins.extend(origins);
     }
 }
 
@@ -84,6 +86,16 @@ impl DesiredStack {
             record.metadata = evaluated.value.unwrap_or_default();
             reads.insert(METADATA.to_owned(), evaluated.reads);
             faults.extend(evaluated.faults);
+        }
+        // An attribute stays secret even after the resource that made it so is removed.
+        let earlier = live.filter(|live| live.resource_type == resource.resource_type);
+        let marked = self.secret_attributes.get(address).into_iter().flatten().map(String::as_str);
+        record.mark_secret_attributes(marked.chain(earlier.into_iter().flat_map(Record::secret_attributes)));
+        conceal_attributes(&record, &mut properties);
+        let tag_bytes: usize = instance.tags.iter().map(|(key, value)| key.len() + value.len()).sum();
+        self.size.note_built(address, nested_scope.built_bytes().saturating_add(tag_bytes));
+        if let Some(fault) = self.over_limit() {
+            return Resolved { record, reads: BTreeMap::new(), needs: BTreeMap::new(), faults: vec![fault] };
         }
         let child = self.positions.get(address).copied();
         let inner = child.map(|child| &self.instances[child]);

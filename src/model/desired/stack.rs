@@ -1,9 +1,10 @@
 //! A template and its nested stacks, bound to their parameters, with each resource under its address.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::instance::TemplateInstance;
-use crate::model::template::Resource;
+use super::limit::ExpansionSize;
+use crate::model::template::{Diagnostic, Resource};
 
 #[derive(Clone, Debug, Default)]
 pub struct DesiredOptions {
@@ -29,11 +30,19 @@ pub struct DesiredStack {
     /// By export name: the nested stack's index and the output's name. Sibling stacks may import these.
     pub exports: HashMap<String, (usize, String)>,
     pub(super) implied: ImpliedOrder,
+    /// By address: the attributes that feed a secret property.
+    pub(super) secret_attributes: HashMap<String, BTreeSet<String>>,
+    pub(super) size: ExpansionSize,
 }
 
 impl DesiredStack {
     pub fn root(&self) -> &TemplateInstance {
         &self.instances[0]
+    }
+
+    /// Once there is this fault, nothing more is expanded or evaluated, so other faults mean nothing.
+    pub fn over_limit(&self) -> Option<Diagnostic> {
+        self.size.fault()
     }
 
     pub fn holds_secret(&self) -> bool {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::{Conceal, conceal_foreign};
 use crate::model::schema::Schema;
 use crate::model::state::{
     Difference, Displaced, DriftSeen, ObjectDropped, ObjectStatus, ObjectWritten, Objects, Reason, Record,
@@ -40,8 +41,15 @@ pub fn as_found(schema: &Schema, recorded: &Map, model: &Map) -> (Map, Vec<Diffe
     let (mut properties, mut expected, mut actual) = (recorded.clone(), Map::new(), Map::new());
     for (name, set) in recorded.iter().filter(|(_, set)| set.missing_key().is_none()) {
         let Some(seen) = schema.departure(name, set, model.get(name)) else { continue };
-        // A value that has replaced a secret is probably a secret too.
-        let seen = if set.has_secret() { seen.concealed() } else { seen };
+        let seen = match seen {
+            // A value that has replaced a secret is probably a secret too.
+            _ if set.has_secret() => seen.concealed(),
+            // The size and hash that stand for a file's content.
+            Value::Map(_) if schema.content(recorded).is_some() => seen,
+            // The lists of stackledger's own types hold names, such as those of roles.
+            Value::List(_) if schema.rules().is_some() && !schema.is_bundled() => seen,
+            _ => conceal_foreign(name, &[set], seen, Conceal::ByNameOrUnset),
+        };
         expected.extend(schema.visible(name, set).map(|set| (name.clone(), set)));
         properties.remove(name);
         if seen != Value::Null {

@@ -89,7 +89,9 @@ pub fn record_changes(before: &Record, after: &Record) -> Vec<RecordChange> {
         (before.provider != after.provider)
             .then(|| RecordChange::Provider(before.provider.clone(), after.provider.clone())),
         (before.dependencies != after.dependencies).then_some(RecordChange::Dependencies),
-        after.properties.iter().any(sensitivity).then_some(RecordChange::Sensitivity),
+        (after.properties.iter().any(sensitivity)
+            || !before.secret_attributes().eq(after.secret_attributes()))
+        .then_some(RecordChange::Sensitivity),
         before.needs_update.then_some(RecordChange::NeedsUpdate),
     ]
     .into_iter()

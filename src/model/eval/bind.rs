@@ -1,10 +1,12 @@
 //! Binds a template to its arguments: reads each section in turn and settles the conditions.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use indexmap::IndexMap;
 
-use super::evaluator::{Evaluated, Evaluator, Late};
+use super::evaluator::{Evaluated, Evaluator, Late, size_in_memory};
 use super::{Arguments, BoundParameter, Scope, conditions, names, parameters};
 use crate::model::template::{Diagnostic, Document, Expr, Reader, Template};
 use crate::model::value::{Map, Value};
@@ -21,6 +23,7 @@ pub struct Bound {
     pub(super) open_conditions: HashMap<String, String>,
     /// The mappings as values, for lookups by key.
     pub(super) tables: Map,
+    expanded_bytes: Arc<AtomicUsize>,
 }
 
 /// Reports every fault, and returns as much of the template as could be read.
@@ -48,6 +51,9 @@ pub fn bind(document: &Document, arguments: &Arguments, scope: &dyn Scope) -> (B
     let incomplete = reader.incomplete;
     bound.template = Template { rules, resources, unreadable, outputs, incomplete, ..bound.template };
 
+    let parameter_bytes: usize = bound.parameters.values().map(|it| size_in_memory(&it.value)).sum();
+    bound.grow(reader.expanded_bytes(&document.root) + parameter_bytes);
+
     let mut faults = reader.faults;
     names::check_template(&bound, &mut faults);
     conditions::check_rules(&bound, scope, &mut faults);
@@ -69,6 +75,16 @@ impl Bound {
         (evaluator.metadata_owner, evaluator.late) = (Some(owner), Late::Asked);
         let value = evaluator.optional(expr);
         evaluator.finish(value)
+    }
+
+    /// About how much memory the template takes, with its aliases, loops, parameters and conditions expanded.
+    pub fn expanded_bytes(&self) -> usize {
+        self.expanded_bytes.load(Ordering::Relaxed)
+    }
+
+    /// Returns the new size.
+    pub(super) fn grow(&self, bytes: usize) -> usize {
+        self.expanded_bytes.fetch_add(bytes, Ordering::Relaxed) + bytes
     }
 
     /// An unknown condition counts as active.

@@ -6,6 +6,8 @@ use crate::model::value::Value;
 
 /// How much the functions of one expression may read and build in all.
 const MAX_BUILT_BYTES: usize = 128 << 20;
+/// How much a stack may expand to, with its nested stacks.
+pub const MAX_STACK_BYTES: usize = 512 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Evaluated {
@@ -13,6 +15,8 @@ pub struct Evaluated {
     pub value: Option<Value>,
     pub reads: Vec<Read>,
     pub faults: Vec<Diagnostic>,
+    /// What its functions read and built.
+    pub built_bytes: usize,
 }
 
 /// What a parameter that depends on a resource reads as.
@@ -63,7 +67,7 @@ pub(super) fn spelling(value: &Value) -> Option<&str> {
     }
 }
 
-fn size_in_memory(value: &Value) -> usize {
+pub(super) fn size_in_memory(value: &Value) -> usize {
     let mut bytes = 0;
     value.any_leaf(&mut |leaf| {
         bytes += size_of::<Value>() + spelling(leaf).map_or(0, str::len);
@@ -86,7 +90,8 @@ impl<'a> Evaluator<'a> {
     }
 
     pub fn finish(self, value: Option<Value>) -> Evaluated {
-        Evaluated { value, reads: self.reads, faults: self.faults }
+        let built_bytes = self.built_bytes.min(MAX_BUILT_BYTES);
+        Evaluated { value, reads: self.reads, faults: self.faults, built_bytes }
     }
 
     pub fn fault(&mut self, span: Span, message: impl Into<String>) -> Value {
@@ -101,6 +106,15 @@ impl<'a> Evaluator<'a> {
     /// Asked before something is built. The first refusal is a fault.
     pub fn afford(&mut self, bytes: usize, span: Span) -> bool {
         let was_within = self.built_bytes <= MAX_BUILT_BYTES;
+        // What is built while the template is being read, such as its conditions, counts as a part of it.
+        if was_within
+            && self.late != Late::Asked
+            && self.bound.grow(bytes.min(MAX_BUILT_BYTES)) > MAX_STACK_BYTES
+        {
+            self.built_bytes = usize::MAX;
+            self.fault(span, format!("the template expands past the limit of {} MiB", MAX_STACK_BYTES >> 20));
+            return false;
+        }
         self.built_bytes = self.built_bytes.saturating_add(bytes);
         let is_within = self.built_bytes <= MAX_BUILT_BYTES;
         if was_within && !is_within {

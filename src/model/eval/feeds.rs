@@ -1,8 +1,10 @@
-//! Traces which literals and parameters can flow into a part of an expression, without evaluating it.
+//! Traces which literals, parameters and attributes can flow into a part of an expression, without evaluating it.
 
-use super::Bound;
 use super::dynamic::{CLOSING, OPENING};
+use super::evaluator::{Evaluator, invalid};
+use super::{Bound, Scope, Source, Stop};
 use crate::model::template::{Expr, ExprKind, Span, Sub, SubPart};
+use crate::model::value::Value;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Feeds {
@@ -10,6 +12,8 @@ pub struct Feeds {
     pub literals: Vec<Span>,
     /// Each with whether it is the whole value, reached through Ref and If only.
     pub parameters: Vec<(String, bool)>,
+    /// A logical id and an attribute's name, likewise.
+    pub attributes: Vec<((String, String), bool)>,
 }
 
 impl Bound {
@@ -23,6 +27,15 @@ impl Bound {
         feeds.parameters.sort_unstable();
         feeds.parameters.dedup();
         feeds
+    }
+}
+
+/// For an attribute's name, which only parameters and mappings may compute.
+struct NoScope;
+
+impl Scope for NoScope {
+    fn read(&self, _: &Source) -> Result<Value, Stop> {
+        Ok(invalid())
     }
 }
 
@@ -62,6 +75,11 @@ impl Tracer<'_> {
             }
             ExprKind::Ref(name) if !self.in_reference && self.bound.parameters.contains_key(&**name) => {
                 self.feeds.parameters.push((name.to_string(), whole));
+            }
+            ExprKind::GetAtt { resource, attribute } if !self.in_reference => {
+                if let Value::Text(name) = Evaluator::new(self.bound, &NoScope).value(attribute) {
+                    self.feeds.attributes.push(((resource.to_string(), name), whole));
+                }
             }
             ExprKind::Sub(sub) => self.sub(sub),
             ExprKind::Join(arguments) | ExprKind::Split(arguments) => self.trace(&arguments[1], &[], false),

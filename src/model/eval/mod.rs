@@ -15,6 +15,6 @@ mod scope;
 mod tests;
 
 pub use bind::{Bound, bind};
-pub use evaluator::Evaluated;
+pub use evaluator::{Evaluated, MAX_STACK_BYTES};
 pub use parameters::{Arguments, BoundParameter};
 pub use scope::{Pseudo, Read, Scope, Source, Stop};

@@ -145,6 +145,11 @@ impl Planner<'_> {
         };
         let (desired_stack, mut faults, wanted) =
             DesiredStack::new(document, arguments, settings, self.catalog, context);
+        let within_limit = || match desired_stack.over_limit() {
+            Some(fault) => Err(Unplanned::Faults(desired_stack.report(vec![fault]))),
+            None => Ok(()),
+        };
+        within_limit()?;
         if !wanted.is_empty() {
             // An open question may decide which children there are.
             let questions = external.take_open_questions();
@@ -173,6 +178,7 @@ impl Planner<'_> {
             additive: self.options.additive,
         };
         let (changes, more_faults) = comparison.run();
+        within_limit()?;
 
         let questions = external.take_open_questions();
         if !questions.is_empty() {

@@ -15,6 +15,11 @@ impl Schema {
         self.secrets.iter().any(|secret| self.read_only.iter().any(|path| secret.starts_with(path)))
     }
 
+    /// Whether a top-level property is, or holds, a part of the primary identifier.
+    pub fn identifies(&self, name: &str) -> bool {
+        self.identifier_names().iter().any(|part| part.split('.').next() == Some(name))
+    }
+
     pub fn conceal_model(&self, mut model: Map) -> Map {
         for path in &self.secrets {
             edit(&mut model, path, &mut |value| *value = std::mem::take(value).concealed());

@@ -85,6 +85,10 @@ impl std::error::Error for Report {}
 
 /// Help that names the candidate nearest to a misspelt name, if one is near.
 pub fn did_you_mean<S: AsRef<str>>(name: &str, candidates: impl IntoIterator<Item = S>) -> Option<String> {
+    nearest(name, candidates).map(|nearest| format!("did you mean `{}`?", nearest.as_ref()))
+}
+
+pub(super) fn nearest<S: AsRef<str>>(name: &str, candidates: impl IntoIterator<Item = S>) -> Option<S> {
     const LONGEST_NAME: usize = 255;
     if name.len() > LONGEST_NAME {
         return None;
@@ -97,5 +101,5 @@ pub fn did_you_mean<S: AsRef<str>>(name: &str, candidates: impl IntoIterator<Ite
         .map(|candidate| (strsim::osa_distance(&name, &candidate.as_ref().to_lowercase()), candidate))
         .filter(|(distance, _)| *distance <= tolerance)
         .min_by_key(|(distance, _)| *distance)
-        .map(|(_, nearest)| format!("did you mean `{}`?", nearest.as_ref()))
+        .map(|(_, nearest)| nearest)
 }

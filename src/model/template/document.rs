@@ -27,7 +27,8 @@ impl Document {
         match tree::read(&file.text) {
             Ok((root, findings)) => Ok(Self { file, root, original: None, findings }),
             Err(fault) => {
-                let hidden = likely_secrets(&file.text);
+                // With no tree, any value may be a secret, so the error gives a position and no excerpt.
+                let hidden = vec![Span::new(0, file.text.len())];
                 let faults = vec![fault.into_diagnostic(&file.text)];
                 Err(Report { hidden, ..Report::new(file, faults) })
             }
@@ -42,7 +43,7 @@ impl Document {
         &self.findings.diagnostics
     }
 
-    /// The Default and AllowedValues of NoEcho parameters.
+    /// The Default and AllowedValues of NoEcho parameters, and text that may be a mistyped secret.
     pub fn no_echo_spans(&self) -> Vec<Span> {
         let parameters = self.root.get("Parameters").and_then(Node::as_map).unwrap_or_default();
         // Such a template is refused, and its secret may have slipped anywhere.
@@ -52,7 +53,8 @@ impl Document {
         let secret = parameters.iter().map(|pair| &pair.value).filter(|parameter| is_no_echo(parameter));
         // A repeated key may be a second Default, or a whole second parameter.
         let dropped = self.findings.dropped.iter().copied();
-        secret.flat_map(value_spans).chain(dropped).chain(guessed).collect()
+        let tags = self.findings.unknown_tags.iter().copied();
+        secret.flat_map(value_spans).chain(dropped).chain(tags).chain(guessed).collect()
     }
 
     /// The tree as indented JSON in source order, without the hidden scalars or their repeats.

@@ -8,7 +8,7 @@ use super::sections::MAX_MEMBERS;
 use super::tree::weight;
 use super::{Diagnostic, Node, NodeKind, Pair, Span};
 
-const MAX_EXPANDED_VALUES: usize = 5_000_000;
+pub(super) const MAX_EXPANDED_VALUES: usize = 5_000_000;
 const LOOP_PREFIX: &str = "Fn::ForEach";
 
 /// The identifiers of the enclosing loops with their current items, outermost first.

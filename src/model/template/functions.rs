@@ -2,10 +2,9 @@
 
 use std::collections::HashMap;
 
+use super::diagnostic::nearest;
 use super::reader::{ExprContext, Lowering};
-use super::{
-    Branches, Diagnostic, Expr, ExprKind, MapEntry, Node, NodeKind, Pair, Span, Sub, SubPart, did_you_mean,
-};
+use super::{Branches, Diagnostic, Expr, ExprKind, MapEntry, Node, NodeKind, Pair, Span, Sub, SubPart};
 
 /// Each function, with what it takes.
 const FUNCTIONS: &[(&str, &str)] = &[
@@ -36,6 +35,19 @@ const FUNCTIONS: &[(&str, &str)] = &[
     ("Fn::ValueOf", "a list of a parameter's name and an attribute"),
     ("Fn::ValueOfAll", "a list of a parameter type and an attribute"),
 ];
+
+/// The function that a key such as `Fn::Sbu` names, or nearly names.
+pub(super) fn nearest_function(key: &str) -> Option<&'static str> {
+    let names = || FUNCTIONS.iter().map(|(name, _)| *name).chain(["Fn::Transform"]);
+    // The prefix would make any short word seem close.
+    fn bare(name: &str) -> &str {
+        name.trim_start_matches("Fn::")
+    }
+    names().find(|name| *name == key).or_else(|| {
+        let nearest = nearest(bare(key), names().map(bare))?;
+        names().find(|name| bare(name) == nearest)
+    })
+}
 
 impl Lowering<'_, '_> {
     pub fn expr(&mut self, node: &Node) -> Expr {
@@ -95,12 +107,26 @@ impl Lowering<'_, '_> {
         entries
     }
 
+    /// A tag that resembles no function is not named, as it may be a password that starts with `!`.
+    fn unknown_function(&self, pair: &Pair) -> Diagnostic {
+        let written = self.reader.source.get(pair.key_span.range()).unwrap_or_default();
+        let named = || Diagnostic::error(pair.key_span, format!("unknown function `{}`", pair.key));
+        match nearest_function(&pair.key) {
+            Some(name) => named().with_help(format!("did you mean `{name}`?")),
+            // A transform writes each tag out in full.
+            None if written.starts_with('!') || self.reader.is_transformed => {
+                Diagnostic::error(pair.key_span, "unknown function or tag")
+                    .with_help("put text that starts with `!` in quotes")
+            }
+            None => named(),
+        }
+    }
+
     fn function(&mut self, pair: &Pair) -> ExprKind {
         let Some((name, takes)) = FUNCTIONS.iter().find(|(name, _)| **name == *pair.key) else {
             if !self.reader.refuse_macro(pair) {
-                let help = did_you_mean(&pair.key, FUNCTIONS.iter().map(|(name, _)| name));
-                let fault = Diagnostic::error(pair.key_span, format!("unknown function `{}`", pair.key));
-                self.reader.faults.push(fault.with_optional_help(help));
+                let fault = self.unknown_function(pair);
+                self.reader.faults.push(fault);
             }
             return ExprKind::Invalid;
         };

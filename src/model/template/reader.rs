@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use super::for_each::MAX_EXPANDED_VALUES;
+use super::tree::VALUE_BYTES;
 use super::{Diagnostic, Document, Expr, Node, NodeKind, Pair, Severity, Span, did_you_mean};
 use crate::model::value::Value;
 
@@ -22,6 +24,8 @@ pub struct Reader<'a> {
     /// Whether a loop was left unexpanded.
     pub incomplete: bool,
     pub(super) source: &'a str,
+    /// Whether the source is the result of a transform.
+    pub(super) is_transformed: bool,
     pub(super) extensions: bool,
     pub(super) place: ExprContext,
     pub(super) expanded_values: usize,
@@ -41,11 +45,17 @@ impl<'a> Reader<'a> {
             faults: document.diagnostics().to_vec(),
             incomplete: false,
             source: &document.file.text,
+            is_transformed: document.original.is_some(),
             extensions: false,
             place: ExprContext::Data,
             expanded_values: 0,
             unknown_structure: if lenient { Severity::Warning } else { Severity::Error },
         }
+    }
+
+    /// The size of the tree, and of what its loops have expanded to so far.
+    pub fn expanded_bytes(&self, root: &Node) -> usize {
+        (root.weight() + self.expanded_values.min(MAX_EXPANDED_VALUES)) * VALUE_BYTES
     }
 
     pub(super) fn fault(&mut self, span: Span, message: impl Into<String>) {

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use super::{Diagnostic, Report, SourceFile, Span, json, yaml};
 
 pub(super) const MAX_DEPTH: usize = 100;
+/// What one value counts for against a limit in bytes.
+pub(super) const VALUE_BYTES: usize = 64;
 
 /// Cheap to clone: an alias shares the nodes of its anchor, and their spans.
 #[derive(Clone, Debug)]
@@ -64,6 +66,17 @@ impl Node {
         self.as_map()?.iter().find(|pair| &*pair.key == key).map(|pair| &pair.value)
     }
 
+    /// How many values the tree counts for, with its aliases expanded.
+    pub(super) fn weight(&self) -> usize {
+        match &self.kind {
+            NodeKind::List(items) => 1 + items.iter().map(Self::weight).sum::<usize>(),
+            NodeKind::Map(pairs) => {
+                1 + pairs.iter().map(|pair| pair.key.len() / VALUE_BYTES + pair.value.weight()).sum::<usize>()
+            }
+            _ => self.scalar().map_or(1, weight),
+        }
+    }
+
     pub(super) fn each_leaf<'a>(&'a self, visit: &mut impl FnMut(&'a Self)) {
         match &self.kind {
             NodeKind::List(items) => items.iter().for_each(|item| item.each_leaf(visit)),
@@ -75,7 +88,7 @@ impl Node {
 
 /// What a string counts for against a limit on expansion: one value, and one more for each 64 bytes.
 pub(super) fn weight(text: &str) -> usize {
-    1 + text.len() / 64
+    1 + text.len() / VALUE_BYTES
 }
 
 /// What was wrong with a tree that could still be built.
@@ -84,6 +97,8 @@ pub(super) struct Findings {
     pub diagnostics: Vec<Diagnostic>,
     /// The values of repeated keys, which are in the text but not in the tree.
     pub dropped: Vec<Span>,
+    /// Tags that resemble no function, with their values. Each may be a password that starts with `!`.
+    pub unknown_tags: Vec<Span>,
 }
 
 impl Findings {

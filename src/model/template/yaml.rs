@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle, StrInput, Tag};
 
+use super::functions::nearest_function;
 use super::tree::{Findings, MAX_DEPTH, Unreadable, weight};
 use super::{Diagnostic, Node, NodeKind, Pair, Span};
 
@@ -102,6 +103,10 @@ impl<'a> Builder<'a> {
                     ErrorKind::PlainScalarStartsWithDashFlowIndicator
                     | ErrorKind::BlockEntryInFlowCollection => Unreadable::BareDash(span),
                     ErrorKind::RecursionLimitExceeded => Unreadable::too_deep(span),
+                    // The parser's own message quotes the character.
+                    ErrorKind::UnexpectedCharacter { .. } => {
+                        Unreadable::Syntax(span, "invalid YAML: unexpected character".into())
+                    }
                     _ => Unreadable::Syntax(span, format!("invalid YAML: {}", error.info())),
                 })
             }
@@ -154,8 +159,10 @@ impl<'a> Builder<'a> {
         if let Some(key) = function {
             let start = tag_start.unwrap_or(span.range().start);
             let key_span = Span::new(start, start + event.tag().map_or(0, |tag| tag.suffix().len() + 1));
+            let is_unknown = nearest_function(&key).is_none();
             let kind = NodeKind::Map(Arc::new([Pair { key, key_span, value: node }]));
             node = Node { span: Span { start: key_span.start, end: span.end.max(key_span.end) }, kind };
+            self.findings.unknown_tags.extend(is_unknown.then_some(node.span));
         }
         if let Some(anchor) = event.anchor_id() {
             let (values, height) = (self.values - values_before, self.deepest + levels - depth);

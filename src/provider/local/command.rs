@@ -9,6 +9,7 @@ use uuid::Uuid;
 
 use super::machine;
 use super::machine::Machine;
+use super::running::{CommandStatus, RunMarker};
 use crate::model::schema::{PropertyError, RuleContext, Rules, Schema};
 use crate::model::state::{Record, StackRef, Verb};
 use crate::model::value::{Map, Unrevealable, Value};
@@ -17,6 +18,7 @@ use crate::provider::process::{ProcessError, ProcessOutput};
 use crate::provider::{ErrorCode, HandlerError, ResourceProvider, Subject, WriteCall, WriteOutcome, process};
 
 const TIME_LIMIT: Duration = Duration::from_mins(120);
+const POLL: Duration = Duration::from_millis(100);
 const LONGEST_OUTPUT: usize = 16 << 10;
 const LISTS: [&str; 4] = ["Create", "Update", "Delete", "Read"];
 /// Marks a create before which Read already succeeded, so that Read cannot tell whether it ran.
@@ -116,7 +118,20 @@ impl Commands<'_> {
             ("STACKLEDGER_LOGICAL_ID", self.record.address.clone()),
             ("STACKLEDGER_PHYSICAL_ID", self.id().to_string()),
         ]);
-        process::run(process, list, &[], TIME_LIMIT).await.map_err(|trouble| match trouble {
+        // A Read changes nothing, so it does not matter if one outlives this process.
+        let marked = self.token.filter(|_| list != "Read").map(RunMarker::create).transpose();
+        let (marker, stdin) =
+            marked.map_err(|error| not_started(format!("cannot write to /tmp or TMPDIR: {error}")))?.unzip();
+        let run = async {
+            let child = process::start(process, stdin)?;
+            if let Some((marker, pid)) = marker.as_ref().zip(child.id()) {
+                marker.note_process(pid);
+            }
+            process::finish(child, list, &[], TIME_LIMIT, self.record.handles_secret()).await
+        };
+        let ran = run.await;
+        marker.into_iter().for_each(RunMarker::remove);
+        ran.map_err(|trouble| match trouble {
             ProcessError::NotStarted(why) => not_started(why),
             ProcessError::NoAnswer(why) => HandlerError::new(ErrorCode::InternalFailure, why),
         })
@@ -135,7 +150,7 @@ impl Commands<'_> {
             _ => format!("sha256:{}", crate::model::seal::sha256(&ran.stdout)),
         };
         // A command can derive anything from a secret that it is given.
-        let knows_secret = !text.is_empty() && self.record.properties.values().any(Value::has_secret);
+        let knows_secret = !text.is_empty() && self.record.handles_secret();
         Ok(if knows_secret { Value::Text(text).concealed() } else { Value::Text(text) })
     }
 
@@ -193,17 +208,37 @@ async fn has_superseded(call: WriteCall<'_>) -> bool {
     }
 }
 
+fn in_doubt(list: &str, why: &str) -> HandlerError {
+    let advice = "look for yourself, then close the call with `stackledger import` or `stackledger discard`";
+    HandlerError::new(ErrorCode::Unavailable, format!("{list} may or may not have run, and {why}; {advice}"))
+}
+
+/// Waits for a command that has outlived the process which started it. Returns the status that it had at
+/// first, and the one that it has now.
+async fn wait_for(marker: &RunMarker, address: &str, list: &str) -> Result<[CommandStatus; 2]> {
+    let status = || {
+        marker
+            .status()
+            .map_err(|error| in_doubt(list, &format!("nothing shows whether it has ended ({error})")))
+    };
+    let first = status()?;
+    if first == CommandStatus::Running {
+        // Shown at once, as the wait may be long.
+        tracing::warn!("{address}: waiting for {list}, which an earlier process started");
+    }
+    loop {
+        match status()? {
+            CommandStatus::Running if marker.age() < TIME_LIMIT => tokio::time::sleep(POLL).await,
+            CommandStatus::Running => return Err(in_doubt(list, "it is still running")),
+            now => return Ok([first, now]),
+        }
+    }
+}
+
 /// The model if an interrupted command did its work, None if it did not, and an error if nothing tells.
 async fn verdict(call: WriteCall<'_>, list: &str) -> Result<Option<Map>> {
     let commands = commands_of(call);
-    let doubt = |why: &str| {
-        let advice =
-            "look for yourself, then close the call with `stackledger import` or `stackledger discard`";
-        HandlerError::new(
-            ErrorCode::Unavailable,
-            format!("{list} may or may not have run, and {why}; {advice}"),
-        )
-    };
+    let doubt = |why: &str| in_doubt(list, why);
     if !commands.has("Read") {
         return Err(doubt("there is no Read to tell"));
     }
@@ -261,10 +296,30 @@ impl ResourceProvider for ExecCommand {
 
     async fn settle(&self, call: WriteCall<'_>) -> WriteOutcome {
         let Some(list) = list_for(call) else { return self.write(call).await };
-        match verdict(call, list).await {
-            Ok(Some(model)) => WriteOutcome::Done(model),
-            Ok(None) => self.write(call).await,
-            Err(error) => WriteOutcome::Unknown(error),
+        let marker = RunMarker::find(call.intent.token);
+        let waited = match &marker {
+            Some(marker) => wait_for(marker, &call.intent.record.address, list).await,
+            None => Ok([CommandStatus::Ended; 2]),
+        };
+        let [first, now] = match waited {
+            Ok(statuses) => statuses,
+            Err(error) => return WriteOutcome::Unknown(error),
+        };
+        let done = match verdict(call, list).await {
+            Ok(None) if now == CommandStatus::LeftChildren => {
+                return WriteOutcome::Unknown(in_doubt(list, "a process that it started is still running"));
+            }
+            Ok(done) => done,
+            Err(error) => return WriteOutcome::Unknown(error),
+        };
+        marker.into_iter().for_each(RunMarker::remove);
+        match done {
+            Some(model) => WriteOutcome::Done(model),
+            None if first == CommandStatus::Running => WriteOutcome::Failed(HandlerError::new(
+                ErrorCode::Other("CommandFailed".into()),
+                format!("{list} has ended, and Read shows that it did not do its work"),
+            )),
+            None => self.write(call).await,
         }
     }
 

@@ -29,6 +29,7 @@ const CONTENT: [&str; 2] = ["Content", "Sha256"];
 const DIVERTED: &str = "now leads elsewhere through a symlink, which is not followed; put the directory back, \
                         or let go of it with `stackledger discard`";
 const FILE_MODE: u32 = 0o644;
+const SECRET_FILE_MODE: u32 = 0o600;
 const DIRECTORY_MODE: u32 = 0o755;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,6 +51,21 @@ fn spelt_mode(mode: u32) -> Value {
 
 fn mode_in(properties: &Map) -> Option<u32> {
     parse_mode(properties.get("Mode")?.scalar()?)
+}
+
+fn has_secret_content(properties: &Map) -> bool {
+    properties.get("Content").is_some_and(Value::has_secret)
+}
+
+/// The mode to set, if any. The default never opens a file that holds a secret, as one still does after its
+/// template drops `Content`.
+fn mode_for(job: &WriteContext<'_>) -> Option<u32> {
+    let keeps_content = !CONTENT.iter().any(|name| job.wanted.contains_key(*name));
+    let is_secret = has_secret_content(&job.wanted)
+        || (keeps_content && job.call.previous.is_some_and(|before| has_secret_content(&before.properties)));
+    let is_default = !job.record().properties.contains_key("Mode");
+    mode_in(&job.wanted)
+        .map(|mode| if is_secret && is_default && mode == FILE_MODE { SECRET_FILE_MODE } else { mode })
 }
 
 impl Rules for FsEntry {
@@ -96,6 +112,10 @@ impl Rules for FsEntry {
     fn normalise(&self, properties: &mut Map, around: &RuleContext<'_>) -> Result<(), PropertyError> {
         if let Some((mode, value)) = mode_in(properties).zip(properties.get_mut("Mode")) {
             *value = respelt(value, spelt_mode(mode).to_string());
+        }
+        // Recorded, unlike other defaults, so that a plan shows it and `drift` guards it.
+        if has_secret_content(properties) {
+            properties.entry("Mode".into()).or_insert_with(|| spelt_mode(SECRET_FILE_MODE));
         }
         let Some(machine) = Machine::bind(properties, around)? else { return Ok(()) };
         machine.make_absolute(properties, "Path")?;
@@ -296,7 +316,7 @@ impl ResourceHandler for FsEntry {
     }
 
     async fn create(&self, contents: &ContentsSlot, job: &WriteContext<'_>) -> Result<Map> {
-        let mode = mode_in(&job.wanted);
+        let mode = mode_for(job);
         match self {
             Self::File => write_file(contents, job, mode.unwrap_or(FILE_MODE), false).await,
             Self::Directory => {
@@ -315,7 +335,9 @@ impl ResourceHandler for FsEntry {
     fn is_made_by(&self, job: &WriteContext<'_>, found: &Map) -> bool {
         let is_half_made =
             *self == Self::Directory && mode_in(found).is_some_and(|mode| mode & 0o777 == 0o700);
-        is_half_made || ["Content", "Sha256", "Target", "Mode"].iter().all(|name| !job.differs(name, found))
+        let has_mode = mode_for(job).is_none_or(|mode| Some(mode) == mode_in(found));
+        is_half_made
+            || (has_mode && ["Content", "Sha256", "Target"].iter().all(|name| !job.differs(name, found)))
     }
 
     async fn modify(&self, contents: &ContentsSlot, job: &WriteContext<'_>, found: &Map) -> Result<()> {
@@ -324,13 +346,13 @@ impl ResourceHandler for FsEntry {
         // An edit by hand is overwritten only by a step whose plan shows a change of content.
         let is_rewritten = CONTENT.iter().any(|name| job.resends(name) && job.differs(name, found));
         let is_displaced = *self == Self::File && !found.contains_key("Mode");
-        let mode = mode_in(&job.wanted);
+        let mode = mode_for(job);
         if is_rewritten || is_displaced {
             write_file(contents, job, mode.or(mode_in(found)).unwrap_or(FILE_MODE), true).await
         } else if job.differs("Target", found) {
             let target = required(&job.wanted, "Target")?.to_owned();
             at(record, "switch", move |place| place.switch_link(&target, token)).await
-        } else if let Some(mode) = mode.filter(|_| job.differs("Mode", found)) {
+        } else if let Some(mode) = mode.filter(|mode| Some(*mode) != mode_in(found)) {
             at(record, "change the mode of", move |place| place.set_mode(mode)).await
         } else {
             Ok(())

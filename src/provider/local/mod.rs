@@ -4,6 +4,7 @@ mod command;
 mod disk;
 mod entries;
 mod machine;
+mod running;
 mod source;
 
 use std::sync::{Arc, OnceLock};

@@ -109,7 +109,12 @@ impl Plugin {
         };
         let masked = |output: &[u8]| scrubber.text(&encoding_rs::UTF_8.decode(output).0).into_bytes();
         let handler = tokio::process::Command::new(&self.handler);
-        match process::run(handler, "the handler", request.text(credentials).as_bytes(), self.timeout).await {
+        let input = request.text(credentials);
+        let run = async {
+            let child = process::start(handler, None)?;
+            process::finish(child, "the handler", input.as_bytes(), self.timeout, request.knows_secret).await
+        };
+        match run.await {
             Ok(ran) => protocol::outcome(&masked(&ran.stdout)).unwrap_or_else(|why| {
                 let what =
                     if ran.status.success() { why } else { format!("the handler ended with {}", ran.status) };

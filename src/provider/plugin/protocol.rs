@@ -36,6 +36,8 @@ pub struct HandlerRequest<'a> {
     pub properties: Value,
     /// In an update, the properties before it.
     pub previous: Option<Value>,
+    /// Whether the handler is given a secret, or answers with one.
+    pub knows_secret: bool,
     context: Value,
 }
 
@@ -76,8 +78,9 @@ fn request<'a>(
             context = Value::parse_json(&text).unwrap_or_default();
         }
     }
+    let knows_secret = record.handles_secret() || properties.values().any(Value::has_secret);
     let properties = revealed_map(&properties)?;
-    Ok(HandlerRequest { action, token, stack_ref, record, properties, previous: None, context })
+    Ok(HandlerRequest { action, token, stack_ref, record, properties, previous: None, knows_secret, context })
 }
 
 pub fn write_request(call: WriteCall<'_>) -> Result<HandlerRequest<'_>, Unrevealable> {
@@ -95,7 +98,8 @@ pub fn write_request(call: WriteCall<'_>) -> Result<HandlerRequest<'_>, Unreveal
     };
     let request = request(action, (call.stack_ref, record), call.intent.token, properties, call.progress)?;
     let previous = call.previous.map(|previous| revealed_map(&recorded(previous))).transpose()?;
-    Ok(HandlerRequest { previous, ..request })
+    let knows_secret = request.knows_secret || call.previous.is_some_and(Record::handles_secret);
+    Ok(HandlerRequest { previous, knows_secret, ..request })
 }
 
 pub fn read_request<'a>(

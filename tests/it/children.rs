@@ -1,0 +1,94 @@
+//! What commands and plugins inherit, what is kept of their output, and what happens when they outlive us.
+
+use std::fs;
+
+use rustix::process::Signal;
+
+use crate::support::cloud::{things, write_executable};
+use crate::support::{Json, Space, TEST_KEY, json, wait_until};
+
+fn command(properties: Json) -> Json {
+    json!({"Resources": {"C": {"Type": "Local::Exec::Command", "Properties": properties}}})
+}
+
+/// Replaces the fake cloud's handler with a script.
+fn handler(space: &Space, script: &str) {
+    write_executable(&space.path("providers/thing/handler"), &format!("#!/bin/sh\n{script}\n"));
+}
+
+fn read(space: &Space, name: &str) -> String {
+    fs::read_to_string(space.path(name)).unwrap_or_default()
+}
+
+#[test]
+fn no_child_inherits_what_opens_the_ledger() {
+    let mut space = Space::sqlite();
+    for (name, value) in [("STACKLEDGER_KEY", TEST_KEY), ("STACKLEDGER_KEY_FILE", "k"), ("PGPASSWORD", "p")] {
+        space.env.insert(name.into(), value.into());
+    }
+    let show =
+        r#"echo "$STACKLEDGER_KEY|$STACKLEDGER_KEY_FILE|$STACKLEDGER_LEDGER|$PGPASSWORD|$STACKLEDGER_ACTOR""#;
+    handler(
+        &space,
+        &format!(r#"{show} > plugin; echo '{{"status": "SUCCESS", "resourceModel": {{"Id": "a"}}}}'"#),
+    );
+    let mut template = command(
+        json!({"Create": ["sh", "-c", format!("{show} > command")], "Environment": {"PGPASSWORD": "own"}}),
+    );
+    template["Resources"]["A"] = things(&["A"])["Resources"]["A"].take();
+    space.deploy(template, "").exits(0);
+    assert_eq!([read(&space, "plugin"), read(&space, "command")], ["||||tester\n", "|||own|tester\n"]);
+}
+
+#[test]
+fn the_stderr_of_a_child_with_a_secret_is_masked() {
+    let script = r#"echo "bad token: ${URL#*:}" >&2; exit 2"#;
+    let mut with_command =
+        command(json!({"Create": ["sh", "-c", script], "Environment": {"URL": {"Ref": "Url"}}}));
+    let mut with_plugin = things(&["A"]);
+    with_plugin["Resources"]["A"]["Properties"]["Value"] = json!({"Ref": "Url"});
+    for template in [&mut with_command, &mut with_plugin] {
+        for is_secret in [true, false] {
+            let space = Space::sqlite();
+            handler(&space, "echo 'bad token: swordfish' >&2; exit 2");
+            template["Parameters"] = json!({"Url": {"Type": "String", "NoEcho": is_secret}});
+            let ran = space.deploy(&template, "-p Url=app:swordfish").exits(1).says("standard error");
+            let seen = ran.stdout + &ran.stderr + &space.rows("SELECT payload FROM events").concat();
+            assert_eq!(seen.contains("swordfish"), !is_secret, "{seen}");
+        }
+    }
+}
+
+/// Kills a deployment while its command waits for the file `go`, and resumes it. Returns the exit code.
+fn resume_beside(space: &Space, before: &str, after: &str) -> i32 {
+    let script =
+        format!("{before}; echo run >> runs; while [ -f runs ] && [ ! -f go ]; do sleep 0.05; done; {after}");
+    let template = command(json!({"Create": ["sh", "-c", script], "Read": ["test", "-f", "done"]}));
+    space.write("app.yaml", template.to_string());
+    let killed = space.start("deploy app app.yaml --yes");
+    wait_until("the command to start", || !read(space, "runs").is_empty());
+    killed.signal(Signal::KILL);
+    killed.wait().exits(-1);
+    let resumed = space.start("resume app --yes");
+    resumed.wait_to_say("waiting for Create");
+    space.write("go", "");
+    let code = resumed.wait().code;
+    assert_eq!(read(space, "runs"), "run\n");
+    code
+}
+
+#[test]
+fn a_command_that_outlives_a_kill_is_waited_for() {
+    for before in [":", "sleep 1; exec </dev/null"] {
+        let space = Space::sqlite();
+        assert_eq!(resume_beside(&space, before, "touch done"), 0);
+        assert_eq!(space.changes(1), ["added C"]);
+    }
+}
+
+#[test]
+fn a_command_that_outlives_a_kill_and_fails_is_not_run_again() {
+    let space = Space::sqlite();
+    assert_eq!(resume_beside(&space, ":", "exit 1"), 1);
+    assert_eq!(space.statuses(), ["rolled_back"]);
+}
