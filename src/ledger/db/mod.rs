@@ -11,5 +11,6 @@ pub mod pool;
 pub mod reads;
 mod server_clock;
 pub mod statement;
+pub mod tls;
 pub mod transaction;
 pub mod views;
