@@ -3,25 +3,46 @@
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-/// The commit of the repository that holds a file or, with none, the working directory, and whether anything
-/// that git does not ignore differs from it.
+/// The commit of the repository that holds a file, and whether the file, or anything that git does not ignore,
+/// differs from it. None for what is not a file on this machine.
 pub fn git_state(file: Option<&Path>) -> Option<(String, bool)> {
-    let file = file.and_then(|file| file.canonicalize().ok()).filter(|file| file.is_file());
-    let folder =
-        file.and_then(|file| Some(file.parent()?.to_owned())).or_else(|| std::env::current_dir().ok())?;
-
+    let file = file?.canonicalize().ok().filter(|file| file.is_file())?;
+    let folder = file.parent()?;
     folder.ancestors().find(|parent| parent.join(".git").exists())?;
-    let mut git = Command::new("git");
-    git.args(["--no-optional-locks", "-c", "core.fsmonitor=false", "status", "--porcelain=v2", "--branch"]);
-    git.args(["--no-ahead-behind", "--untracked-files=normal"]);
-    // A git hook sets these for its own repository, which need not be the template's.
-    git.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
-    let output = git.current_dir(&folder).stdin(Stdio::null()).output().ok();
-    let Some(output) = output.filter(|output| output.status.success()) else {
+    let status = ["status", "--porcelain=v2", "--branch", "--no-ahead-behind", "--untracked-files=normal"];
+    let Some(status) = output_of(git(folder).args(status)) else {
         tracing::warn!("`git status` fails in {folder:?}, so the state of that repository is not recorded");
         return None;
     };
-    let status = String::from_utf8_lossy(&output.stdout);
     let commit = status.lines().find_map(|line| line.strip_prefix("# branch.oid "))?;
-    (commit != "(initial)").then(|| (commit.to_owned(), status.lines().any(|line| !line.starts_with('#'))))
+    let is_dirty = status.lines().any(|line| !line.starts_with('#')) || !git_tracks(&file, &[&file]);
+    (commit != "(initial)").then(|| (commit.to_owned(), is_dirty))
+}
+
+/// Whether the repository that holds `beside` tracks all of `files`. `git status` lists neither an ignored file nor
+/// one outside the repository, though no commit holds it.
+pub fn git_tracks(beside: &Path, files: &[&Path]) -> bool {
+    let listed = || {
+        let files: Vec<_> = files.iter().map(|file| file.canonicalize().ok()).collect::<Option<_>>()?;
+        output_of(
+            git(beside.canonicalize().ok()?.parent()?)
+                .args(["ls-files", "--error-unmatch", "--"])
+                .args(files),
+        )
+    };
+    files.is_empty() || listed().is_some()
+}
+
+fn git(folder: &Path) -> Command {
+    let mut git = Command::new("git");
+    git.args(["--no-optional-locks", "--literal-pathspecs", "-c", "core.fsmonitor=false"]);
+    // A git hook sets these for its own repository, which need not be the template's.
+    git.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
+    git.current_dir(folder).stdin(Stdio::null());
+    git
+}
+
+fn output_of(git: &mut Command) -> Option<String> {
+    let output = git.output().ok().filter(|output| output.status.success())?;
+    Some(String::from_utf8_lossy(&output.stdout).into_owned())
 }

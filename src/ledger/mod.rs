@@ -17,7 +17,7 @@ pub use db::format::FORMAT;
 pub use db::location::{Location, tuned};
 pub use error::LedgerError;
 pub use integrity::{Checkpoint, CopyPurpose, Finding, IntegrityReport};
-pub use read::{Conflict, DeploymentRow, ExportPreconditions, Sink, StackSummary, audit};
+pub use read::{Conflict, DeploymentRow, ExportPreconditions, ReleasedObject, Sink, StackSummary, audit};
 #[cfg(test)]
 pub use write::Batch;
 pub use write::{Author, Committed, Journal, LeasedStore, Observer, Store};

@@ -46,10 +46,14 @@ impl FaultyStore {
         for row in &batch.events {
             let ids = [&row.logical_id, &row.physical_id].map(|id| id.as_deref().unwrap_or_default());
             world.trace.push(format!("  {} {} {} {}", row.seq, row.kind, ids.join(" "), &row.hash[..6]));
-            if let StackEvent::Discarded(gone) = row.envelope()?.event
-                && gone.reason == Some(Reason::Retained)
-            {
-                world.hand_over(&gone.physical_id.to_string());
+            match row.envelope()?.event {
+                StackEvent::Discarded(gone) if gone.reason == Some(Reason::Retained) => {
+                    world.hand_over(&gone.physical_id.to_string());
+                }
+                StackEvent::Added(back) if back.reason == Some(Reason::Imported) => {
+                    world.foreign.remove(&back.record.physical_id.to_string());
+                }
+                _ => {}
             }
         }
         Ok(written)

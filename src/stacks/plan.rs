@@ -82,7 +82,7 @@ impl StackPlan {
     }
 
     pub fn has_work(&self) -> bool {
-        self.differs() || self.proposal.follows_move
+        self.differs() || self.proposal.follows_move || self.proposal.finishes_work
     }
 }
 

@@ -135,7 +135,8 @@ fn a_rollback_says_that_a_file_comes_back_empty() {
     let space = Space::sqlite();
     space.deploy(file(json!({"Path": "f"})), "").exits(0);
     space.deploy(without(), "--allow-data-loss").exits(0);
-    space.run("rollback app --yes").exits(0).says("CREATED EMPTY");
+    space.run("rollback app --yes").exits(2).says("CREATED EMPTY").says("--allow-data-loss");
+    space.run("rollback app --yes --allow-data-loss").exits(0).says("CREATED EMPTY");
 }
 
 #[test]

@@ -231,9 +231,11 @@ fn a_rename_is_planned_as_nothing_and_rolled_back() {
     assert_eq!(space.changes(2), ["moved Main"]);
     space.run("plan app app.json").exits(0).says("Db was moved to Main").says("Main was moved from Db");
     plan(space, "app", renamed(things(&["Db", "Web Uses=Db"])).parse().unwrap()).exits(0);
-    // The move's own deployment still has the template from before it.
+    // The move's own deployment has the new name, though its template is from before it.
     space.deploy(renamed(things(&["Db", "Web Uses=Db Value=new"])), "").exits(0);
     space.run("rollback app --to 2 --yes").exits(0);
+    assert_eq!(owners(space), ["app/Main", "app/Web"]);
+    space.run("rollback app --to 1 --yes").exits(0);
     assert_eq!(owners(space), ["app/Db", "app/Web"]);
     assert_eq!(space.effects(), ["CREATE Db", "CREATE Web", "UPDATE Web", "UPDATE Web"]);
 
@@ -339,4 +341,24 @@ fn a_busy_stack_keeps_a_move_waiting() {
     running.wait().exits(0);
     waiting.wait().exits(0);
     assert_eq!(owners(space), ["data/Db", "data/Slow"]);
+}
+
+#[test]
+fn an_earlier_rename_does_not_stand_in_the_way_of_a_move() {
+    let space = &Space::sqlite();
+    let queues = "Resources:
+  Jobs: {Type: AWS::SQS::Queue, Properties: {QueueName: jobs}}
+  Spare: {Type: AWS::SNS::Topic}
+Outputs: {Arn: {Value: !GetAtt Jobs.Arn, Export: {Name: jobs}}}";
+    let user =
+        "Resources: {P: {Type: AWS::SSM::Parameter, Properties: {Type: String, Value: !ImportValue jobs}}}";
+    for (stack, template) in
+        [("app", queues), ("user", user), ("other", "Resources: {T: {Type: AWS::SNS::Topic}}")]
+    {
+        space.write("t.yaml", template);
+        space.run(&format!("deploy {stack} t.yaml --target sandbox --yes")).exits(0);
+    }
+    space.run("move app/Jobs app/Work --yes").exits(0);
+    space.run("move app/Spare other/Spare --yes").exits(0);
+    space.run("move app/Work other/Work --yes").exits(2).says("the export jobs, which user imports");
 }

@@ -141,7 +141,7 @@ fn a_childs_own_resource_has_no_time_limit_and_no_data() {
     let root = format!("Resources: {{C: {{Type: AWS::CloudFormation::Stack, Properties: {properties}}}}}");
     space.rehearse(root, "").exits(0).says("C: TimeoutInMinutes has no effect");
     space.run("destroy app --yes").exits(0).says("Data will be lost: C/Q\n");
-    space.run("rollback app --yes").exits(0).says("cannot come back: C/Q\n");
+    space.run("rollback app --yes --allow-data-loss=C/Q").exits(0).says("cannot come back: C/Q\n");
 }
 
 #[test]

@@ -96,7 +96,11 @@ fn data_is_lost_only_with_the_flag() {
     }
     space.rehearse(bucket("two").replace("Type:", "UpdateReplacePolicy: Retain, Type:"), "").exits(0);
     assert_eq!(space.changes(2), ["added Store replacement", "discarded Store retained"]);
-    space.rehearse(bucket("one"), "--allow-data-loss").exits(1).says("already exists");
+    space.rehearse(bucket("one"), "--allow-data-loss").exits(0);
+    assert_eq!(
+        space.changes(3),
+        ["added Store imported", "modified Store restored", "removed Store replacement"]
+    );
     space.rehearse(bucket("three"), "--allow-data-loss").exits(0);
     space.run("destroy app --yes").exits(0);
     assert_eq!(space.changes(5), ["removed Store"]);

@@ -257,7 +257,7 @@ pub fn notes(entry: &ReviewEntry) -> Vec<(bool, String)> {
         when(entry.drift == Some(Drifted::Modified), "it was changed outside stackledger, which is recorded"),
         when(entry.drift == Some(Drifted::Vanished), "its object has vanished, which is recorded"),
         entry.old_type.as_ref().map(|old| format!("its type was {old}")),
-        when(entry.effect == Effect::Restore, "an object that was replaced and not yet deleted serves again"),
+        when(entry.effect == Effect::Restore, "an object that was replaced or retained serves again"),
         when(matches!(entry.object_status, ObjectStatus::Deposed(_)), "an old object that has been replaced"),
         when(entry.object_status == ObjectStatus::Tainted, "left behind by a failed create"),
         entry.taken_over_by.as_ref().map(|new| format!("{new} takes it over, so no delete is sent")),

@@ -18,8 +18,8 @@ use crate::model::diff::{Action, RemovalContext, ResourceChange};
 use crate::model::lookup::Lookup;
 use crate::model::plan::{ActionPlan, BoundGoal, Step, cleanup, record_lookups};
 use crate::model::state::{
-    CleanupSet, Finished, ObjectId, ObjectStatus, Objects, OnFailure, Outputs, PhaseCause, Record,
-    StackEvent, State, Status, identity_key,
+    CleanupSet, Finished, ObjectDropped, ObjectId, ObjectStatus, Objects, OnFailure, Outputs, PhaseCause,
+    Policy, Reason, Record, StackEvent, State, Status, Tracked, identity_key,
 };
 use crate::model::value::Value;
 use crate::provider::{ErrorCode, HandlerError};
@@ -173,7 +173,8 @@ impl Run<'_> {
         let BoundGoal::Template(desired_stack) = &plan.goal else { return Ok(None) };
         let earlier = self.session.journal.with_state(|state| state.head.outputs.clone());
         let outputs = self.evaluate(false, |scope| {
-            desired_stack.outputs(
+            plan.recorded.outputs(
+                desired_stack,
                 scope,
                 &|address| scope.objects.at(address).is_none_or(|record| record.lacks_attributes()),
                 &earlier,
@@ -337,6 +338,29 @@ impl Run<'_> {
         if progress.failed || held_back || in_doubt {
             return self.finish(Status::Failed, None);
         }
-        Ok(self.group(|| self.restore_links().and_then(|()| self.record_end(Status::RolledBack, None)))?)
+        Ok(self.group(|| {
+            self.release_taken_back(&plan)?;
+            self.restore_links()?;
+            self.record_end(Status::RolledBack, None)
+        })?)
+    }
+
+    /// After a complete undo, lets go again of the retained objects that the deployment took back.
+    fn release_taken_back(&self, undo: &ActionPlan) -> ledger::Result<()> {
+        let BoundGoal::Records(start) = &undo.goal else { return Ok(()) };
+        let state = self.session.state();
+        let earlier = 1..state.open_deployment().map_or(i64::MAX, |open| open.started_seq);
+        let is_taken_back = |it: &Tracked| {
+            it.object_status == ObjectStatus::Deposed(Policy::Retain) && !earlier.contains(&it.since_seq)
+        };
+        state.objects.all().filter(|it| start.get(it.record.object).is_some_and(is_taken_back)).try_for_each(
+            |it| {
+                self.record(StackEvent::Discarded(ObjectDropped::of(
+                    &it.record,
+                    None,
+                    Some(Reason::Retained),
+                )))
+            },
+        )
     }
 }

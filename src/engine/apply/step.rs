@@ -38,17 +38,20 @@ impl Run<'_> {
                 Ok(self.session.journal.with_state(|state| snapshot.resolve(&wanted.record, &state.objects)))
             }
             BoundGoal::Template(desired_stack) => {
-                let resource =
-                    (change.address.as_str(), desired_stack.resource(&change.address).ok_or_else(lost)?);
+                let resource = plan.recorded.entry(desired_stack, &change.address).ok_or_else(lost)?;
                 let record = self.evaluate(change.late_lookups, |scope| {
-                    let mut resolved =
-                        desired_stack.resolve(resource, Some(&served.schema), change.live.as_deref(), scope);
-                    resolved.link(scope.objects);
+                    let (schema, live) = (Some(&*served.schema), change.live.as_deref());
+                    let mut resolved = plan.recorded.resolve(desired_stack, resource, schema, live, scope);
+                    plan.recorded.link(&mut resolved, scope.objects);
                     (resolved.record, resolved.faults)
                 });
                 let planned = change.desired.as_deref().ok_or_else(lost)?;
                 let mut record =
                     Record { provider: planned.provider.clone(), adopted: planned.adopted, ..record.await? };
+                if plan.options.going_back {
+                    record.deletion_policy = record.deletion_policy.max(planned.deletion_policy);
+                    record.replace_policy = record.replace_policy.max(planned.replace_policy);
+                }
                 if let Some(live) = change.live.as_ref().filter(|_| plan.options.additive) {
                     keep_unnamed(&mut record, live);
                 }

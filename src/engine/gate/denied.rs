@@ -30,7 +30,7 @@ fn data_loss(at_risk: &[AtRisk]) -> String {
         (!names.is_empty()).then(|| format!("{words} ({})", names.join(", ")))
     };
     let parts = [
-        part(false, "deletes, replaces or overwrites resources that hold data"),
+        part(false, "deletes, replaces, overwrites or cannot restore resources that hold data"),
         part(true, "deletes resources that were moved here and that the template has never listed"),
     ];
     format!("this plan {}", parts.into_iter().flatten().collect::<Vec<_>>().join(", and "))

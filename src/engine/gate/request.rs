@@ -38,7 +38,8 @@ impl<'a> GateRequest<'a> {
     pub fn of_plan(plan: &ActionPlan, state: &'a State) -> Self {
         let changes = &plan.changes;
         let stepped = changes.resources.iter().flat_map(|change| {
-            change.live.iter().chain(&change.subject).map(|record| (record.object, &change.address))
+            let objects = change.live.iter().chain(&change.subject).map(|record| record.object);
+            objects.chain(change.cannot_return).map(|object| (object, &change.address))
         });
         let removed = changes.removals.iter().map(|removal| (removal.record.object, &removal.record.address));
         let actions = plan.actions();

@@ -20,9 +20,11 @@ use crate::engine::planning::proposal::StackProposal;
 use crate::engine::planning::request::{ChangeRequest, RequestKind};
 use crate::engine::session::Session;
 use crate::ledger;
+use crate::model::diff::Changes;
 use crate::model::plan::BoundGoal;
 use crate::model::state::{
-    PlanOptions, Protection, ProtectionSet, Provenance, StackEvent, Started, Status, StoredTemplate,
+    ObjectStatus, ObjectWritten, PlanOptions, Policy, Protection, ProtectionSet, Provenance, Reason,
+    StackEvent, Started, Status, StoredTemplate, WorldRead,
 };
 use crate::warnings::gather;
 
@@ -32,6 +34,23 @@ impl Engine {
         let start = |found| self.starting_state(request, found);
         self.lease(self.ledger_or_new().await?, &request.stack, wait, start).await
     }
+}
+
+/// What planning found in the world. It ends with the point that an undo goes back to.
+fn opening_events(changes: &Changes) -> Vec<StackEvent> {
+    let taken_back = changes.taken_back.iter().map(|record| {
+        StackEvent::Added(ObjectWritten {
+            record: record.clone(),
+            object_status: ObjectStatus::Deposed(Policy::Retain),
+            reason: Some(Reason::Imported),
+            ..ObjectWritten::default()
+        })
+    });
+    let mut events: Vec<_> = taken_back.chain(observed_events(&changes.observed)).collect();
+    if !events.is_empty() && changes.observed.is_empty() {
+        events.push(StackEvent::WorldRead(WorldRead { drifted: 0, imported: changes.taken_back.len() }));
+    }
+    events
 }
 
 impl Session {
@@ -48,6 +67,7 @@ impl Session {
     ) -> Option<DeploymentOutcome> {
         if !proposal.changes_nothing()
             || proposal.follows_move
+            || proposal.finishes_work
             || matches!(request.kind, RequestKind::Rollback(None))
         {
             return None;
@@ -88,9 +108,10 @@ impl Session {
             inputs.template = StoredTemplate { files, ..stored };
         }
         let inputs = plan.inputs.clone().map(Arc::new);
+        let provenance = self.provenance_of(restores, &options.provenance).await?;
         let started = Started {
             operation,
-            provenance: Provenance { plan_digest, aws_caller: caller, ..options.provenance.clone() },
+            provenance: Provenance { plan_digest, aws_caller: caller, ..provenance },
             restores,
             inputs: inputs.clone(),
             // The renames commit with this event, so a resume has none left to make.
@@ -107,7 +128,7 @@ impl Session {
         let run = self.journal.group(|| {
             blobs.into_iter().for_each(|(hash, body)| self.journal.attach(hash, body));
             let run = Run::new(self, approved, self.begin(Some(approved), started)?, options);
-            observed_events(&plan.changes.observed).into_iter().try_for_each(|event| run.record(event))?;
+            opening_events(&plan.changes).into_iter().try_for_each(|event| run.record(event))?;
             self.join_project(Some(run.number))?;
             if protects {
                 let protection = Protection { protected: true, ..state.head.protection };
@@ -121,6 +142,19 @@ impl Session {
         let span = tracing::info_span!("deployment", stack, number, operation = operation.name());
         run.forward(plan, state.objects, options.on_failure).instrument(span).await?;
         Ok(DeploymentOutcome { inputs, ..run.outcome() })
+    }
+
+    /// A rollback has the commit of the template that it restores, wherever it is run from.
+    async fn provenance_of(&self, restores: Option<i64>, given: &Provenance) -> Result<Provenance> {
+        let Some(number) = restores else { return Ok(given.clone()) };
+        let (ledger, stack_id) = (&self.ledger, self.stack_ref.stack_id.to_string());
+        let start = match ledger.deployment(&stack_id, number).await?.and_then(|it| it.inputs_seq) {
+            Some(seq) => ledger.start_around(&stack_id, ledger.first_set_at(&stack_id, seq).await?).await?,
+            None => None,
+        };
+        let Provenance { git_commit, git_dirty, .. } =
+            start.map(|start| start.provenance).unwrap_or_default();
+        Ok(Provenance { git_commit, git_dirty, ..given.clone() })
     }
 
     /// Records the project that is deploying the stack, if that is news.

@@ -8,7 +8,7 @@ use crate::engine::error::{EngineError, Result};
 use crate::engine::gate::{Approved, GateRequest};
 use crate::engine::outcome::DeploymentOutcome;
 use crate::engine::planning::input::PlanInput;
-use crate::engine::planning::rounds::plan_with_answers;
+use crate::engine::planning::rounds::{bind_template, plan_with_answers};
 use crate::engine::session::Session;
 use crate::ledger::{Conflict, ExportPreconditions};
 use crate::model::desired::{ApplyScope, ExternalValues};
@@ -150,8 +150,9 @@ impl Session {
 
     /// The addresses of what moves, as the stored template has them: it may be older than other moves.
     async fn as_written(&self, plan: &MovePlan, state: &State) -> Result<BTreeSet<String>> {
-        let since = state.head.inputs_seq.unwrap_or_default();
-        let earlier = self.ledger.moves_after(&self.stack_ref.stack_id.to_string(), since).await?;
+        let stack_id = self.stack_ref.stack_id.to_string();
+        let since = self.ledger.first_set_at(&stack_id, state.head.inputs_seq.unwrap_or_default()).await?;
+        let earlier = self.ledger.moves_after(&stack_id, since).await?;
         let addresses = plan.moves.iter().map(|(record, _)| {
             let first = earlier.iter().find(|moved| moved.lineage == record.lineage);
             first.map_or(&record.address, |moved| &moved.from).clone()
@@ -221,10 +222,10 @@ impl Session {
             return Ok(());
         }
         let moving = self.as_written(plan, state).await?;
-        let stored = self.engine.plan_input(self.stored_input(state).await?, state, &self.context).await?;
+        // It is not planned: after a rename, that could be refused for reasons that do not concern a move.
+        let stored = self.stored_input(state).await?;
         let external = ExternalValues::new(Some(stack_ref), &stored.answers);
-        let unaffected = stored
-            .desired_stack()
+        let unaffected = bind_template(&stored.goal, &stored.answers, state, &self.context)
             .map(|it| it.outputs(&external, &|address| moving.contains(address), &Outputs::new()).0);
         let unaffected = unaffected.unwrap_or_default();
         let parted = imported.into_iter().filter(|(export, _)| !exports(&unaffected).contains_key(export));

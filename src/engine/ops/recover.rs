@@ -1,11 +1,26 @@
 //! Closes a stack's unfinished work, so that another operation can begin.
 
+use crate::engine::apply::phases::blocked_by_doubt;
 use crate::engine::apply::run::Run;
 use crate::engine::config::ApplyOptions;
+use crate::engine::core::Engine;
 use crate::engine::error::Result;
 use crate::engine::gate::Approved;
 use crate::engine::session::Session;
-use crate::model::state::Status;
+use crate::model::plan::ActionPlan;
+use crate::model::state::{State, Status};
+
+impl Engine {
+    /// Whether a plan with nothing left to do shows that a stack has reached its goal, though its last deployment
+    /// does not say so.
+    pub async fn finishes_work(&self, plan: &ActionPlan, state: &State) -> Result<bool> {
+        let is_done = plan.changes_nothing(state) && blocked_by_doubt(plan, state).is_none();
+        let Some(ledger) = self.ledger.get().filter(|_| is_done) else { return Ok(false) };
+        let last = ledger.last_attempted_change(&state.head.stack_ref.stack_id.to_string()).await?;
+        let unfinished = [Status::Interrupted, Status::Failed, Status::CleanupFailed];
+        Ok(last.is_some_and(|last| unfinished.iter().any(|status| status.name() == last.status)))
+    }
+}
 
 impl Session {
     /// Settles the open calls, and ends the open deployment as interrupted.

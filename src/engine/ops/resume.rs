@@ -118,8 +118,10 @@ impl Session {
     async fn plan_the_rest(&self, started: &Started, state: &State) -> Result<ActionPlan> {
         let (options, inputs) =
             (PlanOptions { resuming: true, ..started.options.clone() }, started.inputs.as_deref());
-        let input =
+        let mut input =
             PlanInput::from_inputs(started.operation, inputs, options, &self.ledger, &self.context).await?;
+        input.restores = started.restores;
+        self.engine.aim_at_recorded_state(&mut input, state, &self.context).await?;
         let mut plan = self.engine.plan_input(input, state, &self.context).await?;
         if let Some((inputs, recorded)) = plan.inputs.as_mut().zip(inputs) {
             (inputs.template, inputs.never_listed) =

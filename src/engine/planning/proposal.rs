@@ -34,6 +34,8 @@ pub struct StackProposal {
     pub reservation: ExportReservation,
     /// A `move` has outdated the stored template, so this one is recorded even if it changes nothing.
     pub follows_move: bool,
+    /// It changes nothing, and is recorded even so, because the last deployment did not end well.
+    pub finishes_work: bool,
     /// The objects that it deletes though they were moved here and no template has listed them.
     never_listed: BTreeSet<ObjectId>,
     /// It protects the stack from `destroy`.
@@ -156,7 +158,8 @@ impl Engine {
         mut state: State,
         context: &Context,
     ) -> Result<StackProposal> {
-        let (base, input) = (Revision::of(&state), self.input(request, &state, context).await?);
+        let (base, mut input) = (Revision::of(&state), self.input(request, &state, context).await?);
+        self.aim_at_recorded_state(&mut input, &state, context).await?;
         let (operation, restores) = (input.operation, input.restores);
         let mut observed = Observed::default();
         if input.options.refresh || input.options.additive {
@@ -167,7 +170,7 @@ impl Engine {
         if input.options.additive || !input.options.imports.is_empty() {
             (observed.adoptions, plan) = self.adopt(input, &mut state, context).await?;
         } else {
-            plan = match self.plan_input(input, &state, context).await {
+            plan = match self.plan_taking_back(input, &mut state, context).await {
                 Err(EngineError::Refused(mut reasons)) if operation == Operation::Deploy => {
                     reasons.extend(self.move_history(&state).await?.advice());
                     return Err(EngineError::Refused(reasons));
@@ -195,6 +198,7 @@ impl Engine {
         self.check_against_other_stacks(&plan, if is_early { &[] } else { &reservation.conflicts }, context)
             .await?;
         Ok(StackProposal {
+            finishes_work: self.finishes_work(&plan, &state).await?,
             protects: request.protect && !state.head.protection.protected,
             operation,
             restores,

@@ -1,6 +1,7 @@
 //! A rollback: finds the deployment to return to, and plans from what it recorded.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use super::input::PlanInput;
 use crate::engine::context::Context;
@@ -10,24 +11,73 @@ use crate::ledger::{DeploymentRow, Ledger, LedgerError};
 use crate::model::desired::Question;
 use crate::model::diff::{MoveKind, PastMove};
 use crate::model::point::Point;
-use crate::model::state::{Operation, PlanOptions, StackEvent, State};
+use crate::model::seal::Keyring;
+use crate::model::state::{Inputs, Operation, PlanOptions, StackEvent, State};
+use crate::model::value::Map;
 use crate::warnings::warn;
 
 struct RollbackHistory<'a> {
     ledger: &'a Ledger,
+    keys: &'a Keyring,
     stack_id: String,
 }
 
 impl RollbackHistory<'_> {
-    /// A good rollback stands for the deployment that it went back to, and that one may do so in turn.
-    async fn release_of(&self, mut deployment: DeploymentRow) -> Result<i64> {
+    /// The release before the one that a deployment stands for. A good rollback stands for the deployment that it
+    /// went back to, and that one may do so in turn. A retry stands for the deployment that it finished too.
+    async fn release_before(&self, mut deployment: DeploymentRow) -> Result<Option<DeploymentRow>> {
         while let Some(earlier) =
-            deployment.restores.filter(|earlier| is_good(&deployment) && *earlier < deployment.number)
+            deployment.restores.filter(|earlier| has_applied(&deployment) && *earlier < deployment.number)
         {
-            let Some(earlier) = self.ledger.deployment(&self.stack_id, earlier).await? else { break };
+            let earlier = self.ledger.deployment(&self.stack_id, earlier).await?;
+            let Some(earlier) = earlier.filter(|earlier| !is_destroy(earlier)) else { break };
             deployment = earlier;
         }
-        Ok(deployment.number)
+        let applied = self.request_of(&deployment).await?.filter(|_| has_applied(&deployment));
+        loop {
+            let Some(before) = self.ledger.last_release_before(&self.stack_id, deployment.number).await?
+            else {
+                return Ok(None);
+            };
+            if before.status == "succeeded" || self.request_of(&before).await? != applied {
+                return Ok(Some(before));
+            }
+            deployment = before;
+        }
+    }
+
+    /// The hash of a deployment's template, and the parameters that it was given.
+    async fn request_of(&self, deployment: &DeploymentRow) -> Result<Option<(String, Map)>> {
+        let Some(inputs) = self.inputs_of(deployment).await? else { return Ok(None) };
+        inputs.values().for_each(|value| self.keys.open(value));
+        Ok(Some((inputs.template.readable.clone(), inputs.given())))
+    }
+
+    async fn inputs_of(&self, deployment: &DeploymentRow) -> Result<Option<Arc<Inputs>>> {
+        let Some(seq) = deployment.inputs_seq else { return Ok(None) };
+        match self.ledger.event_at(&self.stack_id, seq).await? {
+            StackEvent::InputsSet(inputs) => Ok(inputs),
+            _ => Err(LedgerError::Damaged(format!("deployment {} has no inputs", deployment.number)).into()),
+        }
+    }
+
+    /// Whether a deployment was to leave nothing. A destroy with `--exclude` was not.
+    async fn emptied_the_stack(&self, deployment: &DeploymentRow) -> Result<bool> {
+        let Some(seq) = deployment.finished_seq.filter(|_| is_destroy(deployment)) else { return Ok(false) };
+        let start = self.ledger.start_around(&self.stack_id, seq).await?;
+        Ok(deployment.inputs_seq.is_none() || start.is_none_or(|start| start.options.exclude.is_empty()))
+    }
+
+    async fn previous_release(&self) -> Result<Option<DeploymentRow>> {
+        let Some(newest) = self.ledger.last_attempted_change(&self.stack_id).await? else { return Ok(None) };
+        // A rollback that did not finish went nowhere, so asking again means the same target.
+        if let Some(number) = newest.restores.filter(|_| !has_applied(&newest))
+            && let Some(same) = self.ledger.deployment(&self.stack_id, number).await?
+            && !is_destroy(&same)
+        {
+            return Ok(Some(same));
+        }
+        self.release_before(newest).await
     }
 
     /// Whether the deployment that set these inputs allowed properties that the schemas lack.
@@ -43,14 +93,11 @@ impl RollbackHistory<'_> {
                 let asked = asked.ok_or_else(|| {
                     EngineError::refused(format!("stack {stack} has no deployment {number}"))
                 })?;
-                if is_good(&asked) {
+                let good = self.ledger.last_good_deployment_before(&self.stack_id, asked.number + 1).await?;
+                if good.as_ref().is_some_and(|good| good.number == asked.number) {
                     return Ok(asked);
                 }
-                let instead = self
-                    .ledger
-                    .last_good_deployment_before(&self.stack_id, *number)
-                    .await?
-                    .map(|good| format!("; the last good one before it is {}", good.number));
+                let instead = good.map(|good| format!("; the last good one before it is {}", good.number));
                 let (status, instead) = (&asked.status, instead.unwrap_or_default());
                 return Err(EngineError::refused(format!(
                     "deployment {number} of {stack} left no template applied in full ({status}){instead}"
@@ -61,18 +108,7 @@ impl RollbackHistory<'_> {
                     EngineError::refused(format!("stack {stack} had no good deployment by {time}"))
                 });
             }
-            // A rollback that was itself undone went nowhere, so asking again means the same target.
-            None => match self.ledger.last_attempted_change(&self.stack_id).await? {
-                Some(unfinished) if unfinished.restores.is_some() && !is_good(&unfinished) => {
-                    self.ledger.deployment(&self.stack_id, unfinished.restores.unwrap_or_default()).await?
-                }
-                Some(newest) => {
-                    self.ledger
-                        .last_good_deployment_before(&self.stack_id, self.release_of(newest).await?)
-                        .await?
-                }
-                None => None,
-            },
+            None => self.previous_release().await?,
         };
         found.ok_or_else(|| {
             EngineError::refused(format!("stack {stack} has no earlier good deployment to go back to"))
@@ -80,7 +116,7 @@ impl RollbackHistory<'_> {
     }
 }
 
-fn is_good(deployment: &DeploymentRow) -> bool {
+fn has_applied(deployment: &DeploymentRow) -> bool {
     ["succeeded", "cleanup_failed"].contains(&deployment.status.as_str())
         && (deployment.inputs_seq.is_some() || is_destroy(deployment))
 }
@@ -99,21 +135,12 @@ impl Engine {
     ) -> Result<PlanInput> {
         let stack = &state.head.stack_ref.stack;
         let (ledger, stack_id) = self.find_stack(stack).await?;
-        let history = RollbackHistory { ledger, stack_id };
+        let history = RollbackHistory { ledger, keys: &context.keys, stack_id };
         let target = history.target(stack, to).await?;
         // A destroy that could not delete everything still has the inputs from before it.
-        let inputs_seq = target.inputs_seq.filter(|_| !is_destroy(&target));
-        let inputs = match inputs_seq {
-            None => None,
-            Some(seq) => match ledger.event_at(&history.stack_id, seq).await? {
-                StackEvent::InputsSet(inputs) => inputs,
-                _ => {
-                    return Err(
-                        LedgerError::Damaged(format!("deployment {} has no inputs", target.number)).into()
-                    );
-                }
-            },
-        };
+        let is_empty = history.emptied_the_stack(&target).await?;
+        let inputs_seq = target.inputs_seq.filter(|_| !is_empty);
+        let inputs = if is_empty { None } else { history.inputs_of(&target).await? };
 
         let mut options = PlanOptions { going_back: true, ..options.clone() };
         if let Some(seq) = inputs_seq {
@@ -136,7 +163,8 @@ impl Engine {
                 target.number
             )));
         }
-        let earlier: HashMap<_, _> = moves.iter().rev().map(|moved| (moved.lineage, &moved.from)).collect();
+        let later = moves.iter().filter(|moved| Some(moved.seq) > target.finished_seq);
+        let earlier: HashMap<_, _> = later.rev().map(|moved| (moved.lineage, &moved.from)).collect();
         for record in state.objects.live() {
             if let Some(address) = earlier.get(&record.lineage) {
                 options.moves.entry(record.address.clone()).or_insert_with(|| address.to_string());

@@ -7,8 +7,9 @@ use crate::engine::artifacts::file_data::check_marks;
 use crate::engine::context::Context;
 use crate::engine::core::Engine;
 use crate::engine::error::{EngineError, Result};
-use crate::model::plan::{ActionPlan, Planner, Unplanned};
-use crate::model::state::State;
+use crate::model::desired::{Answers, DesiredStack, ExternalValues};
+use crate::model::plan::{ActionPlan, Goal, Planner, Unplanned};
+use crate::model::state::{PlanOptions, State};
 
 impl Engine {
     #[tracing::instrument(name = "plan", skip_all)]
@@ -60,6 +61,26 @@ pub fn plan_with_answers(
         offline: false,
     }
     .plan(&input.goal)
+}
+
+/// A stored template with its parameters and nested stacks, compared with nothing. What `answers` lacks is unknown.
+pub fn bind_template(
+    goal: &Goal,
+    answers: &Answers,
+    state: &State,
+    context: &Context,
+) -> Option<DesiredStack> {
+    let Goal::Template(goal) = goal else { return None };
+    let planner = Planner {
+        state,
+        catalog: &context.registry.catalog,
+        providers: &|need| context.registry.provider_name(&state.head.stack_ref, need),
+        options: &PlanOptions { allow_unknown_properties: true, ..PlanOptions::default() },
+        answers,
+        offline: false,
+    };
+    let external = ExternalValues::new(Some(&state.head.stack_ref), answers);
+    planner.bind(goal, &external).ok().map(|(desired_stack, _)| desired_stack)
 }
 
 /// Refuses a plan that would change an object which its provider cannot reach from here.

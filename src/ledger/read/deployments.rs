@@ -1,12 +1,21 @@
 //! Finds a stack's deployments, and what each began with.
 
 use crate::ledger::{DeploymentRow, Ledger, LedgerError, Result};
-use crate::model::state::{Cell, StackEvent, Started, cells};
+use crate::model::state::{Cell, Outputs, StackEvent, Started, cells};
 
-/// A deployment whose template was applied in full, or a destroy. A drift record changes no template, and a
-/// `discard` after a failed first deployment has none: going back to it would delete everything.
-const GOOD: &str = "d.status IN ('succeeded', 'cleanup_failed') AND d.operation <> 'drift' \
-                    AND (d.inputs_seq IS NOT NULL OR d.operation = 'destroy')";
+/// A deployment that reached its goal, or its clean-up. A drift check changes no record, and a `discard` after a
+/// failed first deployment has no template: going back to it would delete everything.
+const GOOD: &str = "(d.status IN ('succeeded', 'cleanup_failed') \
+                    OR (d.status = 'interrupted' AND d.inputs_seq > d.started_seq AND d.finished_seq IS NOT NULL)) \
+                    AND (d.inputs_seq IS NOT NULL OR d.operation = 'destroy') \
+                    AND (d.operation <> 'drift' OR EXISTS \
+                    (SELECT 1 FROM changes c WHERE c.stack_id = d.stack_id AND c.deployment = d.number))";
+
+/// A good deployment that left a working stack: it set a template, or it changed only records after one that did.
+const RELEASE: &str = "(d.inputs_seq > d.started_seq OR (d.operation IN ('move', 'discard', 'drift') \
+                       AND NOT EXISTS (SELECT 1 FROM deployments p WHERE p.stack_id = d.stack_id \
+                       AND p.number < d.number AND p.started_seq > d.inputs_seq AND p.status <> 'rolled_back' \
+                       AND p.operation IN ('deploy', 'rollback', 'destroy'))))";
 
 impl Ledger {
     /// The deployments of a stack, or of all, that began at `since` or later, oldest first.
@@ -25,6 +34,14 @@ impl Ledger {
     ) -> Result<Option<DeploymentRow>> {
         let rest =
             format!("WHERE d.stack_id = $1 AND {GOOD} AND d.number < $2 ORDER BY d.number DESC LIMIT 1");
+        Ok(self.deployments(&rest, cells![stack_id, number]).await?.pop())
+    }
+
+    /// What a plain `rollback` may aim at: never a destroy, nor what a failed deployment left half applied.
+    pub async fn last_release_before(&self, stack_id: &str, number: i64) -> Result<Option<DeploymentRow>> {
+        let rest = format!(
+            "WHERE d.stack_id = $1 AND {GOOD} AND {RELEASE} AND d.number < $2 ORDER BY d.number DESC LIMIT 1"
+        );
         Ok(self.deployments(&rest, cells![stack_id, number]).await?.pop())
     }
 
@@ -63,6 +80,57 @@ impl Ledger {
         let rows = self.fetch(select, cells![stack_id, seq]).await?;
         let Some(row) = rows.first() else { return Ok(None) };
         self.start_at(stack_id, row.get("started_seq")?).await.map(Some)
+    }
+
+    /// Where the inputs set at `seq` were first set. A rollback sets those of an earlier deployment again.
+    pub async fn first_set_at(&self, stack_id: &str, mut seq: i64) -> Result<i64> {
+        while let Some(number) = self.start_around(stack_id, seq).await?.and_then(|start| start.restores)
+            && let Some(earlier) = self.deployment(stack_id, number).await?.and_then(|it| it.inputs_seq)
+            && earlier < seq
+        {
+            seq = earlier;
+        }
+        Ok(seq)
+    }
+
+    /// A stack's outputs just after an event.
+    pub async fn outputs_at(&self, stack_id: &str, seq: i64) -> Result<Outputs> {
+        let select = "SELECT seq FROM events WHERE stack_id = $1 AND seq <= $2 AND kind = 'outputs_set' \
+                      ORDER BY seq DESC LIMIT 1";
+        let rows = self.fetch(select, cells![stack_id, seq]).await?;
+        let Some(row) = rows.first() else { return Ok(Outputs::new()) };
+        match self.event_at(stack_id, row.get("seq")?).await? {
+            StackEvent::OutputsSet(outputs) => Ok(outputs),
+            _ => Err(LedgerError::Damaged("the outputs cannot be read".into())),
+        }
+    }
+
+    /// The last deploy or import up to `seq` that wrote the record of the resource then at an address: where it
+    /// starts, and the address that it used. A rollback stands for what it went back to.
+    pub async fn last_applied(
+        &self,
+        stack_id: &str,
+        address: &str,
+        seq: i64,
+    ) -> Result<Option<(i64, String)>> {
+        let select = "SELECT c.logical_id, d.started_seq, r.finished_seq AS restored_seq FROM changes c \
+                      JOIN deployments d ON d.stack_id = c.stack_id AND d.number = c.deployment \
+                      LEFT JOIN deployments r ON r.stack_id = d.stack_id AND r.number = d.restores \
+                      WHERE c.lineage = (SELECT lineage FROM changes WHERE logical_id = $2 AND stack_id = $1 \
+                      AND seq + 0 <= $3 AND kind IN ('added', 'modified', 'moved') ORDER BY seq + 0 DESC LIMIT 1) \
+                      AND c.stack_id || '' = $1 AND c.seq <= $3 AND c.kind IN ('added', 'modified') \
+                      AND coalesce(c.reason, '') NOT IN ('drift', 'partial') AND d.status <> 'rolled_back' \
+                      AND d.operation IN ('deploy', 'import', 'rollback') ORDER BY c.seq DESC LIMIT 1";
+        let (mut address, mut seq) = (address.to_owned(), seq);
+        loop {
+            let rows = self.fetch(select, cells![stack_id, &address, seq]).await?;
+            let Some(row) = rows.first() else { return Ok(None) };
+            address = row.get("logical_id")?;
+            match row.get::<Option<i64>>("restored_seq")? {
+                Some(earlier) if earlier < seq => seq = earlier,
+                _ => return Ok(Some((row.get("started_seq")?, address))),
+            }
+        }
     }
 
     /// Whether any event is about this address. A resource whose every create failed has events and no changes.

@@ -4,8 +4,10 @@ pub mod audit;
 mod deployments;
 mod exports;
 mod query;
+mod released;
 mod stacks;
 
 pub use exports::{Conflict, ExportPreconditions};
 pub use query::Sink;
+pub use released::ReleasedObject;
 pub use stacks::{DeploymentRow, StackSummary};

@@ -7,7 +7,7 @@ use super::drift::Observed;
 use super::sections::SectionChange;
 use crate::model::desired::METADATA;
 use crate::model::schema::Recreation;
-use crate::model::state::{ObjectStatus, ObjectWritten, Outputs, Policy, Record};
+use crate::model::state::{ObjectId, ObjectStatus, ObjectWritten, Outputs, Policy, Record};
 use crate::model::value::{Map, Value};
 
 #[derive(Clone, Debug, Default)]
@@ -16,6 +16,8 @@ pub struct Changes {
     pub moves: Vec<ObjectWritten>,
     /// The drift and the existing objects that were found before planning.
     pub observed: Observed,
+    /// Retained objects that are tracked again before any step, so that steps can restore them.
+    pub taken_back: Vec<Arc<Record>>,
     /// Every resource of the goal, unchanged ones too, each after those that it needs.
     pub resources: Vec<ResourceChange>,
     /// Tracked objects that the goal no longer wants, apart from those that this plan replaces.
@@ -74,6 +76,8 @@ pub struct ResourceChange {
     pub stateful: bool,
     /// An update writes over a file's content that is data.
     pub overwrites_data: bool,
+    /// The object whose data a rollback cannot bring back, so that it makes an empty one.
+    pub cannot_return: Option<ObjectId>,
     /// The properties that give a new object a name which no other can share.
     pub fixed_name: Option<Map>,
     /// Its dynamic references are resolved at its step, because this deployment changes their source.
@@ -102,6 +106,7 @@ impl ResourceChange {
             deletes_first: false,
             stateful: false,
             overwrites_data: false,
+            cannot_return: None,
             fixed_name: None,
             late_lookups: false,
             imported: false,

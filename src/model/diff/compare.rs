@@ -7,6 +7,7 @@ use super::causes::explain;
 use super::changes::{Action, Changes, Hold, RecordChange, ResourceChange, in_place_action};
 use super::properties::{can_become, keep_unnamed, property_changes, record_changes};
 use super::providers::{ProviderQuery, Providers};
+use super::recorded_goal::{RecordedGoal, WantedResource};
 use super::removals::unwanted;
 use super::scope::{Assume, PlanScope, upstream_change};
 use super::sections::sections;
@@ -14,13 +15,14 @@ use crate::model::desired::{DesiredStack, ExternalValues, Resolved};
 use crate::model::eval::Source;
 use crate::model::schema::{Catalog, Recreation, Schema};
 use crate::model::state::{Head, ObjectId, ObjectStatus, Objects, Policy, Record, Tracked};
-use crate::model::template::{Diagnostic, Resource, Span};
+use crate::model::template::{Diagnostic, Span};
 
 /// Limits the cycles that are reported, since one wrong reference can create thousands.
 const MAX_CYCLES: usize = 20;
 
 pub struct Comparison<'a> {
     pub desired_stack: &'a DesiredStack,
+    pub recorded: &'a RecordedGoal,
     pub catalog: &'a Catalog,
     pub providers: Providers<'a>,
     pub external: &'a ExternalValues<'a>,
@@ -53,7 +55,7 @@ impl<'a> Comparison<'a> {
             let address = addresses.get(&tracked.record.lineage).copied().unwrap_or(&tracked.record.address);
             walk.deposed.entry(address.clone()).or_default().push(tracked);
         }
-        for (address, _) in self.desired_stack.resources() {
+        for address in self.recorded.addresses(self.desired_stack) {
             self.visit(address, &mut walk);
         }
 
@@ -61,10 +63,12 @@ impl<'a> Comparison<'a> {
         let absent = |address: &str| {
             scope.change_of(address).is_some_and(|change| change.hold.is_some() && change.live.is_none())
         };
-        let (outputs, output_faults) = self.desired_stack.outputs(&scope, &absent, &self.head.outputs);
+        let (outputs, output_faults) =
+            self.recorded.outputs(self.desired_stack, &scope, &absent, &self.head.outputs);
         let changes = Changes {
             moves: Vec::new(),
             observed: Default::default(),
+            taken_back: Vec::new(),
             removals: unwanted(
                 self.objects,
                 &walk.decided,
@@ -75,6 +79,10 @@ impl<'a> Comparison<'a> {
             outputs,
         };
         (changes, [walk.faults, output_faults].concat())
+    }
+
+    fn entry(&self, address: &str) -> Option<(&'a str, WantedResource<'a>)> {
+        self.recorded.entry(self.desired_stack, address)
     }
 
     fn plan_scope<'w>(
@@ -104,13 +112,12 @@ impl<'a> Comparison<'a> {
         let mut next = Some(first);
         loop {
             if let Some(address) = next.take().filter(|address| !walk.positions.contains_key(address))
-                && let Some(resource) = self.desired_stack.resource(address)
+                && let Some((_, resource)) = self.entry(address)
             {
                 let waiting = self.try_decide(address, resource, walk, false);
                 if !waiting.is_empty() {
-                    let named = waiting
-                        .into_iter()
-                        .filter_map(|(name, span)| Some((self.desired_stack.entry(&name)?.0, span)));
+                    let named =
+                        waiting.into_iter().filter_map(|(name, span)| Some((self.entry(&name)?.0, span)));
                     path.push((address, named.rev().collect()));
                     on_path.insert(address);
                 }
@@ -131,7 +138,7 @@ impl<'a> Comparison<'a> {
                 None => {
                     path.pop();
                     on_path.remove(address);
-                    if let Some(resource) = self.desired_stack.resource(address) {
+                    if let Some((_, resource)) = self.entry(address) {
                         self.try_decide(address, resource, walk, true);
                     }
                 }
@@ -144,22 +151,23 @@ impl<'a> Comparison<'a> {
     fn try_decide(
         &self,
         address: &'a str,
-        resource: &Resource,
+        resource: WantedResource<'a>,
         walk: &mut DecidedSoFar<'a>,
         regardless: bool,
     ) -> Vec<(String, Span)> {
-        let schema = self.catalog.get(&resource.resource_type);
+        let schema = self.catalog.get(resource.resource_type());
         let live = self.objects.at(address);
         let resolve = |walk: &DecidedSoFar<'a>, assume, late| {
             let scope = self.plan_scope(walk, assume, late);
-            let mut resolved = self.desired_stack.resolve(
+            let mut resolved = self.recorded.resolve(
+                self.desired_stack,
                 (address, resource),
                 schema.as_deref(),
                 live.map(Arc::as_ref),
                 &scope,
             );
-            if let Some(live) = live.filter(|live| live.resource_type == resource.resource_type) {
-                resolved.record.adopted = live.adopted && resource.deletion_policy.is_none();
+            if let Some(live) = live.filter(|live| live.resource_type == *resource.resource_type()) {
+                resolved.record.adopted = live.adopted && !resource.has_own_policy();
                 if self.additive {
                     keep_unnamed(&mut resolved.record, live);
                 }
@@ -171,17 +179,20 @@ impl<'a> Comparison<'a> {
         if !regardless && resolved.needs.keys().any(|need| !walk.positions.contains_key(need.as_str())) {
             return resolved.needs.into_iter().collect();
         }
-        let mut change = ResourceChange::new(address, &resource.resource_type, live);
+        let mut change = ResourceChange::new(address, resource.resource_type(), live);
         change.needs =
             resolved.needs.keys().filter_map(|need| walk.positions.get(need.as_str()).copied()).collect();
-        change.has_own_policy = resource.deletion_policy.is_some();
+        change.has_own_policy = resource.has_own_policy();
         change.late_lookups =
             self.must_look_up_late(&resolved, change.needs.iter().map(|need| &walk.decided[*need]));
         if change.late_lookups {
             resolved = resolve(walk, Assume::AllChange, true);
         }
         let mut faults = std::mem::take(&mut resolved.faults);
-        if self.is_for_real() && schema.as_deref().is_some_and(Schema::is_bundled) {
+        if self.is_for_real()
+            && schema.as_deref().is_some_and(Schema::is_bundled)
+            && let Some(resource) = resource.listed()
+        {
             let ignored = crate::model::desired::delete_settings::check(resource, &resolved.record);
             faults.extend(ignored.map(|fault| self.desired_stack.at_resource(address, fault)));
         }
@@ -238,11 +249,12 @@ impl<'a> Comparison<'a> {
 
     fn serve<'s>(
         &self,
-        resource: &Resource,
+        resource: WantedResource<'_>,
         schema: Option<&'s Schema>,
         wanted: &Record,
     ) -> Result<(&'s Schema, String), Diagnostic> {
-        let kind = &resource.resource_type;
+        let (kind, span) =
+            (resource.resource_type(), resource.listed().map(|it| it.type_span).unwrap_or_default());
         let schema = schema.ok_or_else(|| {
             let help = self.catalog.suggest(kind).map_or_else(
                 || {
@@ -251,13 +263,13 @@ impl<'a> Comparison<'a> {
                 },
                 |suggestion| format!("did you mean `{suggestion}`?"),
             );
-            Diagnostic::error(resource.type_span, format!("unknown resource type `{kind}`")).with_help(help)
+            Diagnostic::error(span, format!("unknown resource type `{kind}`")).with_help(help)
         })?;
         let live =
             self.objects.at(&wanted.address).map(Arc::as_ref).filter(|live| live.resource_type == *kind);
         let provider = (self.providers)(ProviderQuery { schema, wanted: Some(wanted), live })
-            .map_err(|(why, help)| Diagnostic::error(resource.type_span, why).with_help(help))?;
-        if self.is_for_real() {
+            .map_err(|(why, help)| Diagnostic::error(span, why).with_help(help))?;
+        if let Some(resource) = resource.listed().filter(|_| self.is_for_real()) {
             crate::model::desired::signals::check(
                 resource,
                 wanted,
@@ -265,6 +277,29 @@ impl<'a> Comparison<'a> {
             )?;
         }
         Ok((schema, provider))
+    }
+
+    /// The live object if it is kept, or else the deposed one that is restored.
+    fn choose(
+        &self,
+        change: &ResourceChange,
+        schema: &Schema,
+        deposed: &[&Tracked],
+        best_case: &Record,
+    ) -> (Option<Arc<Record>>, Option<Arc<Record>>) {
+        let wanted = self.recorded.object_at(&change.address);
+        let fitting = deposed.iter().filter(|tracked| can_become(schema, &tracked.record, best_case));
+        let best = fitting
+            .min_by_key(|it| (Some(it.record.object) != wanted, it.record.lineage != it.record.object));
+        // A rollback returns to the very object that was retained, even if the live one could do.
+        let is_wanted_back = best.is_some_and(|it| {
+            Some(it.record.object) == wanted
+                && matches!(it.object_status, ObjectStatus::Deposed(policy) if policy.retains())
+        });
+        match change.live.clone().filter(|live| !is_wanted_back && can_become(schema, live, best_case)) {
+            Some(live) => (Some(live), None),
+            None => (None, best.map(|tracked| tracked.record.clone())),
+        }
     }
 
     fn decide(
@@ -281,17 +316,19 @@ impl<'a> Comparison<'a> {
         let deposed = walk.deposed.get(&change.address).map_or(&[][..], Vec::as_slice);
         let has_past = change.live.is_some() || !deposed.is_empty();
         let best_case = (reads_a_change && has_past).then(|| resolve_again(Assume::AttributesStay));
-        resolved.link(self.objects);
+        self.recorded.link(&mut resolved, self.objects);
+        let (kept, restored) =
+            self.choose(change, schema, deposed, best_case.as_ref().unwrap_or(&resolved.record));
+        if let Some(restored) = &restored {
+            let record = &mut resolved.record;
+            record.adopted |= restored.adopted && !change.has_own_policy;
+            if self.desired_stack.settings.safer_policies {
+                record.deletion_policy = record.deletion_policy.max(restored.deletion_policy);
+                record.replace_policy = record.replace_policy.max(restored.replace_policy);
+            }
+        }
+        change.subject = kept.clone().or(restored);
         let (desired, best_case) = (&resolved.record, best_case.as_ref().unwrap_or(&resolved.record));
-
-        let fitting = deposed.iter().filter(|tracked| can_become(schema, &tracked.record, best_case));
-        let restorable = || {
-            fitting
-                .min_by_key(|tracked| tracked.record.lineage != tracked.record.object)
-                .map(|tracked| tracked.record.clone())
-        };
-        let kept = change.live.clone().filter(|live| can_become(schema, live, best_case));
-        change.subject = kept.clone().or_else(restorable);
 
         if let Some(before) = change.subject.as_ref().or(change.live.as_ref()) {
             let mut properties = property_changes(schema, before, desired, best_case);

@@ -30,3 +30,22 @@ pub fn substitute(value: Value, old: &Value, new: &Value) -> Value {
         if leaf.has_secret() || new.has_secret() { replaced.concealed() } else { replaced }
     })
 }
+
+/// The same for all that a value read, as pairs of old and new. A new value may not be known yet.
+pub fn follow(value: Value, read: &[(Value, Value)]) -> Value {
+    // An exact match comes first, as one object's id may be part of another's.
+    if let Some((old, new)) = read.iter().find(|(old, _)| *old == value) {
+        return if old == new { value } else { new.clone() };
+    }
+    match value {
+        Value::List(items) => Value::List(items.into_iter().map(|item| follow(item, read)).collect()),
+        Value::Map(map) => Value::Map(map.into_iter().map(|(key, item)| (key, follow(item, read))).collect()),
+        leaf => read.iter().filter(|(old, new)| old != new).fold(leaf, |leaf, (old, new)| {
+            if !new.has_unknown() {
+                return substitute(leaf, old, new);
+            }
+            let blank = old.clone().map_leaves(&mut |_| Value::text(""));
+            if substitute(leaf.clone(), old, &blank) == leaf { leaf } else { new.clone() }
+        }),
+    }
+}

@@ -1,11 +1,12 @@
 //! A finished plan, and the questions that the engine asks of it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::dag::Dag;
 use super::goal::{BoundGoal, Goal};
 use crate::model::desired::{Answers, DesiredStack};
-use crate::model::diff::{Action, Changes, Hold};
+use crate::model::diff::{Action, Changes, Hold, RecordedGoal};
 use crate::model::lookup::Lookup;
 use crate::model::review::Schemas;
 use crate::model::state::{Inputs, ObjectStatus, PlanOptions, StackRef, State};
@@ -16,6 +17,7 @@ use crate::model::value::Value;
 pub struct ActionPlan {
     pub stack_ref: StackRef,
     pub goal: BoundGoal,
+    pub recorded: Arc<RecordedGoal>,
     pub options: PlanOptions,
     pub changes: Changes,
     pub schemas: Schemas,
@@ -92,13 +94,13 @@ impl ActionPlan {
         summary
     }
 
-    /// The stateful resources whose data this plan will or may delete.
+    /// The stateful resources whose data this plan will or may delete, or cannot bring back.
     pub fn data_at_risk(&self) -> Vec<&str> {
         let replaced = self
             .changes
             .resources
             .iter()
-            .filter(|change| change.may_lose_data())
+            .filter(|change| change.may_lose_data() || change.cannot_return.is_some())
             .map(|change| &change.address);
         let removed = self
             .changes

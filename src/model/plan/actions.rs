@@ -86,6 +86,7 @@ impl ActionPlan {
         for old in change.displaced().map(|old| old.object).into_iter().chain(may_go) {
             actions.extend(removal_actions(old, change.disposal, change.deletes_first, change.stateful));
         }
+        actions.extend(change.cannot_return.map(ObjectAction::LoseData));
         actions.extend(subject.filter(|_| change.overwrites_data).map(ObjectAction::LoseData));
         actions
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::model::desired::{Children, DesiredStack};
-use crate::model::diff::RecordSet;
+use crate::model::diff::{RecordSet, RecordedGoal};
 use crate::model::template::Document;
 use crate::model::value::Map;
 
@@ -24,11 +24,20 @@ pub struct TemplateGoal {
     pub remembered: Map,
     pub tags: BTreeMap<String, String>,
     pub children: Children,
+    /// For a rollback: the state that it returns to, which overrides the template.
+    pub recorded: Arc<RecordedGoal>,
 }
 
 impl TemplateGoal {
     pub fn new(document: Arc<Document>, remembered: Map, tags: BTreeMap<String, String>) -> Self {
-        Self { document, given: Map::new(), remembered, tags, children: Children::new() }
+        Self {
+            document,
+            given: Map::new(),
+            remembered,
+            tags,
+            children: Children::new(),
+            recorded: Arc::default(),
+        }
     }
 }
 

@@ -17,7 +17,7 @@ use crate::model::eval::Arguments;
 use crate::model::review::schemas_of;
 use crate::model::schema::Catalog;
 use crate::model::state::{Objects, Outputs, PlanOptions, State, Target};
-use crate::model::template::Report;
+use crate::model::template::{Diagnostic, Report};
 
 pub enum Unplanned {
     /// Answer these and plan again.
@@ -40,9 +40,14 @@ pub struct Planner<'a> {
 
 impl Planner<'_> {
     pub fn plan(&self, goal: &Goal) -> Result<ActionPlan, Unplanned> {
+        self.plan_holding(goal, BTreeSet::new())
+    }
+
+    /// `waiting` are resources whose replacement would delete what a call in doubt still uses.
+    fn plan_holding(&self, goal: &Goal, waiting: BTreeSet<String>) -> Result<ActionPlan, Unplanned> {
         let mut objects = Cow::Borrowed(&self.state.objects);
         let mut plan = match goal {
-            Goal::Template(goal) => self.compare_template(goal, &mut objects)?,
+            Goal::Template(goal) => self.compare_template(goal, &waiting, &mut objects)?,
             Goal::Records(records) => self.compare_records(records),
         };
         if self.options.accept_moves {
@@ -55,6 +60,9 @@ impl Planner<'_> {
             restrictions::only_imports(&mut plan.changes);
         }
         plan.held_back = cleanup::hold_back(&mut plan.changes, &objects, self.state, self.options);
+        let still_used =
+            plan.changes.removals.extract_if(.., |it| plan.recorded.still_used.contains(&it.record.object));
+        plan.held_back.extend(still_used.map(|removal| (removal.record.address.clone(), Hold::Excluded)));
         refusals.extend(names::kept_by_exclusion(&plan.changes, &plan.held_back, &objects, self.catalog));
         if self.options.additive {
             plan.held_back.extend(restrictions::remove_nothing(&mut plan.changes, &mut refusals));
@@ -62,6 +70,17 @@ impl Planner<'_> {
         let early =
             names::free_fixed_names(&mut plan.changes, self.catalog, self.options, undoing, &mut refusals);
         let early = delete_first::with_dependents(&mut plan.changes, early, self.options);
+        if !undoing {
+            let users =
+                delete_first::held_users(&plan.changes, &plan.held_back, &early, &objects, self.state);
+            let (excluded, in_doubt): (Vec<_>, Vec<_>) =
+                users.into_iter().partition(|it| it.hold == Hold::Excluded);
+            let more: BTreeSet<String> = in_doubt.into_iter().map(|user| user.makes_way_for).collect();
+            if !more.is_subset(&waiting) {
+                return self.plan_holding(goal, &waiting | &more);
+            }
+            refusals.extend(excluded.iter().map(delete_first::HeldUser::refusal));
+        }
         refusals.extend(guards::unserved_removals(&plan.changes, self.catalog, self.providers));
         if !refusals.is_empty() && !self.offline {
             return Err(Unplanned::Refused(refusals));
@@ -80,8 +99,8 @@ impl Planner<'_> {
     fn draft(&self, goal: BoundGoal, changes: Changes) -> ActionPlan {
         ActionPlan {
             stack_ref: self.state.head.stack_ref.clone(),
-
             goal,
+            recorded: Arc::default(),
             options: self.options.clone(),
             schemas: schemas_of(&changes, self.catalog),
             changes,
@@ -102,13 +121,13 @@ impl Planner<'_> {
         self.draft(BoundGoal::Records(records.clone()), changes)
     }
 
-    fn compare_template(
+    /// Binds a template to its parameters, and expands its nested stacks.
+    pub fn bind(
         &self,
         goal: &TemplateGoal,
-        objects: &mut Cow<'_, Objects>,
-    ) -> Result<ActionPlan, Unplanned> {
+        external: &ExternalValues<'_>,
+    ) -> Result<(DesiredStack, Vec<Diagnostic>), Unplanned> {
         let head = &self.state.head;
-        let external = ExternalValues::new((!self.offline).then_some(&head.stack_ref), self.answers);
         let settings = DesiredOptions {
             tags: goal.tags.clone(),
             allow_unknown_properties: self.options.allow_unknown_properties,
@@ -137,13 +156,9 @@ impl Planner<'_> {
         }
         let arguments = Arguments { given, sensitive, lenient: self.offline, late: BTreeSet::new() };
         let moves = renames::with_nested_resources(&self.options.moves, &self.state.objects);
-        let context = ExpandContext {
-            external: &external,
-            children: &goal.children,
-            objects: &self.state.objects,
-            moves: &moves,
-        };
-        let (desired_stack, mut faults, wanted) =
+        let context =
+            ExpandContext { external, children: &goal.children, objects: &self.state.objects, moves: &moves };
+        let (desired_stack, faults, wanted) =
             DesiredStack::new(document, arguments, settings, self.catalog, context);
         if !wanted.is_empty() {
             // An open question may decide which children there are.
@@ -154,16 +169,31 @@ impl Planner<'_> {
                 Unplanned::Questions(questions)
             });
         }
+        Ok((desired_stack, faults))
+    }
 
-        let (moves, refusals) = renames::check_moves(&moves, self.options, self.state, &desired_stack);
+    fn compare_template(
+        &self,
+        goal: &TemplateGoal,
+        waiting: &BTreeSet<String>,
+        objects: &mut Cow<'_, Objects>,
+    ) -> Result<ActionPlan, Unplanned> {
+        let (head, recorded) = (&self.state.head, &goal.recorded);
+        let external = ExternalValues::new((!self.offline).then_some(&head.stack_ref), self.answers);
+        let (desired_stack, mut faults) = self.bind(goal, &external)?;
+
+        let moves = renames::with_nested_resources(&self.options.moves, &self.state.objects);
+        let (moves, refusals) =
+            renames::check_moves(&moves, self.options, self.state, &desired_stack, recorded);
         let moves = if moves.is_empty() { Vec::new() } else { apply_moves(objects.to_mut(), &moves) };
         let excluded = self.options.exclude.iter().map(|address| (address.clone(), Hold::Excluded));
-        let in_doubt =
-            self.state.intents.values().map(|open| (open.intent.record.address.clone(), Hold::InDoubt));
+        let in_doubt = self.state.intents.values().map(|open| &open.intent.record.address).chain(waiting);
+        let in_doubt = in_doubt.map(|address| (address.clone(), Hold::InDoubt));
         let holds: HashMap<String, Hold> = excluded.chain(in_doubt).collect();
         let (catalog, providers) = (self.catalog, self.providers);
         let comparison = Comparison {
             desired_stack: &desired_stack,
+            recorded,
             catalog,
             providers,
             external: &external,
@@ -187,11 +217,15 @@ impl Planner<'_> {
             return Err(Unplanned::Refused(refusals));
         }
         let mut inputs = desired_stack.inputs();
-        record_lookups(&mut inputs, external.used_lookups());
+        record_lookups(
+            &mut inputs,
+            [recorded.lookups.clone(), recorded.imported.clone(), external.used_lookups()].concat(),
+        );
         let warnings = Some(report).filter(|report| !report.diagnostics.is_empty());
         Ok(ActionPlan {
             inputs: Some(inputs),
-            imported: external.imported(),
+            imported: [recorded.imported.clone(), external.imported()].concat(),
+            recorded: recorded.clone(),
             warnings,
             ..self.draft(BoundGoal::Template(Arc::new(desired_stack)), Changes { moves, ..changes })
         })

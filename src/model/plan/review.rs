@@ -1,6 +1,6 @@
 //! A plan as a reviewer sees it, and the renames that it may hide.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use super::action_plan::ActionPlan;
 use crate::model::desired::ExternalValues;
@@ -26,12 +26,12 @@ impl ActionPlan {
     pub fn review(&self, state: &State) -> Review {
         let mut review = Review::of(&self.changes, &self.schemas, self.desired_stack());
         review.renames = self.renames().into_iter().collect();
-        if self.options.going_back {
-            let empty = super::passes::data::created_empty(&self.changes, &self.schemas);
-            for entry in &mut review.entries {
-                entry.starts_empty = matches!(entry.effect, Effect::Create | Effect::Replace)
-                    && empty.contains(&*entry.address);
-            }
+        let emptied = self.changes.resources.iter().filter(|change| change.cannot_return.is_some());
+        let emptied: HashSet<&String> = emptied.map(|change| &change.address).collect();
+        for entry in &mut review.entries {
+            entry.starts_empty =
+                matches!(entry.effect, Effect::Create | Effect::Replace | Effect::UpdateOrReplace)
+                    && emptied.contains(&entry.address);
         }
         review.entries.extend(self.held_back.iter().map(|(address, hold)| {
             let record = state.objects.at(address).or_else(|| {

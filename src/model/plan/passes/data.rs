@@ -1,12 +1,10 @@
 //! Marks the objects that hold data, as far as their types and records tell.
 
-use std::collections::HashSet;
-
-use crate::model::diff::{Action, Changes, ResourceChange};
+use crate::model::diff::{Action, ResourceChange};
 use crate::model::plan::ActionPlan;
 use crate::model::review::Schemas;
 use crate::model::schema::RecordedContent;
-use crate::model::state::{Head, NESTED_STACK, Record};
+use crate::model::state::{Head, NESTED_STACK, ObjectId, Record};
 
 /// `is_stored` says whether the ledger has the content with some SHA-256.
 fn holds_data(record: &Record, schemas: &Schemas, is_stored: impl Fn(&str) -> bool) -> bool {
@@ -36,24 +34,22 @@ pub fn rewritten_content<'c>(
 pub fn mark(plan: &mut ActionPlan, head: &Head) {
     // An undo writes only content that the stack had at the start.
     let is_undo = plan.desired_stack().is_none();
-    let ActionPlan { changes, schemas, .. } = plan;
+    let ActionPlan { changes, schemas, recorded, .. } = plan;
     let is_stored = |hash: &str| head.inputs.as_ref().is_some_and(|it| it.template.files.contains_key(hash));
     for change in changes.resources.iter_mut().filter(|change| change.action != Action::Keep) {
         change.stateful = change.live.as_ref().is_some_and(|live| holds_data(live, schemas, is_stored));
+        // An update that may replace counts if the earlier object is gone, as a replacement may have taken it.
+        let is_lost = |earlier: &ObjectId| {
+            change.subject.as_ref().is_none_or(|subject| change.may_replace && subject.object != *earlier)
+                && change.desired.as_ref().is_some_and(|desired| holds_data(desired, schemas, |_| true))
+        };
+        change.cannot_return = recorded.object_at(&change.address).filter(is_lost);
         change.overwrites_data =
             !is_undo && matches!(rewritten_content(change, schemas), Some((RecordedContent::Unmanaged, _)));
     }
     for removal in &mut changes.removals {
         removal.stateful = holds_data(&removal.record, schemas, is_stored);
     }
-}
-
-/// The addresses whose new object would lack the data that an earlier one had.
-pub fn created_empty<'c>(changes: &'c Changes, schemas: &Schemas) -> HashSet<&'c str> {
-    let is_empty = |change: &&ResourceChange| {
-        change.desired.as_ref().is_some_and(|desired| holds_data(desired, schemas, |_| true))
-    };
-    changes.resources.iter().filter(is_empty).map(|change| change.address.as_str()).collect()
 }
 
 #[cfg(test)]

@@ -24,6 +24,10 @@ fn name_of(schema: &Schema, object: &Record) -> Option<Map> {
     schema.fixed_name(&model)
 }
 
+pub fn has_fixed_name(schema: &Schema, object: &Record, name: &Map) -> bool {
+    name_of(schema, object).is_some_and(|own| key("", &own) == key("", name))
+}
+
 /// Refuses each new object whose name belongs to one that `--exclude` keeps.
 pub fn kept_by_exclusion(
     changes: &Changes,
@@ -115,6 +119,12 @@ pub fn free_fixed_names(
 }
 
 fn refusal(old: &Record, object_status: ObjectStatus, policy: Policy, new: &str, name: &str) -> String {
+    if matches!(object_status, ObjectStatus::Deposed(_)) && policy.retains() {
+        return format!(
+            "{new} needs a new object, and a retained one has its fixed name ({name}); give it another name, \
+             make its create-only properties match that object, or delete that object"
+        );
+    }
     let renamed = object_status == ObjectStatus::Live && old.address != new;
     let clash = if old.address == new {
         format!(

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use crate::model::desired::DesiredStack;
+use crate::model::diff::RecordedGoal;
 use crate::model::state::{Objects, PlanOptions, State};
 
 /// Renaming a nested stack renames every resource inside it, except one that has a rename of its own.
@@ -27,10 +28,11 @@ pub fn check_moves(
     options: &PlanOptions,
     state: &State,
     desired_stack: &DesiredStack,
+    recorded: &RecordedGoal,
 ) -> (BTreeMap<String, String>, Vec<String>) {
     let (mut moves, mut refusals, mut taken) = (BTreeMap::new(), Vec::new(), HashSet::new());
     for (from, to) in asked.iter().filter(|(from, to)| from != to) {
-        let wanted = desired_stack.resource(to).map(|resource| &resource.resource_type);
+        let wanted = recorded.entry(desired_stack, to).map(|(_, resource)| resource.resource_type());
         let occupied = state.objects.at(to).is_some();
         let fault = match (state.objects.at(from), wanted) {
             // The move is already made, as when a command is run twice.
