@@ -18,7 +18,7 @@ pub use db::location::{Location, tuned};
 pub use db::tls::{postgres_options, tls_advice};
 pub use error::LedgerError;
 pub use integrity::{Checkpoint, CopyPurpose, Finding, IntegrityReport};
-pub use read::{Conflict, DeploymentRow, ExportPreconditions, Sink, StackSummary, audit};
+pub use read::{Conflict, DeploymentRow, ExportPreconditions, ReleasedObject, Sink, StackSummary, audit};
 #[cfg(test)]
 pub use write::Batch;
 pub use write::{Author, Committed, Journal, LeasedStore, LedgerAction, Observer, Store};

@@ -56,10 +56,14 @@ impl FaultyStore {
             world.trace.push(format!("  {} {} {} {}", row.seq, row.kind, ids.join(" "), &row.hash[..6]));
             let event = row.envelope()?.event;
             world.oracle.note_event(&row.stack, row.deployment, &event);
-            if let StackEvent::Discarded(gone) = event
-                && gone.reason == Some(Reason::Retained)
-            {
-                world.hand_over(&gone.physical_id.to_string());
+            match event {
+                StackEvent::Discarded(gone) if gone.reason == Some(Reason::Retained) => {
+                    world.hand_over(&gone.physical_id.to_string());
+                }
+                StackEvent::Added(back) if back.reason == Some(Reason::Imported) => {
+                    world.foreign.remove(&back.record.physical_id.to_string());
+                }
+                _ => {}
             }
         }
         Ok(())

@@ -164,7 +164,8 @@ fn a_program_passes_the_same_gate() {
     );
 
     assert_eq!(
-        status(client.rollback("app", None, &plain, |plan| plan.steps["create"] == ["B", "C"])),
+        status(client.rollback("app", None, &plain.clone().allow_data_loss(), |plan| plan.steps["create"]
+            == ["B", "C"])),
         "succeeded"
     );
     assert_eq!(code(client.rollback("app", Some(2), &plain, |_| true)), "data_loss");

@@ -45,10 +45,11 @@ fn a_refusal_names_each_resource_that_lacks_consent() {
 
 #[test]
 fn a_word_names_a_whole_address_in_its_own_stack() {
-    assert!(only(&["Child/Db"]).allows("app", "Child/Db"));
-    assert!(only(&["app/Child/Db"]).allows("app", "Child/Db"));
+    let state = stack("app");
+    let allows = |word| authorize(vec![deleting(&state, &["Child/Db"])], &only(&[word]), false).is_ok();
+    assert!(allows("Child/Db") && allows("app/Child/Db"));
     for word in ["Db", "Child", "child/db", "app", "app/", "appChild/Db", "other/Child/Db", ""] {
-        assert!(!only(&[word]).allows("app", "Child/Db"), "{word}");
+        assert!(!allows(word), "{word}");
     }
 }
 

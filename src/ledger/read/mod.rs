@@ -4,10 +4,12 @@ pub mod audit;
 mod deployments;
 mod exports;
 mod query;
+mod released;
 mod stacks;
 mod status;
 mod time_order;
 
 pub use exports::{Conflict, ExportPreconditions};
 pub use query::Sink;
+pub use released::ReleasedObject;
 pub use stacks::{DeploymentRow, StackSummary};
