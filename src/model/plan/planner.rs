@@ -160,11 +160,8 @@ impl Planner<'_> {
             ExpandContext { external, children: &goal.children, objects: &self.state.objects, moves: &moves };
         let (desired_stack, faults, wanted) =
             DesiredStack::new(document, arguments, settings, self.catalog, context);
-        let within_limit = || match desired_stack.over_limit() {
-            Some(fault) => Err(Unplanned::Faults(desired_stack.report(vec![fault]))),
-            None => Ok(()),
-        };
-        within_limit()?;
+
+        within_limit(&desired_stack)?;
         if !wanted.is_empty() {
             // An open question may decide which children there are.
             let questions = external.take_open_questions();
@@ -208,7 +205,7 @@ impl Planner<'_> {
             additive: self.options.additive,
         };
         let (changes, more_faults) = comparison.run();
-        within_limit()?;
+        within_limit(&desired_stack)?;
 
         let questions = external.take_open_questions();
         if !questions.is_empty() {
@@ -236,4 +233,10 @@ impl Planner<'_> {
             ..self.draft(BoundGoal::Template(Arc::new(desired_stack)), Changes { moves, ..changes })
         })
     }
+}
+
+fn within_limit(desired_stack: &DesiredStack) -> Result<(), Unplanned> {
+    desired_stack
+        .over_limit()
+        .map_or(Ok(()), |fault| Err(Unplanned::Faults(desired_stack.report(vec![fault]))))
 }
