@@ -12,7 +12,6 @@ from functools import partial
 from typing import Any
 
 from common import APPLY, LAYER, SANDBOX, Cost, layered, median, medians, scratch, sources
-from floor import bare_commits, same_rows
 
 SIZES = (500, 2_000)
 CONCURRENCY = 32
@@ -98,10 +97,6 @@ def main() -> None:
         compare(f"first deploy {size:,}", deploy, apply)
         compare(f"no-op plan {size:,}", plan, their_plan)
         print(f"{'one change':<22}{change}")
-        # Each round of calls takes one commit to the ledger and one to the sandbox.
-        rounds = -(-size // CONCURRENCY)
-        print(f"{f'{2 * rounds} bare commits':<22}{bare_commits(2 * rounds) * 1000:9.1f} ms")
-        print(f"{'with the same rows':<22}{same_rows(size, rounds) * 1000:9.1f} ms")
         if url := os.environ.get("BENCH_POSTGRES"):
             print("on Postgres: deploy{}, plan{}, one change{}".format(*medians(partial(ours, size, url))[0]))
     cost, path = median(with_latency), SIZES[0] // LAYER * CALL_SECONDS

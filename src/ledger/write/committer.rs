@@ -15,7 +15,7 @@ use crate::model::state::StackEvent;
 
 /// How long events that nobody waits for are held, so that a step's result can share a commit with the
 /// intent of the step after it.
-const LINGER: Duration = Duration::from_millis(2);
+const LINGER: Duration = Duration::from_millis(10);
 /// How long after its renewal a lease is taken on trust: well within its term.
 const TRUSTED_FOR: Duration = Duration::from_secs(5);
 
