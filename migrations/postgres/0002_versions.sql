@@ -14,6 +14,11 @@ ALTER TABLE ledger ADD COLUMN least_reader BIGINT;
 ALTER TABLE ledger ADD COLUMN least_writer BIGINT;
 -- The version of the code that wrote the projections.
 ALTER TABLE ledger ADD COLUMN projection_version BIGINT NOT NULL DEFAULT 1;
+-- 1 for a ledger that a deployment made for itself, until somebody runs `init`.
+ALTER TABLE ledger ADD COLUMN implicit BIGINT NOT NULL DEFAULT 0;
+
+-- Each deployment that creates a fixed name looks through these.
+CREATE INDEX deployments_open ON deployments (stack_id, number) WHERE finished_seq IS NULL;
 
 -- A killed process cannot record its end, so a deployment whose lease has run out is interrupted.
 CREATE OR REPLACE VIEW audit_deployments AS

@@ -140,6 +140,11 @@ impl Client {
         Self { observer, ..self }
     }
 
+    /// Creates the ledger, as `stackledger init` does. A deployment to AWS needs that to have been done once.
+    pub fn init(&self) -> Result<(), Error> {
+        self.run(async |app| app.init().await.map(drop))
+    }
+
     /// Says what a request would do, and changes nothing.
     pub fn plan(&self, request: &Request) -> Result<Plan, Error> {
         self.run(async |app| Ok(Plan::of_stack(&app.plan(&request.read()?).await?)))

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::App;
 use super::requests::read_text;
 use crate::engine::{Config, EngineError, KeySource, Result, make_folder_for, prepend_key};
-use crate::ledger::{Checkpoint, CopyPurpose, IntegrityReport, Ledger, LedgerAction, Location};
+use crate::ledger::{Checkpoint, CopyPurpose, IntegrityReport, Ledger, LedgerAction, Location, OpenedFor};
 use crate::model::seal::Key;
 use crate::model::state::{DeploymentState, Outputs, Protection};
 use crate::model::warning::Warning;
@@ -36,7 +36,7 @@ impl App {
     pub async fn init(&self) -> Result<Initialised> {
         let Config { ledger: location, keys, .. } = self.config();
         let has_key = !keys.read()?.is_empty();
-        let (ledger, found) = self.engine.create_ledger().await?;
+        let (ledger, found) = self.engine.create_ledger(OpenedFor::Init).await?;
         let mut done = Initialised { is_new: found == 0, key_file: None, warnings: Vec::new() };
         if let (KeySource::File(path), true, false) = (keys, location.is_postgres(), has_key) {
             if ledger.sealing_keys().await?.is_empty() {

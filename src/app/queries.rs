@@ -6,7 +6,8 @@ use super::App;
 use crate::engine::{Engine, EngineError, Result};
 use crate::ledger::audit::{AuditReport, EventFilter, Feed, PropertyOrigin, ResourceEdit, Selection};
 use crate::ledger::{
-    Checkpoint, DeploymentRow, EventRow, IntegrityReport, Ledger, Location, Sink, StackSummary, audit,
+    Checkpoint, DeploymentRow, EventRow, IntegrityReport, Ledger, Location, OpenedFor, Sink, StackSummary,
+    audit,
 };
 use crate::model::point::Point;
 use crate::model::state::{State, Status};
@@ -86,7 +87,8 @@ impl App {
         }
         let folder =
             TempDir::new().map_err(|error| EngineError::Failed(format!("no temporary folder: {error}")))?;
-        let (ledger, _) = Ledger::create(&Location::Sqlite(folder.path().join("empty.db"))).await?;
+        let (ledger, _) =
+            Ledger::create(&Location::Sqlite(folder.path().join("empty.db")), OpenedFor::Change).await?;
         Ok(LedgerReader { ledger, stand_in: Some(folder) })
     }
 

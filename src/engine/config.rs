@@ -48,6 +48,7 @@ impl ApplyOptions {
             on_failure: self.on_failure,
             steps: [(action.to_owned(), addresses)].into(),
             approved: None,
+            claimed_names: Default::default(),
         }
     }
 }

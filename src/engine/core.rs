@@ -13,7 +13,7 @@ use super::keys::make_folder_for;
 use super::member::ProjectMember;
 use super::stored_contents::StoredContents;
 use crate::ambient::Ambient;
-use crate::ledger::{Ledger, Observer, Store};
+use crate::ledger::{Ledger, Observer, OpenedFor, Store};
 use crate::model::point::Point;
 use crate::model::state::{Namespace, State};
 use crate::provider::Registry;
@@ -113,16 +113,16 @@ impl Engine {
     }
 
     /// Creates or migrates the ledger. Also returns the format that it had: 0 if it is new.
-    pub async fn create_ledger(&self) -> Result<(&Ledger, i64)> {
+    pub async fn create_ledger(&self, purpose: OpenedFor) -> Result<(&Ledger, i64)> {
         self.config.ledger.file().map(make_folder_for).transpose()?;
-        let (ledger, found) = Ledger::create(&self.config.ledger).await?;
+        let (ledger, found) = Ledger::create(&self.config.ledger, purpose).await?;
         Ok((self.ledger.get_or_init(async || ledger).await, found))
     }
 
     pub async fn ledger_or_new(&self) -> Result<&Ledger> {
         match self.ledger().await? {
             Some(ledger) => Ok(ledger),
-            None => Ok(self.create_ledger().await?.0),
+            None => Ok(self.create_ledger(OpenedFor::Change).await?.0),
         }
     }
 

@@ -13,6 +13,7 @@ mod keys;
 pub mod member;
 mod ops;
 mod outcome;
+pub mod owners;
 mod planning;
 mod retry;
 mod session;

@@ -18,7 +18,11 @@ pub use db::location::{Location, tuned};
 pub use db::tls::{postgres_options, tls_advice};
 pub use error::LedgerError;
 pub use integrity::{Checkpoint, CopyPurpose, Finding, IntegrityReport};
-pub use read::{Conflict, DeploymentRow, ExportPreconditions, ReleasedObject, Sink, StackSummary, audit};
+pub use open::OpenedFor;
+pub use read::{
+    Conflict, DeploymentRow, ExportPreconditions, ObjectKey, Owner, OwnerPreconditions, ReleasedObject, Sink,
+    StackSummary, audit,
+};
 #[cfg(test)]
 pub use write::Batch;
 pub use write::{Author, Committed, Journal, LeasedStore, LedgerAction, Observer, Store};

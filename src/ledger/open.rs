@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 
-use super::db::format::{FORMAT, LedgerFormat, MIGRATIONS};
+use super::db::format::{FORMAT, LedgerFormat, MIGRATIONS, ledger_row};
 use super::db::lease;
 use super::db::pool::{Pool, TxMode};
 use super::db::reads::ReadSource;
@@ -20,11 +20,14 @@ use super::{Ledger, LedgerError, Location, Result, Tx, integrity};
 use crate::model::state::{PROJECTION_VERSION, cells};
 use crate::warnings::warn;
 
-/// What a migration does about deployments that an older binary is running.
+/// What a ledger is brought up to date for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum IfBusy {
-    Refuse,
-    StopThem,
+pub enum OpenedFor {
+    /// A ledger that this creates is marked as implicit: it may stand where the real one was lost.
+    Change,
+    Init,
+    /// Only this stops the deployments that an older binary is running.
+    Migrate,
 }
 
 impl Ledger {
@@ -50,17 +53,28 @@ impl Ledger {
     }
 
     /// Opens a ledger for changes, creating it if need be. Also returns the format that it had: 0 if it is new.
-    pub async fn create(location: &Location) -> Result<(Self, i64)> {
+    pub async fn create(location: &Location, purpose: OpenedFor) -> Result<(Self, i64)> {
         let ledger = Self::connect(location, true).await?;
-        let found = ledger.make_current(IfBusy::Refuse).await?;
+        let found = ledger.make_current(purpose).await?;
+        if purpose == OpenedFor::Init && ledger.is_implicit().await? {
+            ledger.execute("UPDATE ledger SET implicit = 0", cells![]).await?;
+        }
         Ok((ledger, found))
+    }
+
+    /// Whether a deployment made the ledger for itself, and nobody has run `init` since.
+    pub async fn is_implicit(&self) -> Result<bool> {
+        let mut tx = self.read().await?;
+        let has_column = ledger_row(&mut tx, "format").await?.get::<i64>("format")? > 1;
+        let is_implicit = has_column && ledger_row(&mut tx, "implicit").await?.get::<i64>("implicit")? != 0;
+        tx.commit().await.map(|()| is_implicit)
     }
 
     /// Brings a ledger to this version's format, on either database, and returns the format that it had.
     /// If that changes anything, every lease is revoked, which stops the deployments that are running.
     pub async fn migrate(location: &Location) -> Result<i64> {
         let ledger = Self::connect(location, true).await?;
-        let found = ledger.make_current(IfBusy::StopThem).await;
+        let found = ledger.make_current(OpenedFor::Migrate).await;
         ledger.close().await;
         found
     }
@@ -68,7 +82,7 @@ impl Ledger {
     /// Comes before every change. Migrates an older SQLite ledger, and refuses an older Postgres one.
     pub(super) async fn prepare_for_changes(&self) -> Result<()> {
         if !self.is_known_current() {
-            self.make_current(IfBusy::Refuse).await?;
+            self.make_current(OpenedFor::Change).await?;
         }
         Ok(())
     }
@@ -95,13 +109,13 @@ impl Ledger {
     }
 
     /// Returns the format that the ledger had.
-    async fn make_current(&self, if_busy: IfBusy) -> Result<i64> {
+    async fn make_current(&self, purpose: OpenedFor) -> Result<i64> {
         let found = match self.format().await? {
             Some(found) if !found.needs_migration() => found.admit_writer().map(|()| found.format)?,
-            Some(found) if self.location().is_postgres() && if_busy == IfBusy::Refuse => {
+            Some(found) if self.location().is_postgres() && purpose != OpenedFor::Migrate => {
                 return Err(found.migration_needed(self.location()));
             }
-            _ => self.run_migrations(if_busy).await.map_err(|error| match error {
+            _ => self.run_migrations(purpose).await.map_err(|error| match error {
                 LedgerError::Database(cause) if self.location().is_postgres() => {
                     LedgerError::MigrationRefused(cause)
                 }
@@ -113,7 +127,7 @@ impl Ledger {
         Ok(found)
     }
 
-    async fn run_migrations(&self, if_busy: IfBusy) -> Result<i64> {
+    async fn run_migrations(&self, purpose: OpenedFor) -> Result<i64> {
         self.use_write_ahead_log().await?;
         let mut tx = self.write().await?;
         if tx.is_postgres() {
@@ -129,13 +143,16 @@ impl Ledger {
             }
             stopped = lease::revoke_all(&mut tx).await?;
         }
-        if if_busy == IfBusy::Refuse
+        if purpose != OpenedFor::Migrate
             && let Some((stack, holder)) = stopped.pop_first()
         {
             let holder = format!("{holder}, whose older stackledger must end before the ledger is migrated,");
             return Err(LedgerError::Busy { stack, holder });
         }
         upgrade(&mut tx, found).await?;
+        if found.is_none() && purpose == OpenedFor::Change {
+            tx.execute("UPDATE ledger SET implicit = 1", cells![]).await?;
+        }
         tx.commit().await?;
         for (stack, holder) in stopped {
             let advice = format!("`stackledger resume {stack}` finishes its work");

@@ -67,6 +67,10 @@ impl Aws {
         Err(left_out())
     }
 
+    pub async fn cloudformation_status(&self, _site: &StackRef) -> Result<Option<String>> {
+        Err(left_out())
+    }
+
     pub async fn keys(&self, _site: &StackRef, _type_name: &str) -> Result<HandlerCredentials> {
         Err(left_out())
     }

@@ -8,14 +8,20 @@ use std::time::Duration;
 
 use super::aws::Aws;
 use super::local::{Contents, ContentsSlot};
+use super::plugin::Plugin;
 use super::sandbox::Sandbox;
 use super::{AwsAccess, ErrorCode, HandlerError, ResourceProvider, aws, local, plugin, postgres, recorded};
 use crate::model::diff::ProviderQuery;
 use crate::model::lookup::Lookup;
 use crate::model::schema::{Catalog, Schema};
 use crate::model::seal::Keyring;
-use crate::model::state::{NESTED_STACK, Record, StackRef, Target};
+use crate::model::state::{NESTED_STACK, NameScope, Record, StackRef, Target};
 use crate::model::value::Value;
+
+const POSTGRES: &str = "postgres";
+const PLUGIN: &str = "plugin";
+/// How the name of each route to AWS begins.
+const AWS: &str = "aws";
 
 /// Where the providers are.
 #[derive(Clone, Default)]
@@ -39,6 +45,8 @@ pub struct Registry {
     wants_aws: AtomicBool,
     /// Each live provider with its name, by type.
     live: HashMap<String, (&'static str, Arc<dyn ResourceProvider>)>,
+    /// The plugins among those, by type.
+    plugins: HashMap<String, Plugin>,
 }
 
 /// A type's schema with the provider that serves it.
@@ -59,15 +67,17 @@ impl Registry {
             aws: Arc::new(Aws::new(setup.aws.clone())),
             wants_aws: false.into(),
             live: HashMap::new(),
+            plugins: HashMap::new(),
         };
-        for (name, offers) in
-            [("local", local::offers(&registry.contents)?), ("postgres", postgres::offers()?)]
+        for (name, offers) in [("local", local::offers(&registry.contents)?), (POSTGRES, postgres::offers()?)]
         {
             offers.into_iter().for_each(|(schema, provider)| registry.serve(schema, name, provider));
         }
         for (schema, plugin) in plugin::discover(&setup.plugin_folders, setup.plugin_timeout, &registry.aws)?
         {
-            registry.serve(schema, "plugin", Arc::new(plugin));
+            let kind = schema.type_name().to_owned();
+            registry.serve(schema, PLUGIN, Arc::new(plugin.clone()));
+            registry.plugins.insert(kind, plugin);
         }
         for (schema, provider) in &setup.linked {
             registry.serve(Schema::parse(schema)?, "linked", provider.clone());
@@ -78,13 +88,19 @@ impl Registry {
     /// For another stack of the same command: the same schemas, sandbox and providers and, unless
     /// `access` is given, the same AWS session.
     pub fn sibling(&self, access: Option<AwsAccess>) -> Self {
+        let aws = access.map_or_else(|| self.aws.clone(), |access| Arc::new(Aws::new(access)));
+        let mut live = self.live.clone();
+        for (kind, plugin) in &self.plugins {
+            live.insert(kind.clone(), (PLUGIN, Arc::new(plugin.signed_in_to(&aws))));
+        }
         Self {
             catalog: self.catalog.clone(),
             sandbox: self.sandbox.clone(),
             contents: self.contents.clone(),
-            aws: access.map_or_else(|| self.aws.clone(), |access| Arc::new(Aws::new(access))),
+            aws,
             wants_aws: false.into(),
-            live: self.live.clone(),
+            live,
+            plugins: self.plugins.clone(),
         }
     }
 
@@ -94,10 +110,54 @@ impl Registry {
 
     /// Why an object cannot be changed from here, if it cannot.
     pub fn objection(&self, target: Target, record: &Record) -> Option<String> {
-        self.live.get(&record.resource_type).filter(|_| target == Target::Live)?.1.objection(record)
+        self.other_provider(target, record).or_else(|| {
+            self.live.get(&record.resource_type).filter(|_| target == Target::Live)?.1.objection(record)
+        })
+    }
+
+    /// Says so if another provider than the record's serves its type now. That one could answer that the object
+    /// is gone, or change another with the same id.
+    fn other_provider(&self, target: Target, record: &Record) -> Option<String> {
+        let (kind, then) = (record.resource_type.as_str(), record.provider.as_str());
+        let now = match self.live.get(kind) {
+            _ if target == Target::Sandbox || kind == NESTED_STACK => return None,
+            Some((name, _)) => *name,
+            None if recorded::serves(kind) => recorded::NAME,
+            None => AWS,
+        };
+        let way = match (then, now) {
+            _ if then.starts_with(now) => return None,
+            (PLUGIN, _) => "give that plugin's folder with --providers",
+            (_, PLUGIN) => "leave that plugin out of --providers and STACKLEDGER_PROVIDERS",
+            _ => "use the program that made it",
+        };
+        Some(format!(
+            "its provider is `{then}`, but `{now}` serves {kind} here; {way}. To hand it to another provider, \
+             `discard` it and `import` it"
+        ))
+    }
+
+    /// How far the names and ids of a type's objects reach.
+    pub fn name_scope(&self, target: Target, schema: &Schema) -> NameScope {
+        match self.live.get(schema.type_name()) {
+            _ if target == Target::Sandbox => NameScope::Region,
+            Some((_, provider)) if !provider.calls_aws() => NameScope::Everywhere,
+            _ => schema.name_scope(),
+        }
+    }
+
+    /// Whether a record with another id may still be of the same object, as with two names for one server.
+    pub fn may_have_other_ids(&self, record: &Record) -> bool {
+        record.provider == POSTGRES
+    }
+
+    /// Asks whether two such records are of one object.
+    pub async fn is_same_object(&self, ours: &Record, theirs: &Record) -> bool {
+        ours.resource_type == theirs.resource_type && postgres::is_same_object(ours, theirs).await
     }
 
     fn serve(&mut self, schema: Schema, name: &'static str, provider: Arc<dyn ResourceProvider>) {
+        self.plugins.remove(schema.type_name());
         self.live.insert(schema.type_name().to_owned(), (name, provider));
         self.catalog.register(schema);
     }
@@ -108,6 +168,10 @@ impl Registry {
         stack_ref: &StackRef,
         need: ProviderQuery<'_>,
     ) -> Result<String, (String, String)> {
+        // The record keeps its provider, and a plan that needs a call for it is refused.
+        if let Some(live) = need.live.filter(|live| self.other_provider(stack_ref.target, live).is_some()) {
+            return Ok(live.provider.clone());
+        }
         let kind = need.schema.type_name();
         match (stack_ref.target, self.live.get(kind)) {
             _ if kind == NESTED_STACK => Ok("nested stack".into()),
@@ -141,12 +205,17 @@ impl Registry {
         &self.aws
     }
 
-    pub fn served(&self, target: Target, resource_type: &str) -> Result<ResolvedProvider, HandlerError> {
+    /// The provider on a record.
+    pub fn served(&self, target: Target, record: &Record) -> Result<ResolvedProvider, HandlerError> {
+        let resource_type = record.resource_type.as_str();
         let schema = self.catalog.get(resource_type).ok_or_else(|| {
             let why =
                 format!("no provider serves {resource_type}; give its plugin's folder with --providers");
             HandlerError::new(ErrorCode::Unavailable, why)
         })?;
+        if let Some(why) = self.other_provider(target, record) {
+            return Err(HandlerError::new(ErrorCode::Unavailable, why));
+        }
         let (provider, readable): (Arc<dyn ResourceProvider>, _) =
             match (target, self.live.get(resource_type)) {
                 _ if resource_type == NESTED_STACK => (Arc::new(recorded::Recorded), true),

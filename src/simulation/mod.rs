@@ -21,7 +21,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 use crate::ambient::Ambient;
-use crate::ledger::{Ledger, Location};
+use crate::ledger::{Ledger, Location, OpenedFor};
 use crate::model::state::{ObjectId, OnFailure, State};
 use cloud::Cloud;
 use sketch::Sketch;
@@ -63,7 +63,10 @@ struct Simulation {
 
 impl Simulation {
     async fn new(seed: u64, cut: Option<(usize, CommitFault)>) -> Self {
-        let (ledger, _) = Ledger::create(&Location::Memory(uuid::Uuid::new_v4().to_string())).await.unwrap();
+        let (ledger, _) =
+            Ledger::create(&Location::Memory(uuid::Uuid::new_v4().to_string()), OpenedFor::Init)
+                .await
+                .unwrap();
         Self {
             anchor: Ledger::open(ledger.location()).await.unwrap().unwrap(),
             chance: StdRng::seed_from_u64(seed),

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::plan::{StackPlan, StackRequest, none_of};
 use crate::engine::exports::reading::{describe, line_of_export};
+use crate::engine::owners::fixed_names;
 use crate::engine::{EngineError, Result, StackProposal};
-use crate::ledger::Conflict;
+use crate::ledger::{Conflict, Owner};
 use crate::model::state::{Import, exports};
 
 /// A plan with the positions of the stacks whose outputs it needs.
@@ -57,7 +58,7 @@ pub(super) fn arrange(planned: Vec<Planned>) -> Result<Vec<StackPlan>> {
     let positions = parts.iter().enumerate().map(|(at, part)| (part.stack().to_owned(), at)).collect();
     let mut graph = StackGraph { parts, positions };
 
-    let mut refusals = graph.duplicates();
+    let mut refusals = [graph.duplicates(), graph.shared_names()].concat();
     // Behind a call in doubt the plans are not whole. Each stack's own turn checks it again.
     let is_whole = graph.parts.iter().all(|part| part.proposal.plan.blocked().is_empty());
     for at in 0..graph.parts.len() {
@@ -111,6 +112,26 @@ impl StackGraph {
         refusals
     }
 
+    fn shared_names(&self) -> Vec<(usize, String)> {
+        let (mut wanted, mut refusals) = (HashMap::new(), Vec::new());
+        for (at, part) in self.parts.iter().enumerate() {
+            for name in fixed_names(&part.proposal.plan, &part.task.shared.registry) {
+                let (other, address, is_new) =
+                    *wanted.entry(name.digest).or_insert((at, name.address, name.is_new));
+                if other != at && (is_new || name.is_new) {
+                    let why = format!(
+                        "{} has the same fixed name as {}/{address} ({}); give one of them another",
+                        name.address,
+                        self.parts[other].stack(),
+                        name.shown
+                    );
+                    refusals.push((at, why));
+                }
+            }
+        }
+        refusals
+    }
+
     /// Has a stack wait for those that end a conflict. Returns what is left of it.
     fn make_way(&mut self, at: usize, conflict: Conflict) -> Option<Conflict> {
         match conflict {
@@ -142,6 +163,13 @@ impl StackGraph {
                 if !self.parts[other].will_export(export) {
                     self.parts[at].after.insert(other);
                 }
+                None
+            }
+            // If the other keeps the object, that is reported as a shared name.
+            Conflict::Owned { by: Owner { stack: ref by, .. }, .. }
+            | Conflict::NameClaimed { ref by, .. } => {
+                let Some(&other) = self.positions.get(by) else { return Some(conflict) };
+                self.parts[at].after.insert(other);
                 None
             }
             Conflict::Changed { ref export } => {

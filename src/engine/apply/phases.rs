@@ -1,6 +1,6 @@
 //! A deployment's phases: forward, and then either clean-up or undo.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
@@ -18,7 +18,7 @@ use crate::model::lookup::Lookup;
 use crate::model::plan::{ActionPlan, BoundGoal, Step, cleanup, record_lookups};
 use crate::model::state::{
     CleanupSet, Finished, ObjectDropped, ObjectId, ObjectStatus, Objects, OnFailure, Outputs, PhaseCause,
-    Policy, Reason, Record, StackEvent, State, Status, Tracked, identity_key,
+    Policy, Reason, Record, StackEvent, State, Status, Tracked,
 };
 use crate::model::value::Value;
 use crate::provider::{ErrorCode, HandlerError};
@@ -216,20 +216,11 @@ impl Run<'_> {
 
     /// Notes which of these objects another stack holds too, so that none of those is deleted.
     async fn note_shared(&self, objects: &BTreeSet<ObjectId>) -> Result<()> {
-        let keyed = objects
-            .iter()
-            .filter_map(|object| Some((identity_key(&self.tracked(*object)?.record)?, *object)));
-        let keyed: BTreeMap<String, ObjectId> = keyed.collect();
-        if keyed.is_empty() {
-            return Ok(());
-        }
-
-        let owners = self
-            .session
-            .ledger
-            .other_owners(&self.session.stack_ref, &keyed.keys().cloned().collect::<Vec<_>>())
-            .await?;
-        self.run_state().shared.extend(owners.keys().filter_map(|key| keyed.get(key)));
+        let tracked: Vec<Tracked> = objects.iter().filter_map(|object| self.tracked(*object)).collect();
+        let records: Vec<&Record> = tracked.iter().map(|it| it.record.as_ref()).collect();
+        let session = self.session;
+        let owners = session.engine.other_owners(&session.stack_ref, &records, &session.context).await?;
+        self.run_state().shared.extend(owners.into_keys());
         Ok(())
     }
 

@@ -50,12 +50,7 @@ impl Run<'_> {
     #[tracing::instrument(name = "step", skip_all, fields(address = intent.record.address, recovered = true))]
     async fn settle(&self, intent: &Committed<Intent>, was_in_doubt: bool) -> ledger::Result<()> {
         let record = intent.record.as_ref();
-        let served = match self
-            .session
-            .context
-            .registry
-            .served(self.session.stack_ref.target, &record.resource_type)
-        {
+        let served = match self.session.context.registry.served(self.session.stack_ref.target, record) {
             Ok(served) => served,
             Err(error) => return self.fail(record, Some(intent), &error, FailureKind::InDoubt).map(drop),
         };

@@ -20,9 +20,13 @@ use crate::model::state::{
 use crate::model::value::{Map, Unrevealable, Value};
 use crate::provider::{ErrorCode, HandlerError, ResolvedProvider, Subject};
 
+fn not_planned() -> HandlerError {
+    HandlerError::new(ErrorCode::InternalFailure, "the plan has no such resource")
+}
+
 impl Run<'_> {
-    fn served(&self, resource_type: &str) -> Result<ResolvedProvider, HandlerError> {
-        self.session.context.registry.served(self.session.stack_ref.target, resource_type)
+    fn served(&self, record: &Record) -> Result<ResolvedProvider, HandlerError> {
+        self.session.context.registry.served(self.session.stack_ref.target, record)
     }
 
     /// The record that the goal wants, now that every value it reads is known.
@@ -33,21 +37,20 @@ impl Run<'_> {
         served: &ResolvedProvider,
     ) -> Result<Record, HandlerError> {
         let change = &plan.changes.resources[position];
-        let lost = || HandlerError::new(ErrorCode::InternalFailure, "the plan has no such resource");
         match &plan.goal {
             BoundGoal::Records(snapshot) => {
-                let wanted = snapshot.wanted(position).ok_or_else(lost)?;
+                let wanted = snapshot.wanted(position).ok_or_else(not_planned)?;
                 Ok(self.session.journal.with_state(|state| snapshot.resolve(&wanted.record, &state.objects)))
             }
             BoundGoal::Template(desired_stack) => {
-                let resource = plan.recorded.entry(desired_stack, &change.address).ok_or_else(lost)?;
+                let resource = plan.recorded.entry(desired_stack, &change.address).ok_or_else(not_planned)?;
                 let record = self.evaluate(change.late_lookups, |scope| {
                     let (schema, live) = (Some(&*served.schema), change.live.as_deref());
                     let mut resolved = plan.recorded.resolve(desired_stack, resource, schema, live, scope);
                     plan.recorded.link(&mut resolved, scope.objects);
                     (resolved.record, resolved.faults)
                 });
-                let planned = change.desired.as_deref().ok_or_else(lost)?;
+                let planned = change.desired.as_deref().ok_or_else(not_planned)?;
                 let mut record =
                     Record { provider: planned.provider.clone(), adopted: planned.adopted, ..record.await? };
                 if plan.options.going_back {
@@ -66,7 +69,7 @@ impl Run<'_> {
     pub async fn converge(&self, plan: &ActionPlan, position: usize) -> Result<StepOutcome> {
         let change = &plan.changes.resources[position];
         let prepared = async {
-            let served = self.served(&change.resource_type)?;
+            let served = self.served(change.desired.as_deref().ok_or_else(not_planned)?)?;
             let desired = self.desired(plan, position, &served).await?;
             self.seal(desired.values())?;
             match desired
@@ -347,7 +350,7 @@ impl Run<'_> {
             self.run_state().kept_for_their_data.insert(record.address.clone());
             return Ok(StepOutcome::Failed);
         }
-        match self.served(&record.resource_type) {
+        match self.served(&record) {
             Ok(served) => {
                 self.perform(
                     &served,

@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use crate::engine::context::Context;
 use crate::engine::core::Engine;
 use crate::engine::error::{EngineError, Result};
 use crate::ledger::Conflict;
 use crate::model::lookup::Lookup;
 use crate::model::plan::ActionPlan;
-use crate::model::state::{Import, Record, StackRef, Target, exports, identity_key};
+use crate::model::state::{Import, StackRef, Target, exports};
 use crate::model::value::Value;
 
 pub const OWN_EXPORT: &str = "a stack cannot import its own export";
@@ -77,51 +76,23 @@ impl Engine {
             .filter(|head| can_read(lookup, stack_ref, &head.stack_ref));
         Ok(head.and_then(|mut head| head.outputs.remove(&output)).map(|output| output.value))
     }
+}
 
-    /// Refuses what would take an export from another stack, or overwrite its attachment.
-    pub async fn check_against_other_stacks(
-        &self,
-        plan: &ActionPlan,
-        conflicts: &[Conflict],
-        context: &Context,
-    ) -> Result<()> {
-        let (mut refusals, mut exported) = (Vec::new(), BTreeMap::new());
-        let ledger = self.ledger().await?;
-        for (output, wanted) in &plan.changes.outputs {
-            if let Some(name) = &wanted.export_name
-                && let Some(other) = exported.insert(name, output)
-            {
-                refusals.push(format!(
-                    "{}outputs {other} and {output} both export {name}",
-                    line_of_export(plan, name)
-                ));
-            }
+/// Refuses a plan that has conflicts with other stacks, or exports one name twice.
+pub fn refuse_conflicts(plan: &ActionPlan, conflicts: &[Conflict]) -> Result<()> {
+    let (mut refusals, mut exported) = (Vec::new(), BTreeMap::new());
+    for (output, wanted) in &plan.changes.outputs {
+        if let Some(name) = &wanted.export_name
+            && let Some(other) = exported.insert(name, output)
+        {
+            refusals.push(format!(
+                "{}outputs {other} and {output} both export {name}",
+                line_of_export(plan, name)
+            ));
         }
-        refusals.extend(conflicts.iter().map(|conflict| describe(conflict, plan)));
-        let attachments =
-            plan.changes.resources.iter().filter(|change| change.fixed_name.is_some()).filter_map(|change| {
-                let schema = context
-                    .registry
-                    .catalog
-                    .get(&change.resource_type)
-                    .filter(|schema| schema.is_attachment())?;
-                let physical_id = schema.identify(&change.desired.as_ref()?.properties).ok()?.physical_id;
-                let record =
-                    Record { resource_type: change.resource_type.clone(), physical_id, ..Record::default() };
-                Some((identity_key(&record)?, &change.address))
-            });
-        let attachments: BTreeMap<String, &String> = attachments.collect();
-        if let Some(ledger) = ledger {
-            let owners = ledger
-                .other_owners(&plan.stack_ref, &attachments.keys().cloned().collect::<Vec<_>>())
-                .await?;
-            let clashes = owners.iter().filter_map(|(key, owner)| Some((attachments.get(key)?, owner)));
-            refusals.extend(clashes.map(|(address, owner)| {
-                format!("{address} would overwrite the object that {owner} manages")
-            }));
-        }
-        if refusals.is_empty() { Ok(()) } else { Err(EngineError::Refused(refusals)) }
     }
+    refusals.extend(conflicts.iter().map(|conflict| describe(conflict, plan)));
+    if refusals.is_empty() { Ok(()) } else { Err(EngineError::Refused(refusals)) }
 }
 
 /// Whether `Fn::GetStackOutput` reaches a stack: in the region that it names, and only with a role in
@@ -152,6 +123,9 @@ pub fn describe(conflict: &Conflict, plan: &ActionPlan) -> String {
     let (Conflict::Taken { export, .. }
     | Conflict::InUse { export, .. }
     | Conflict::Claimed { export, .. }
-    | Conflict::Changed { export }) = conflict;
+    | Conflict::Changed { export }) = conflict
+    else {
+        return conflict.to_string();
+    };
     format!("{}{conflict}", line_of_export(plan, export))
 }

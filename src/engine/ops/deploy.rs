@@ -97,8 +97,17 @@ impl Session {
         options: &ApplyOptions,
     ) -> Result<DeploymentOutcome> {
         let plan_digest = proposal.digest();
-        let StackProposal { operation, restores, mut plan, state, caller, reservation, protects, .. } =
-            proposal;
+        let StackProposal {
+            operation,
+            restores,
+            mut plan,
+            state,
+            caller,
+            reservation,
+            ownership,
+            protects,
+            ..
+        } = proposal;
         self.prepare_target()?;
         self.upload_assets(&plan).await?;
         let (files, mut blobs) = (self.store_contents(&plan, operation).await?, Blobs::new());
@@ -123,6 +132,7 @@ impl Session {
             },
             on_failure: options.on_failure,
             approved: None,
+            claimed_names: ownership.names.keys().cloned().collect(),
             steps: plan.summary(),
         };
         let run = self.journal.group(|| {
@@ -136,6 +146,7 @@ impl Session {
                 run.record(StackEvent::ProtectionSet(ProtectionSet { protection, message }))?;
             }
             run.reserve_exports(reservation)?;
+            self.journal.require_ownership(ownership);
             run.record_renames(&plan).map(|()| run)
         })?;
         let (stack, number) = (&self.stack_ref.stack, run.number);

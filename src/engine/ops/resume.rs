@@ -129,8 +129,9 @@ impl Session {
         self.engine.aim_at_recorded_state(&mut input, state, &self.context).await?;
         let mut plan = self.engine.plan_input(input, state, &self.context).await?;
         if let Some((inputs, recorded)) = plan.inputs.as_mut().zip(inputs) {
-            (inputs.template, inputs.never_listed) =
-                (recorded.template.clone(), recorded.never_listed.clone());
+            inputs.template.clone_from(&recorded.template);
+            inputs.never_listed.clone_from(&recorded.never_listed);
+            inputs.from_project.clone_from(&recorded.from_project);
         }
         Ok(plan)
     }

@@ -27,13 +27,8 @@ impl Engine {
         stack_ref: &mut StackRef,
         context: &Context,
     ) -> Result<Option<String>> {
-        if purpose == Purpose::Apply && self.ledger().await?.is_none() {
-            return Err(EngineError::refused(format!(
-                "there is no ledger at {}, and a deployment to AWS does not make one: a runner that had lost \
-                 its ledger would create everything twice. Run `stackledger init` first, or name the ledger \
-                 with --ledger. To rehearse instead, pass --target sandbox",
-                self.config.ledger
-            )));
+        if purpose == Purpose::Apply {
+            self.require_init().await?;
         }
         let region =
             if stack_ref.is_on_aws() { Some(&stack_ref.region) } else { self.config.region.as_ref() };
@@ -50,6 +45,21 @@ impl Engine {
         stack_ref.region = region;
         caller.check(stack_ref).map_err(refusal)?;
         Ok(Some(arn))
+    }
+
+    async fn require_init(&self) -> Result<()> {
+        let location = &self.config.ledger;
+        let what = match self.ledger().await? {
+            None => format!("there is no ledger at {location}, and a deployment to AWS does not make one"),
+            Some(ledger) if ledger.is_implicit().await? => format!(
+                "the ledger {location} was made by a rehearsal or a local deployment, which is not enough for AWS"
+            ),
+            Some(_) => return Ok(()),
+        };
+        Err(EngineError::refused(format!(
+            "{what}: a runner that had lost its ledger would create everything twice. Run `stackledger init` \
+             first, or name the ledger with --ledger. To rehearse instead, pass --target sandbox"
+        )))
     }
 }
 

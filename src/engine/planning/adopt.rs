@@ -11,7 +11,7 @@ use uuid::Uuid;
 
 use super::identifier::whole_id;
 use super::input::PlanInput;
-use super::observe::{found_record, holder_key};
+use super::observe::found_record;
 use crate::engine::context::Context;
 use crate::engine::core::Engine;
 use crate::engine::error::{EngineError, Result};
@@ -21,7 +21,7 @@ use crate::model::diff::{Action, Adoption, ResourceChange, as_found, can_become}
 use crate::model::plan::ActionPlan;
 use crate::model::schema::{Schema, insert_dotted};
 use crate::model::seal::sha256;
-use crate::model::state::{Displaced, Intent, ObjectId, PlanOptions, Record, State, Verb, identity_key};
+use crate::model::state::{Displaced, Intent, ObjectId, PlanOptions, Record, State, Verb};
 use crate::model::value::{Map, Scrubber, Value};
 use crate::provider::{HandlerError, ResolvedProvider, Subject};
 use crate::warnings::warn;
@@ -142,7 +142,7 @@ impl Engine {
                 "cannot import {address}: the template has no such resource, or it is excluded or in doubt"
             )));
         }
-        self.refuse_second_owners(&adoptions, state).await?;
+        self.refuse_second_owners(&adoptions, state, context).await?;
         Ok((
             adoptions,
             self.plan_input(PlanInput { answers: probe.answers, goal: probe.goal, ..input }, state, context)
@@ -160,14 +160,11 @@ impl Engine {
     ) -> Result<Option<Adoption>, String> {
         let stack_ref = &state.head.stack_ref;
         let physical_id = named.map(|named| named.id);
-        let served = context
-            .registry
-            .served(stack_ref.target, &change.resource_type)
-            .map_err(|error| error.message)?;
-        let (ResolvedProvider { schema, provider, .. }, object) =
-            (&served, object_id(state, &change.address));
         let desired =
             change.desired.as_deref().or(change.live.as_deref()).ok_or("it is not in the template")?;
+        let served = context.registry.served(stack_ref.target, desired).map_err(|error| error.message)?;
+        let (ResolvedProvider { schema, provider, .. }, object) =
+            (&served, object_id(state, &change.address));
         let lineage = change.live.as_ref().map_or(object, |live| live.lineage);
         let mut record = Record {
             object,
@@ -256,27 +253,6 @@ impl Engine {
             .map(|live| Displaced { object: live.object, policy: desired.replace_policy });
         let record = Arc::new(found_record(schema, &record, model, &wanted)?);
         Ok(Some(Adoption { record, token: in_doubt.map(|intent| intent.token), displaces }))
-    }
-
-    /// An object has one owner in a ledger.
-    async fn refuse_second_owners(&self, adoptions: &[Adoption], state: &State) -> Result<()> {
-        let mut holders: BTreeMap<String, Vec<&Record>> = BTreeMap::new();
-        for record in state.objects.all().map(|tracked| tracked.record.as_ref()) {
-            holders.entry(holder_key(record).unwrap_or_default()).or_default().push(record);
-        }
-        let keys: Vec<String> =
-            adoptions.iter().filter_map(|adoption| identity_key(&adoption.record)).collect();
-        let elsewhere = match self.ledger().await? {
-            Some(ledger) => ledger.other_owners(&state.head.stack_ref, &keys).await?,
-            None => BTreeMap::new(),
-        };
-        let refusal = |Adoption { record, .. }: &Adoption| {
-            let here = holders.get(&holder_key(record)?)?.iter().find(|other| other.object != record.object);
-            let owner = here.map(|other| &other.address).or_else(|| elsewhere.get(&identity_key(record)?))?;
-            Some(format!("cannot import {}: {owner} already manages {}", record.address, record.physical_id))
-        };
-        let refusals: Vec<String> = adoptions.iter().filter_map(refusal).collect();
-        if refusals.is_empty() { Ok(()) } else { Err(EngineError::Refused(refusals)) }
     }
 }
 

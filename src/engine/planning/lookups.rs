@@ -50,7 +50,7 @@ impl Engine {
     ) -> Result<Value, String> {
         let scrubber = Scrubber::of(record.values());
         let failed = |error| scrubber.text(&format!("cannot read {}.{name}: {error}", record.address));
-        let served = context.registry.served(stack_ref.target, &record.resource_type).map_err(failed)?;
+        let served = context.registry.served(stack_ref.target, &record).map_err(failed)?;
         let subject = Subject { stack_ref, schema: &served.schema, record };
         let found = read_retrying(&self.ambient, || served.provider.attribute(subject, name, as_list))
             .await

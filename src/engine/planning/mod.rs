@@ -17,3 +17,4 @@ pub mod rollback;
 pub mod rounds;
 pub mod saved;
 pub mod takeover;
+pub mod twin;

@@ -48,10 +48,7 @@ impl Engine {
     pub async fn read_stack(&self, state: &State, context: &Context, concurrency: usize) -> DriftReport {
         let stack_ref = &state.head.stack_ref;
         let look = async |record: &Arc<Record>| -> Result<Result<Option<Drift>, &str>, String> {
-            let served = context
-                .registry
-                .served(stack_ref.target, &record.resource_type)
-                .map_err(|error| error.message)?;
+            let served = context.registry.served(stack_ref.target, record).map_err(|error| error.message)?;
             if !served.readable {
                 return Ok(Err("its type cannot be read"));
             }

@@ -8,11 +8,14 @@ use super::request::{ChangeRequest, RequestKind};
 use crate::engine::context::Context;
 use crate::engine::core::Engine;
 use crate::engine::error::{EngineError, Result};
+use crate::engine::exports::reading::refuse_conflicts;
 use crate::engine::exports::reservation::ExportReservation;
 use crate::engine::gate::GateRequest;
+use crate::engine::owners::owner_preconditions;
 use crate::engine::retry::READS_AT_ONCE;
 use crate::engine::session::Revision;
-use crate::model::diff::Observed;
+use crate::ledger::OwnerPreconditions;
+use crate::model::diff::{Action, Observed};
 use crate::model::plan::{ActionPlan, BoundGoal};
 use crate::model::seal::Key;
 use crate::model::state::{ObjectId, Operation, StackEvent, State, Target};
@@ -32,6 +35,7 @@ pub struct StackProposal {
     /// The ARN of the AWS identity at hand, for a stack on AWS.
     pub caller: Option<String>,
     pub reservation: ExportReservation,
+    pub ownership: OwnerPreconditions,
     /// A `move` has outdated the stored template, so this one is recorded even if it changes nothing.
     pub follows_move: bool,
     /// It changes nothing, and is recorded even so, because the last deployment did not end well.
@@ -52,6 +56,14 @@ impl StackProposal {
         self.plan.changes_nothing(&self.state)
             && (self.state.head.links.claims.is_empty() || !self.plan.held_back.is_empty())
             && !self.protects
+    }
+
+    /// Whether it makes the stack's first objects in AWS.
+    fn starts_afresh(&self, was_on_aws: bool) -> bool {
+        let adopted = self.plan.changes.observed.adoptions.len();
+        matches!(self.operation, Operation::Deploy | Operation::Rollback)
+            && (!was_on_aws || self.state.objects.len() == adopted)
+            && self.plan.changes.resources.iter().any(|change| change.action == Action::Create)
     }
 
     /// None if the plan has secrets and there is no key.
@@ -125,8 +137,8 @@ impl Engine {
             return self.propose_in_place(request, state, context).await;
         }
         // Only planning tells whether a stack that has not needed AWS so far does now.
-        let mut faults = None;
-        if !stack_ref.is_on_aws() && request.options.alarms.is_empty() {
+        let (mut faults, was_on_aws) = (None, stack_ref.is_on_aws());
+        if !was_on_aws && request.options.alarms.is_empty() {
             match self.propose_in_place(request, state.clone(), context).await {
                 planned if !context.registry.wants_aws() => return planned,
                 Err(EngineError::Faults(report)) => faults = Some(report),
@@ -141,6 +153,9 @@ impl Engine {
             (bound, _) => bound?,
         };
         let proposal = self.propose_in_place(request, state, context).await?;
+        if caller.is_some() && proposal.starts_afresh(was_on_aws) {
+            self.refuse_twin(purpose, &proposal.plan.stack_ref, context).await?;
+        }
         let (stack_ref, alarms) = (&proposal.plan.stack_ref, &proposal.plan.options.alarms);
         if purpose == Purpose::Apply
             && !alarms.is_empty()
@@ -192,11 +207,14 @@ impl Engine {
                 || both.is_some_and(|(new, old)| new.never_listed != old.never_listed);
         }
 
-        let reservation = self.reservation(&mut plan, &state.head).await?;
+        let mut reservation = self.reservation(&mut plan, &state.head).await?;
+        let ownership = owner_preconditions(&plan, &context.registry);
+        if let Some(ledger) = self.ledger().await? {
+            reservation.conflicts.extend(ledger.owner_conflicts(&ownership).await?);
+        }
         // The other stacks of a project may be about to make way.
         let is_early = self.member.as_ref().is_some_and(|member| member.is_planning());
-        self.check_against_other_stacks(&plan, if is_early { &[] } else { &reservation.conflicts }, context)
-            .await?;
+        refuse_conflicts(&plan, if is_early { &[] } else { &reservation.conflicts })?;
         Ok(StackProposal {
             finishes_work: self.finishes_work(&plan, &state).await?,
             protects: request.protect && !state.head.protection.protected,
@@ -207,6 +225,7 @@ impl Engine {
             base,
             caller: None,
             reservation,
+            ownership,
             follows_move,
             never_listed,
             warnings: Vec::new(),

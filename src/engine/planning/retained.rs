@@ -17,9 +17,7 @@ use crate::engine::retry::READS_AT_ONCE;
 use crate::ledger::{Ledger, ReleasedObject};
 use crate::model::diff::{Action, ResourceChange, as_found};
 use crate::model::plan::{ActionPlan, has_fixed_name};
-use crate::model::state::{
-    NESTED_STACK, ObjectId, ObjectStatus, Policy, Record, State, Tracked, identity_key,
-};
+use crate::model::state::{NESTED_STACK, ObjectId, ObjectStatus, Policy, Record, State, Tracked};
 use crate::model::value::Scrubber;
 
 /// The object that a rollback wants at an address, if the stack no longer tracks it.
@@ -58,7 +56,7 @@ impl Engine {
         // One object's name may be made of another's, so each round can find more.
         loop {
             let candidates = candidates(&plan, &mut released, state, ledger, context).await?;
-            let found = self.still_there(candidates, state, ledger, context).await?;
+            let found = self.still_there(candidates, state, context).await?;
             let unused = |record: &Arc<Record>| !is_restored(&plan, record);
             if !found.is_empty() {
                 found.iter().for_each(|record| state.objects.insert(deposed(record)));
@@ -82,15 +80,12 @@ impl Engine {
         &self,
         mut records: Vec<Record>,
         state: &State,
-        ledger: &Ledger,
         context: &Context,
     ) -> Result<Vec<Arc<Record>>> {
-        let keys: Vec<String> = records.iter().filter_map(identity_key).collect();
-        let elsewhere = ledger.other_owners(&state.head.stack_ref, &keys).await?;
+        let elsewhere = self.other_owners(&state.head.stack_ref, &Vec::from_iter(&records), context).await?;
         let mut here: HashSet<String> = state.objects.all().filter_map(|it| holder_key(&it.record)).collect();
         records.retain(|record| {
-            identity_key(record).is_none_or(|key| !elsewhere.contains_key(&key))
-                && holder_key(record).is_none_or(|key| here.insert(key))
+            !elsewhere.contains_key(&record.object) && holder_key(record).is_none_or(|key| here.insert(key))
         });
         let reads: Vec<_> =
             records.into_iter().map(|record| self.as_it_is_now(record, state, context)).collect();
@@ -106,7 +101,7 @@ impl Engine {
         context: &Context,
     ) -> Result<Option<Record>> {
         let stack_ref = &state.head.stack_ref;
-        let served = context.registry.served(stack_ref.target, &record.resource_type);
+        let served = context.registry.served(stack_ref.target, &record);
         let Some(served) = served.ok().filter(|served| served.readable) else { return Ok(None) };
         let failed = |record: &Record, why: String| {
             let why = Scrubber::of(record.values()).text(&why);

@@ -11,7 +11,7 @@ use crate::ledger::db::chain::LEDGER_CHAIN_ID;
 use crate::ledger::db::format::LedgerFormat;
 use crate::ledger::db::identity::{LedgerIdentity, LedgerStatus, refused};
 use crate::ledger::db::lease;
-use crate::ledger::{Ledger, LedgerError, Location, Result, Tx};
+use crate::ledger::{Ledger, LedgerError, Location, OpenedFor, Result, Tx};
 use crate::model::state::cells;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,7 +46,7 @@ impl Ledger {
         let destination = match Self::open(to).await? {
             Some(destination) => destination,
             None if resuming => return Err(source.not_its_successor()),
-            None => Self::create(to).await?.0,
+            None => Self::create(to, OpenedFor::Init).await?.0,
         };
         let copied = self.copy_into(&destination, &source, purpose, resuming).await;
         destination.close().await;

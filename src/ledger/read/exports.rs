@@ -7,6 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use super::Owner;
 use super::stacks::{SAME_PLACE, head_in, place};
 use crate::ledger::{Ledger, Result, Tx};
 use crate::model::state::{Head, StackRef, cells, exports};
@@ -32,6 +33,8 @@ pub enum Conflict {
     InUse { export: String, importers: Vec<String> },
     Claimed { export: String, by: String },
     Changed { export: String },
+    Owned { address: String, by: Owner },
+    NameClaimed { address: String, by: String },
 }
 
 impl fmt::Display for Conflict {
@@ -50,6 +53,15 @@ impl fmt::Display for Conflict {
             Self::Changed { export } => {
                 write!(out, "export {export} has changed or gone since it was read; run the command again")
             }
+            Self::Owned { address, by } => write!(
+                out,
+                "{address} would overwrite the object that {by} manages; give it another name, or hand that object \
+                 over with `stackledger move`"
+            ),
+            Self::NameClaimed { address, by } => write!(
+                out,
+                "{address} has a fixed name that an unfinished deployment of stack {by} is creating; give it another name"
+            ),
         }
     }
 }
@@ -99,8 +111,7 @@ impl ExportPreconditions {
                 .collect();
         let at = self.stack_ref.place();
         for (name, lock) in locks {
-            let key =
-                format!("stackledger {} {} {} {} {name}", at.target, at.account, at.region, at.environment);
+            let key = format!("stackledger {at} {name}");
             tx.execute(&format!("SELECT {lock}(hashtextextended($1, 0))"), cells![key]).await?;
         }
         Ok(())

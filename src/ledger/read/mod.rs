@@ -3,6 +3,7 @@
 pub mod audit;
 mod deployments;
 mod exports;
+mod owners;
 mod query;
 mod released;
 mod stacks;
@@ -10,6 +11,7 @@ mod status;
 mod time_order;
 
 pub use exports::{Conflict, ExportPreconditions};
+pub use owners::{ObjectKey, Owner, OwnerPreconditions};
 pub use query::Sink;
 pub use released::ReleasedObject;
 pub use stacks::{DeploymentRow, StackSummary};

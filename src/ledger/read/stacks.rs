@@ -1,6 +1,6 @@
 //! Reads a stack: its current state from the projections, and its past from the log.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use serde::Serialize;
 
@@ -78,7 +78,7 @@ pub(super) fn head_in(row: &SqlRow) -> Result<Head> {
 }
 
 /// The event in a row that has `kind`, `version` and `payload`.
-fn event_in(row: &SqlRow) -> Result<StackEvent> {
+pub(super) fn event_in(row: &SqlRow) -> Result<StackEvent> {
     let label =
         EventLabel { kind: row.get("kind")?, version: row.get("version")?, if_unknown: IfUnknown::Refuse };
     StackEvent::decode(&label, row.get("payload")?).map_err(|error| damaged("an event", error))
@@ -337,32 +337,6 @@ impl Ledger {
             })
         };
         self.fetch(&select, cells![stack_id, seq]).await?.iter().map(read).collect()
-    }
-
-    /// Which of these objects another stack in the same place holds, as `STACK/ID` by identity key.
-    pub async fn other_owners(
-        &self,
-        stack_ref: &StackRef,
-        identities: &[String],
-    ) -> Result<BTreeMap<String, String>> {
-        let mut owners = BTreeMap::new();
-        for chunk in identities.chunks(100) {
-            let list: Vec<String> = (6..6 + chunk.len()).map(|number| format!("${number}")).collect();
-            let select = format!(
-                "SELECT v.identity_key, s.stack, v.logical_id FROM versions v CROSS JOIN stacks s \
-                 WHERE s.stack_id = v.stack_id AND {SAME_PLACE} AND s.stack_id <> $5 AND v.to_seq IS NULL \
-                 AND v.deposed = 0 AND v.identity_key IN ({})",
-                list.join(", ")
-            );
-            let parameters =
-                [place(stack_ref), cells![stack_ref.stack_id], chunk.iter().map(Cell::from).collect()]
-                    .concat();
-            for row in self.fetch(&select, parameters).await? {
-                let owner = format!("{}/{}", row.get::<&str>("stack")?, row.get::<&str>("logical_id")?);
-                owners.insert(row.get("identity_key")?, owner);
-            }
-        }
-        Ok(owners)
     }
 
     /// A stack's head alone, if the stack exists with this target.

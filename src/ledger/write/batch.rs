@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::ledger::db::format::LedgerFormat;
-use crate::ledger::{EventRow, ExportPreconditions, Ledger, Result, Tx};
+use crate::ledger::{EventRow, ExportPreconditions, Ledger, OwnerPreconditions, Result, Tx};
 use crate::model::state::{Cell, Row, RowChange, Table, cells};
 
 #[derive(Clone, Debug, Default)]
@@ -15,6 +15,7 @@ pub struct Batch {
     pub sealing_key: Option<String>,
     /// What must be true of other stacks for it to be appended.
     pub preconditions: Vec<ExportPreconditions>,
+    pub ownership: Vec<OwnerPreconditions>,
     /// The final values of each row, by table and key. None deletes it.
     pub rows: BTreeMap<Table, BTreeMap<Row, Option<Row>>>,
 }
@@ -32,6 +33,7 @@ impl Batch {
         self.blobs.extend(later.blobs);
         self.sealing_key = later.sealing_key.or(self.sealing_key.take());
         self.preconditions.extend(later.preconditions);
+        self.ownership.extend(later.ownership);
         for (table, rows) in later.rows {
             self.rows.entry(table).or_default().extend(rows);
         }

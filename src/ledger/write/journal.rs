@@ -11,7 +11,7 @@ use tokio::task::JoinHandle;
 use super::committer::{Committer, Observer, PendingEvents};
 use super::{Committed, Store, event_time};
 use crate::ambient::Ambient;
-use crate::ledger::{EventRow, ExportPreconditions, LedgerError, Result, Tip};
+use crate::ledger::{EventRow, ExportPreconditions, LedgerError, OwnerPreconditions, Result, Tip};
 use crate::model::seal::Keyring;
 use crate::model::state::{Envelope, Intent, StackEvent, State};
 use crate::model::value::Value;
@@ -99,6 +99,13 @@ impl Journal {
     pub fn require(&self, preconditions: ExportPreconditions) {
         let mut draft = self.draft();
         draft.held.batch.preconditions.push(preconditions);
+        self.enqueue_held(&mut draft);
+    }
+
+    /// The same for the objects and names that a deployment takes.
+    pub fn require_ownership(&self, preconditions: OwnerPreconditions) {
+        let mut draft = self.draft();
+        draft.held.batch.ownership.extend((!preconditions.is_empty()).then_some(preconditions));
         self.enqueue_held(&mut draft);
     }
 

@@ -66,11 +66,15 @@ impl LeasedStore {
         if let Some(stack_id) = stack_id
             && !is_written(&renewal, &batch.events)?
         {
+            let mut conflicts = Vec::new();
             for preconditions in &batch.preconditions {
-                let conflicts = preconditions.secure(tx).await?;
-                if !conflicts.is_empty() {
-                    return Err(LedgerError::Conflicts(conflicts));
-                }
+                conflicts.extend(preconditions.secure(tx).await?);
+            }
+            for preconditions in &batch.ownership {
+                conflicts.extend(preconditions.secure(tx).await?);
+            }
+            if !conflicts.is_empty() {
+                return Err(LedgerError::Conflicts(conflicts));
             }
             batch.write(tx, stack_id).await?;
         }

@@ -13,7 +13,7 @@ use tempfile::TempDir;
 
 use super::{Author, Batch, Journal, LeasedStore, Observer, Store};
 use crate::ambient::Ambient;
-use crate::ledger::{ExportPreconditions, Ledger, LedgerError, Location, Result, Tip};
+use crate::ledger::{ExportPreconditions, Ledger, LedgerError, Location, OpenedFor, Result, Tip};
 use crate::model::seal::{Keyring, sha256};
 use crate::model::state::{Revealed, StackEvent, StackRef, State};
 
@@ -67,7 +67,9 @@ impl TestWriter {
 
     async fn observed(observer: Observer) -> Self {
         let folder = Arc::new(TempDir::new().unwrap());
-        let (ledger, _) = Ledger::create(&Location::Sqlite(folder.path().join("ledger.db"))).await.unwrap();
+        let (ledger, _) = Ledger::create(&Location::Sqlite(folder.path().join("ledger.db")), OpenedFor::Init)
+            .await
+            .unwrap();
         Self::of(ledger, folder, "app", observer).await
     }
 

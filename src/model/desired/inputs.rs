@@ -15,6 +15,7 @@ impl DesiredStack {
         let conditions = self.root().bound.conditions.iter();
         Inputs {
             never_listed: BTreeSet::new(),
+            from_project: BTreeSet::new(),
             template: StoredTemplate {
                 name: self.root().document.file.name.clone(),
                 ..StoredTemplate::default()

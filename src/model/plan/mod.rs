@@ -25,5 +25,5 @@ pub use lookups::record_lookups;
 pub use moves::{MovePlan, StackDependency, relocate};
 pub use passes::cleanup::cleanup;
 pub use passes::data::rewritten_content;
-pub use passes::names::has_fixed_name;
+pub use passes::names::{described, has_fixed_name, name_of};
 pub use planner::{Planner, Unplanned};

@@ -3,6 +3,7 @@
 use super::aws_facts::{Fact, ImpliedPart};
 use super::paths::{covers, insert_dotted};
 use super::{Recreation, Schema, SchemaSource, ScrutinyKind, present};
+use crate::model::state::NameScope;
 use crate::model::value::{Map, Value, at_dotted};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -67,6 +68,19 @@ impl Schema {
             _ => None,
         });
         listed.unwrap_or(self.scrutiny.resource == Some(ScrutinyKind::ResourcePolicyResource))
+    }
+
+    /// How far a name reaches in AWS. An ARN has no region, or no account, where that makes no difference.
+    pub fn name_scope(&self) -> NameScope {
+        let listed = self.facts().find_map(|fact| match fact {
+            Fact::Scope(scope) => Some(scope),
+            _ => None,
+        });
+        listed.unwrap_or(match self.arn_template() {
+            Some(arn) if !arn.contains("${Region}") && arn.contains("${Account}") => NameScope::Account,
+            Some(arn) if !arn.contains("${Region}") => NameScope::Partition,
+            _ => NameScope::Region,
+        })
     }
 
     /// The properties that make the object's name unique, if they fix one.

@@ -204,6 +204,9 @@ pub struct Inputs {
     /// The resources, by lineage, that were moved here from another stack and that no template has listed since.
     #[serde(skip_serializing_if = "is_default")]
     pub never_listed: BTreeSet<ObjectId>,
+    /// The parameters whose values the project gave, rather than the command.
+    #[serde(skip_serializing_if = "is_default")]
+    pub from_project: BTreeSet<String>,
 }
 
 impl Inputs {

@@ -1,6 +1,6 @@
 //! The kinds of event, as the engine works with them. Their stored form is in `wire`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
@@ -217,6 +217,8 @@ pub struct Started {
     pub steps: BTreeMap<String, Vec<String>>,
     /// What the gate approved. None in a deployment of format 1, which recorded only `steps`.
     pub approved: Option<ObjectActions>,
+    /// The digests of the fixed names that it is to create. No other stack may start on one until it has ended.
+    pub claimed_names: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

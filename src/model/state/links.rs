@@ -116,7 +116,36 @@ pub struct Namespace {
     pub environment: String,
 }
 
+impl fmt::Display for Namespace {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{} {} {} {}", self.target, self.account, self.region, self.environment)
+    }
+}
+
+/// How far a name or an id reaches: within it, the same one means the same object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum NameScope {
+    /// One region of one account and, in the sandbox, one environment.
+    Region,
+    Account,
+    /// All accounts of an AWS partition.
+    Partition,
+    /// Outside AWS, where a stack's account and region mean nothing.
+    Everywhere,
+}
+
 impl StackRef {
+    /// Two stacks share the names of a scope if this is equal.
+    pub fn namespace(&self, scope: NameScope) -> Namespace {
+        let (place, partition) = (self.place(), self.partition().to_owned());
+        match scope {
+            NameScope::Region => place,
+            NameScope::Account => Namespace { region: partition, ..place },
+            NameScope::Partition => Namespace { account: String::new(), region: partition, ..place },
+            NameScope::Everywhere => Namespace { account: String::new(), region: String::new(), ..place },
+        }
+    }
+
     pub fn place(&self) -> Namespace {
         Namespace {
             target: self.target.name(),

@@ -21,7 +21,7 @@ use uuid::Uuid;
 pub use approval::{ObjectAction, ObjectActions};
 pub use deployment::*;
 pub use event::*;
-pub use links::{Claims, Import, Imports, Membership, Namespace, StackLinks, exports};
+pub use links::{Claims, Import, Imports, Membership, NameScope, Namespace, StackLinks, exports};
 pub use projection::identity_key;
 pub use record::*;
 pub(crate) use rows::cells;

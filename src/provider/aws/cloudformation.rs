@@ -30,6 +30,22 @@ async fn with_allocation_ids(
 }
 
 impl Aws {
+    /// The status of the CloudFormation stack that has this stack's name, if there is one.
+    pub async fn cloudformation_status(&self, stack_ref: &StackRef) -> Result<Option<String>> {
+        let (client, name) = (self.account(stack_ref).await?.cloudformation(), stack_ref.short_name());
+        let described = Box::pin(client.describe_stacks().stack_name(name).send()).await;
+        match described.about("cloudformation:DescribeStacks", name) {
+            Ok(found) => {
+                Ok(found.stacks().first().and_then(|it| Some(it.stack_status()?.as_str().to_owned())))
+            }
+            // There is no such stack, none can have that name, or an emulator has no CloudFormation.
+            Err(failure) if matches!(failure.error.code, ErrorCode::InvalidRequest | ErrorCode::NotFound) => {
+                Ok(None)
+            }
+            Err(failure) => Err(failure.into()),
+        }
+    }
+
     /// `name` may be the stack's ARN.
     pub async fn cloudformation_stack(&self, stack_ref: &StackRef, name: &str) -> Result<ForeignStack> {
         let account = self.account(stack_ref).await?;

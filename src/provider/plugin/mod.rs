@@ -24,6 +24,7 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 /// A shorter key is a placeholder, and may turn up in an answer by chance.
 const SHORTEST_KEY: usize = 16;
 
+#[derive(Clone)]
 pub struct Plugin {
     handler: PathBuf,
     timeout: Duration,
@@ -89,6 +90,11 @@ fn load(home: &Path) -> Result<(Schema, bool), String> {
 }
 
 impl Plugin {
+    /// The same plugin, with the credentials of another session.
+    pub fn signed_in_to(&self, aws: &Arc<Aws>) -> Self {
+        Self { aws: self.aws.as_ref().map(|_| aws.clone()), ..self.clone() }
+    }
+
     /// The credentials for a request, and what masks them in whatever the handler prints.
     async fn authorise(
         &self,

@@ -109,8 +109,8 @@ impl ResourceHandler for Database {
             "SELECT datname::text, pg_get_userbyid(datdba)::text FROM pg_database WHERE datname = {}",
             literal(name_of(record)?)
         );
-        let found = servers.pairs(record, TargetDatabase::Server, sql).await?;
-        found.into_iter().map(|(_, owner)| model_with(record, "Owner", Value::Text(owner))).collect()
+        let found = servers.pairs(record, TargetDatabase::Server, sql).await?.pop();
+        model_with(servers, record, "Owner", found.map(|(_, owner)| Value::Text(owner))).await
     }
 
     /// From template0, which holds no extension that would read as drift and has no sessions to wait for.

@@ -13,6 +13,7 @@ use servers::{ServerAddress, Servers};
 
 /// Postgres cuts a longer name short, and would then mean another object.
 const LONGEST_NAME: usize = 63;
+const SYSTEM_IDENTIFIER: &str = "SystemIdentifier";
 
 pub fn offers() -> Result<Vec<Registration>, String> {
     let shared = LazyService::new(async || Ok(Servers::default()));
@@ -80,9 +81,36 @@ fn label(noun: &str, record: &Record) -> String {
     format!("the {noun} {} on {}", shown("Name"), shown("Server"))
 }
 
-/// What identifies the object, with one more property.
-fn model_with(record: &Record, property: &str, value: Value) -> Result<Map> {
+/// What identifies the object, with one more property. There is none if that is None.
+async fn model_with(
+    servers: &Servers,
+    record: &Record,
+    property: &str,
+    value: Option<Value>,
+) -> Result<Vec<Map>> {
+    let Some(value) = value else { return Ok(Vec::new()) };
     let (server, name) = (required(&record.properties, "Server")?, name_of(record)?);
     let id = Value::Text(format!("{server}/{name}"));
-    Ok(model([("Id", id), ("Server", Value::text(server)), ("Name", Value::text(name)), (property, value)]))
+    let mut found =
+        model([("Id", id), ("Server", Value::text(server)), ("Name", Value::text(name)), (property, value)]);
+    found.extend(
+        servers.system_identifier(record).await?.map(|it| (SYSTEM_IDENTIFIER.into(), Value::Text(it))),
+    );
+    Ok(vec![found])
+}
+
+/// Whether two records of one type name one object, however they spell its server. A copy of a cluster has its
+/// identifier too, so where those agree or one is missing, both servers are asked who they are.
+pub async fn is_same_object(ours: &Record, theirs: &Record) -> bool {
+    let identifiers = ours.attributes.get(SYSTEM_IDENTIFIER).zip(theirs.attributes.get(SYSTEM_IDENTIFIER));
+    let same_cluster = identifiers.map(|(ours, theirs)| ours == theirs);
+    let same_name = name_of(ours).is_ok_and(|name| name_of(theirs).ok() == Some(name));
+    if !same_name || same_cluster == Some(false) {
+        return false;
+    }
+    let servers = Servers::default();
+    match tokio::try_join!(servers.process(ours), servers.process(theirs)) {
+        Ok((ours, theirs)) => ours == theirs,
+        Err(_) => same_cluster.is_some(),
+    }
 }

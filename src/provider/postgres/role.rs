@@ -105,8 +105,8 @@ impl ResourceHandler for PostgresRole {
     async fn candidates(&self, servers: &Servers, record: &Record) -> Result<Vec<Map>> {
         let name = literal(name_of(record)?);
         let sql = format!("SELECT rolname::text, rolcanlogin::text FROM pg_roles WHERE rolname = {name}");
-        let found = servers.pairs(record, Server, sql).await?;
-        found.iter().map(|(_, login)| model_with(record, "Login", Value::Bool(login == "true"))).collect()
+        let found = servers.pairs(record, Server, sql).await?.pop();
+        model_with(servers, record, "Login", found.map(|(_, login)| Value::Bool(login == "true"))).await
     }
 
     async fn create(&self, servers: &Servers, job: &WriteContext<'_>) -> Result<Map> {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use sqlx::postgres::{PgConnectOptions, PgConnection, PgDatabaseError, PgRow};
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Row};
-use tokio::sync::Semaphore;
+use tokio::sync::{OnceCell, Semaphore};
 
 use super::name_of;
 use crate::ledger::{postgres_options, tls_advice};
@@ -58,6 +58,11 @@ struct Server {
     turns: Semaphore,
     /// Each with the URL that it was made from.
     idle: Mutex<Vec<(String, PgConnection)>>,
+    system_identifier: OnceCell<Option<String>>,
+}
+
+fn unavailable(why: String) -> HandlerError {
+    HandlerError::new(ErrorCode::Unavailable, why)
 }
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -97,6 +102,35 @@ impl Servers {
         pairs.collect::<Result<_, sqlx::Error>>().map_err(|error| failure(record, "read it", &error))
     }
 
+    /// What `initdb` named the cluster, which its copies share. None if the role may not ask.
+    pub async fn system_identifier(&self, record: &Record) -> Result<Option<String>> {
+        let ask = || async {
+            let sql = "SELECT system_identifier::text, '' FROM pg_control_system()".to_owned();
+            match self.pairs(record, TargetDatabase::Server, sql).await {
+                Err(error) if error.code.is_inconclusive() => Err(error),
+                answer => Ok(answer.unwrap_or_default().pop().map(|(identifier, _)| identifier)),
+            }
+        };
+        self.server_of(record)?.2.system_identifier.get_or_try_init(ask).await.cloned()
+    }
+
+    /// What tells a running server from every other, its copies too: when it started, and on which port.
+    pub async fn process(&self, record: &Record) -> Result<Vec<(String, String)>> {
+        let sql = "SELECT extract(epoch FROM pg_postmaster_start_time())::text, current_setting('port')";
+        self.pairs(record, TargetDatabase::Server, sql.to_owned()).await
+    }
+
+    fn server_of<'r>(&self, record: &'r Record) -> Result<(&'r str, ServerAddress, Arc<Server>)> {
+        let url = required(&record.properties, "Connection")?.trim();
+        let address = ServerAddress::parse(url).map_err(|why| unavailable(format!("Connection {why}")))?;
+        let new = || {
+            let turns = Semaphore::new(CONNECTIONS);
+            Arc::new(Server { turns, idle: Mutex::default(), system_identifier: OnceCell::new() })
+        };
+        let server = locked(&self.0).entry(address.to_string()).or_insert_with(new).clone();
+        Ok((url, address, server))
+    }
+
     async fn send(
         &self,
         record: &Record,
@@ -104,11 +138,7 @@ impl Servers {
         doing: &str,
         sql: String,
     ) -> Result<Vec<PgRow>> {
-        let unavailable = |why: String| HandlerError::new(ErrorCode::Unavailable, why);
-        let url = required(&record.properties, "Connection")?.trim();
-        let address = ServerAddress::parse(url).map_err(|why| unavailable(format!("Connection {why}")))?;
-        let new = || Arc::new(Server { turns: Semaphore::new(CONNECTIONS), idle: Mutex::default() });
-        let server = locked(&self.0).entry(address.to_string()).or_insert_with(new).clone();
+        let (url, address, server) = self.server_of(record)?;
         let _turn = server.turns.acquire().await;
 
         // An idle connection that does not fit gives up its place, which keeps the total within bounds.

@@ -12,11 +12,11 @@ fn key(resource_type: &str, name: &Map) -> String {
     format!("{resource_type} {}", Value::Map(name.clone()).exposed())
 }
 
-fn described(name: &Map) -> String {
+pub fn described(name: &Map) -> String {
     name.iter().map(|(property, value)| format!("{property} `{value}`")).collect::<Vec<_>>().join(", ")
 }
 
-fn name_of(schema: &Schema, object: &Record) -> Option<Map> {
+pub fn name_of(schema: &Schema, object: &Record) -> Option<Map> {
     // A generated name is among the attributes, and a later template may give the same name explicitly.
     let mut model = object.attributes.clone();
     model.retain(|name, _| schema.is_writable(name));

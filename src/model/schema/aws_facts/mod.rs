@@ -5,6 +5,7 @@ pub mod exposure;
 mod table;
 
 use super::sorted_lines;
+use crate::model::state::NameScope;
 use table::FACTS;
 
 /// Its header needs no skipping, as `#` sorts before every type.
@@ -16,6 +17,8 @@ pub enum Fact {
     Ref(&'static [&'static str]),
     /// A name that must be unique though it is not the primary identifier, and the properties that scope it.
     UniqueName(&'static str, &'static [&'static str]),
+    /// How far its names reach, where the schema has no ARN that says so rightly.
+    Scope(NameScope),
     /// Whether a create overwrites what the parent has. With no row, that is so of resource policies alone.
     Attachment(bool),
     /// A part of the primary identifier that CloudFormation's physical id leaves out, and how to find it.

@@ -5,6 +5,7 @@ use super::AssetForm::{Parts, Url};
 use super::Fact::{self, *};
 use super::FactSource::{self, *};
 use super::ImpliedPart::{Always, FieldFromEnd, FirstOf, IfSet};
+use crate::model::state::NameScope::{Account, Partition, Region};
 
 #[rustfmt::skip]
 pub static FACTS: &[(&str, Fact, FactSource)] = &[
@@ -30,6 +31,7 @@ pub static FACTS: &[(&str, Fact, FactSource)] = &[
     ("AWS::Bedrock::AutomatedReasoningPolicy", ClearsOnDelete("ForceDelete", "false"), SchemaProperty),
     ("AWS::CloudFormation::Stack", OutputAttributes, Unverified),
     ("AWS::CloudFormation::StackSet", UniqueName("StackSetName", &[]), ApiReference),
+    ("AWS::CloudFront", Scope(Account), Unverified),
     ("AWS::CloudFront::Distribution", StableAttribute("DomainName"), Unverified),
     ("AWS::CloudFront::Function", UniqueName("Name", &[]), Unverified),
     ("AWS::CodeBuild::ReportGroup", ClearsOnDelete("DeleteReports", "false"), SchemaProperty),
@@ -38,6 +40,7 @@ pub static FACTS: &[(&str, Fact, FactSource)] = &[
     ("AWS::DocDB", LongestName(63), ApiReference),
     ("AWS::DocDB", LowerCaseNames, ApiReference),
     ("AWS::DocDB::DBCluster", Snapshots, Unverified),
+    ("AWS::DynamoDB::GlobalTable", Scope(Region), Unverified),
     ("AWS::EC2::EIP", DeletedBeforeAll("AWS::EC2::VPCGatewayAttachment"), Unverified),
     ("AWS::EC2::EIPAssociation", DeletedBeforeAll("AWS::EC2::VPCGatewayAttachment"), Unverified),
     ("AWS::EC2::Instance", DeletedBeforeAll("AWS::EC2::VPCGatewayAttachment"), ApiReference),
@@ -83,6 +86,7 @@ pub static FACTS: &[(&str, Fact, FactSource)] = &[
     ("AWS::FMS::Policy", ClearsOnDelete("DeleteAllPolicyResources", "false"), SchemaProperty),
     ("AWS::GameLift::GameServerGroup", ClearsOnDelete("DeleteOption", "SAFE_DELETE"), SchemaProperty),
     ("AWS::Glue::Job", Asset { property: "Command.ScriptLocation", form: Url, zip: false }, CliPackage),
+    ("AWS::IAM", Scope(Account), Unverified),
     ("AWS::IAM::GroupPolicy", Attachment(true), ApiReference),
     ("AWS::IAM::ManagedPolicy", UniqueName("ManagedPolicyName", &[]), ApiReference),
     ("AWS::IAM::Role", LongestName(64), ApiReference),
@@ -97,6 +101,7 @@ pub static FACTS: &[(&str, Fact, FactSource)] = &[
     ("AWS::KMS::ReplicaKey", ClearsOnDelete("PendingWindowInDays", "30"), SchemaProperty),
     ("AWS::Lambda", LongestName(64), ApiReference),
     ("AWS::Lambda::Alias", UniqueName("Name", &["FunctionName"]), Unverified),
+    ("AWS::Lambda::EventSourceMapping", UniqueName("FunctionName", &["EventSourceArn", "SelfManagedEventSource", "Topics", "Queues", "DocumentDBEventSourceConfig", "AmazonManagedKafkaEventSourceConfig", "SelfManagedKafkaEventSourceConfig"]), Unverified),
     ("AWS::Lambda::Function", Asset { property: "Code", form: Parts("S3Bucket", "S3Key"), zip: true }, CliPackage),
     ("AWS::Lambda::Function", DeletedBeforeNamed("AWS::EC2::Subnet"), Unverified),
     ("AWS::Lambda::Function", DeletedBeforeNamed("AWS::EC2::SecurityGroup"), Unverified),
@@ -112,6 +117,7 @@ pub static FACTS: &[(&str, Fact, FactSource)] = &[
     ("AWS::ODB::OdbNetwork", ClearsOnDelete("DeleteAssociatedResources", "false"), SchemaProperty),
     ("AWS::OpenSearchService", LongestName(28), ApiReference),
     ("AWS::OpenSearchService", LowerCaseNames, ApiReference),
+    ("AWS::Organizations", Scope(Account), Unverified),
     ("AWS::RDS", LongestName(63), ApiReference),
     ("AWS::RDS", LowerCaseNames, ApiReference),
     ("AWS::RDS::DBCluster", Snapshots, DeletionPolicyGuide),
@@ -124,11 +130,13 @@ pub static FACTS: &[(&str, Fact, FactSource)] = &[
     ("AWS::Redshift", LowerCaseNames, ApiReference),
     ("AWS::Redshift::Cluster", Snapshots, DeletionPolicyGuide),
     ("AWS::RedshiftServerless::Namespace", KeepsOnDelete("FinalSnapshotName", ""), SchemaProperty),
+    ("AWS::Route53", Scope(Account), Unverified),
     ("AWS::Route53::RecordSet", UniqueName("Name", &["HostedZoneId", "HostedZoneName", "Type", "SetIdentifier"]), Unverified),
     ("AWS::S3", LongestName(63), Unverified),
     ("AWS::S3", LowerCaseNames, Unverified),
     ("AWS::S3::Bucket", StableAttribute("DomainName"), Unverified),
     ("AWS::S3::Bucket", StableAttribute("RegionalDomainName"), Unverified),
+    ("AWS::S3::BucketPolicy", Scope(Partition), Unverified),
     ("AWS::SNS::Topic", UniqueName("TopicName", &[]), Unverified),
     ("AWS::SNS::Topic", FifoSuffix("FifoTopic"), ApiReference),
     ("AWS::SQS", LongestName(80), ApiReference),

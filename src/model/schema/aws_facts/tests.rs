@@ -43,7 +43,9 @@ fn every_fact_names_types_and_properties_that_exist() {
     for (owner, fact) in super::all() {
         let Some(schema) = CATALOG.get(owner) else {
             assert!(types.iter().any(|name| name.starts_with(&format!("{owner}::"))), "there is no {owner}");
-            assert!(matches!(fact, Fact::LongestName(_) | Fact::LowerCaseNames), "{fact:?} needs a type");
+            let suits_a_service =
+                matches!(fact, Fact::LongestName(_) | Fact::LowerCaseNames | Fact::Scope(_));
+            assert!(suits_a_service, "{fact:?} needs a type");
             continue;
         };
         for name in names_in(fact) {
@@ -165,5 +167,23 @@ fn every_exposure_names_a_property_that_exists() {
             CATALOG.get(owner).is_some_and(|schema| schema.shape(name).is_some()),
             "{owner} has no {name}"
         );
+    }
+}
+
+#[test]
+fn a_name_reaches_as_far_as_its_arn_or_its_row_says() {
+    use crate::model::state::NameScope::{Account, Partition, Region};
+    for (kind, scope) in [
+        ("SQS::Queue", Region),
+        ("EC2::Route", Region),
+        ("DynamoDB::GlobalTable", Region),
+        ("IAM::Role", Account),
+        ("IAM::RolePolicy", Account),
+        ("CloudWatch::Dashboard", Account),
+        ("Route53::RecordSet", Account),
+        ("S3::Bucket", Partition),
+        ("S3::BucketPolicy", Partition),
+    ] {
+        assert_eq!(aws(kind).name_scope(), scope, "{kind}");
     }
 }

@@ -80,6 +80,7 @@ fn started(operation: Operation, action: &str, inputs: Option<Inputs>) -> StackE
         on_failure: OnFailure::Rollback,
         steps: [(action.to_owned(), vec!["A".to_owned()])].into(),
         approved: None,
+        claimed_names: Default::default(),
     }))
 }
 

@@ -393,7 +393,7 @@ retired_structs! {
         options: PlanOptionsV1,
         on_failure: OnFailureV1,
         steps: BTreeMap<String, Vec<String>>,
-    } (upcast approved: None)
+    } (upcast approved: None, claimed_names: BTreeSet::new())
 
     #[derive(Default)]
     #[serde(default)]
@@ -404,7 +404,7 @@ retired_structs! {
         tags: BTreeMap<String, String>,
         mappings: Map,
         conditions: Map,
-    } (upcast never_listed: BTreeSet::new())
+    } (upcast never_listed: BTreeSet::new(), from_project: BTreeSet::new())
 
     FinishedV1 for Finished {
         status: StatusV1,

@@ -22,6 +22,8 @@ stored_structs! {
         on_failure: OnFailureV1,
         steps: BTreeMap<String, Vec<String>>,
         approved: Option<Vec<ObjectActionV1>>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        claimed_names: Vec<String>,
     }
 
     #[derive(Default)]
@@ -39,6 +41,8 @@ stored_structs! {
         conditions: Map,
         #[serde(skip_serializing_if = "is_default")]
         never_listed: Vec<Uuid>,
+        #[serde(skip_serializing_if = "is_default")]
+        from_project: Vec<String>,
     }
 
     ResumedV2 for Resumed {
