@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::value::MASK;
 
+/// The type whose objects `Lookup::Ssm` reads.
+pub const SSM_PARAMETER: &str = "AWS::SSM::Parameter";
+
 /// A question that the planner cannot answer itself. The engine fetches the answer.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -1,5 +1,7 @@
 //! Nested stacks, expanded into their parent's plan.
 
+mod late_values;
+
 use std::fs;
 
 use rustix::process::Signal;

@@ -1,4 +1,4 @@
-//! Numbers keep their digits. The digests and stored text that are pinned here are those of version 0.1.0.
+//! Numbers keep their digits. Apart from an expansion, the digests and stored text pinned here are those of 0.1.0.
 //!
 //! `.ci/run` repeats these tests with serde_json's `arbitrary_precision` and `preserve_order` switched on.
 
@@ -106,13 +106,13 @@ Resources:
       DataProtectionPolicy: {M: 7, Fn::Transform: {Name: AWS::Include, Parameters: {Location: policy.yaml}}}
 ";
     space.rehearse(template, "").exits(0);
-    let policy = format!(r#"{{"A":"{WIDE}","B":"1.10","M":7,"Z":0.30000000000000004}}"#);
+    let policy = format!(r#"{{"A":{WIDE},"B":1.10,"M":7,"Z":0.30000000000000004}}"#);
     assert!(printed(space, "show app").contains(&policy));
     assert!(
         space
             .rows("SELECT payload FROM events")
             .concat()
-            .contains("1b7c04212f8a3cda961c36666c5a4ae1d679989c731b3de5cfee09c88db6e7ce")
+            .contains("c63714d3d5690707ca691255b24e1a1012c450540b53ec4ca243f176f5d33a49")
     );
     space.run("drift app --exit-code").exits(0);
 }

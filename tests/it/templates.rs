@@ -1,5 +1,7 @@
 //! Templates as people write them, and those that must be refused.
 
+mod accepted;
+
 use crate::support::{Json, Space, json};
 
 const QUEUE: &str = "Resources:\n  Jobs:\n    Type: AWS::SQS::Queue\n";

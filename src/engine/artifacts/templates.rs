@@ -66,7 +66,7 @@ fn open_document(stored: &StoredTemplate, blobs: &Blobs, keys: &Keyring) -> Resu
         Ok(SourceFile::decode(&stored.name, &bytes)?)
     };
     let document = Document::parse(file(stored.sealed.as_ref().unwrap_or(&stored.readable))?)?;
-    Ok(Arc::new(document.expanded_from(stored.original.as_ref().map(file).transpose()?)))
+    Ok(Arc::new(document.expanded_from(stored.original.as_ref().map(file).transpose()?).stored(true)))
 }
 
 /// The goal that some inputs record.

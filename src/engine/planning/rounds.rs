@@ -1,7 +1,7 @@
 //! Runs the pure planner, and answers its questions until it has none.
 
 use super::input::PlanInput;
-use super::loader::TemplateLoader;
+use super::loader::{LoaderContext, TemplateLoader};
 use super::lookups::LOOKUP_ROUNDS;
 use crate::engine::artifacts::file_data::check_marks;
 use crate::engine::context::Context;
@@ -30,7 +30,8 @@ impl Engine {
                 Err(Unplanned::Faults(report)) => return Err(EngineError::Faults(report)),
                 Err(Unplanned::Refused(reasons)) => return Err(EngineError::Refused(reasons)),
                 Err(Unplanned::Templates(wanted)) => {
-                    TemplateLoader(Some((stack_ref, registry, &self.ambient)))
+                    let (ambient, answers, options) = (&self.ambient, &input.answers, &input.options);
+                    TemplateLoader(Some(LoaderContext { stack_ref, registry, ambient, answers, options }))
                         .supply(wanted, &mut input.goal)
                         .await?;
                 }

@@ -19,8 +19,7 @@ pub struct ExpandContext<'a> {
     pub moves: &'a BTreeMap<String, String>,
 }
 
-/// Ref and GetAtt give the current object's values. A nested stack's conditions are decided with those, and
-/// checked again during the deployment.
+/// Ref and GetAtt give the current object's values.
 impl Scope for ExpandContext<'_> {
     fn read(&self, source: &Source) -> Result<Value, Stop> {
         match source {
@@ -38,7 +37,7 @@ impl Scope for ExpandContext<'_> {
 }
 
 impl ExpandContext<'_> {
-    fn object_for(&self, address: &str) -> Option<&Record> {
+    pub(super) fn object_for(&self, address: &str) -> Option<&Record> {
         let from = self.moves.iter().find(|(_, to)| *to == address).map(|(from, _)| from.as_str());
         from.and_then(|from| self.objects.at(from)).or_else(|| self.objects.at(address)).map(Arc::as_ref)
     }

@@ -31,8 +31,14 @@ impl DesiredStack {
     ) -> Expanded {
         let expand = |sensitive: &HashMap<String, BTreeSet<String>>| {
             let desired_stack = Self { settings: settings.clone(), ..Self::default() };
-            let mut nesting =
-                Nesting { desired_stack, context, sensitive, faults: Vec::new(), wanted: Vec::new() };
+            let mut nesting = Nesting {
+                desired_stack,
+                context,
+                catalog,
+                sensitive,
+                faults: Vec::new(),
+                wanted: Vec::new(),
+            };
             let (address, document, tags) = (String::new(), document.clone(), settings.tags.clone());
             let root = TemplateInstance {
                 address,

@@ -9,7 +9,12 @@ pub fn property<'r>(resource: &'r Resource, name: &str) -> Option<&'r Expr> {
 
 /// The expression that a nested stack's resource passes for one parameter, if `Parameters` is a literal map.
 pub fn passed_alone<'r>(resource: &'r Resource, name: &str) -> Option<&'r Expr> {
-    let ExprKind::Map(entries) = &property(resource, "Parameters")?.kind else { return None };
+    member(property(resource, "Parameters")?, name)
+}
+
+/// What a literal map has under a key.
+pub fn member<'e>(map: &'e Expr, name: &str) -> Option<&'e Expr> {
+    let ExprKind::Map(entries) = &map.kind else { return None };
     entries.iter().find(|entry| entry.key == name).map(|entry| &entry.value)
 }
 

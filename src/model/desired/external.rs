@@ -67,6 +67,11 @@ impl<'a> ExternalValues<'a> {
         self.used.borrow().clone().into_iter().filter(|(_, answer)| !answer.has_unknown()).collect()
     }
 
+    /// For what the steps will look up again. A resumed deployment must not take the earlier answers.
+    pub fn leave_unrecorded(&self, lookups: &BTreeSet<Lookup>) {
+        self.used.borrow_mut().retain(|lookup, _| !lookups.contains(lookup));
+    }
+
     /// What was read from other stacks, known or not.
     pub fn imported(&self) -> Vec<(Lookup, Value)> {
         self.used.borrow().clone().into_iter().filter(|(lookup, _)| lookup.reads_a_stack()).collect()

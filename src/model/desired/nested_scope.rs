@@ -5,12 +5,13 @@ use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, HashMap};
 
 use super::DesiredStack;
-use super::expressions::{passed_alone, property};
+use super::expressions::{passed_alone, property, resource_read};
 use crate::model::eval::{Evaluated, MAX_STACK_BYTES, Read, Scope, Source, Stop};
 use crate::model::lookup::Lookup;
 use crate::model::state::NestedStack;
 use crate::model::template::{Diagnostic, Expr, did_you_mean};
-use crate::model::value::Value;
+use crate::model::value::number::with_signed_exponent;
+use crate::model::value::{Value, is_json_number};
 
 /// Bounds the recursion when a value is passed on from stack to stack through parameters and outputs.
 const MAX_HOPS: usize = 200;
@@ -21,6 +22,15 @@ pub fn as_text(value: Value) -> Value {
         Value::Bool(_) | Value::Number(_) => Value::Text(value.to_string()),
         other => other,
     }
+}
+
+/// A value as the ledger will give it back, or the next plan would see a change: JSON has no number `0644`.
+pub fn as_stored(value: Value) -> Value {
+    value.map_leaves(&mut |leaf| match leaf {
+        Value::Number(digits) if !is_json_number(&digits) => Value::Text(digits),
+        Value::Number(digits) => Value::Number(with_signed_exponent(&digits).into_owned()),
+        other => other,
+    })
 }
 
 #[derive(Clone)]
@@ -139,7 +149,7 @@ impl<'a> NestedScope<'a> {
         self.found.borrow()[&key].value.clone()
     }
 
-    /// A parameter whose value depends on a resource.
+    /// A parameter whose value depends on a resource, or is read from SSM when the child starts.
     fn parameter(&self, instance: usize, name: &str) -> NestedValue {
         let child = &self.desired_stack.instances[instance];
         let passing = child.nest.as_ref().zip(self.desired_stack.resource(&child.address));
@@ -152,17 +162,22 @@ impl<'a> NestedScope<'a> {
                 }
             })
         });
-        let Some(found) = passed.map(NestedValue::of) else {
+        let default = child.bound.parameters.get(name).filter(|it| !it.given);
+        let default =
+            default.map(|it| NestedValue { value: Ok(it.argument.clone()), sources: BTreeSet::new() });
+        let Some(mut found) = default.or(passed.map(NestedValue::of)) else {
             return NestedValue::stop(format!("{} gives no value for `{name}`", child.address), None);
         };
+        let scope = NotingScope { outer: self.outer, sources: RefCell::default() };
         let value = found.value.and_then(|given| {
-            let value = child.bound.late_value(name, &as_text(given), self.outer);
+            let value = child.bound.late_value(name, &as_text(given), &scope);
             value.map_err(|fault| Stop {
                 message: format!("{}: {}", child.address, fault.message),
                 help: fault.help,
             })
         });
-        NestedValue { value, ..found }
+        found.sources.extend(scope.sources.take());
+        NestedValue { value, sources: found.sources }
     }
 
     /// As in CloudFormation, reading an output depends on the whole nested stack.
@@ -214,6 +229,36 @@ impl Scope for InstanceScope<'_> {
                     .read(&nested_scope.with_full_address(instance, source))
             }
         }
+    }
+}
+
+/// Notes what is read through it.
+struct NotingScope<'a> {
+    outer: &'a dyn Scope,
+    sources: RefCell<Vec<Source>>,
+}
+
+impl Scope for NotingScope<'_> {
+    fn read(&self, source: &Source) -> Result<Value, Stop> {
+        self.sources.borrow_mut().push(source.clone());
+        self.outer.read(source)
+    }
+}
+
+impl DesiredStack {
+    /// What a resource names, and what the nested stacks around it wait for.
+    pub(super) fn needs_of(&self, address: &str, scope: &dyn Scope) -> BTreeSet<String> {
+        let Some(((at, _), resource)) = self.locate(address).zip(self.resource(address)) else {
+            return BTreeSet::new();
+        };
+        let (instance, nested_scope) = (&self.instances[at], NestedScope::new(self, scope));
+        let reads: Vec<Read> =
+            resource.properties.iter().flat_map(|it| nested_scope.evaluate(at, &it.value).reads).collect();
+        self.size.note_built(address, nested_scope.built_bytes());
+        (reads.iter().filter_map(resource_read).cloned())
+            .chain(resource.depends_on.iter().map(|(id, _)| instance.address_of(id)))
+            .chain(instance.nest.iter().flat_map(|link| link.needs.clone()))
+            .collect()
     }
 }
 

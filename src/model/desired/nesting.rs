@@ -2,16 +2,19 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::children::{Child, TemplateRequest};
+use super::children::{Child, ExpansionRequest, TemplateRequest};
 use super::context::ExpandContext;
 use super::diagnostics::normal;
+use super::expected::ExpectedScope;
 use super::expressions::{is_late, passed_alone, property, resource_read};
 use super::instance::{ParentLink, TemplateInstance};
 use super::nested_scope::{ChildScope, NestedScope, as_text};
 use super::stack::DesiredStack;
-use crate::model::eval::{Arguments, Bound, Read, Source, bind};
+use super::transforms::outdated_by;
+use crate::model::eval::{Arguments, Bound, Evaluated, Read, Source, TransformInput, bind, bind_parameters};
+use crate::model::schema::Catalog;
 use crate::model::state::NESTED_STACK;
-use crate::model::template::{Diagnostic, Document, Expr, Resource, did_you_mean};
+use crate::model::template::{Diagnostic, Document, Expr, Resource, did_you_mean, is_from_ssm};
 use crate::model::value::{Map, Value};
 
 const MAX_INSTANCES: usize = 10_000;
@@ -21,6 +24,7 @@ const IGNORED_PROPERTIES: [&str; 2] = ["NotificationARNs", "TimeoutInMinutes"];
 pub struct Nesting<'a> {
     pub desired_stack: DesiredStack,
     pub context: ExpandContext<'a>,
+    pub catalog: &'a Catalog,
     /// The parameters to treat as NoEcho, by their instance's address.
     pub sensitive: &'a HashMap<String, BTreeSet<String>>,
     pub faults: Vec<Diagnostic>,
@@ -32,9 +36,7 @@ impl Nesting<'_> {
     pub fn add(&mut self, mut instance: TemplateInstance, mut arguments: Arguments) {
         arguments.sensitive.extend(self.sensitive.get(&instance.address).into_iter().flatten().cloned());
         let at = self.desired_stack.instances.len();
-        let own = instance.nest.as_ref().map(|link| &link.stack);
-        let (bound, faults) =
-            bind(&instance.document, &arguments, &ChildScope { stack: own, outer: self.context.external });
+        let Some((bound, faults)) = self.bind(&instance, &arguments) else { return };
         self.desired_stack.size.add_template(&bound);
         instance.bound = bound;
         let addresses = instance
@@ -55,8 +57,8 @@ impl Nesting<'_> {
         // A nested stack that reads a sibling's outputs is expanded after that sibling. A cycle is reported
         // later.
         while !waiting.is_empty() && !self.desired_stack.size.is_over() {
-            let is_ready = |(address, resource): &(String, Resource)| {
-                let needs = self.needs(at, address, resource);
+            let is_ready = |(address, _): &(String, Resource)| {
+                let needs = self.desired_stack.needs_of(address, &self.context);
                 !waiting.iter().any(|(other, _)| needs.contains(other))
             };
             let (address, resource) = waiting.remove(waiting.iter().position(is_ready).unwrap_or_default());
@@ -70,27 +72,65 @@ impl Nesting<'_> {
         }
     }
 
-    fn needs(&self, at: usize, address: &str, resource: &Resource) -> BTreeSet<String> {
-        let (instance, nested_scope) =
-            (&self.desired_stack.instances[at], NestedScope::new(&self.desired_stack, &self.context));
-        let reads: Vec<Read> =
-            resource.properties.iter().flat_map(|it| nested_scope.evaluate(at, &it.value).reads).collect();
-        self.desired_stack.size.note_built(address, nested_scope.built_bytes());
-        (reads.iter().filter_map(resource_read).cloned())
-            .chain(resource.depends_on.iter().map(|(id, _)| instance.address_of(id)))
-            .chain(instance.nest.iter().flat_map(|link| link.needs.clone()))
-            .collect()
+    /// None if the template's transforms have to run first.
+    fn bind(
+        &mut self,
+        instance: &TemplateInstance,
+        arguments: &Arguments,
+    ) -> Option<(Bound, Vec<Diagnostic>)> {
+        let (document, link, none) = (&instance.document, instance.nest.as_ref(), BTreeSet::new());
+        let outer = self.expected(link.map_or(&none, |link| &link.needs));
+        let scope = ChildScope { stack: link.map(|link| &link.stack), outer: &outer };
+        let (input, outdated_by, faults) = if document.has_transforms() {
+            let (bound, faults) = bind_parameters(document, arguments, &scope);
+            (TransformInput::new(&bound, &scope, arguments.lenient), None, faults)
+        } else {
+            let (mut bound, faults) = bind(document, arguments, &scope);
+            let Some(basis) = document.basis() else { return Some((bound, faults)) };
+            let input = TransformInput::new(&bound, &scope, arguments.lenient);
+            let Some(changed) = outdated_by(document, &basis, &bound, &input) else {
+                bound
+                    .assumed
+                    .extend(basis.parameters.into_iter().filter(|(name, _)| arguments.late.contains(name)));
+                return Some((bound, faults));
+            };
+            (input, Some(changed), Vec::new())
+        };
+        let (address, document) = (instance.address.clone(), document.clone());
+        let request = ExpansionRequest { address, document, outdated_by, input, faults };
+        self.wanted.push(TemplateRequest::Expansion(Box::new(request)));
+        None
+    }
+
+    fn expected<'s>(&'s self, needs: &'s BTreeSet<String>) -> ExpectedScope<'s> {
+        ExpectedScope::new(&self.desired_stack, &self.context, self.catalog, needs)
+    }
+
+    /// What must be known to add a child. It is read as it will be when the child starts.
+    fn constant(&self, at: usize, expr: &Expr, needs: &BTreeSet<String>) -> Evaluated {
+        let now = NestedScope::new(&self.desired_stack, self.context.external).evaluate(at, expr);
+        let is_lookup = |read: &Read| matches!(read.source, Source::Lookup(_));
+        if now.reads.iter().any(is_lookup) && now.reads.iter().all(|read| resource_read(read).is_none()) {
+            NestedScope::new(&self.desired_stack, &self.expected(needs)).evaluate(at, expr)
+        } else {
+            now
+        }
     }
 
     /// The child's template, unless it has yet to be fetched or cannot be had offline.
-    fn child(&mut self, at: usize, address: &str, url: &Expr) -> Result<Option<(String, Child)>, Diagnostic> {
+    fn child(
+        &mut self,
+        at: usize,
+        address: &str,
+        url: &Expr,
+        needs: &BTreeSet<String>,
+    ) -> Result<Option<(String, Child)>, Diagnostic> {
         let fault = |why: &str| Diagnostic::error(url.span, format!("{address}: {why}"));
-        let evaluated = NestedScope::new(&self.desired_stack, self.context.external).evaluate(at, url);
-        let is_late = evaluated.reads.iter().any(|read| resource_read(read).is_some());
+        let evaluated = self.constant(at, url, needs);
         let location = match evaluated.value {
             Some(Value::Text(location)) => location,
             Some(Value::Unknown(text)) if self.context.external.is_offline() => text,
-            Some(Value::Unknown(_)) if is_late => {
+            Some(Value::Unknown(_)) if evaluated.reads.iter().any(is_late) => {
                 let help =
                     "the plan needs the child's template, so give a path or a URL that parameters decide";
                 return Err(fault("TemplateURL cannot depend on a resource").with_help(help));
@@ -126,15 +166,10 @@ impl Nesting<'_> {
 
     fn add_child(&mut self, at: usize, address: String, resource: &Resource) -> Result<(), Diagnostic> {
         let Some(url) = property(resource, "TemplateURL") else { return Ok(()) };
-        let Some((location, child)) = self.child(at, &address, url)? else { return Ok(()) };
+        let needs = self.desired_stack.needs_of(&address, &self.context);
+        let Some((location, child)) = self.child(at, &address, url, &needs)? else { return Ok(()) };
         let Ok(Some(document)) = child.document.clone() else { return Ok(()) };
-        let (arguments, sources) = self.arguments(at, &address, resource, &document);
-        if document.has_transforms() {
-            let mut parameters = arguments.given;
-            parameters.retain(|name, _| !arguments.late.contains(name));
-            self.wanted.push(TemplateRequest::Expansion { address, document, parameters });
-            return Ok(());
-        }
+        let (arguments, sources) = self.arguments(at, &address, resource, &document, &needs);
         for entry in
             resource.properties.iter().filter(|entry| IGNORED_PROPERTIES.contains(&entry.key.as_str()))
         {
@@ -143,15 +178,19 @@ impl Nesting<'_> {
         }
         let mut tags = self.desired_stack.instances[at].tags.clone();
         if let Some(expr) = property(resource, "Tags") {
-            let own = NestedScope::new(&self.desired_stack, self.context.external).evaluate(at, expr);
-            if own.reads.iter().any(is_late) || own.value.as_ref().is_some_and(Value::has_secret) {
+            let own = self.constant(at, expr, &needs);
+            let is_missing =
+                own.value.as_ref().is_some_and(Value::has_unknown) && !self.context.external.is_offline();
+            if own.reads.iter().any(|read| resource_read(read).is_some() || (is_missing && is_late(read)))
+                || own.value.as_ref().is_some_and(Value::has_secret)
+            {
                 let why = format!("{address}: a nested stack's Tags cannot depend on a resource or a secret");
                 return Err(Diagnostic::error(expr.span, why));
             }
             let pair = |tag: &Value| Some((tag.get("Key")?.to_string(), tag.get("Value")?.to_string()));
             tags.extend(own.value.iter().filter_map(Value::as_list).flatten().filter_map(pair));
         }
-        let (stack, needs) = (self.context.identity(&address, &child), self.needs(at, &address, resource));
+        let stack = self.context.identity(&address, &child);
         let nest = Some(ParentLink { location, parent: at, stack, addresses: Vec::new(), needs, sources });
         self.add(
             TemplateInstance { address, document, bound: Bound::default(), hidden: Vec::new(), tags, nest },
@@ -167,8 +206,10 @@ impl Nesting<'_> {
         address: &str,
         resource: &Resource,
         child: &Document,
+        needs: &BTreeSet<String>,
     ) -> (Arguments, HashMap<String, Vec<Source>>) {
-        let nested_scope = NestedScope::new(&self.desired_stack, &self.context);
+        let expected = self.expected(needs);
+        let nested_scope = NestedScope::new(&self.desired_stack, &expected);
         let expr = property(resource, "Parameters");
         let all = expr.map(|expr| nested_scope.evaluate(at, expr));
         let whole = all.as_ref().and_then(|all| all.value.clone()).unwrap_or_default();
@@ -177,6 +218,10 @@ impl Nesting<'_> {
         let (mut sources, mut faults) = (HashMap::new(), Vec::new());
         for pair in declared {
             let name = pair.key.to_string();
+            // What the child waits for may write the SSM parameter.
+            if !needs.is_empty() && is_from_ssm(&pair.value) {
+                arguments.late.insert(name.clone());
+            }
             let Some(value) = whole.get(&name).filter(|value| **value != Value::Null) else {
                 let is_needed = pair.value.get("Default").is_none();
                 if is_needed && !matches!(whole, Value::Unknown(_)) {

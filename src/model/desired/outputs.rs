@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::expressions::resource_read;
-use super::nested_scope::{NestedScope, as_text};
+use super::nested_scope::{NestedScope, as_stored, as_text};
 use super::{Answers, DesiredStack, ExternalValues};
 use crate::model::eval::{Scope, Source};
 use crate::model::state::{Output, Outputs};
@@ -12,7 +12,10 @@ use crate::model::template::{Diagnostic, Expr};
 use crate::model::value::Value;
 
 impl DesiredStack {
-    fn active_outputs(&self, instance: usize) -> impl Iterator<Item = (&String, &template::TemplateOutput)> {
+    pub(super) fn active_outputs(
+        &self,
+        instance: usize,
+    ) -> impl Iterator<Item = (&String, &template::TemplateOutput)> {
         let bound = &self.instances[instance].bound;
         bound.template.outputs.iter().filter(|(_, output)| bound.is_active(output.condition.as_deref()))
     }
@@ -45,9 +48,9 @@ impl DesiredStack {
                     export.transpose().map_err(|fault| evaluated.faults.push(fault)).ok().flatten().flatten();
                 faults.extend(evaluated.faults.into_iter().map(|fault| self.in_file_of(at, fault)));
                 let value = evaluated.value.filter(|_| at == 0 || export_name.is_some());
-                outputs.extend(
-                    value.map(|value| (name, Output { value: as_text(value), export_name, leaving: false })),
-                );
+                outputs.extend(value.map(|value| {
+                    (name, Output { value: as_stored(as_text(value)), export_name, leaving: false })
+                }));
             }
         }
         self.size.note_built("::Outputs", nested_scope.built_bytes());

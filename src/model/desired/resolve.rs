@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::assets;
-use super::expressions::{property, resource_read};
+use super::expressions::{member, property, resource_read};
 use super::instance::TemplateInstance;
-use super::nested_scope::NestedScope;
+use super::nested_scope::{NestedScope, as_stored};
 use super::retention::policy;
 use super::secret_attributes::{SECRET_ATTRIBUTES, conceal_attributes};
 use super::stack::DesiredStack;
@@ -17,6 +17,10 @@ use crate::model::value::{Map, Value};
 
 /// The name under which a resource's Metadata is listed beside its properties. No property has it.
 pub const METADATA: &str = "::Metadata";
+/// The key of a resource's Metadata whose change replaces the resource.
+pub const REPLACE_ON_CHANGE: &str = "Stackledger::ReplaceOnChange";
+/// The name under which the lookups are listed that a nested stack's structure rests on.
+const LATE_PARAMETERS: &str = "::LateParameters";
 
 /// A resource, evaluated.
 pub struct Resolved {
@@ -81,9 +85,17 @@ impl DesiredStack {
             ..Record::default()
         };
         if let Some(metadata) = &resource.metadata {
-            let evaluated =
+            let mut evaluated =
                 nested_scope.within(at, |scope| instance.bound.evaluate_metadata(id, metadata, scope));
-            record.metadata = evaluated.value.unwrap_or_default();
+            // Unlike the rest of the Metadata, it follows a dynamic reference.
+            if let Some(expr) = member(metadata, REPLACE_ON_CHANGE)
+                && let Some(Value::Map(members)) = &mut evaluated.value
+            {
+                let own = nested_scope.evaluate(at, expr);
+                members.extend(own.value.map(|value| (REPLACE_ON_CHANGE.to_owned(), value)));
+                reads.insert(REPLACE_ON_CHANGE.to_owned(), own.reads);
+            }
+            record.metadata = as_stored(evaluated.value.unwrap_or_default());
             reads.insert(METADATA.to_owned(), evaluated.reads);
             faults.extend(evaluated.faults);
         }
@@ -104,7 +116,7 @@ impl DesiredStack {
         if let Some(schema) = schema {
             let look_up = |lookup| scope.read(&Source::Lookup(lookup)).map_err(|stop| stop.message);
             let around = RuleContext { template: &instance.document.file.name, look_up: &look_up };
-            for (name, why) in assets::package(&resource.resource_type, &mut properties, &around) {
+            for (name, why) in assets::package(resource, &instance.bound, &mut properties, &around) {
                 let span = property(resource, name.split('.').next().unwrap_or(name))
                     .map_or(resource.span, |it| it.span);
                 faults.push(Diagnostic::error(span, format!("{address}: {why}")));
@@ -127,13 +139,17 @@ impl DesiredStack {
             let id = inner.and_then(|inner| inner.nest.as_ref()?.stack.0.clone());
             properties.extend(id.map(|id| ("StackId".to_owned(), Value::Text(id))));
         }
-        record.properties = properties;
-        faults.extend(
-            [Some(at), child]
-                .into_iter()
-                .flatten()
-                .find_map(|at| self.changed_condition(&nested_scope, at, resource.span)),
-        );
+        record.properties = properties.into_iter().map(|(name, value)| (name, as_stored(value))).collect();
+        let mut checked = Vec::new();
+        for (at, is_whole) in [(at, false)].into_iter().chain(child.map(|child| (child, true))) {
+            faults.extend(self.check_late_parameters(
+                &nested_scope,
+                at,
+                (resource.span, is_whole),
+                &mut checked,
+            ));
+        }
+        reads.extend((!checked.is_empty()).then(|| (LATE_PARAMETERS.to_owned(), checked)));
 
         let mut policy_in = |expr: &Option<Expr>, is_deletion: bool| {
             let read = expr
@@ -178,22 +194,6 @@ impl DesiredStack {
                 .filter(|policy| policy.retains())
         });
         own.unwrap_or_default().max(self.enclosing_policy(nested_scope, link.parent))
-    }
-
-    /// An error if a nested stack's condition has another value than the plan assumed. That can happen when
-    /// it tests a parameter that comes from a resource.
-    fn changed_condition(&self, nested_scope: &NestedScope<'_>, at: usize, span: Span) -> Option<Diagnostic> {
-        let TemplateInstance { bound, address, .. } = &self.instances[at];
-        let mut conditions = bound.template.conditions.iter().filter(|_| !bound.late.is_empty());
-        let (name, _) = conditions.find(|(name, condition)| {
-            let now = nested_scope.evaluate(at, &condition.test).value;
-            matches!((now, bound.conditions.get(*name)), (Some(Value::Bool(now)), Some(Some(planned))) if now != *planned)
-        })?;
-        let why = format!(
-            "the condition {name} of {address} depends on a resource, and turned out otherwise than planned; \
-             deploy with --exclude {address} first, and then without"
-        );
-        Some(Diagnostic::error(span, why))
     }
 
     fn is_due_to_sandbox(&self, violation: &Violation, reads: &BTreeMap<String, Vec<Read>>) -> bool {

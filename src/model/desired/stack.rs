@@ -60,7 +60,7 @@ impl DesiredStack {
     /// The resource at an address, unless its condition is false. The returned address borrows from `self`.
     pub fn entry(&self, address: &str) -> Option<(&str, &Resource)> {
         let (instance, id) = self.locate(address)?;
-        let TemplateInstance { bound, nest, .. } = &self.instances[instance];
+        let TemplateInstance { bound, nest, .. } = self.instances.get(instance)?;
         let (at, id, resource) = bound.template.resources.get_full(id)?;
         let address = nest.as_ref().map_or(id, |link| &link.addresses[at]);
         bound.is_active(resource.condition.as_deref()).then_some((address, resource))

@@ -1,10 +1,11 @@
 //! Compares a template with a stack's records, resource by resource in dependency order.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::causes::explain;
 use super::changes::{Action, Changes, Hold, RecordChange, ResourceChange, in_place_action};
+use super::late_lookups::{OutputScope, dynamic_references, must_wait};
 use super::properties::{can_become, keep_unnamed, property_changes, record_changes};
 use super::providers::{ProviderQuery, Providers};
 use super::recorded_goal::{RecordedGoal, WantedResource};
@@ -12,9 +13,9 @@ use super::removals::unwanted;
 use super::scope::{Assume, PlanScope, upstream_change};
 use super::sections::sections;
 use crate::model::desired::{DesiredStack, ExternalValues, Resolved};
-use crate::model::eval::Source;
+use crate::model::lookup::Lookup;
 use crate::model::schema::{Catalog, Recreation, Schema};
-use crate::model::state::{Head, ObjectId, ObjectStatus, Objects, Policy, Record, Tracked};
+use crate::model::state::{Head, NESTED_STACK, ObjectId, ObjectStatus, Objects, Policy, Record, Tracked};
 use crate::model::template::{Diagnostic, Span};
 
 /// Limits the cycles that are reported, since one wrong reference can create thousands.
@@ -42,6 +43,8 @@ struct DecidedSoFar<'a> {
     deposed: HashMap<String, Vec<&'a Tracked>>,
     faults: Vec<Diagnostic>,
     cycles: usize,
+    /// What their steps will look up.
+    late_lookups: BTreeSet<Lookup>,
 }
 
 impl<'a> Comparison<'a> {
@@ -63,6 +66,8 @@ impl<'a> Comparison<'a> {
         let absent = |address: &str| {
             scope.change_of(address).is_some_and(|change| change.hold.is_some() && change.live.is_none())
         };
+        let scope = OutputScope { outer: &scope, late: &walk.late_lookups };
+        self.external.leave_unrecorded(&walk.late_lookups);
         let (outputs, output_faults) =
             self.recorded.outputs(self.desired_stack, &scope, &absent, &self.head.outputs);
         let changes = Changes {
@@ -183,8 +188,8 @@ impl<'a> Comparison<'a> {
         change.needs =
             resolved.needs.keys().filter_map(|need| walk.positions.get(need.as_str()).copied()).collect();
         change.has_own_policy = resource.has_own_policy();
-        change.late_lookups =
-            self.must_look_up_late(&resolved, change.needs.iter().map(|need| &walk.decided[*need]));
+        let references = dynamic_references(&resolved);
+        change.late_lookups = must_wait(&change, &references, &walk.decided, self.external);
         if change.late_lookups {
             resolved = resolve(walk, Assume::AllChange, true);
         }
@@ -214,33 +219,13 @@ impl<'a> Comparison<'a> {
                 });
             }
         }
+        if change.late_lookups && change.action != Action::Keep {
+            walk.late_lookups.extend(references);
+        }
         walk.faults.extend(faults);
         walk.positions.insert(address, walk.decided.len());
         walk.decided.push(change);
         Vec::new()
-    }
-
-    fn must_look_up_late<'c>(
-        &self,
-        resolved: &Resolved,
-        needs: impl Iterator<Item = &'c ResourceChange>,
-    ) -> bool {
-        let mut references = resolved
-            .reads
-            .values()
-            .flatten()
-            .filter_map(|read| match &read.source {
-                Source::Lookup(lookup) if lookup.is_dynamic_reference() => Some(lookup),
-                _ => None,
-            })
-            .peekable();
-        if self.external.is_offline() || references.peek().is_none() {
-            return false;
-        }
-        let not_there_yet = references.any(|lookup| self.external.has_no_answer(lookup));
-        let is_source =
-            |kind: &str| kind == "AWS::SSM::Parameter" || kind.starts_with("AWS::SecretsManager::");
-        needs.filter(|need| need.may_call()).any(|need| not_there_yet || is_source(&need.resource_type))
     }
 
     fn is_for_real(&self) -> bool {
@@ -356,7 +341,11 @@ impl<'a> Comparison<'a> {
             (None, _) if change.live.is_none() => Action::Create,
             (None, _) => Action::Replace,
             (Some(_), None) => Action::Restore,
-            (Some(_), Some(_)) => in_place_action(change),
+            (Some(_), Some(_)) => match in_place_action(change) {
+                // Its step looks up what the child's structure and outputs rest on.
+                Action::Keep if change.late_lookups && change.resource_type == NESTED_STACK => Action::Record,
+                action => action,
+            },
         };
         if change.action != Action::Keep {
             change.disposal = if desired.adopted { Policy::Retain } else { desired.replace_policy };

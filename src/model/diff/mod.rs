@@ -5,6 +5,7 @@ mod changes;
 mod compare;
 mod drift;
 mod foreign_values;
+mod late_lookups;
 mod missed_moves;
 mod moves;
 mod past_template;

@@ -3,23 +3,29 @@
 use std::collections::BTreeSet;
 
 use super::{Likelihood, PropertyChange, RecordChange};
-use crate::model::desired::METADATA;
+use crate::model::desired::{METADATA, REPLACE_ON_CHANGE};
 use crate::model::schema::{Recreation, Schema};
 use crate::model::state::Record;
 use crate::model::value::Value;
 
-/// A property's value, or the Metadata.
+/// A property's value, the Metadata, or the part of that which replaces the resource.
 pub fn value_of<'a>(record: &'a Record, name: &str) -> Option<&'a Value> {
-    if name == METADATA {
-        Some(&record.metadata).filter(|value| **value != Value::Null)
-    } else {
-        record.properties.get(name)
+    match name {
+        METADATA => Some(&record.metadata).filter(|value| **value != Value::Null),
+        REPLACE_ON_CHANGE => record.metadata.get(name),
+        _ => record.properties.get(name),
     }
 }
 
 pub fn differs(schema: &Schema, name: &str, before: &Record, after: &Record) -> bool {
     let (old, new) = (value_of(before, name), value_of(after, name));
-    old != new && (name == METADATA || !schema.same(name, old, new))
+    old != new
+        && match name {
+            METADATA => true,
+            // To add or drop it replaces nothing.
+            REPLACE_ON_CHANGE => old.is_some() && new.is_some(),
+            _ => !schema.same(name, old, new),
+        }
 }
 
 /// What differs between `before` and `after`, with no causes yet. `best_case` is `after` if no update changed
@@ -32,11 +38,15 @@ pub fn property_changes(
 ) -> Vec<PropertyChange> {
     let names: BTreeSet<&str> =
         before.properties.keys().chain(after.properties.keys()).map(String::as_str).collect();
-    let changed = names.into_iter().chain([METADATA]).filter(|name| differs(schema, name, before, after));
+    let changed = names
+        .into_iter()
+        .chain([METADATA, REPLACE_ON_CHANGE])
+        .filter(|name| differs(schema, name, before, after));
     changed
         .map(|name| {
             let recreation = |new: &Record| match name {
-                METADATA => Recreation::Never,
+                REPLACE_ON_CHANGE if differs(schema, name, before, new) => Recreation::Always,
+                METADATA | REPLACE_ON_CHANGE => Recreation::Never,
                 _ => schema.recreation(name, value_of(before, name), value_of(new, name)),
             };
             PropertyChange {
@@ -60,6 +70,7 @@ pub fn property_changes(
 pub fn can_become(schema: &Schema, object: &Record, best_case: &Record) -> bool {
     let mut names = object.properties.keys().chain(best_case.properties.keys());
     object.resource_type == best_case.resource_type
+        && !differs(schema, REPLACE_ON_CHANGE, object, best_case)
         && !names.any(|name| {
             let (old, new) = (object.properties.get(name), best_case.properties.get(name));
             old != new && schema.recreation(name, old, new) == Recreation::Always

@@ -1,5 +1,6 @@
 //! Binds a template to its arguments: reads each section in turn and settles the conditions.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -7,8 +8,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use indexmap::IndexMap;
 
 use super::evaluator::{Evaluated, Evaluator, Late, size_in_memory};
-use super::{Arguments, BoundParameter, Scope, conditions, names, parameters};
-use crate::model::template::{Diagnostic, Document, Expr, Reader, Template};
+use super::{Arguments, BoundParameter, Scope, Source, conditions, names, parameters};
+use crate::model::template::{Diagnostic, Document, Expr, Node, Reader, Sections, Template};
 use crate::model::value::{Map, Value};
 
 #[derive(Clone, Debug, Default)]
@@ -19,6 +20,8 @@ pub struct Bound {
     pub conditions: BTreeMap<String, Option<bool>>,
     /// The parameters that depend on a resource.
     pub late: BTreeSet<String>,
+    /// Those of them that decided a loop or a transform, with the values that they were taken to have.
+    pub assumed: Map,
     /// How each unknown condition is spelt.
     pub(super) open_conditions: HashMap<String, String>,
     /// The mappings as values, for lookups by key.
@@ -30,24 +33,17 @@ pub struct Bound {
 pub fn bind(document: &Document, arguments: &Arguments, scope: &dyn Scope) -> (Bound, Vec<Diagnostic>) {
     let mut reader = Reader::new(document, arguments.lenient);
     let sections = reader.sections(&document.root);
-    let mut bound = Bound { late: arguments.late.clone(), ..Bound::default() };
-    bound.template.description = sections.description;
+    let mut bound = with_parameters(&mut reader, sections.parameters, arguments, scope);
+    bound.template.description.clone_from(&sections.description);
+    bound.read_conditions(&mut reader, &sections, arguments.lenient, scope);
 
-    bound.template.parameters = reader.parameters(sections.parameters);
-    bound.parameters = parameters::bind_all(&bound.template.parameters, arguments, scope, &mut reader.faults);
-    bound.template.mappings = reader.mappings(sections.mappings);
-    let table = |(name, mapping): (&String, _)| (name.clone(), Evaluator::new(&bound, scope).value(mapping));
-    bound.tables = bound.template.mappings.iter().map(table).collect();
-
-    let read = reader.conditions(sections.conditions, &bound.constants(scope));
-    bound.template.conditions = read;
-    bound.template.incomplete = reader.incomplete;
-    let late = if arguments.lenient || bound.late.is_empty() { Late::Unknown } else { Late::Expected };
-    conditions::settle(&mut bound, late, scope, &mut reader.faults);
-
-    let rules = reader.rules(sections.rules, &bound.constants(scope));
-    let (resources, unreadable) = reader.resources(sections.resources, &bound.constants(scope));
-    let outputs = reader.outputs(sections.outputs, &bound.constants(scope));
+    let assumed = RefCell::new(std::mem::take(&mut bound.assumed));
+    let constants = bound.constants(scope, &assumed);
+    let rules = reader.rules(sections.rules, &constants);
+    let (resources, unreadable) = reader.resources(sections.resources, &constants);
+    let outputs = reader.outputs(sections.outputs, &constants);
+    drop(constants);
+    bound.assumed = assumed.into_inner();
     let incomplete = reader.incomplete;
     bound.template = Template { rules, resources, unreadable, outputs, incomplete, ..bound.template };
 
@@ -56,11 +52,55 @@ pub fn bind(document: &Document, arguments: &Arguments, scope: &dyn Scope) -> (B
 
     let mut faults = reader.faults;
     names::check_template(&bound, &mut faults);
-    conditions::check_rules(&bound, scope, &mut faults);
+    conditions::check_rules(&bound, arguments.lenient, scope, &mut faults);
     (bound, faults)
 }
 
+/// Binds the parameters alone, of a template that its transforms have yet to complete.
+pub fn bind_parameters(
+    document: &Document,
+    arguments: &Arguments,
+    scope: &dyn Scope,
+) -> (Bound, Vec<Diagnostic>) {
+    let mut reader = Reader::new(document, arguments.lenient);
+    let bound = with_parameters(&mut reader, document.root.get("Parameters"), arguments, scope);
+    (bound, reader.faults)
+}
+
+fn with_parameters(
+    reader: &mut Reader<'_>,
+    section: Option<&Node>,
+    arguments: &Arguments,
+    scope: &dyn Scope,
+) -> Bound {
+    let mut bound = Bound { late: arguments.late.clone(), ..Bound::default() };
+    bound.template.parameters = reader.parameters(section);
+    bound.parameters = parameters::bind_all(&bound.template.parameters, arguments, scope, &mut reader.faults);
+    bound
+}
+
 impl Bound {
+    /// Reads the mappings, and then reads and settles the conditions.
+    pub(super) fn read_conditions(
+        &mut self,
+        reader: &mut Reader<'_>,
+        sections: &Sections<'_>,
+        lenient: bool,
+        scope: &dyn Scope,
+    ) {
+        self.template.mappings = reader.mappings(sections.mappings);
+        let table =
+            |(name, mapping): (&String, _)| (name.clone(), Evaluator::new(self, scope).value(mapping));
+        self.tables = self.template.mappings.iter().map(table).collect();
+
+        let assumed = RefCell::default();
+        let read = reader.conditions(sections.conditions, &self.constants(scope, &assumed));
+        (self.template.conditions, self.assumed) = (read, assumed.into_inner());
+        self.template.incomplete = reader.incomplete;
+        let late = if lenient || self.late.is_empty() { Late::Unknown } else { Late::Expected };
+        conditions::settle(self, late, scope, &mut reader.faults);
+    }
+
     pub fn evaluate(&self, expr: &Expr, scope: &dyn Scope) -> Evaluated {
         let mut evaluator = Evaluator::new(self, scope);
         evaluator.late = Late::Asked;
@@ -97,12 +137,26 @@ impl Bound {
     }
 
     /// The evaluator for what decides the template's structure, such as a loop's collection.
-    fn constants<'a>(&'a self, scope: &'a dyn Scope) -> impl Fn(&Expr, &mut Vec<Diagnostic>) -> Value + 'a {
+    fn constants<'a>(
+        &'a self,
+        scope: &'a dyn Scope,
+        assumed: &'a RefCell<Map>,
+    ) -> impl Fn(&Expr, &mut Vec<Diagnostic>) -> Value + 'a {
         move |expr, faults| {
             names::check_constant(self, expr, faults);
             let mut evaluator = Evaluator::new(self, scope);
+            evaluator.late = Late::Expected;
             let value = evaluator.value(expr);
-            faults.append(&mut evaluator.faults);
+            let evaluated = evaluator.finish(None);
+            faults.extend(evaluated.faults);
+            for read in evaluated.reads {
+                if let Source::Parameter(name) = read.source
+                    && let Some(late) = self.parameters.get(&name).filter(|_| self.late.contains(&name))
+                    && !late.value.has_unknown()
+                {
+                    assumed.borrow_mut().insert(name, late.value.clone().exposed());
+                }
+            }
             value
         }
     }

@@ -3,8 +3,8 @@
 use sha2::{Digest, Sha256};
 
 use super::evaluator::{Evaluator, Late};
-use super::{Bound, Scope};
-use crate::model::template::{Diagnostic, Expr, ExprKind, Template};
+use super::{Bound, Read, Scope, Source};
+use crate::model::template::{Diagnostic, Expr, ExprKind, Severity, Template};
 use crate::model::value::Value;
 
 /// Conditions that use each other would otherwise double their spelling at each link.
@@ -85,7 +85,7 @@ fn dependency_order(template: &Template, faults: &mut Vec<Diagnostic>) -> Vec<us
     }
 }
 
-fn each_condition_used(expr: &Expr, visit: &mut dyn FnMut(&str)) {
+pub(super) fn each_condition_used(expr: &Expr, visit: &mut dyn FnMut(&str)) {
     match &expr.kind {
         ExprKind::Condition(name) => visit(name),
         ExprKind::If(branches) => visit(&branches.condition),
@@ -94,21 +94,30 @@ fn each_condition_used(expr: &Expr, visit: &mut dyn FnMut(&str)) {
     expr.each_child(&mut |child| each_condition_used(child, visit));
 }
 
-/// An assertion that is not known yet is skipped.
-pub(super) fn check_rules(bound: &Bound, scope: &dyn Scope, faults: &mut Vec<Diagnostic>) {
-    for (name, rule) in &bound.template.rules {
+/// An assertion that is not known yet is skipped. With `lenient`, one that a Default breaks is a warning, as a
+/// deployment may give another value.
+pub(super) fn check_rules(bound: &Bound, lenient: bool, scope: &dyn Scope, faults: &mut Vec<Diagnostic>) {
+    let is_default = |read: &Read| matches!(&read.source, Source::Parameter(name) if bound.parameters.get(name).is_some_and(|it| !it.given));
+    // Also says whether it read a Default.
+    let test = |expr: &Expr, faults: &mut Vec<Diagnostic>| {
         let mut evaluator = Evaluator::new(bound, scope);
-        if rule.condition.as_ref().is_none_or(|test| evaluator.value(test) == Value::Bool(true)) {
-            for assertion in &rule.assertions {
-                if evaluator.value(&assertion.test) == Value::Bool(false) {
-                    let reason = assertion.description.as_deref().unwrap_or("this assertion is false");
-                    faults.push(Diagnostic::error(
-                        assertion.test.span,
-                        format!("rule `{name}` is broken: {reason}"),
-                    ));
-                }
+        let outcome = evaluator.value(expr);
+        let evaluated = evaluator.finish(None);
+        faults.extend(evaluated.faults);
+        (outcome, evaluated.reads.iter().any(is_default))
+    };
+    for (name, rule) in &bound.template.rules {
+        let applies = rule.condition.as_ref().map_or((Value::Bool(true), false), |it| test(it, faults));
+        let (Value::Bool(true), applies_by_default) = applies else { continue };
+        for assertion in &rule.assertions {
+            if let (Value::Bool(false), by_default) = test(&assertion.test, faults) {
+                let is_excused = lenient && (by_default || applies_by_default);
+                let severity = if is_excused { Severity::Warning } else { Severity::Error };
+                faults.push(Diagnostic {
+                    severity,
+                    ..Diagnostic::error(assertion.test.span, assertion.breach(name))
+                });
             }
         }
-        faults.append(&mut evaluator.faults);
     }
 }

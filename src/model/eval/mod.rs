@@ -10,11 +10,13 @@ mod functions;
 mod logic;
 mod names;
 mod parameters;
+mod partial;
 mod scope;
 #[cfg(test)]
 mod tests;
 
-pub use bind::{Bound, bind};
+pub use bind::{Bound, bind, bind_parameters};
 pub use evaluator::{Evaluated, MAX_STACK_BYTES};
 pub use parameters::{Arguments, BoundParameter};
+pub use partial::{PartialEvaluator, TransformInput, Withheld};
 pub use scope::{Pseudo, Read, Scope, Source, Stop};

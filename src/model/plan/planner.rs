@@ -147,13 +147,6 @@ impl Planner<'_> {
             .map(|(name, _)| name.clone())
             .collect();
         let document = goal.document.clone();
-        if document.has_transforms() {
-            return Err(Unplanned::Templates(vec![TemplateRequest::Expansion {
-                address: String::new(),
-                document,
-                parameters: given,
-            }]));
-        }
         let arguments = Arguments { given, sensitive, lenient: self.offline, late: BTreeSet::new() };
         let moves = renames::with_nested_resources(&self.options.moves, &self.state.objects);
         let context =
@@ -171,7 +164,10 @@ impl Planner<'_> {
                 Unplanned::Questions(questions)
             });
         }
-        Ok((desired_stack, faults))
+        match desired_stack.refusal_of(&goal.given) {
+            Some(why) => Err(Unplanned::Refused(vec![why])),
+            None => Ok((desired_stack, faults)),
+        }
     }
 
     fn compare_template(

@@ -18,6 +18,8 @@ pub struct Document {
     pub root: Node,
     /// What the user wrote, if this is the result of a transform.
     pub original: Option<Arc<SourceFile>>,
+    /// It comes from the ledger or a saved plan, so the files around it may have changed since.
+    pub is_stored: bool,
     findings: Findings,
 }
 
@@ -25,7 +27,7 @@ impl Document {
     /// Fails only where no tree can be had. Other faults wait in [`Self::diagnostics`].
     pub fn parse(file: Arc<SourceFile>) -> Result<Self, Report> {
         match tree::read(&file.text) {
-            Ok((root, findings)) => Ok(Self { file, root, original: None, findings }),
+            Ok((root, findings)) => Ok(Self { file, root, original: None, is_stored: false, findings }),
             Err(fault) => {
                 // With no tree, any value may be a secret, so the error gives a position and no excerpt.
                 let hidden = vec![Span::new(0, file.text.len())];
@@ -37,6 +39,10 @@ impl Document {
 
     pub fn expanded_from(self, original: Option<Arc<SourceFile>>) -> Self {
         Self { original, ..self }
+    }
+
+    pub fn stored(self, is_stored: bool) -> Self {
+        Self { is_stored, ..self }
     }
 
     pub fn diagnostics(&self) -> &[Diagnostic] {

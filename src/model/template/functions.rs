@@ -251,9 +251,7 @@ impl Lowering<'_, '_> {
         let default = match items.split_at_checked(3)?.1 {
             [] => None,
             [options] if options.as_map()?.len() == 1 => {
-                let default = options.get("DefaultValue")?;
-                self.reader.require_extensions(options.span, "DefaultValue");
-                Some(Box::new(self.expr(default)))
+                Some(Box::new(self.expr(options.get("DefaultValue")?)))
             }
             _ => return None,
         };

@@ -24,9 +24,13 @@ pub use diagnostic::{Diagnostic, Report, Severity, did_you_mean};
 pub use document::Document;
 pub use expr::{Branches, Expr, ExprKind, MapEntry, Sub, SubPart};
 pub use model::{Assertion, Condition, Resource, Rule, Template, TemplateOutput};
-pub use parameter::{ItemType, Parameter};
+pub use parameter::{ItemType, Parameter, is_from_ssm};
 pub use parameter_file::{ParameterValues, parse_parameter_file};
 pub use reader::Reader;
+pub use sections::Sections;
 pub use source::{MAX_FILE_BYTES, SourceFile, Span};
-pub use transforms::{INCLUDE, SERVERLESS, beside};
+pub use transforms::{
+    INCLUDE, LANGUAGE_EXTENSIONS, SERVERLESS, TRANSFORM_BASIS, TransformBasis, beside, inner_includes,
+    transform_name,
+};
 pub use tree::{Node, NodeKind, Pair};

@@ -40,6 +40,16 @@ pub struct Assertion {
     pub description: Option<String>,
 }
 
+impl Assertion {
+    /// What to say when it is false.
+    pub fn breach(&self, rule: &str) -> String {
+        format!(
+            "rule `{rule}` is broken: {}",
+            self.description.as_deref().unwrap_or("this assertion is false")
+        )
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Resource {
     /// The logical id.

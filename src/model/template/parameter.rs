@@ -98,6 +98,15 @@ pub(super) fn is_misshapen(declaration: &Node) -> bool {
     declaration.as_map().is_none_or(|pairs| pairs.iter().any(|pair| pair.value.as_map().is_some()))
 }
 
+/// Whether a declaration's argument names an SSM parameter.
+pub fn is_from_ssm(declaration: &Node) -> bool {
+    declaration
+        .get("Type")
+        .and_then(Node::scalar)
+        .and_then(ParameterType::parse)
+        .is_some_and(|it| it.from_ssm)
+}
+
 /// Anything but a plain `false` counts, so that a mistyped flag does not expose a secret.
 pub(super) fn is_no_echo(declaration: &Node) -> bool {
     let is_false = |flag: &Node| flag.scalar().is_some_and(|flag| flag.eq_ignore_ascii_case("false"));

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::for_each::MAX_EXPANDED_VALUES;
+use super::transforms::listed_transforms;
 use super::tree::VALUE_BYTES;
 use super::{Diagnostic, Document, Expr, Node, NodeKind, Pair, Severity, Span, did_you_mean};
 use crate::model::value::Value;
@@ -30,7 +31,7 @@ pub struct Reader<'a> {
     pub(super) place: ExprContext,
     pub(super) expanded_values: usize,
     /// How bad it is when the structure depends on a value that is not known.
-    unknown_structure: Severity,
+    pub(super) unknown_structure: Severity,
 }
 
 /// A reader together with the evaluator, for the sections that may hold functions.
@@ -56,6 +57,28 @@ impl<'a> Reader<'a> {
     /// The size of the tree, and of what its loops have expanded to so far.
     pub fn expanded_bytes(&self, root: &Node) -> usize {
         (root.weight() + self.expanded_values.min(MAX_EXPANDED_VALUES)) * VALUE_BYTES
+    }
+
+    /// An expression, unless it has a fault. The fault is not kept.
+    pub fn sound_expr(&mut self, node: &Node, evaluate: Evaluate<'_>) -> Option<Expr> {
+        self.if_sound(evaluate, |lowering| lowering.expr(node))
+    }
+
+    /// A section with its loops expanded, unless one cannot be. The fault is not kept.
+    pub fn without_loops(&mut self, section: &Node, evaluate: Evaluate<'_>) -> Option<Node> {
+        self.if_sound(evaluate, |lowering| lowering.expand_loops(section))
+    }
+
+    fn if_sound<T>(
+        &mut self,
+        evaluate: Evaluate<'_>,
+        read: impl FnOnce(&mut Lowering<'_, '_>) -> T,
+    ) -> Option<T> {
+        let before = self.faults.len();
+        (self.place, self.incomplete) = (ExprContext::Data, false);
+        let found = read(&mut Lowering { reader: self, evaluate });
+        let has_error = self.faults.drain(before..).any(|fault| fault.is_error());
+        (!has_error && !self.incomplete).then_some(found)
     }
 
     pub(super) fn fault(&mut self, span: Span, message: impl Into<String>) {
@@ -123,7 +146,8 @@ impl<'a> Reader<'a> {
     pub(super) fn refuse_macro(&mut self, pair: &Pair) -> bool {
         let is_macro = &*pair.key == "Fn::Transform";
         if is_macro {
-            let name = pair.value.get("Name").and_then(Node::scalar).unwrap_or("Fn::Transform");
+            let name = listed_transforms(&pair.value).first().and_then(|call| call.get("Name")?.scalar());
+            let name = name.unwrap_or("Fn::Transform");
             self.refuse_transform(pair.key_span, name);
         }
         is_macro

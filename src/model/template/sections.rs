@@ -5,9 +5,10 @@ use std::collections::HashSet;
 use indexmap::IndexMap;
 
 use super::reader::{Evaluate, ExprContext, Lowering};
+use super::transforms::{LANGUAGE_EXTENSIONS, SERVERLESS, listed_transforms, transform_name};
 use super::{
     Assertion, Branches, Condition, Diagnostic, Expr, ExprKind, MapEntry, Node, NodeKind, Pair, Reader,
-    Resource, Rule, Span, TemplateOutput,
+    Resource, Rule, Severity, Span, TemplateOutput,
 };
 
 pub(super) const MAX_MEMBERS: usize = 100_000;
@@ -50,11 +51,9 @@ impl Reader<'_> {
         if let Some(version) = version.filter(|version| version.scalar() != Some("2010-09-09")) {
             self.fault(version.span, "AWSTemplateFormatVersion must be 2010-09-09");
         }
-        if let Some(node) = transform {
-            node.as_list().unwrap_or(std::slice::from_ref(node)).iter().for_each(|item| self.transform(item));
-        }
-        if resources.is_none_or(|section| section.is_null() || section.as_map().is_some_and(<[_]>::is_empty))
-        {
+        transform.map_or(&[][..], listed_transforms).iter().for_each(|item| self.transform(item));
+        let is_empty = |section: &Node| section.is_null() || section.as_map().is_some_and(<[_]>::is_empty);
+        if resources.is_none_or(is_empty) && !self.incomplete {
             let fault =
                 Diagnostic::general("the template needs a Resources section with at least one resource");
             self.faults.push(Diagnostic { span: resources.map(|section| section.span), ..fault });
@@ -64,8 +63,15 @@ impl Reader<'_> {
     }
 
     fn transform(&mut self, node: &Node) {
-        match node.get("Name").unwrap_or(node).scalar() {
-            Some("AWS::LanguageExtensions") => self.extensions = true,
+        match transform_name(node) {
+            Some(LANGUAGE_EXTENSIONS) => self.extensions = true,
+            // Offline, it is left out if it needs a value.
+            Some(SERVERLESS) if self.is_transformed && self.unknown_structure == Severity::Warning => {
+                let why = "the serverless resources are not checked, as SAM needs a value that is not known";
+                let help = "give a value to each parameter, or check them with `plan`";
+                self.faults.push(Diagnostic::warning(node.span, why).with_help(help));
+                self.incomplete = true;
+            }
             Some(name) => self.refuse_transform(node.span, name),
             None => self.fault(node.span, "Transform must be a name, or a list of names"),
         }
@@ -82,9 +88,8 @@ impl Reader<'_> {
             self.faults.push(fault.with_help("each mapping is exactly two keys deep"));
         }
         let mut entries = Vec::new();
-        for Pair { key, key_span, value } in node.as_map().unwrap_or_default() {
-            if &**key == "Fn::Transform" {
-                self.refuse_transform(*key_span, value.get("Name").and_then(Node::scalar).unwrap_or(key));
+        for pair @ Pair { key, key_span, value } in node.as_map().unwrap_or_default() {
+            if self.refuse_macro(pair) {
                 continue;
             }
             let kind = match levels_below.checked_sub(1) {
@@ -205,7 +210,12 @@ impl Lowering<'_, '_> {
     }
 
     fn assertion(&mut self, node: &Node) -> Option<Assertion> {
+        let before = self.reader.faults.len();
         let [test, about] = self.reader.fields(node, "an assertion", ["Assert", "AssertDescription"]);
+        // CloudFormation ignores other keys here.
+        if test.is_some() && node.get("Fn::Transform").is_none() {
+            self.reader.faults[before..].iter_mut().for_each(|fault| fault.severity = Severity::Warning);
+        }
         if test.is_none() {
             self.reader.fault(node.span, "an assertion needs an Assert");
         }
@@ -226,6 +236,7 @@ impl Lowering<'_, '_> {
             "CreationPolicy",
             "UpdatePolicy",
             "Version",
+            "Description",
         ];
         let [
             kind,
@@ -238,10 +249,12 @@ impl Lowering<'_, '_> {
             creation,
             update,
             version,
+            about,
         ] = self
             .reader
             .fields(&pair.value, "a resource", keys)
             .map(|field| field.filter(|node| !node.is_null()));
+        self.reader.description(about);
         let properties = properties.map(|node| self.expr(node)).map(|expr| self.properties(expr));
         let Some(kind) = kind else {
             self.reader.fault(pair.key_span, format!("resource `{}` has no Type", pair.key));

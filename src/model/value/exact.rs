@@ -29,6 +29,20 @@ pub fn number(digits: &str) -> Json {
     }
 }
 
+/// The same for a template, where `1e3` may end up as a string. Only [`unmark`] gives back such an exponent.
+pub fn number_as_written(digits: &str) -> Json {
+    if number::is_json_number(digits) && digits.contains(['e', 'E']) {
+        format!("{}{digits}", *MARK).into()
+    } else {
+        number(digits)
+    }
+}
+
+/// A template's value, with its secrets masked.
+pub fn as_written(value: &Value) -> Json {
+    value.to_json_with(number_as_written)
+}
+
 /// A value with its secrets masked.
 pub fn masked(value: &Value) -> Json {
     value.to_json_with(number)

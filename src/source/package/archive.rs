@@ -1,7 +1,7 @@
 //! A file or a folder as it is uploaded: named by its content, and zipped reproducibly.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read, Write};
+use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -9,11 +9,12 @@ use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 use walkdir::WalkDir;
 use zip::write::SimpleFileOptions;
-use zip::{DateTime, ZipWriter};
+use zip::{DateTime, ZipArchive, ZipWriter};
 
 /// One holds the ledger and its key, and both change with every deployment.
 const LEFT_OUT: [&str; 2] = [".stackledger", ".git"];
-const ARCHIVES: [&str; 2] = ["zip", "jar"];
+/// A zip's last record starts with this, and is at most so far from the file's end.
+const END_RECORD: (&[u8], u64) = (b"PK\x05\x06", 22 + u16::MAX as u64);
 
 struct ZipMember {
     name: String,
@@ -29,6 +30,14 @@ pub struct Asset {
 
 fn about(path: &Path) -> impl Fn(io::Error) -> String {
     move |error| format!("cannot read {}: {error}", path.display())
+}
+
+/// By its content, as AWS's tools judge. The zip reader alone would also find a zip that a program embeds.
+fn is_zip(path: &Path) -> io::Result<bool> {
+    let ((mark, reach), mut file, mut end) = (END_RECORD, File::open(path)?, Vec::new());
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(reach)))?;
+    file.read_to_end(&mut end)?;
+    Ok(end.windows(mark.len()).any(|bytes| bytes == mark) && ZipArchive::new(BufReader::new(file)).is_ok())
 }
 
 impl Asset {
@@ -58,9 +67,7 @@ impl Asset {
         if members.is_empty() {
             return Err(format!("{} holds no file to package", path.display()));
         }
-        let is_archive =
-            path.extension().is_some_and(|own| ARCHIVES.iter().any(|kind| own.eq_ignore_ascii_case(kind)));
-        Ok(Self { members, is_zipped: is_folder || (zip && !is_archive) })
+        Ok(Self { members, is_zipped: is_folder || (zip && !is_zip(path).map_err(about(path))?) })
     }
 
     /// What its key in S3 ends with.

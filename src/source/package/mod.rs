@@ -2,12 +2,14 @@
 
 mod archive;
 mod cdk;
+mod extensions;
 mod include;
 mod sam;
 mod tree;
 
 pub use archive::Asset;
 pub use cdk::{AssetManifest, CdkFile};
-pub use include::{Snippets, locations, splice};
-pub use sam::translate;
-pub use tree::{as_json, from_json};
+pub use extensions::resolve;
+pub use include::{Snippets, location, merge, splice};
+pub use sam::{SamError, SamRequest, leave_out_serverless, serverless_parameters, translate};
+pub use tree::{as_json, from_json, json_of, names_in, note};

@@ -1,24 +1,18 @@
 //! A template as plain JSON, for transforms, and back.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
 
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 
 use crate::model::template::{Document, Node, NodeKind, Report, SourceFile};
-use crate::model::value::{Masked, Value};
+use crate::model::value::exact;
 
-/// A number stays one only if any reader would give its digits back; `1.10` and `0644` become text.
-fn json_of(node: &Node) -> Json {
+/// A number keeps its digits, as `exact` carries them. One that JSON lacks, such as `0644`, becomes text.
+pub fn json_of(node: &Node) -> Json {
     match &node.kind {
         NodeKind::Null => Json::Null,
         NodeKind::Bool(flag) => Json::Bool(*flag),
-        NodeKind::Number(digits) => {
-            let whole = digits.parse::<i64>().ok().map(Json::from);
-            let number = whole.or_else(|| digits.parse::<f64>().ok().map(Json::from));
-            number
-                .filter(|number| number.as_number().is_some_and(|it| it.to_string() == **digits))
-                .unwrap_or_else(|| Json::from(&**digits))
-        }
+        NodeKind::Number(digits) => exact::number_as_written(digits),
         NodeKind::Text(text) => Json::from(&**text),
         NodeKind::List(items) => items.iter().map(json_of).collect(),
         NodeKind::Map(pairs) => (pairs.iter())
@@ -44,8 +38,41 @@ pub fn as_json(document: &Document) -> Result<Json, Report> {
     }
 }
 
-pub fn from_json(expanded: &Json, original: &Document) -> Result<Arc<Document>, Report> {
-    let text = serde_json::to_string_pretty(&Masked(&Value::from_json(expanded.clone()))).unwrap_or_default();
-    let file = SourceFile::decode(&original.file.name, (text + "\n").as_bytes())?;
-    Ok(Arc::new(Document::parse(file)?.expanded_from(Some(original.file.clone()))))
+pub(super) fn text_of(mut json: Json) -> String {
+    json.sort_all_objects();
+    exact::unmark(format!("{json:#}\n"))
+}
+
+pub fn from_json(expanded: &Json, original: &Document) -> Result<Document, Report> {
+    let file = SourceFile::decode(&original.file.name, text_of(expanded.clone()).as_bytes())?;
+    Ok(Document::parse(file)?.expanded_from(Some(original.file.clone())))
+}
+
+/// Notes something in a template's Metadata.
+pub fn note(template: &mut Json, key: &str, value: Json) {
+    if !template["Metadata"].is_object() {
+        template["Metadata"] = json!({});
+    }
+    template["Metadata"][key] = value;
+}
+
+/// The members of what is one thing or a list of them.
+pub(super) fn listed(json: &Json) -> &[Json] {
+    json.as_array().map_or(std::slice::from_ref(json), Vec::as_slice)
+}
+
+pub(super) fn is_function(key: &str) -> bool {
+    key == "Ref" || key.starts_with("Fn::")
+}
+
+/// What is named by a Ref, or in the text of an `Fn::Sub`.
+pub fn names_in(json: &Json) -> BTreeSet<String> {
+    let members = match json {
+        Json::Array(items) => return items.iter().flat_map(names_in).collect(),
+        Json::Object(members) => members.values(),
+        _ => return BTreeSet::new(),
+    };
+    let text = listed(&json["Fn::Sub"]).first().and_then(Json::as_str).unwrap_or_default();
+    let variables = text.split("${").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0.trim()));
+    variables.chain(json["Ref"].as_str()).map(str::to_owned).chain(members.flat_map(names_in)).collect()
 }

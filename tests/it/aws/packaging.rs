@@ -1,5 +1,7 @@
 //! Local code, transforms, and apps from SAM and the CDK.
 
+mod transforms;
+
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 

@@ -1,6 +1,7 @@
 //! Versions. Publishing a function that has not changed returns its last version, which is not ours.
 //!
-//! So the last version's number is noted before the intent, and only a higher one counts as made.
+//! So the last version's number is noted before the intent, and only a higher one counts as made. A resource
+//! that retains its version, as SAM's do, may stand for the last one, since it will not delete that.
 
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use serde_json::json;
 
 use super::{FunctionAddress, provisioned};
 use crate::model::schema::Rules;
-use crate::model::state::Record;
+use crate::model::state::{Policy, Record};
 use crate::model::value::Map;
 use crate::provider::aws::errors::{About, IfFound};
 use crate::provider::aws::services::values::{known, label, model_of, named, parsed, text};
@@ -121,12 +122,15 @@ impl ResourceHandler for Version {
         {
             return Ok(model);
         }
+        let description = text(&job.wanted, "Description")?;
         let request = (account.lambda().publish_version().function_name(function))
-            .set_description(text(&job.wanted, "Description")?)
+            .set_description(description.clone())
             .set_code_sha256(text(&job.wanted, "CodeSha256")?);
         let answer = request.send().await.about("lambda:PublishVersion", function)?;
         let version = number(answer.version());
-        if version <= earlier {
+        let will_do = job.record().deletion_policy == Policy::Retain
+            && (description.is_none() || description == answer.description);
+        if version == 0 || (version <= earlier && !will_do) {
             let why = format!(
                 "{function} has not changed since its version {version}, so Lambda publishes no other; \
                  change the function, or take that version over with `stackledger import`"

@@ -1,0 +1,255 @@
+//! Runs a template's transforms as CloudFormation does: the includes within it, and then those that it
+//! declares, in order.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde_json::Value as Json;
+
+use super::TemplateLoader;
+use crate::engine::error::{EngineError, Result};
+use crate::model::desired::{Answers, ExpansionRequest, ExternalValues, Question};
+use crate::model::eval::{PartialEvaluator, TransformInput, Withheld};
+use crate::model::lookup::Lookup;
+use crate::model::state::StackRef;
+use crate::model::template::{
+    Diagnostic, Document, INCLUDE, LANGUAGE_EXTENSIONS, Node, Report, SERVERLESS, TRANSFORM_BASIS,
+    TransformBasis, beside, inner_includes, transform_name,
+};
+use crate::model::value::exact;
+use crate::source::package::{self, Asset, SamError, SamRequest, Snippets};
+
+const OFFLINE_REGION: &str = "us-east-1";
+
+enum ExpansionError {
+    Other(EngineError),
+    /// A fault on each line, with the parameters that the failed part of the template names.
+    Faults(String, BTreeSet<String>),
+}
+
+impl<E: Into<EngineError>> From<E> for ExpansionError {
+    fn from(error: E) -> Self {
+        Self::Other(error.into())
+    }
+}
+
+fn fault(why: String) -> ExpansionError {
+    ExpansionError::Faults(why, BTreeSet::new())
+}
+
+/// A template between its transforms.
+struct Expansion<'a> {
+    loader: TemplateLoader<'a>,
+    request: &'a ExpansionRequest,
+    written: &'a Document,
+    template: Json,
+    basis: TransformBasis,
+}
+
+impl TemplateLoader<'_> {
+    /// None for a nested stack that is excluded, and needs a value that only this deployment will give.
+    pub(super) async fn expand(self, request: &ExpansionRequest) -> Result<Option<Arc<Document>>> {
+        let ExpansionRequest { address, document, input, .. } = request;
+        let original = document.original.clone().map(Document::parse).transpose()?;
+        let written = original.as_ref().unwrap_or(document);
+        let (template, basis) = (package::as_json(written)?, TransformBasis::default());
+        let (why, named) = match (Expansion { loader: self, request, written, template, basis }).run().await {
+            Ok(expanded) => return Ok(Some(Arc::new(expanded.stored(document.is_stored)))),
+            Err(ExpansionError::Other(error)) => return Err(error),
+            Err(ExpansionError::Faults(why, named)) => (why, named),
+        };
+        let mut faults: Vec<_> = request.faults.iter().filter(|it| it.is_error()).cloned().collect();
+        let list = |reason| {
+            let names = named.iter().filter(|name| input.withheld(name) == Some(reason));
+            Some(names.cloned().collect::<Vec<_>>().join(", ")).filter(|names| !names.is_empty())
+        };
+        let waiting = list(Withheld::Unknown).filter(|_| !address.is_empty() && self.0.is_some());
+        if faults.is_empty() && waiting.is_some() && self.excludes(address) {
+            return Ok(None);
+        }
+        let notes = [
+            list(Withheld::Secret)
+                .map(|it| format!("a transform's result is stored, so it is given no secret: {it}")),
+            waiting.map(|it| {
+                format!(
+                    "only the deployment tells {it}; deploy with --exclude {address} first, and then without"
+                )
+            }),
+        ];
+        let help =
+            Some(notes.into_iter().flatten().collect::<Vec<_>>().join("; ")).filter(|it| !it.is_empty());
+        if faults.is_empty() {
+            faults.extend(why.lines().map(|line| Diagnostic::general(line).with_optional_help(help.clone())));
+        }
+        Err(Report { hidden: written.no_echo_spans(), ..Report::new(written.file.clone(), faults) }.into())
+    }
+}
+
+impl Expansion<'_> {
+    async fn run(mut self) -> Result<Document, ExpansionError> {
+        let mut calls = Vec::new();
+        inner_includes(&self.written.root, &mut calls);
+        let snippets = self.snippets(&calls, self.written).await?;
+        package::splice(&mut self.template, &snippets).map_err(fault)?;
+
+        let (mut left, mut has_extensions) = (Vec::new(), false);
+        for transform in self.written.transforms() {
+            let is_done = match transform_name(transform) {
+                Some(INCLUDE) => {
+                    let so_far = package::from_json(&self.template, self.written)?;
+                    for (location, snippet) in self.snippets(&[transform], &so_far).await? {
+                        package::merge(&mut self.template, &location, &snippet).map_err(fault)?;
+                    }
+                    true
+                }
+                Some(SERVERLESS) => self.serverless(has_extensions).await?,
+                // The template's reader carries out the extensions, and refuses any other.
+                name => {
+                    has_extensions |= name == Some(LANGUAGE_EXTENSIONS);
+                    false
+                }
+            };
+            left.extend((!is_done).then(|| package::json_of(transform)));
+        }
+        if let Some(sections) = self.template.as_object_mut() {
+            sections.remove("Transform");
+            sections.extend((!left.is_empty()).then(|| ("Transform".to_owned(), left.into())));
+            package::note(&mut self.template, TRANSFORM_BASIS, exact::masked(&self.basis.into_value()));
+        }
+        Ok(package::from_json(&self.template, self.written)?)
+    }
+
+    async fn snippets(&mut self, calls: &[&Node], document: &Document) -> Result<Snippets, ExpansionError> {
+        let (name, mut snippets) = (&self.written.file.name, Snippets::new());
+        if calls.is_empty() {
+            return Ok(snippets);
+        }
+        if let Some(changed) = self.request.outdated_by.as_ref().filter(|_| self.request.document.is_stored) {
+            return Err(fault(format!(
+                "{changed} is not what {name} was expanded with, and the snippets that it included then are not \
+                 stored; deploy a template instead"
+            )));
+        }
+        let locations: Vec<_> = {
+            let mut evaluator = PartialEvaluator::new(document, &self.request.input);
+            let locations = calls.iter().map(|call| package::location(call, &mut evaluator)).collect();
+            self.basis.extend(evaluator.into_basis());
+            locations
+        };
+        for (written, location) in locations {
+            let snippet = match &location {
+                Some(location) => self.loader.fetch(name, location).await?.map_err(fault)?,
+                None => None,
+            };
+            let lacking = || {
+                let (named, shown) =
+                    (package::names_in(&written), location.unwrap_or_else(|| written.to_string()));
+                let why = match self.loader.0 {
+                    None if !written.is_null() => {
+                        format!("{INCLUDE} of {shown} cannot be read offline; `plan` checks such a template")
+                    }
+                    _ => format!(
+                        "{INCLUDE} needs a Location that is a path or an S3 URL, known to the plan: {shown}"
+                    ),
+                };
+                ExpansionError::Faults(why, named)
+            };
+            let snippet = snippet.ok_or_else(lacking)?;
+            let content = package::as_json(&snippet)?;
+            if content.is_null() {
+                return Err(fault(format!("the {INCLUDE} snippet {} is empty", snippet.file.name)));
+            }
+            snippets.insert(written.to_string(), content);
+        }
+        Ok(snippets)
+    }
+
+    /// False offline, if the translator needs a value that is not known. The serverless resources are then left out.
+    async fn serverless(&mut self, has_extensions: bool) -> Result<bool, ExpansionError> {
+        let input = &self.request.input;
+        (self.template, self.basis) = match self.translate(input, has_extensions).await {
+            Err(ExpansionError::Faults(why, named)) if self.loader.0.is_none() => {
+                let place = StackRef { region: OFFLINE_REGION.into(), ..StackRef::default() };
+                let samples = input.with_samples(&ExternalValues::new(Some(&place), &Answers::new()));
+                if self.translate(&samples, has_extensions).await.is_err() {
+                    return Err(ExpansionError::Faults(why, named));
+                }
+                package::leave_out_serverless(&mut self.template);
+                return Ok(false);
+            }
+            Err(ExpansionError::Faults(why, named)) => {
+                let late = named.iter().filter(|name| input.withheld(name) == Some(Withheld::Late));
+                let assuming = self.translate_assuming(late.cloned().collect(), has_extensions).await;
+                assuming.unwrap_or(Err(ExpansionError::Faults(why, named)))?
+            }
+            translated => translated?,
+        };
+        Ok(true)
+    }
+
+    /// Takes as few of the late parameters as will do to be what is expected: the deployment fails if one is not.
+    async fn translate_assuming(
+        &self,
+        mut assumed: BTreeSet<String>,
+        has_extensions: bool,
+    ) -> Option<Result<(Json, TransformBasis), ExpansionError>> {
+        if assumed.is_empty() {
+            return None;
+        }
+        let input = &self.request.input;
+        let mut best = self.translate(&input.assuming(&assumed), has_extensions).await;
+        for name in assumed.clone() {
+            if best.is_ok() && assumed.len() > 1 && assumed.remove(&name) {
+                match self.translate(&input.assuming(&assumed), has_extensions).await {
+                    Ok(better) => best = Ok(better),
+                    Err(_) => _ = assumed.insert(name),
+                }
+            }
+        }
+        Some(best)
+    }
+
+    async fn translate(
+        &self,
+        input: &TransformInput,
+        has_extensions: bool,
+    ) -> Result<(Json, TransformBasis), ExpansionError> {
+        let (name, mut basis) = (&self.written.file.name, self.basis.clone());
+        let (template, named, parameters) = {
+            let document = package::from_json(&self.template, self.written)?;
+            let mut evaluator = PartialEvaluator::new(&document, input);
+            let template = if has_extensions {
+                package::resolve(&document, &mut evaluator)
+            } else {
+                self.template.clone()
+            };
+            let named = package::serverless_parameters(&template);
+            let known = named.iter().filter_map(|name| Some((name.clone(), evaluator.parameter(name)?)));
+            let parameters = known.collect();
+            basis.extend(evaluator.into_basis());
+            (template, named, parameters)
+        };
+        // A rollback has the digests of its own time.
+        let digests = |path: &str, zip: bool| {
+            let path = beside(name, path)?;
+            let question = Question::Lookup(Lookup::Asset { path: path.clone(), zip });
+            let known = self.loader.0.and_then(|it| it.answers.get(&question)?.as_ref().ok()?.get("2"));
+            known.map_or_else(|| Asset::at(Path::new(&path), zip)?.digest(), |digest| Ok(digest.to_string()))
+        };
+        let request = SamRequest {
+            parameters: &parameters,
+            is_resolved: has_extensions,
+            region: self.loader.0.map_or(OFFLINE_REGION, |it| &it.stack_ref.region),
+            digests: &digests,
+        };
+        match package::translate(template, request).await {
+            Ok(expanded) => Ok((expanded, basis)),
+            Err(SamError::Template(why)) => Err(ExpansionError::Faults(why, named)),
+            Err(SamError::Setup(why)) => {
+                let faults = why.lines().map(Diagnostic::general).collect();
+                Err(Report::new(self.written.file.clone(), faults).into())
+            }
+        }
+    }
+}

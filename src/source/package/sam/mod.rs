@@ -1,0 +1,177 @@
+//! Expands a SAM template with AWS's own translator, which is a Python package.
+
+mod code;
+mod versions;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use serde_json::{Value as Json, json};
+use tokio::process::Command;
+
+use super::tree::{json_of, names_in, text_of};
+use crate::model::template::{Document, SourceFile};
+use crate::model::value::{Map, Value, exact};
+use crate::provider::process;
+use crate::provider::process::ProcessError;
+
+const TIME_LIMIT: Duration = Duration::from_mins(5);
+const FUNCTION: &str = "AWS::Serverless::Function";
+
+pub struct SamRequest<'a> {
+    /// The values that it may see. A Ref to any other parameter stays.
+    pub parameters: &'a Map,
+    /// `AWS::LanguageExtensions` has run.
+    pub is_resolved: bool,
+    pub region: &'a str,
+    pub digests: code::Digests<'a>,
+}
+
+pub enum SamError {
+    /// The translator could not be run, or local code could not be read.
+    Setup(String),
+    /// A fault on each line.
+    Template(String),
+}
+
+pub(super) fn is_serverless(resource_type: &str) -> bool {
+    resource_type.starts_with("AWS::Serverless::")
+}
+
+fn is_for_translator(resource: &Json) -> bool {
+    resource["Type"].as_str().is_some_and(is_serverless) || resource.get("Connectors").is_some()
+}
+
+fn ids_of(template: &Json, resource_type: &str) -> Vec<String> {
+    let resources = template["Resources"].as_object().into_iter().flatten();
+    resources.filter(|(_, resource)| resource["Type"] == resource_type).map(|(id, _)| id.clone()).collect()
+}
+
+/// The parameters that `Globals` and the serverless resources name.
+pub fn serverless_parameters(template: &Json) -> BTreeSet<String> {
+    let resources = template["Resources"].as_object().into_iter().flat_map(|resources| resources.values());
+    let parts = resources.filter(|resource| is_for_translator(resource)).chain([&template["Globals"]]);
+    parts.flat_map(names_in).filter(|name| template["Parameters"].get(name).is_some()).collect()
+}
+
+pub fn leave_out_serverless(template: &mut Json) {
+    let Some(sections) = template.as_object_mut() else { return };
+    sections.remove("Globals");
+    if let Some(Json::Object(resources)) = sections.get_mut("Resources") {
+        resources.retain(|id, resource| !is_for_translator(resource) && !is_loop(id));
+    }
+}
+
+fn is_loop(id: &str) -> bool {
+    id.starts_with("Fn::ForEach::")
+}
+
+async fn run(request: Json, region: &str) -> Result<Json, SamError> {
+    let python = std::env::var("STACKLEDGER_PYTHON").ok().filter(|name| !name.is_empty());
+    let python = python.unwrap_or_else(|| "python3".into());
+    let advice = "run `pip install aws-sam-translator`, or set STACKLEDGER_PYTHON to a Python that has it";
+    let mut command = Command::new(&python);
+    command.args(["-c", include_str!("translate.py")]).env("AWS_DEFAULT_REGION", region);
+    // It has nothing to ask of AWS.
+    command
+        .env("AWS_EC2_METADATA_DISABLED", "true")
+        .env_remove("AWS_PROFILE")
+        .env_remove("AWS_DEFAULT_PROFILE");
+    let ran = process::run(command, "the SAM translator", text_of(request).as_bytes(), TIME_LIMIT).await;
+    let ran = ran.map_err(|trouble| match trouble {
+        ProcessError::NotStarted(why) => format!("a SAM template needs AWS's translator: {why}; {advice}"),
+        ProcessError::NoAnswer(why) => why,
+    });
+    let ran = ran.map_err(SamError::Setup)?;
+    let crashed = || {
+        SamError::Template(process::with_stderr(
+            format!("the SAM translator ended with {}", ran.status),
+            &ran.stderr,
+        ))
+    };
+    let answer = SourceFile::decode("", &ran.stdout).and_then(Document::parse).map(|it| json_of(&it.root));
+    let mut answer = answer.ok().filter(Json::is_object).ok_or_else(crashed)?;
+    if answer["missing"] == true {
+        return Err(SamError::Setup(format!(
+            "a SAM template needs AWS's translator, which {python} lacks; {advice}"
+        )));
+    }
+    match answer["faults"].as_array() {
+        Some(faults) => {
+            Err(SamError::Template(faults.iter().filter_map(Json::as_str).collect::<Vec<_>>().join("\n")))
+        }
+        None => Ok(answer["template"].take()),
+    }
+}
+
+/// Finds what the translator would fail on obscurely, or get wrong without a word.
+fn refusal(template: &Json, is_withheld: &dyn Fn(&str) -> bool) -> Option<String> {
+    let is_published =
+        |id: &String| template["Resources"][id]["Properties"]["Location"].get("ApplicationId").is_some();
+    if let Some(id) = ids_of(template, "AWS::Serverless::Application").into_iter().find(is_published) {
+        return Some(format!(
+            "{id} comes from the Serverless Application Repository, which is not supported; give its template's path as Location"
+        ));
+    }
+    ids_of(template, FUNCTION).iter().find_map(|id| {
+        let preferences = [&template["Resources"][id]["Properties"], &template["Globals"]["Function"]];
+        let deciding =
+            preferences.iter().flat_map(|it| ["Enabled", "Type"].map(|key| &it["DeploymentPreference"][key]));
+        let name = deciding.flat_map(names_in).find(|name| is_withheld(name))?;
+        Some(format!("the DeploymentPreference of {id} needs the value of parameter `{name}`"))
+    })
+}
+
+/// A variable is a string. As a number, 1.10 would hash like 1.1, and that edit would publish no version.
+fn spell_out_variables(template: &mut Json) {
+    let own = ids_of(template, FUNCTION).into_iter().map(|id| format!("/Resources/{id}/Properties"));
+    for function in own.chain(["/Globals/Function".to_owned()]) {
+        let variables = template.pointer_mut(&format!("{function}/Environment/Variables"));
+        for value in variables.and_then(Json::as_object_mut).into_iter().flat_map(|it| it.values_mut()) {
+            // Only a number that JSON would respell is carried as a string.
+            if value.is_string()
+                && let Value::Number(digits) = Value::from_json(value.clone())
+            {
+                *value = digits.into();
+            }
+        }
+    }
+}
+
+pub async fn translate(mut template: Json, request: SamRequest<'_>) -> Result<Json, SamError> {
+    let Some(sections) = template.as_object_mut() else { return Ok(template) };
+    // Without the declarations it cannot take a Default for a value that it is not given.
+    let declared = sections.remove("Parameters");
+    let is_withheld = |name: &str| {
+        declared.as_ref().is_some_and(|it| it.get(name).is_some()) && !request.parameters.contains_key(name)
+    };
+    sections.remove("Transform");
+    // It does not know loops.
+    let mut loops = Vec::new();
+    if let Some(Json::Object(resources)) = sections.get_mut("Resources") {
+        let names: Vec<String> = resources.keys().filter(|id| is_loop(id)).cloned().collect();
+        loops.extend(names.iter().filter_map(|name| resources.remove_entry(name)));
+    }
+    if let Some(why) = refusal(&template, &is_withheld) {
+        return Err(SamError::Template(why));
+    }
+    code::default_to_folder(&mut template);
+    spell_out_variables(&mut template);
+    let paths = code::stand_in(&mut template, request.digests).map_err(SamError::Setup)?;
+    let mut expanded = if !loops.is_empty() && template["Resources"] == json!({}) {
+        leave_out_serverless(&mut template);
+        template.clone()
+    } else {
+        let parameters = exact::masked_map(request.parameters);
+        run(json!({"parameters": parameters, "template": template}), request.region).await?
+    };
+    code::put_back(&mut expanded, &paths);
+    versions::follow_values(&mut expanded, &template, &is_withheld, request.is_resolved);
+    if let Some(resources) = expanded.get_mut("Resources").and_then(Json::as_object_mut) {
+        resources.extend(loops);
+    }
+    if let Some(sections) = expanded.as_object_mut() {
+        sections.extend(declared.map(|declared| ("Parameters".to_owned(), declared)));
+    }
+    Ok(expanded)
+}
