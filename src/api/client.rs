@@ -51,6 +51,7 @@ impl Client {
             default_region: "us-east-1".into(),
             account: None,
             staging: Staging::default(),
+            project: Default::default(),
         };
         Ok(Self { config, observer: Arc::new(|_| {}) })
     }
@@ -130,6 +131,24 @@ impl Client {
     /// The KMS key that encrypts what is uploaded there.
     pub fn kms_key_id(mut self, key: impl Into<String>) -> Self {
         self.config.staging.kms_key_id = Some(key.into());
+        self
+    }
+
+    /// Looks for no `stackledger.yaml` or CDK manifest that lists a stack. Otherwise its settings hold.
+    pub fn ignore_project(mut self) -> Self {
+        self.config.project.is_ignored = true;
+        self
+    }
+
+    /// The name of the project that lists a stack, in place of its own.
+    pub fn project(mut self, name: impl Into<String>) -> Self {
+        self.config.project.name = Some(name.into());
+        self
+    }
+
+    /// Lets the project that lists a stack take it from another.
+    pub fn take_over(mut self) -> Self {
+        self.config.project.takes_over = true;
         self
     }
 

@@ -1,6 +1,6 @@
 //! What a stack should become.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use super::options::Options;
@@ -23,6 +23,7 @@ pub struct Request {
     goal: RequestGoal,
     parameter_files: Vec<PathBuf>,
     parameters: BTreeMap<String, Option<String>>,
+    reset: BTreeSet<String>,
     tags: Option<BTreeMap<String, String>>,
     target: Option<Target>,
     shape: PlanOptions,
@@ -46,13 +47,19 @@ impl Request {
     }
 
     fn of(stack: String, goal: RequestGoal) -> Self {
-        let (parameter_files, parameters, tags, target, shape, options) = Default::default();
-        Self { stack, goal, parameter_files, parameters, tags, target, shape, options }
+        let (parameter_files, parameters, reset, tags, target, shape, options) = Default::default();
+        Self { stack, goal, parameter_files, parameters, reset, tags, target, shape, options }
     }
 
-    /// A parameter that is left out keeps the value that it was given before.
+    /// A parameter that is left out keeps the value that it was given before, unless a project file lists the stack.
     pub fn parameter(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.parameters.insert(name.into(), Some(value.into()));
+        self
+    }
+
+    /// Takes a parameter back to its default.
+    pub fn reset_parameter(mut self, name: impl Into<String>) -> Self {
+        self.reset.insert(name.into());
         self
     }
 
@@ -172,6 +179,7 @@ impl Request {
         Ok(ChangeRequest {
             target: self.target,
             parameters,
+            reset: self.reset.clone(),
             options: self.shape.clone(),
             ..ChangeRequest::new(&self.stack, kind)
         })

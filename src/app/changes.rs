@@ -73,7 +73,8 @@ struct ChangeRun<'a> {
 impl App {
     /// Says what a change to one stack would do. It takes no lease and changes nothing.
     pub async fn plan(&self, request: &ChangeRequest) -> Result<StackProposal> {
-        self.engine.plan(Purpose::Show, request).await
+        let (engine, request) = self.listed_request(request)?;
+        engine.plan(Purpose::Show, &request).await
     }
 
     pub async fn plan_project(&self, request: &ProjectRequest) -> Result<ProjectPlan> {
@@ -88,8 +89,10 @@ impl App {
         options: &ChangeOptions,
         approver: &dyn Approver,
     ) -> Result<ChangeResult> {
+        let (engine, listed) = self.listed_change(change)?;
+        let change = listed.as_ref().unwrap_or(change);
         let mut run = ChangeRun {
-            engine: self.engine_for(options),
+            engine: observed(engine, options),
             change,
             options: options.apply.clone(),
             stack_ended: &options.stack_ended,
@@ -97,24 +100,26 @@ impl App {
             recovered: None,
         };
         run.options.provenance.overrides = [options.consent.overrides(), overrides_of(change)].concat();
+        run.options
+            .provenance
+            .overrides
+            .extend(self.config().project.takes_over.then(|| "--take-over".into()));
         let ended = Box::pin(run.run(given_consent(change, &options.consent), approver)).await;
         run.leases.release(ended).await
     }
 
     /// Compares a stack with the world, and notes what differs. No record is changed.
     pub async fn check_drift(&self, stack: &str, options: &ChangeOptions) -> Result<DriftReport> {
-        let session = self.engine_for(options).lease_existing(stack, options.apply.wait).await?;
+        let session = observed(self.engine_for_stack(stack)?, options)
+            .lease_existing(stack, options.apply.wait)
+            .await?;
         let report = session.check_drift(&options.apply).await;
         session.close(report).await
     }
+}
 
-    fn engine_for(&self, options: &ChangeOptions) -> Engine {
-        Engine {
-            observer: options.observer.clone(),
-            interrupt: options.interrupt.clone(),
-            ..self.engine.clone()
-        }
-    }
+fn observed(engine: Engine, options: &ChangeOptions) -> Engine {
+    Engine { observer: options.observer.clone(), interrupt: options.interrupt.clone(), ..engine }
 }
 
 /// To ask for a destroy is to consent to it, unless the consent names only some resources.

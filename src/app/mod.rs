@@ -3,6 +3,7 @@
 mod admin;
 mod changes;
 mod leases;
+mod listed;
 mod next_step;
 mod offline;
 mod proposal;
@@ -22,7 +23,7 @@ pub use crate::ambient::stamp;
 pub use crate::engine::gate::Consent;
 pub use crate::engine::{
     ApplyOptions, CANCELLED, CONCURRENCY, ChangeRequest, Config, DeploymentOutcome, DriftReport, EngineError,
-    ErrorKind, Hint, KeySource, MoveRequest, RequestKind, Result, StackProposal,
+    ErrorKind, Hint, KeySource, MoveRequest, ProjectChoice, RequestKind, Result, StackProposal,
 };
 pub use crate::ledger::audit::{AuditReport, PropertyOrigin, ResourceEdit, Selection};
 pub use crate::ledger::{
@@ -60,6 +61,12 @@ impl App {
     /// Where files go in S3, in place of what each stack was given before.
     pub fn stage_in(&mut self, staging: Staging) {
         self.engine.config.staging = staging;
+    }
+
+    /// The name that the project goes by, if not its own, and whether it may take another's stacks.
+    pub fn act_as_project(&mut self, name: Option<String>, takes_over: bool) {
+        let choice = &mut self.engine.config.project;
+        (choice.name, choice.takes_over) = (name, takes_over);
     }
 
     pub fn now(&self) -> String {

@@ -1,6 +1,6 @@
 //! Makes requests from the files that a user names.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -42,29 +42,40 @@ pub struct ProjectOverrides {
     pub target: Option<Target>,
     /// By `KEY` or `STACK:KEY`.
     pub parameters: BTreeMap<String, Option<String>>,
+    /// Likewise.
+    pub reset: BTreeSet<String>,
     pub tags: BTreeMap<String, String>,
     pub options: PlanOptions,
 }
 
-/// Gives a parameter to each stack that is meant and whose template declares it.
-fn pass(stacks: &mut [Stack], key: &str, value: Option<String>) -> Result<()> {
+/// The parameter that `KEY` or `STACK:KEY` names, with each stack that is meant and whose template declares it.
+fn takers<'a>(stacks: &'a mut [Stack], key: &'a str) -> Result<(&'a str, Vec<&'a mut Stack>)> {
     let (meant, name) = key.rsplit_once(':').map_or((None, key), |(stack, name)| (Some(stack), name));
     let is_meant = |stack: &Stack| {
         meant.is_none_or(|meant| stack.name == meant || stack.name.ends_with(&format!(":{meant}")))
     };
-    let mut takers = stacks.iter_mut().filter(|stack| is_meant(stack) && stack.declares(name)).peekable();
-    if takers.peek().is_none() {
+    let takers: Vec<_> = stacks.iter_mut().filter(|stack| is_meant(stack) && stack.declares(name)).collect();
+    if takers.is_empty() {
         let which = meant.map(|stack| format!(" named {stack}")).unwrap_or_default();
         return Err(EngineError::refused(format!("no stack{which} has a parameter `{name}`")));
     }
-    let given = Given { value, ..Given::default() };
-    takers.for_each(|stack| _ = stack.settings.parameters.insert(name.to_owned(), given.clone()));
+    Ok((name, takers))
+}
+
+/// A command may rehearse a live stack, but not make a rehearsal real.
+pub(super) fn check_target(asked: Option<Target>, stack: &Stack) -> Result<()> {
+    if (asked, stack.settings.target) == (Some(Target::Live), Some(Target::Sandbox)) {
+        let name = &stack.name;
+        return Err(EngineError::refused(format!(
+            "the project puts {name} in the sandbox, and --target says live; leave that flag or that stack out"
+        )));
+    }
     Ok(())
 }
 
 impl ProjectSelection<'_> {
     pub fn request(&self, overrides: ProjectOverrides) -> Result<ProjectRequest> {
-        let ProjectOverrides { destroy, target, parameters, tags, options } = overrides;
+        let ProjectOverrides { destroy, target, parameters, reset, tags, options } = overrides;
         if !(options.moves.is_empty() && options.exclude.is_empty() && options.delete_first.is_empty()) {
             return Err(EngineError::refused(
                 "--move, --exclude and --delete-before-replace name a resource of one stack, so they do not go with --all",
@@ -78,20 +89,26 @@ impl ProjectSelection<'_> {
         // One that names its stack wins.
         let (particular, general): (Vec<_>, Vec<_>) =
             parameters.into_iter().partition(|(key, _)| key.contains(':'));
-        general
-            .into_iter()
-            .chain(particular)
-            .try_for_each(|(key, value)| pass(&mut project.stacks, &key, value))?;
-        for Stack { name, settings, .. } in &mut project.stacks {
-            if (target, settings.target) == (Some(Target::Live), Some(Target::Sandbox)) {
-                return Err(EngineError::refused(format!(
-                    "the project puts {name} in the sandbox, and --target says live; choose stacks with --env"
-                )));
-            }
-            settings.target = target.or(settings.target);
-            settings.tags.extend(tags.clone());
+        for (key, value) in general.into_iter().chain(particular) {
+            let given = Given { value, is_override: true, ..Given::default() };
+            let (name, stacks) = takers(&mut project.stacks, &key)?;
+            stacks
+                .into_iter()
+                .for_each(|it| _ = it.settings.parameters.insert(name.to_owned(), given.clone()));
         }
-        Ok(ProjectRequest { project, destroy, prune: self.prune, target, options })
+        let mut resets: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+        for key in &reset {
+            let (name, stacks) = takers(&mut project.stacks, key)?;
+            stacks
+                .into_iter()
+                .for_each(|it| _ = resets.entry(it.name.clone()).or_default().insert(name.to_owned()));
+        }
+        for stack in &mut project.stacks {
+            check_target(target, stack)?;
+            stack.settings.target = target.or(stack.settings.target);
+            stack.settings.tags.extend(tags.clone());
+        }
+        Ok(ProjectRequest { project, destroy, prune: self.prune, target, options, reset: resets })
     }
 }
 
@@ -104,7 +121,7 @@ impl App {
         parameters: BTreeMap<String, Option<String>>,
         options: PlanOptions,
     ) -> Result<ChangeRequest> {
-        self.engine.takeover(stack, name, parameters, options).await
+        self.engine_for_stack(stack.0)?.takeover(stack, name, parameters, options).await
     }
 
     async fn ledger_id(&self) -> Result<Option<String>> {

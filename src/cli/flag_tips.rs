@@ -3,7 +3,7 @@
 use clap::error::{ContextKind, Error, ErrorKind};
 
 /// Only a plan that needs one of these may name it.
-const NEVER_SUGGESTED: [&str; 3] = ["--allow-data-loss", "--delete-before-replace", "--prune"];
+const NEVER_SUGGESTED: [&str; 4] = ["--allow-data-loss", "--delete-before-replace", "--prune", "--take-over"];
 
 pub fn without_risky_tips(mut error: Error) -> Error {
     if error.kind() != ErrorKind::UnknownArgument {

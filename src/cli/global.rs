@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use clap::{ArgAction, Args};
 
-use crate::app::{AwsAccess, Config, EngineError, KeySource, Location, ProviderConfig, Result};
+use crate::app::{
+    AwsAccess, Config, EngineError, KeySource, Location, ProjectChoice, ProviderConfig, Result,
+};
 use crate::model::state::Staging;
 
 #[derive(Args)]
@@ -46,6 +48,9 @@ pub struct Global {
     /// An IAM role to assume for every AWS call
     #[arg(long, global = true, value_name = "ARN")]
     role_arn: Option<String>,
+    /// For one stack: do not obey the stackledger.yaml or CDK manifest that lists it
+    #[arg(long, global = true)]
+    no_project: bool,
     /// Trace what happens; repeat for more
     #[arg(short, long, global = true, action = ArgAction::Count)]
     pub verbose: u8,
@@ -127,6 +132,7 @@ impl Global {
             region: self.region.clone().map(region).transpose()?,
             account: None,
             staging: Staging::default(),
+            project: ProjectChoice { is_ignored: self.no_project, ..ProjectChoice::default() },
             default_region: region(
                 variable(&["AWS_REGION", "AWS_DEFAULT_REGION"]).unwrap_or_else(|| "us-east-1".into()),
             )?,

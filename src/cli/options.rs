@@ -1,6 +1,6 @@
 //! The groups of flags that several commands share.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
@@ -76,7 +76,7 @@ pub fn parameters_in(path: &Path) -> Result<ParameterValues> {
 
 #[derive(Args, Default)]
 pub struct InputFlags {
-    /// A parameter's value; repeatable. One left out keeps the value that it was given before
+    /// A parameter's value; repeatable. One left out keeps its earlier value, unless a project file lists the stack
     #[arg(short = 'p', long = "parameter", value_name = "KEY=VALUE")]
     parameter: Vec<String>,
     /// A file of parameters; repeatable. A later file wins, and -p wins over all
@@ -108,6 +108,7 @@ impl InputFlags {
             destroy: false,
             target: self.target(),
             parameters: self.parameters()?,
+            reset: shape.reset(),
             tags: tags.tags()?.unwrap_or_default(),
             options: shape.options()?,
         })
@@ -115,7 +116,13 @@ impl InputFlags {
 
     pub fn request(&self, stack: &str, kind: RequestKind, shape: &ShapeFlags) -> Result<ChangeRequest> {
         let (target, parameters) = (self.target(), self.parameters()?);
-        Ok(ChangeRequest { target, parameters, options: shape.options()?, ..ChangeRequest::new(stack, kind) })
+        Ok(ChangeRequest {
+            target,
+            parameters,
+            reset: shape.reset(),
+            options: shape.options()?,
+            ..ChangeRequest::new(stack, kind)
+        })
     }
 }
 
@@ -156,6 +163,9 @@ impl StagingFlags {
 /// The flags that shape a plan.
 #[derive(Args, Default)]
 pub struct ShapeFlags {
+    /// Take this parameter back to its default; repeatable
+    #[arg(long, value_name = "KEY")]
+    reset_parameter: Vec<String>,
     /// Rename a resource, keeping its object; repeatable
     #[arg(long = "move", value_name = "OLD=NEW")]
     moves: Vec<String>,
@@ -196,6 +206,10 @@ fn alarm(text: &str) -> Result<String, &'static str> {
 }
 
 impl ShapeFlags {
+    fn reset(&self) -> BTreeSet<String> {
+        self.reset_parameter.iter().map(|name| name.trim().to_owned()).collect()
+    }
+
     pub fn options(&self) -> Result<PlanOptions> {
         Ok(PlanOptions {
             moves: pairs("--move", "OLD=NEW", &self.moves)?,

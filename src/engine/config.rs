@@ -24,6 +24,18 @@ pub struct Config {
     pub account: Option<String>,
     /// What is given here replaces what the stack was given before.
     pub staging: Staging,
+    pub project: ProjectChoice,
+}
+
+/// How a command treats projects.
+#[derive(Clone, Debug, Default)]
+pub struct ProjectChoice {
+    /// A command for one stack looks for no project that lists it.
+    pub is_ignored: bool,
+    /// In place of the project's own.
+    pub name: Option<String>,
+    /// The project may change and destroy the stacks of another.
+    pub takes_over: bool,
 }
 
 /// How a change is carried out, as opposed to what it is.

@@ -9,7 +9,7 @@ use uuid::Uuid;
 use super::context::Context;
 use super::error::Result;
 use crate::model::lookup::Lookup;
-use crate::model::state::{Membership, StackRef};
+use crate::model::state::StackRef;
 use crate::model::value::Value;
 
 /// A value, none, or why the question cannot be answered.
@@ -19,8 +19,6 @@ pub struct ProjectMember {
     pub shared: Arc<Context>,
     /// The id that the stack gets if it is new, so that it is deployed under the one it was planned with.
     pub stack_id: Uuid,
-    /// None for a stack that is to be destroyed.
-    pub membership: Option<Membership>,
     pub task: MemberTask,
 }
 

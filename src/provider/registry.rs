@@ -20,6 +20,7 @@ use crate::model::value::Value;
 
 const POSTGRES: &str = "postgres";
 const PLUGIN: &str = "plugin";
+const LINKED: &str = "linked";
 /// How the name of each route to AWS begins.
 const AWS: &str = "aws";
 
@@ -80,7 +81,7 @@ impl Registry {
             registry.plugins.insert(kind, plugin);
         }
         for (schema, provider) in &setup.linked {
-            registry.serve(Schema::parse(schema)?, "linked", provider.clone());
+            registry.serve(Schema::parse(schema)?, LINKED, provider.clone());
         }
         Ok(registry)
     }
@@ -213,7 +214,11 @@ impl Registry {
                 format!("no provider serves {resource_type}; give its plugin's folder with --providers");
             HandlerError::new(ErrorCode::Unavailable, why)
         })?;
-        if let Some(why) = self.other_provider(target, record) {
+        // A plugin may read what a program's own provider made, and the other way round.
+        let is_users = |name: &str| [PLUGIN, LINKED].contains(&name);
+        let stands_in =
+            is_users(&record.provider) && self.live.get(resource_type).is_some_and(|it| is_users(it.0));
+        if let Some(why) = self.other_provider(target, record).filter(|_| !stands_in) {
             return Err(HandlerError::new(ErrorCode::Unavailable, why));
         }
         let (provider, readable): (Arc<dyn ResourceProvider>, _) =

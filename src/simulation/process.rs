@@ -23,6 +23,7 @@ impl Simulation {
     fn engine(&self) -> Engine {
         let linked = KINDS.map(|kind| (cloud::schema(kind), self.cloud.clone() as Arc<dyn ResourceProvider>));
         let mut engine = Engine::new(Config {
+            project: crate::engine::ProjectChoice { is_ignored: true, ..Default::default() },
             ledger: self.ledger.location().clone(),
             account: None,
             staging: Default::default(),

@@ -78,7 +78,14 @@ impl Simulation {
             stack.document = Some(document("sim.json", &template));
         }
         let options = PlanOptions::default();
-        let request = ProjectRequest { project, destroy: false, prune: false, target: None, options };
+        let request = ProjectRequest {
+            project,
+            destroy: false,
+            prune: false,
+            target: None,
+            options,
+            reset: Default::default(),
+        };
         let before = self.states.clone();
         let outcomes = self.run(&title, Change::Project(request), on_failure).await?;
         let successes = outcomes.iter().filter(|outcome| outcome.status == Status::Succeeded).count();

@@ -2,6 +2,7 @@
 
 mod drafts;
 mod forecast;
+mod listed;
 mod order;
 mod plan;
 mod planning;
@@ -9,5 +10,6 @@ mod recovery;
 mod requests;
 mod running;
 
+pub use listed::as_listed;
 pub use plan::{ProjectPlan, ProjectRequest, StackPlan};
 pub use running::StackOutcome;

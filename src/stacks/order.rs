@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::plan::{StackPlan, StackRequest, none_of};
 use crate::engine::exports::reading::{describe, line_of_export};
-use crate::engine::owners::fixed_names;
+use crate::engine::fixed_names;
 use crate::engine::{EngineError, Result, StackProposal};
 use crate::ledger::{Conflict, Owner};
 use crate::model::state::{Import, exports};

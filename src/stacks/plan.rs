@@ -1,13 +1,13 @@
 //! A project's request, and its combined plan.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use uuid::Uuid;
 
 use crate::engine::gate::GateRequest;
 use crate::engine::{ChangeRequest, Context, EngineError, RequestKind, Result, StackProposal};
-use crate::model::state::{Membership, PlanOptions, Target};
+use crate::model::state::{PlanOptions, Target};
 use crate::model::template::Span;
 use crate::model::warning::Warning;
 use crate::source::project::{Project, StackSettings};
@@ -21,6 +21,8 @@ pub struct ProjectRequest {
     /// Only stacks on this target are pruned.
     pub target: Option<Target>,
     pub options: PlanOptions,
+    /// The parameters that go back to their defaults, by stack.
+    pub reset: BTreeMap<String, BTreeSet<String>>,
 }
 
 /// The combined plan.
@@ -51,7 +53,6 @@ pub(super) struct StackRequest {
     pub settings: StackSettings,
     pub shared: Arc<Context>,
     pub stack_id: Uuid,
-    pub membership: Option<Membership>,
     /// The stacks that the project says it depends on.
     pub depends_on: Vec<(String, Option<Span>)>,
     pub is_pruned: bool,

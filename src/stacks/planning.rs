@@ -21,7 +21,7 @@ impl Engine {
             {
                 warnings.push(Warning::new(
                     "other_project",
-                    format!("stack {} was deployed by another project, {}", part.stack(), other.project),
+                    format!("stack {} is taken over from the project {}", part.stack(), other.project),
                 ));
             }
         }

@@ -3,10 +3,11 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use super::listed::{as_listed, listing_in};
 use super::plan::{ProjectRequest, StackRequest};
 use crate::engine::member::{MemberTask, ProjectMember};
-use crate::engine::{ChangeRequest, Context, Engine, RequestKind, Result};
-use crate::model::state::{Head, Membership};
+use crate::engine::{ChangeRequest, Context, Engine, Listing, Purpose, RequestKind, Result};
+use crate::model::state::{Head, Namespace, StackRef, Target};
 use crate::model::warning::Warning;
 use crate::provider::AwsAccess;
 use crate::source::project::StackSettings;
@@ -37,6 +38,11 @@ impl Contexts {
     }
 }
 
+/// Its target, account and region.
+fn place_of(stack_ref: &StackRef) -> Namespace {
+    Namespace { environment: String::new(), ..stack_ref.place() }
+}
+
 impl Engine {
     pub(super) async fn base_context(&self) -> Result<Arc<Context>> {
         self.ledger().await?;
@@ -49,70 +55,59 @@ impl Engine {
         project_request: &ProjectRequest,
         base: &Arc<Context>,
     ) -> Result<(Vec<StackRequest>, Vec<Warning>)> {
-        let ProjectRequest { project, destroy, prune, target, options } = project_request;
+        let ProjectRequest { project, destroy, prune, target, options, reset } = project_request;
         let access = self.config.providers.aws.clone();
         let mut contexts = Contexts { base: base.clone(), access, signed_in: HashMap::new() };
-        let mut assign = |stack: &str, kind: RequestKind, settings: StackSettings| {
-            let (mut options, mut parameters) = (options.clone(), settings.parameters.clone());
-            if matches!(kind, RequestKind::Destroy) {
-                (options, parameters) = Default::default();
-            }
-            let parameters = parameters.into_iter().map(|(name, given)| (name, given.value)).collect();
-            StackRequest {
-                request: ChangeRequest {
-                    stack: stack.to_owned(),
-                    target: settings.target,
-                    kind,
-                    parameters,
-                    options,
-                    takeover: None,
-                    protect: settings.protect && !destroy,
-                },
-                shared: contexts.of(&settings),
-                settings,
-                stack_id: self.ambient.uuid(),
-                membership: None,
-                depends_on: Vec::new(),
-                is_pruned: false,
-            }
+        let mut assign = |request: ChangeRequest, settings: StackSettings| StackRequest {
+            request,
+            shared: contexts.of(&settings),
+            settings,
+            stack_id: self.ambient.uuid(),
+            depends_on: Vec::new(),
+            is_pruned: false,
         };
-        let (ledger, mut tasks) = (self.ledger().await?, Vec::new());
+        let mut tasks = Vec::new();
         for stack in &project.stacks {
-            let own = &stack.settings;
-            let kind = match (&stack.document, ledger) {
-                (Some(document), _) if !destroy => {
-                    RequestKind::Deploy { document: document.clone(), tags: Some(own.tags.clone()) }
-                }
-                (_, Some(ledger)) if *destroy && ledger.stack_id(&stack.name).await?.is_some() => {
-                    RequestKind::Destroy
-                }
-                _ => continue,
+            let request = match stack.document.clone().filter(|_| !destroy) {
+                Some(document) => ChangeRequest {
+                    options: options.clone(),
+                    reset: reset.get(&stack.name).cloned().unwrap_or_default(),
+                    ..ChangeRequest::new(&stack.name, RequestKind::Deploy { document, tags: None })
+                },
+                None => ChangeRequest::new(&stack.name, RequestKind::Destroy),
             };
-            let membership = Membership {
-                project: project.name.clone(),
-                depends_on: stack.depends_on.keys().cloned().collect(),
-                profile: own.profile.clone(),
-                role_arn: own.role_arn.clone(),
-            };
-            let region = own.region.clone().or_else(|| self.config.region.clone());
+            let region = stack.settings.region.clone().or_else(|| self.config.region.clone());
             tasks.push(StackRequest {
-                membership: (!destroy).then_some(membership),
                 depends_on: stack.depends_on.clone().into_iter().collect(),
-                ..assign(&stack.name, kind, StackSettings { region, ..own.clone() })
+                ..assign(
+                    as_listed(request, project, stack),
+                    StackSettings { region, ..stack.settings.clone() },
+                )
             });
         }
-
-        let mut unlisted = match ledger {
-            Some(ledger) => ledger.members(&project.name).await?,
-            None => Vec::new(),
+        let Some(ledger) = self.ledger().await? else {
+            tasks.retain(|task| !task.destroys());
+            return Ok((tasks, Vec::new()));
         };
+
+        let mut unlisted = ledger.members(&project.name).await?;
         let listed: BTreeSet<&String> = project.stacks.iter().map(|stack| &stack.name).collect();
-        unlisted.retain(|head| {
-            let stack_ref = &head.stack_ref;
+        unlisted.retain(|Head { stack_ref, .. }| {
             project.covers(&stack_ref.stack)
                 && !listed.contains(&stack_ref.stack)
                 && target.is_none_or(|it| it == stack_ref.target)
         });
+        // An app is often synthesised for one account at a time, and then says nothing of the others.
+        if project.is_assembly && !unlisted.is_empty() {
+            let named = self.places_of(&tasks).await?;
+            unlisted.retain(|head| named.contains(&place_of(&head.stack_ref)));
+        }
+        let mut due = Vec::new();
+        for task in tasks {
+            if !task.destroys() || ledger.stack_id(&task.request.stack).await?.is_some() {
+                due.push(task);
+            }
+        }
         if !prune {
             let left = |head: &Head| {
                 Warning::new(
@@ -120,35 +115,46 @@ impl Engine {
                     format!("stack {} is no longer listed; --prune destroys it", head.stack_ref.stack),
                 )
             };
-            return Ok((tasks, unlisted.iter().map(left).collect()));
+            return Ok((due, unlisted.iter().map(left).collect()));
         }
         for head in unlisted {
-            let (profile, role_arn) = head.membership.map(|it| (it.profile, it.role_arn)).unwrap_or_default();
+            let Some(membership) = head.membership else { continue };
             let settings = StackSettings {
-                profile,
-                role_arn,
+                profile: membership.profile.clone(),
+                role_arn: membership.role_arn.clone(),
                 region: Some(head.stack_ref.region),
                 ..StackSettings::default()
             };
-            tasks.push(StackRequest {
-                is_pruned: true,
-                ..assign(&head.stack_ref.stack, RequestKind::Destroy, settings)
-            });
+            let listing = Listing { membership, joins: false, ..listing_in(project) };
+            let destroy = ChangeRequest::new(&head.stack_ref.stack, RequestKind::Destroy);
+            let request = ChangeRequest { listing: Some(listing), ..destroy };
+            due.push(StackRequest { is_pruned: true, ..assign(request, settings) });
         }
-        Ok((tasks, Vec::new()))
+        Ok((due, Vec::new()))
+    }
+
+    /// Where these stacks are, or would be made.
+    async fn places_of(&self, tasks: &[StackRequest]) -> Result<BTreeSet<Namespace>> {
+        let (ledger, mut places) = (self.ledger_or_new().await?, BTreeSet::new());
+        for task in tasks {
+            let engine = self.for_stack(task, MemberTask::Recover);
+            let found = ledger.load(&task.request.stack).await?.map(|(state, _)| state.head.stack_ref);
+            let mut stack_ref = found.unwrap_or_else(|| engine.new_stack(&task.request));
+            places.insert(place_of(&stack_ref));
+            let may_need_aws = stack_ref.target == Target::Live && !stack_ref.is_on_aws();
+            if may_need_aws && engine.bind(Purpose::Show, &mut stack_ref, &task.shared).await.is_ok() {
+                places.insert(place_of(&stack_ref));
+            }
+        }
+        Ok(places)
     }
 
     /// An engine for one stack, on this one's ledger.
     pub(super) fn for_stack(&self, assignment: &StackRequest, task: MemberTask) -> Self {
-        let StackRequest { settings, shared, stack_id, membership, .. } = assignment;
+        let StackRequest { settings, shared, stack_id, .. } = assignment;
         let mut config = self.config.clone();
         (config.region, config.account) = (settings.region.clone(), settings.account.clone());
-        let member = ProjectMember {
-            shared: shared.clone(),
-            stack_id: *stack_id,
-            membership: membership.clone(),
-            task,
-        };
+        let member = ProjectMember { shared: shared.clone(), stack_id: *stack_id, task };
         Self { config, member: Some(Arc::new(member)), foreign_exports: Arc::default(), ..self.clone() }
     }
 }

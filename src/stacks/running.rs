@@ -11,7 +11,7 @@ use tokio::sync::{Semaphore, watch};
 use super::plan::{ProjectPlan, StackPlan, none_of};
 use crate::engine::gate::{Approved, Denied, check_protection};
 use crate::engine::member::{MemberTask, StackProgress, StackSignals};
-use crate::engine::{ApplyOptions, DeploymentOutcome, Engine, EngineError, Result, Session};
+use crate::engine::{ApplyOptions, DeploymentOutcome, Engine, EngineError, Result, Session, StackProposal};
 use crate::ledger::LedgerError;
 use crate::model::state::{State, Status};
 
@@ -166,7 +166,10 @@ impl Engine {
         if let Some(approved) = approved {
             let mut options = apply_options.clone();
             if part.task.destroys() {
-                options.provenance.overrides.retain(|flag| flag.starts_with("--allow-data-loss"));
+                options
+                    .provenance
+                    .overrides
+                    .retain(|flag| flag.starts_with("--allow-data-loss") || flag == "--take-over");
             }
             let mut session = self.lease_for(&part.task.request, options.wait).await?;
             let outcome = deploy_as_approved(&mut session, part, approved, &options).await;
@@ -179,13 +182,13 @@ impl Engine {
         }
         // A stack that has passed to this project must not be pruned by the one that it left.
         let head = &part.proposal.state.head;
-        if head.membership.is_some()
-            && !part.task.destroys()
-            && head.membership != part.task.membership
+        if let Some(listing) = part.task.request.listing.as_ref().filter(|listing| listing.joins)
+            && head.membership.as_ref().is_some_and(|membership| *membership != listing.membership)
             && !head.protection.frozen
         {
             let session = self.lease_existing(part.stack(), apply_options.wait).await?;
-            let joined = session.join_project(None).map_err(EngineError::from);
+            let joined = (session.journal.with_state(|state| self.check_project(listing, &state.head)))
+                .and_then(|()| Ok(session.join_project(Some(listing), None)?));
             session.close(joined).await?;
         }
         Ok(StackOutcome::Unchanged)
@@ -212,7 +215,10 @@ async fn deploy_as_approved(
     if let Some(outcome) = session.outcome_if_idle(request, &proposal) {
         return Ok(outcome);
     }
-    if proposal.state.head.membership != reviewed.state.head.membership {
+    let project_of =
+        |proposal: &StackProposal| Some(proposal.state.head.membership.as_ref()?.project.clone());
+    let own = request.listing.as_ref().map(|listing| listing.membership.project.clone());
+    if project_of(&proposal) != project_of(reviewed) && project_of(&proposal) != own {
         return Err(beyond("another project has deployed it").into());
     }
     let approved = approved.narrowed_to(&reviewed.plan, &proposal.plan, &proposal.state)?;

@@ -93,8 +93,9 @@ fn the_example_is_deployed_changed_rolled_back_refactored_and_destroyed(space: &
         let file = format!("estate/{file}.yaml");
         space.write(&file, fs::read_to_string(space.path(&file)).unwrap().replace(old, &new));
     }
-    space.run(&format!("plan {all} --exit-code")).exits(0);
+    space.run(&format!("plan {all} --exit-code -p billing:RetentionSeconds=900")).exits(0);
     space.run(&format!("deploy {all} --yes")).exits(0);
+    assert_eq!(retention("billing"), 3600);
     space.run(&format!("deploy {all}")).exits(0).says("No changes in 4 stacks.");
     assert_eq!(space.json("show rehearsal:billing")["resources"]["Placed"]["physical_id"], topic);
     space.run("rollback rehearsal:orders --to 1 --yes").exits(2).says("move");
@@ -197,7 +198,7 @@ fn prune_destroys_only_what_the_project_deployed(space: &Space) {
     project(space, &[("net", &net()), ("web", &web), ("passed", &passed), ("qa:old", &qa)]);
     space.run(DEPLOY).exits(0);
     space.write("other.yaml", "name: other\nstacks: {passed: {template: passed.json}}");
-    space.run("deploy --all other.yaml --yes").exits(0).says("another project, test");
+    space.run("deploy --all other.yaml --yes --take-over").exits(0).says("from the project test");
 
     // The export's name passes to a new stack, which must wait for the old one to go.
     project(space, &[("core", &exporting(&["Core"], "net=Core"))]);

@@ -176,3 +176,18 @@ fn servers_are_told_apart_share_connections_and_never_see_a_password() {
         assert_eq!(ask(url, "SELECT count(*) FROM pg_roles WHERE rolname = 'twin'"), "0");
     }
 }
+
+#[test]
+fn a_refresh_reads_with_the_templates_new_connection() {
+    let (space, url) = (Space::sqlite(), shared().url("postgres"));
+    ask(&url, "CREATE ROLE old_admin LOGIN SUPERUSER");
+    let role = json!({"Role": {"Name": "reconnected", "Login": true}});
+    let old = url.replacen("//postgres", "//old_admin", 1);
+    space.deploy(template(&old, role.clone()), "").exits(0);
+    ask(&url, "ALTER ROLE old_admin NOLOGIN; ALTER ROLE reconnected NOLOGIN");
+
+    space.deploy(template(&old, role.clone()), "--refresh").exits(1).says("cannot read Role");
+    space.deploy(template(&url, role), "--refresh").exits(0);
+    assert_eq!(ask(&url, "SELECT rolcanlogin FROM pg_roles WHERE rolname = 'reconnected'"), "t");
+    space.run("drift app --exit-code").exits(0);
+}

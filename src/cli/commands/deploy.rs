@@ -49,7 +49,7 @@ impl DeployArgs {
         self.change.staging.configure(app);
         let shown = PlanFormatFlags::text_or_json(self.change.format.is_json());
         let project_request =
-            self.project.project_request(|| self.inputs.for_all(&self.tags, &self.shape))?;
+            self.project.project_request(app, || self.inputs.for_all(&self.tags, &self.shape))?;
         let (exit, has_changes) = match (project_request, self.aws.no_execute_changeset) {
             (Some(project_request), false) => self.change.apply_all(app, project_request).await?,
             (Some(project_request), true) => {

@@ -39,7 +39,7 @@ impl DestroyArgs {
                 ..ProjectOverrides::default()
             })
         };
-        if let Some(project_request) = self.project.project_request(overrides)? {
+        if let Some(project_request) = self.project.project_request(app, overrides)? {
             return Ok(self.change.apply_all(app, project_request).await?.0);
         }
         let request = ChangeRequest::new(self.stack.unwrap_or_default(), RequestKind::Destroy);

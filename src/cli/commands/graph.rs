@@ -40,13 +40,15 @@ enum GraphFormat {
 }
 
 impl GraphArgs {
-    pub async fn run(self, app: &App) -> Result<Exit> {
+    pub async fn run(self, app: &mut App) -> Result<Exit> {
         let stack = self.stack.as_deref().unwrap_or_default();
-        let project_plan =
-            match self.project.project_request(|| self.inputs.for_all(&TagFlags::default(), &self.shape))? {
-                Some(project_request) => Some(app.plan_project(&project_request).await?),
-                None => None,
-            };
+        let project_plan = match self
+            .project
+            .project_request(app, || self.inputs.for_all(&TagFlags::default(), &self.shape))?
+        {
+            Some(project_request) => Some(app.plan_project(&project_request).await?),
+            None => None,
+        };
         let graph = match &self.template {
             None if let Some(project_plan) = &project_plan => {
                 render::project::warnings(project_plan);

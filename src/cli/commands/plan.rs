@@ -71,7 +71,7 @@ impl PlanArgs {
     pub async fn run(self, app: &mut App) -> Result<Exit> {
         self.staging.configure(app);
         if let Some(project_request) =
-            self.project.project_request(|| self.inputs.for_all(&self.tags, &self.shape))?
+            self.project.project_request(app, || self.inputs.for_all(&self.tags, &self.shape))?
         {
             let project_plan = app.plan_project(&project_request).await?;
             self.format.print_all(&project_plan);

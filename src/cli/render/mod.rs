@@ -49,6 +49,9 @@ pub fn event_json(row: &EventRow) -> Json {
 }
 
 pub fn warnings(proposal: &StackProposal) {
+    if let Some(listing) = &proposal.listing {
+        terminal::note(&terminal::clean(&format!("Using the stack's settings in {}.", listing.file)));
+    }
     if let Some(report) = &proposal.plan.warnings {
         terminal::note(&report.render());
     }

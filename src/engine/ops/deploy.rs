@@ -16,6 +16,7 @@ use crate::engine::error::Result;
 use crate::engine::gate::Approved;
 use crate::engine::outcome::DeploymentOutcome;
 use crate::engine::planning::account::Purpose;
+use crate::engine::planning::listing::Listing;
 use crate::engine::planning::proposal::StackProposal;
 use crate::engine::planning::request::{ChangeRequest, RequestKind};
 use crate::engine::session::Session;
@@ -105,6 +106,7 @@ impl Session {
             caller,
             reservation,
             ownership,
+            listing,
             protects,
             ..
         } = proposal;
@@ -139,7 +141,7 @@ impl Session {
             blobs.into_iter().for_each(|(hash, body)| self.journal.attach(hash, body));
             let run = Run::new(self, approved, self.begin(Some(approved), started)?, options);
             opening_events(&plan.changes).into_iter().try_for_each(|event| run.record(event))?;
-            self.join_project(Some(run.number))?;
+            self.join_project(listing.as_ref(), Some(run.number))?;
             if protects {
                 let protection = Protection { protected: true, ..state.head.protection };
                 let message = Some("termination protection".to_owned());
@@ -169,8 +171,8 @@ impl Session {
     }
 
     /// Records the project that is deploying the stack, if that is news.
-    pub fn join_project(&self, deployment: Option<i64>) -> ledger::Result<()> {
-        let membership = self.engine.member.as_ref().and_then(|member| member.membership.clone());
+    pub fn join_project(&self, listing: Option<&Listing>, deployment: Option<i64>) -> ledger::Result<()> {
+        let membership = listing.filter(|listing| listing.joins).map(|listing| listing.membership.clone());
         if membership.is_none() || self.journal.with_state(|state| state.head.membership == membership) {
             return Ok(());
         }

@@ -1,5 +1,6 @@
 //! What the planner is given.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::engine::artifacts::templates;
@@ -20,19 +21,26 @@ pub struct PlanInput {
     pub answers: Answers,
     pub options: PlanOptions,
     pub restores: Option<i64>,
+    /// The parameters whose values a project gave.
+    pub from_project: BTreeSet<String>,
 }
 
 impl PlanInput {
+    pub fn new(operation: Operation, goal: Goal, options: PlanOptions) -> Self {
+        Self {
+            operation,
+            goal,
+            answers: Answers::new(),
+            options,
+            restores: None,
+            from_project: BTreeSet::new(),
+        }
+    }
+
     /// To go back to the records that a deployment began with.
     pub fn to_undo_to(start: Objects) -> Self {
         let goal = Goal::Records(Arc::new(RecordSet::to_undo_to(start)));
-        Self {
-            operation: Operation::Rollback,
-            goal,
-            answers: Answers::new(),
-            options: PlanOptions::default(),
-            restores: None,
-        }
+        Self::new(Operation::Rollback, goal, PlanOptions::default())
     }
 
     /// To plan again from recorded inputs, which are None after a destroy. Secure lookups were not
@@ -44,16 +52,11 @@ impl PlanInput {
         ledger: &Ledger,
         context: &Context,
     ) -> Result<Self> {
-        let mut input = Self {
-            operation,
-            goal: Goal::Records(Arc::default()),
-            answers: Answers::new(),
-            options,
-            restores: None,
-        };
+        let mut input = Self::new(operation, Goal::Records(Arc::default()), options);
         if let Some(inputs) = inputs {
             inputs.values().for_each(|value| context.keys.open(value));
             input.goal = Goal::Template(templates::load(inputs, ledger, &context.keys).await?);
+            input.from_project.clone_from(&inputs.from_project);
             input.answers = inputs
                 .lookups
                 .iter()

@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use super::account::Purpose;
 use super::account::refusal;
+use super::listing::{Listing, note_parameter_sources};
+use super::owners::owner_preconditions;
 use super::request::{ChangeRequest, RequestKind};
 use crate::engine::context::Context;
 use crate::engine::core::Engine;
@@ -11,8 +13,6 @@ use crate::engine::error::{EngineError, Result};
 use crate::engine::exports::reading::refuse_conflicts;
 use crate::engine::exports::reservation::ExportReservation;
 use crate::engine::gate::GateRequest;
-use crate::engine::owners::owner_preconditions;
-use crate::engine::retry::READS_AT_ONCE;
 use crate::engine::session::Revision;
 use crate::ledger::OwnerPreconditions;
 use crate::model::diff::{Action, Observed};
@@ -42,6 +42,8 @@ pub struct StackProposal {
     pub finishes_work: bool,
     /// The objects that it deletes though they were moved here and no template has listed them.
     never_listed: BTreeSet<ObjectId>,
+    /// The project on whose behalf it is made.
+    pub listing: Option<Listing>,
     /// It protects the stack from `destroy`.
     pub protects: bool,
     /// Besides those about the template, which the plan has.
@@ -107,6 +109,7 @@ impl Engine {
         state: State,
         context: &Context,
     ) -> Result<StackProposal> {
+        request.listing.iter().try_for_each(|listing| self.check_project(listing, &state.head))?;
         let (mut proposal, warnings) =
             gather(self.bind_and_propose(purpose, request, state, context)).await?;
         proposal.warnings =
@@ -175,10 +178,11 @@ impl Engine {
     ) -> Result<StackProposal> {
         let (base, mut input) = (Revision::of(&state), self.input(request, &state, context).await?);
         self.aim_at_recorded_state(&mut input, &state, context).await?;
-        let (operation, restores) = (input.operation, input.restores);
+        let (operation, restores, from_project) =
+            (input.operation, input.restores, input.from_project.clone());
         let mut observed = Observed::default();
         if input.options.refresh || input.options.additive {
-            observed = self.read_stack(&state, context, READS_AT_ONCE).await.into_observed()?;
+            observed = self.refresh(&input, &state, context).await?;
             observed.lay_drift_over(&mut state.objects);
         }
         let mut plan;
@@ -194,6 +198,7 @@ impl Engine {
             };
         }
         plan.changes.note_observed(observed);
+        note_parameter_sources(&mut plan, from_project, &state.head);
 
         let moves = self.move_history(&state).await?;
         // A `destroy` is not a template that may be out of date. A project that prunes the stack may be.
@@ -226,6 +231,7 @@ impl Engine {
             caller: None,
             reservation,
             ownership,
+            listing: request.listing.clone(),
             follows_move,
             never_listed,
             warnings: Vec::new(),

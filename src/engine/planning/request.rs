@@ -1,14 +1,15 @@
 //! From what the user asks for to what the planner is given.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::input::PlanInput;
+use super::listing::Listing;
 use super::saved::SavedPlan;
 use crate::engine::context::Context;
 use crate::engine::core::Engine;
 use crate::engine::error::{EngineError, Result};
-use crate::model::desired::{Answers, Children};
+use crate::model::desired::Children;
 use crate::model::plan::{Goal, TemplateGoal};
 use crate::model::point::Point;
 use crate::model::state::{Inputs, Operation, PlanOptions, StackRef, State, Target};
@@ -26,6 +27,9 @@ pub struct ChangeRequest {
     pub kind: RequestKind,
     /// A value of None keeps the one given before.
     pub parameters: BTreeMap<String, Option<String>>,
+    /// These parameters go back to their defaults.
+    pub reset: BTreeSet<String>,
+    pub listing: Option<Listing>,
     pub options: PlanOptions,
     pub takeover: Option<Arc<Takeover>>,
     /// The stack is to be protected from `destroy`. False leaves its protection as it is.
@@ -39,6 +43,8 @@ impl ChangeRequest {
             target: None,
             kind,
             parameters: BTreeMap::new(),
+            reset: BTreeSet::new(),
+            listing: None,
             options: PlanOptions::default(),
             takeover: None,
             protect: false,
@@ -70,6 +76,25 @@ pub enum RequestKind {
 }
 
 impl Engine {
+    /// Where a request would make a stack that does not exist. A live one has no account until it needs AWS.
+    pub fn new_stack(&self, request: &ChangeRequest) -> StackRef {
+        let target = request.target.unwrap_or_default();
+        StackRef {
+            stack_id: request
+                .takeover
+                .as_ref()
+                .and_then(|it| it.stack_id)
+                .or(self.member.as_ref().map(|member| member.stack_id))
+                .unwrap_or_else(|| self.ambient.uuid()),
+            stack: request.stack.clone(),
+            target,
+            account: (target == Target::Sandbox)
+                .then(|| self.config.account.as_deref().unwrap_or(SANDBOX_ACCOUNT).to_owned()),
+            region: self.config.region.clone().unwrap_or_else(|| self.config.default_region.clone()),
+            ..StackRef::default()
+        }
+    }
+
     /// The state that a request starts from: the stack's own, or a new stack's.
     pub async fn starting_state(&self, request: &ChangeRequest, found: Option<State>) -> Result<State> {
         let stack = &request.stack;
@@ -82,21 +107,7 @@ impl Engine {
                 return Err(self.unknown_stack(stack).await);
             }
             check_name(stack).map_err(EngineError::refused)?;
-            let target = request.target.unwrap_or_default();
-            return Ok(State::new_stack(StackRef {
-                stack_id: request
-                    .takeover
-                    .as_ref()
-                    .and_then(|it| it.stack_id)
-                    .or(self.member.as_ref().map(|member| member.stack_id))
-                    .unwrap_or_else(|| self.ambient.uuid()),
-                stack: stack.clone(),
-                target,
-                account: (target == Target::Sandbox)
-                    .then(|| self.config.account.as_deref().unwrap_or(SANDBOX_ACCOUNT).to_owned()),
-                region: self.config.region.clone().unwrap_or_else(|| self.config.default_region.clone()),
-                ..StackRef::default()
-            }));
+            return Ok(State::new_stack(self.new_stack(request)));
         };
         let stack_ref = &state.head.stack_ref;
         let elsewhere = |what: &str, own: &str, asked: &str| {
@@ -127,8 +138,7 @@ impl Engine {
         context: &Context,
     ) -> Result<PlanInput> {
         let (options, current) = (request.options.clone(), state.head.inputs.as_deref());
-        let plain =
-            |operation, goal| PlanInput { operation, goal, answers: Answers::new(), options, restores: None };
+        let plain = |operation, goal| PlanInput::new(operation, goal, options);
         let mut input = match &request.kind {
             RequestKind::Destroy => plain(Operation::Destroy, Goal::Records(Arc::default())),
             RequestKind::Saved(saved) => saved.input(context)?,
@@ -138,8 +148,13 @@ impl Engine {
             RequestKind::Deploy { document, tags } => {
                 let tags =
                     tags.clone().or_else(|| current.map(|inputs| inputs.tags.clone())).unwrap_or_default();
-                let remembered = current.map(Inputs::given).unwrap_or_default();
-                plain(
+                let mut remembered = current.map(Inputs::given).unwrap_or_default();
+                let mut from_project = current.map(|inputs| inputs.from_project.clone()).unwrap_or_default();
+                if let Some(listing) = &request.listing {
+                    remembered.retain(|name, value| listing.keeps(value, from_project.contains(name)));
+                    from_project.clear();
+                }
+                let input = plain(
                     if request.options.imports.is_empty() { Operation::Deploy } else { Operation::Import },
                     Goal::Template(TemplateGoal {
                         children: request
@@ -149,9 +164,14 @@ impl Engine {
                             .unwrap_or_default(),
                         ..TemplateGoal::new(document.clone(), remembered, tags)
                     }),
-                )
+                );
+                PlanInput { from_project, ..input }
             }
         };
+        input
+            .from_project
+            .retain(|name| !request.parameters.contains_key(name) && !request.reset.contains(name));
+        input.from_project.extend(request.listing.iter().flat_map(|listing| listing.parameters.clone()));
         if let Goal::Template(goal) = &mut input.goal {
             for (name, value) in &request.parameters {
                 let previous = || {
@@ -166,7 +186,23 @@ impl Engine {
                 })?;
                 goal.given.insert(name.clone(), value);
             }
+            request.reset.iter().try_for_each(|name| reset(goal, name, request))?;
         }
         Ok(input)
     }
+}
+
+fn reset(goal: &mut TemplateGoal, name: &str, request: &ChangeRequest) -> Result<()> {
+    let declared = goal.document.root.get("Parameters").and_then(|declared| declared.get(name));
+    let why = match declared {
+        _ if request.parameters.contains_key(name) => "it is given a value too",
+        None => "the template has no such parameter",
+        Some(declared) if declared.get("Default").is_none() => "it has no default",
+        Some(_) => {
+            goal.given.remove(name);
+            goal.remembered.remove(name);
+            return Ok(());
+        }
+    };
+    Err(EngineError::refused(format!("cannot reset the parameter `{name}`: {why}")))
 }

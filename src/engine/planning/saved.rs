@@ -159,13 +159,11 @@ impl SavedPlan {
             !matches!(lookup, Lookup::Export { .. } | Lookup::StackOutput { .. } | Lookup::FileHash { .. })
         });
         Ok(PlanInput {
-            operation: Operation::Deploy,
-            goal: Goal::Template(goal),
             answers: kept
                 .map(|(lookup, answer)| (Question::Lookup(lookup.clone()), Ok(answer.clone())))
                 .collect(),
-            options: self.options.clone(),
-            restores: None,
+            from_project: inputs.from_project.clone(),
+            ..PlanInput::new(Operation::Deploy, Goal::Template(goal), self.options.clone())
         })
     }
 

@@ -100,13 +100,12 @@ impl Engine {
         (options.from_cloudformation, options.skip_signals) = (true, true);
         let kind = RequestKind::Deploy { document, tags };
         Ok(ChangeRequest {
-            kind,
             parameters,
             options,
             takeover: Some(Arc::new(Takeover { stack_id, children, warnings })),
-            stack: stack.to_owned(),
             target: Some(Target::Live),
             protect,
+            ..ChangeRequest::new(stack, kind)
         })
     }
 

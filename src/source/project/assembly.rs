@@ -148,6 +148,11 @@ impl Gathered {
     }
 }
 
+/// Other tools name their files `manifest.json` too.
+pub fn is_assembly(manifest: &Path) -> bool {
+    manifest.is_file() && parse::<Json>(manifest).is_ok_and(|json| json["artifacts"].is_object())
+}
+
 /// An assembly has no name, so it goes by where it is and by the package beside it.
 fn default_name(manifest: &Path) -> String {
     let folder: PathBuf =
@@ -188,6 +193,7 @@ pub fn read_assembly(path: &Path, environment: Option<&str>, name: Option<&str>)
         stacks: named.into_values().collect(),
         environment: None,
         warnings: Vec::new(),
+        is_assembly: true,
         hidden: Vec::new(),
     };
     if faults.iter().any(Diagnostic::is_error) {

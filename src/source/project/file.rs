@@ -58,7 +58,8 @@ pub fn read_file(document: &Document) -> Result<Project, Report> {
     let name = reader.setting(root, "name", |name| Ok(name.to_owned())).unwrap_or_default();
     let stacks = reader.stacks(root);
     let ProjectReader { faults, hidden, .. } = reader;
-    let project = Project { name, file, stacks, environment: None, warnings: Vec::new(), hidden };
+    let project =
+        Project { name, file, stacks, environment: None, warnings: Vec::new(), is_assembly: false, hidden };
     if faults.iter().any(Diagnostic::is_error) {
         return Err(project.report(faults));
     }
@@ -139,7 +140,7 @@ impl<'d> ProjectReader<'d> {
 
     /// A map, or the path of a parameter file.
     fn parameters(&mut self, node: &'d Node, is_shared: bool) -> BTreeMap<String, Given> {
-        let given = |value, span| Given { value, span: Some(span), is_shared };
+        let given = |value, span| Given { value, span: Some(span), is_shared, is_override: false };
         if let Some(path) = node.scalar() {
             let parse = |path: PathBuf| read(&path).and_then(|file| parse_parameter_file(&file));
             let parsed = self.path(path).and_then(|path| parse(path).map_err(|report| report.to_string()));

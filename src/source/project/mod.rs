@@ -2,6 +2,7 @@
 
 mod assembly;
 mod file;
+mod find;
 mod settings;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -17,6 +18,7 @@ use crate::source::files::read_bounded;
 /// Where a project is looked for in a folder, in order.
 const USUAL_FILES: [&str; 4] =
     ["stackledger.yaml", "stackledger.yml", "manifest.json", "cdk.out/manifest.json"];
+const PROJECT_FILES: &[&str] = USUAL_FILES.split_at(2).0;
 
 pub struct Project {
     /// Marks the stacks that it deploys.
@@ -26,6 +28,7 @@ pub struct Project {
     /// The only environment whose stacks are here, if the others were left out.
     pub environment: Option<String>,
     pub warnings: Vec<Diagnostic>,
+    pub is_assembly: bool,
     /// Parameters' values, which no excerpt shows.
     hidden: Vec<Span>,
 }
@@ -117,13 +120,13 @@ impl Project {
         Err(self.report(vec![fault.with_help(help)]))
     }
 
-    /// Reads each template once, and leaves each stack the parameters that its template declares.
+    /// Reads each template that is missing once, and leaves each stack the parameters that its template declares.
     pub fn read_templates(&mut self) -> Result<(), Report> {
         let (mut documents, mut faults) = (HashMap::new(), Vec::new());
         let (mut unused, mut used) = (BTreeMap::new(), BTreeSet::new());
         for stack in &mut self.stacks {
             let (path, span) = &stack.template;
-            if !documents.contains_key(path) {
+            if stack.document.is_none() && !documents.contains_key(path) {
                 let document = match read_bounded(path) {
                     Ok(bytes) => {
                         Some(Arc::new(Document::parse(SourceFile::decode(&path.to_string_lossy(), &bytes)?)?))
@@ -138,7 +141,7 @@ impl Project {
                 };
                 documents.insert(path.clone(), document);
             }
-            stack.document.clone_from(&documents[path]);
+            stack.document = stack.document.take().or_else(|| documents[path].clone());
             for (name, given) in std::mem::take(&mut stack.settings.parameters) {
                 if stack.document.is_none() || stack.declares(&name) {
                     used.insert(name.clone());

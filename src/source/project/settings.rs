@@ -26,6 +26,8 @@ pub struct Given {
     pub span: Option<Span>,
     /// It is for every stack whose template declares it.
     pub is_shared: bool,
+    /// The command gave it, not the project.
+    pub is_override: bool,
 }
 
 impl StackSettings {

@@ -4,7 +4,11 @@ use super::emulator::{Emulator, MINISTACK, MOTO, unique};
 use super::life::{Life, it_with, killed_at, shown, survive_kills_named, template};
 use crate::support::{Json, Ran, Space, json};
 
-on_both_emulators!(a_secret_lives_its_life, a_password_is_generated_once_and_told_to_nobody);
+on_both_emulators!(
+    only_a_generated_name_gets_a_recovery_window,
+    a_secret_lives_its_life,
+    a_password_is_generated_once_and_told_to_nobody
+);
 
 fn secret(properties: Json) -> Json {
     it_with("AWS::SecretsManager::Secret", properties, json!({}))
@@ -35,10 +39,10 @@ fn assert_untold(space: &Space, outputs: &[Ran], secret: &str) {
 fn a_secret_lives_its_life(aws: &Emulator) {
     let observe =
         |it: &Json| match aws.ask("secretsmanager describe_secret", json!({"SecretId": it["physical_id"]})) {
-            Ok(found) => {
+            Ok(found) if found["DeletedDate"].is_null() => {
                 json!([value_of(aws, &it["physical_id"]), found["Description"], found["Tags"][0]["Key"]])
             }
-            Err(_) => Json::Null,
+            _ => Json::Null,
         };
     let tamper = |it: &Json| {
         aws.call(
@@ -156,4 +160,16 @@ fn a_recipe_that_gives_no_value_is_refused() {
     ] {
         space.deploy(template(&secret(properties)), "").exits(1).says(why);
     }
+}
+
+fn only_a_generated_name_gets_a_recovery_window(aws: &Emulator) {
+    let destroyed = |properties: Json| {
+        let space = aws.space();
+        space.deploy(template(&secret(properties)), "").exits(0);
+        let id = shown(&space)["physical_id"].take();
+        space.run("destroy app --yes").exits(0);
+        aws.ask("secretsmanager restore_secret", json!({"SecretId": id})).map(|_| value_of(aws, &id)).ok()
+    };
+    assert_eq!(destroyed(json!({"SecretString": "spared"})), Some(json!("spared")));
+    assert_eq!(destroyed(json!({"SecretString": "gone", "Name": unique("secret")})), None);
 }

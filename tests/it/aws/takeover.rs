@@ -5,7 +5,11 @@ use super::emulator::{Emulator, MINISTACK, unique};
 use super::http::answer;
 use crate::support::{Json, json, wait_until};
 
-on_both_emulators!(a_stack_and_its_child_are_taken_over_unchanged, what_cannot_be_taken_over_is_refused);
+on_both_emulators!(
+    a_first_deployment_makes_no_twin,
+    a_stack_and_its_child_are_taken_over_unchanged,
+    what_cannot_be_taken_over_is_refused
+);
 
 fn create(aws: &Emulator, name: &str, template: &Json, parameters: Json) {
     let request = json!({"StackName": name, "TemplateBody": template.to_string(), "Parameters": parameters});
@@ -227,4 +231,23 @@ fn cloud_control_finds_what_cloudformation_knows_by_another_id() {
     double.space.run("plan app app.json --exit-code").exits(0);
     assert_eq!(double.space.json("show app")["resources"]["EIP"]["attributes"]["AllocationId"], "eipalloc-1");
     assert!(double.world().effects.is_empty());
+}
+
+fn a_first_deployment_makes_no_twin(aws: &Emulator) {
+    let (space, name) = (aws.space(), unique("legacy"));
+    let mut template = json!({"Resources": {"Jobs": {"Type": "AWS::SQS::Queue"}}});
+    create(aws, &name, &template, json!([]));
+    template["Resources"]["News"] = json!({"Type": "AWS::SNS::Topic"});
+    space.write("app.json", template.to_string());
+    space.write("stackledger.yaml", format!("name: p\nstacks: {{'prod:{name}': {{template: app.json}}}}"));
+
+    let advice = format!("--from-cloudformation {name}");
+    space.run(&format!("plan {name} app.json --out saved")).exits(0).says(&advice);
+    for line in [&format!("{name} app.json"), &format!("{name} app.json --additive"), "--plan saved", "--all"]
+    {
+        space.run(&format!("deploy {line} --yes")).exits(2).says(&advice);
+    }
+    assert_eq!(space.rows("SELECT count(*) FROM events"), ["0"]);
+    space.run(&format!("import {name} {advice} --yes")).exits(0);
+    space.run(&format!("deploy {name} app.json --yes")).exits(0);
 }

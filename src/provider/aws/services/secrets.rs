@@ -213,11 +213,17 @@ impl ResourceHandler for ManagedSecret {
         renew(account, job, id).await
     }
 
-    /// With no recovery window, as CloudFormation does: the name would be blocked for a week or more.
+    /// A recovery window blocks the name for 30 days, so only a generated name, which nobody needs again, gets one.
     async fn remove(&self, account: &Account, record: &Record) -> Result<()> {
         let id = named(record, "Id")?;
-        let request = account.secrets().delete_secret().secret_id(id).force_delete_without_recovery(true);
-        request.send().await.about("secretsmanager:DeleteSecret", id)?;
+        let request = account.secrets().delete_secret().secret_id(id);
+        if !record.properties.contains_key("Name") {
+            if describe(account, id).await?.is_some_and(|secret| secret.deleted_date.is_none()) {
+                request.send().await.about("secretsmanager:DeleteSecret", id)?;
+            }
+            return Ok(());
+        }
+        request.force_delete_without_recovery(true).send().await.about("secretsmanager:DeleteSecret", id)?;
         let is_gone = || async { Ok(describe(account, id).await?.is_none().then_some(())) };
         account.pace.until(&format!("the secret {id} to go"), is_gone).await
     }

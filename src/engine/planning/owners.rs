@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::context::Context;
-use super::core::Engine;
-use super::error::{EngineError, Result};
-use super::planning::observe::holder_key;
+use super::observe::holder_key;
+use crate::engine::context::Context;
+use crate::engine::core::Engine;
+use crate::engine::error::{EngineError, Result};
 use crate::ledger::{ObjectKey, Owner, OwnerPreconditions};
 use crate::model::diff::Adoption;
 use crate::model::plan::{ActionPlan, described, name_of};
@@ -56,17 +56,19 @@ pub fn fixed_names<'p>(plan: &'p ActionPlan, registry: &Registry) -> impl Iterat
 pub fn owner_preconditions(plan: &ActionPlan, registry: &Registry) -> OwnerPreconditions {
     let (stack_ref, changes) = (&plan.stack_ref, &plan.changes);
     let entry = |record: &Record| Some((object_key(stack_ref, record, registry)?, record.address.clone()));
+    // The sandbox itself never gives one name to two creates, but an attachment overwrites.
+    let is_live = stack_ref.target == Target::Live;
     let named = changes.resources.iter().filter(|change| change.fixed_name.is_some());
     let created = named.filter_map(|change| {
         let desired = change.desired.as_deref()?;
-        let identity = registry.catalog.get(&change.resource_type)?.identify(&desired.properties).ok()?;
+        let schema =
+            registry.catalog.get(&change.resource_type).filter(|it| is_live || it.is_attachment())?;
+        let identity = schema.identify(&desired.properties).ok()?;
         entry(&Record { physical_id: identity.physical_id, ..desired.clone() })
     });
     let taken = changes.observed.adoptions.iter().map(|it| &it.record).chain(&changes.taken_back);
     let objects = created.chain(taken.filter_map(|record| entry(record))).collect();
-    // The sandbox never gives one name to two creates.
-    let has_claims =
-        stack_ref.target == Target::Live && changes.resources.iter().any(|it| it.fixed_name.is_some());
+    let has_claims = is_live && changes.resources.iter().any(|it| it.fixed_name.is_some());
     let names = has_claims.then(|| fixed_names(plan, registry)).into_iter().flatten();
     let names = names.filter(|name| name.is_new).map(|name| (name.digest, name.address.to_owned())).collect();
     OwnerPreconditions { stack_ref: stack_ref.clone(), objects, names }

@@ -1,0 +1,56 @@
+//! Gives a request for a stack what its project says of it, for `--all` and for one stack alike.
+
+use std::collections::BTreeSet;
+
+use crate::engine::{ChangeRequest, Listing, RequestKind};
+use crate::model::state::Membership;
+use crate::source::project::{Project, Stack};
+
+/// What holds for each of a project's stacks.
+pub(super) fn listing_in(project: &Project) -> Listing {
+    let membership = Membership {
+        project: project.name.clone(),
+        depends_on: BTreeSet::new(),
+        profile: None,
+        role_arn: None,
+    };
+    Listing {
+        file: project.file.name.clone(),
+        membership,
+        joins: true,
+        parameters: BTreeSet::new(),
+        // An assembly seldom has parameters, and the CDK keeps those that are left out.
+        is_complete: !project.is_assembly,
+    }
+}
+
+/// What the request itself gives wins. Only one with a template takes the project's parameters and tags.
+pub fn as_listed(mut request: ChangeRequest, project: &Project, stack: &Stack) -> ChangeRequest {
+    let (settings, mut listing) = (&stack.settings, listing_in(project));
+    listing.membership = Membership {
+        depends_on: stack.depends_on.keys().cloned().collect(),
+        profile: settings.profile.clone(),
+        role_arn: settings.role_arn.clone(),
+        ..listing.membership
+    };
+    request.target = request.target.or(settings.target);
+    match &mut request.kind {
+        RequestKind::Rollback(_) => return request,
+        RequestKind::Destroy => listing.joins = false,
+        RequestKind::Saved(_) => request.protect |= settings.protect,
+        // A takeover records the stack as CloudFormation has it.
+        RequestKind::Deploy { .. } if request.takeover.is_some() => {}
+        RequestKind::Deploy { tags, .. } => {
+            *tags = Some(settings.tags.clone().into_iter().chain(tags.take().unwrap_or_default()).collect());
+            request.protect |= settings.protect;
+            for (name, given) in &settings.parameters {
+                let is_reset = request.reset.contains(name) && !given.is_override;
+                if !request.parameters.contains_key(name) && !is_reset {
+                    request.parameters.insert(name.clone(), given.value.clone());
+                    listing.parameters.extend((!given.is_override).then(|| name.clone()));
+                }
+            }
+        }
+    }
+    ChangeRequest { listing: Some(listing), ..request }
+}
