@@ -259,3 +259,20 @@ on_both_databases!(
     late_names_are_held_and_outputs_are_not_pinned,
     each_place_has_its_own_names,
 );
+
+#[test]
+fn more_imports_than_one_query_takes_are_all_read_and_held() {
+    for space in [Space::sqlite(), Space::postgres()] {
+        let template = |output: fn(usize) -> Json| {
+            let outputs: Json = (0..520).map(|at| (format!("O{at}"), output(at))).collect();
+            json!({"Resources": {"T": {"Type": "AWS::SNS::Topic"}}, "Outputs": outputs})
+        };
+        let source = template(|at| json!({"Value": format!("v{at}"), "Export": {"Name": format!("e{at}")}}));
+        space.write("source.json", source.to_string());
+        space.run("deploy source source.json --target sandbox --yes").exits(0);
+        space.rehearse(template(|at| json!({"Value": {"Fn::ImportValue": format!("e{at}")}})), "").exits(0);
+        assert_eq!(space.json("outputs app"), space.json("outputs source"));
+        let refused = space.run("destroy source --yes").exits(2);
+        assert_eq!(refused.stderr.matches("imported by app").count(), 520);
+    }
+}

@@ -7,7 +7,7 @@ use crate::engine::error::{EngineError, Result};
 use crate::ledger::Conflict;
 use crate::model::lookup::Lookup;
 use crate::model::plan::ActionPlan;
-use crate::model::state::{Import, StackRef, Target, exports};
+use crate::model::state::{Import, StackRef, Target};
 use crate::model::value::Value;
 
 pub const OWN_EXPORT: &str = "a stack cannot import its own export";
@@ -56,25 +56,39 @@ impl Engine {
         format!("{missing} for this stack: {} exports one, but {apart}", other.stack)
     }
 
-    pub async fn other_stacks_output(&self, lookup: &Lookup, stack_ref: &StackRef) -> Result<Option<Value>> {
-        let Some(ledger) = self.ledger().await? else { return Ok(None) };
-        let (stack, output) = match Import::of(lookup, stack_ref) {
-            Some(Import::Output { stack, output }) => (stack, output),
-            Some(Import::Export(name)) => {
-                return match ledger.exporter(stack_ref, &name).await? {
-                    Some(head) if head.stack_ref.stack == stack_ref.stack => {
-                        Err(EngineError::refused(OWN_EXPORT))
+    /// What the ledger has for those of these lookups that read another stack. Each stack is read once, as its
+    /// outputs are stored together.
+    pub async fn other_stacks_values<'l>(
+        &self,
+        lookups: impl IntoIterator<Item = &'l Lookup>,
+        stack_ref: &StackRef,
+    ) -> Result<BTreeMap<Lookup, Result<Value, &'static str>>> {
+        let imports: Vec<_> =
+            lookups.into_iter().filter_map(|it| Some((it, Import::of(it, stack_ref)?))).collect();
+        let (mut values, mut heads) = (BTreeMap::new(), BTreeMap::new());
+        let Some(ledger) = self.ledger().await?.filter(|_| !imports.is_empty()) else { return Ok(values) };
+        let names = imports.iter().filter_map(|(_, import)| match import {
+            Import::Export(name) => Some(name),
+            Import::Output { .. } => None,
+        });
+        let exported = ledger.exported(stack_ref, &Vec::from_iter(names)).await?;
+        for (lookup, import) in &imports {
+            let value = match import {
+                Import::Export(name) => exported.get(name).map(|(stack, value)| {
+                    if *stack == stack_ref.stack { Err(OWN_EXPORT) } else { Ok(value.clone()) }
+                }),
+                Import::Output { stack, output } => {
+                    if !heads.contains_key(stack) {
+                        heads.insert(stack, ledger.head(stack, stack_ref.target).await?);
                     }
-                    head => Ok(head.and_then(|head| exports(&head.outputs).get(&name).copied().cloned())),
-                };
-            }
-            None => return Ok(None),
-        };
-        let head = ledger
-            .head(&stack, stack_ref.target)
-            .await?
-            .filter(|head| can_read(lookup, stack_ref, &head.stack_ref));
-        Ok(head.and_then(|mut head| head.outputs.remove(&output)).map(|output| output.value))
+                    let head =
+                        heads[stack].as_ref().filter(|head| can_read(lookup, stack_ref, &head.stack_ref));
+                    head.and_then(|head| head.outputs.get(output)).map(|output| Ok(output.value.clone()))
+                }
+            };
+            values.extend(value.map(|value| (Lookup::clone(lookup), value)));
+        }
+        Ok(values)
     }
 }
 

@@ -7,6 +7,7 @@ use futures_util::{StreamExt, stream};
 
 use crate::engine::context::Context;
 use crate::engine::core::Engine;
+use crate::engine::member::LookupResult;
 use crate::engine::retry::{READS_AT_ONCE, read_retrying};
 use crate::model::desired::{Answers, Question};
 use crate::model::lookup::Lookup;
@@ -26,9 +27,20 @@ impl Engine {
         record: &(dyn Fn(ObjectId) -> Option<Arc<Record>> + Sync),
         context: &Context,
     ) -> Answers {
+        let lookups = questions.iter().filter_map(|question| match question {
+            Question::Lookup(lookup) => Some(lookup),
+            Question::Attribute { .. } => None,
+        });
+        let of_stacks = &self.other_stacks_values(Vec::from_iter(lookups), stack_ref).await;
         let answers = questions.into_iter().map(|question| async move {
             let answer = match &question {
-                Question::Lookup(lookup) => self.look_up(lookup, stack_ref, context).await,
+                Question::Lookup(lookup) => {
+                    let in_ledger = match of_stacks {
+                        Ok(values) => values.get(lookup).cloned().transpose().map_err(str::to_owned),
+                        Err(error) => Err(error.to_string()),
+                    };
+                    self.look_up(lookup, in_ledger, stack_ref, context).await
+                }
                 Question::Attribute { object, name, as_list } => match record(*object) {
                     Some(record) => self.attribute(&record, name, *as_list, stack_ref, context).await,
                     None => Err("the resource no longer exists".to_owned()),
@@ -50,7 +62,7 @@ impl Engine {
     ) -> Result<Value, String> {
         let scrubber = Scrubber::of(record.values());
         let failed = |error| scrubber.text(&format!("cannot read {}.{name}: {error}", record.address));
-        let served = context.registry.served(stack_ref.target, &record).map_err(failed)?;
+        let served = context.registry.served(stack_ref.target, record).map_err(failed)?;
         let subject = Subject { stack_ref, schema: &served.schema, record };
         let found = read_retrying(&self.ambient, || served.provider.attribute(subject, name, as_list))
             .await
@@ -63,9 +75,11 @@ impl Engine {
         Ok(concealed.remove(name).unwrap_or_default())
     }
 
+    /// `in_ledger` is what the ledger has for it, if it reads another stack.
     async fn look_up(
         &self,
         lookup: &Lookup,
+        in_ledger: LookupResult,
         stack_ref: &StackRef,
         context: &Context,
     ) -> Result<Value, String> {
@@ -75,7 +89,7 @@ impl Engine {
         };
         let found = match lookup {
             Lookup::Export { .. } | Lookup::StackOutput { .. } => {
-                match self.other_stacks_output(lookup, stack_ref).await {
+                match in_ledger {
                     // A team can leave CloudFormation one stack at a time.
                     Ok(None) if stack_ref.is_on_aws() => {
                         let found = ask_provider().await;
@@ -91,7 +105,7 @@ impl Engine {
                         context.registry.aws();
                         Ok(None)
                     }
-                    found => found.map_err(|error| error.to_string()),
+                    found => found,
                 }
             }
             Lookup::Machine { template } => crate::provider::describe_machine(template).map(Some),

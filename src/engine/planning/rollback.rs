@@ -173,9 +173,13 @@ impl Engine {
         let mut input =
             PlanInput::from_inputs(Operation::Rollback, inputs.as_deref(), options, ledger, context).await?;
         // What another stack gave then may name an object that it has deleted since.
-        for (lookup, then) in inputs.iter().flat_map(|it| &it.lookups).filter(|(it, _)| it.reads_a_stack()) {
+        let read: Vec<_> =
+            inputs.iter().flat_map(|it| &it.lookups).filter(|(it, _)| it.reads_a_stack()).collect();
+        let lookups: Vec<_> = read.iter().map(|(lookup, _)| lookup).collect();
+        let mut current = self.other_stacks_values(lookups, &state.head.stack_ref).await?;
+        for (lookup, then) in read {
             input.answers.remove(&Question::Lookup(lookup.clone()));
-            if let Ok(Some(now)) = self.other_stacks_output(lookup, &state.head.stack_ref).await {
+            if let Some(Ok(now)) = current.remove(lookup) {
                 context.keys.open(&now);
                 if now != *then {
                     let number = target.number;

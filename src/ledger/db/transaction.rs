@@ -138,6 +138,25 @@ impl Tx {
         Ok(all)
     }
 
+    /// The rows of `sql` with the values in place of its `{list}`. A long list takes several queries, so their
+    /// rows are neither ordered nor distinct among each other.
+    pub async fn fetch_for_list(
+        &mut self,
+        sql: &str,
+        parameters: Vec<Cell>,
+        values: &[&String],
+    ) -> Result<Vec<SqlRow>> {
+        const VALUES_A_QUERY: usize = 500;
+        let mut rows = Vec::new();
+        for chunk in values.chunks(VALUES_A_QUERY) {
+            let list: Vec<String> =
+                (1..=chunk.len()).map(|at| format!("${}", parameters.len() + at)).collect();
+            let all = parameters.iter().cloned().chain(chunk.iter().copied().map(Cell::from));
+            rows.extend(self.fetch(&sql.replace("{list}", &list.join(", ")), all.collect()).await?);
+        }
+        Ok(rows)
+    }
+
     pub async fn fetch_first(&mut self, sql: &str, parameters: Vec<Cell>) -> Result<Option<SqlRow>> {
         Ok(self.fetch(sql, parameters).await?.into_iter().next())
     }

@@ -13,6 +13,14 @@ use crate::ledger::{Ledger, Result, Tx};
 use crate::model::state::{Head, StackRef, cells, exports};
 use crate::model::value::Value;
 
+/// A table, its column of export names, and a condition on its rows.
+const CLAIMS: (&str, &str, &str) = ("export_claims", "name", "true");
+const EXPORTS: (&str, &str, &str) = ("outputs", "export_name", "true");
+const IMPORTS: (&str, &str, &str) = ("imports", "name", "t.source_stack = ''");
+
+/// The stack and the value of each export, by its name.
+type Exported = BTreeMap<String, (String, Value)>;
+
 /// What must be true of the other stacks in a place, by export name.
 #[derive(Clone, Debug, Default)]
 pub struct ExportPreconditions {
@@ -66,32 +74,39 @@ impl fmt::Display for Conflict {
     }
 }
 
-/// The other stacks in a place that have a row of `table` (as `t`) for a name.
+/// For each of some names, the other stacks in a place that have a row of `table` (as `t`) for it, in order.
 async fn stacks_with(
     tx: &mut Tx,
     stack_ref: &StackRef,
-    table: &str,
-    has_name: &str,
-    name: &str,
-) -> Result<Vec<String>> {
+    (table, name, condition): (&str, &str, &str),
+    names: impl IntoIterator<Item = &String>,
+) -> Result<BTreeMap<String, Vec<String>>> {
     let select = format!(
-        "SELECT s.stack FROM {table} t CROSS JOIN stacks s \
-         WHERE s.stack_id = t.stack_id AND {SAME_PLACE} AND {has_name} = $5 AND s.stack <> $6 ORDER BY s.stack"
+        "SELECT t.{name} AS name, s.stack FROM {table} t CROSS JOIN stacks s WHERE s.stack_id = t.stack_id \
+         AND {SAME_PLACE} AND s.stack <> $5 AND {condition} AND t.{name} IN ({{list}}) ORDER BY s.stack"
     );
-    let rows = tx.fetch(&select, [place(stack_ref), cells![name, &stack_ref.stack]].concat()).await?;
-    rows.iter().map(|row| row.get("stack")).collect()
+    let parameters = [place(stack_ref), cells![&stack_ref.stack]].concat();
+    let mut stacks: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    for row in tx.fetch_for_list(&select, parameters, &Vec::from_iter(names)).await? {
+        stacks.entry(row.get("name")?).or_default().push(row.get("stack")?);
+    }
+    Ok(stacks)
 }
 
-async fn exporter(tx: &mut Tx, stack_ref: &StackRef, name: &str) -> Result<Option<Head>> {
+/// The exports of the stacks in a place that have any of these names, each with its stack.
+async fn exported(tx: &mut Tx, stack_ref: &StackRef, names: &[&String]) -> Result<Exported> {
     let select = format!(
-        "SELECT s.head FROM outputs o CROSS JOIN stacks s \
-         WHERE s.stack_id = o.stack_id AND {SAME_PLACE} AND o.export_name = $5"
+        "SELECT s.head FROM stacks s WHERE {SAME_PLACE} \
+         AND s.stack_id IN (SELECT stack_id FROM outputs WHERE export_name IN ({{list}}))"
     );
-    tx.fetch_first(&select, [place(stack_ref), cells![name]].concat())
-        .await?
-        .as_ref()
-        .map(head_in)
-        .transpose()
+    let mut exported = Exported::new();
+    for row in tx.fetch_for_list(&select, place(stack_ref), names).await? {
+        let head = head_in(&row)?;
+        let entry =
+            |(name, value): (&String, &Value)| (name.clone(), (head.stack_ref.stack.clone(), value.clone()));
+        exported.extend(exports(&head.outputs).into_iter().map(entry));
+    }
+    Ok(exported)
 }
 
 impl ExportPreconditions {
@@ -120,29 +135,27 @@ impl ExportPreconditions {
     /// A claim ends in the commit that sets the outputs, so claims are read first and none is missed.
     async fn conflicts(&self, tx: &mut Tx) -> Result<Vec<Conflict>> {
         let (stack_ref, mut conflicts) = (&self.stack_ref, Vec::new());
+        let claimants =
+            stacks_with(tx, stack_ref, CLAIMS, self.free.iter().chain(self.unchanged.keys())).await?;
+        let claimed = |name: &String| {
+            Some(Conflict::Claimed { export: name.clone(), by: claimants.get(name)?.last()?.clone() })
+        };
+        let mut owners = stacks_with(tx, stack_ref, EXPORTS, &self.free).await?;
         for name in &self.free {
-            let claimant = stacks_with(tx, stack_ref, "export_claims", "t.name", name).await?.pop();
-            let owner = stacks_with(tx, stack_ref, "outputs", "t.export_name", name).await?.pop();
-            let export = name.clone();
-            conflicts.extend(match owner {
-                Some(by) => Some(Conflict::Taken { export, by }),
-                None => claimant.map(|by| Conflict::Claimed { export, by }),
-            });
+            let owner = owners.get_mut(name).and_then(Vec::pop);
+            conflicts.extend(
+                owner.map(|by| Conflict::Taken { export: name.clone(), by }).or_else(|| claimed(name)),
+            );
         }
-        for name in &self.unused {
-            let importers =
-                stacks_with(tx, stack_ref, "imports", "t.source_stack = '' AND t.name", name).await?;
-            conflicts
-                .extend((!importers.is_empty()).then(|| Conflict::InUse { export: name.clone(), importers }));
-        }
+        let importers = stacks_with(tx, stack_ref, IMPORTS, &self.unused).await?;
+        conflicts
+            .extend(importers.into_iter().map(|(export, importers)| Conflict::InUse { export, importers }));
+        let now = exported(tx, stack_ref, &Vec::from_iter(self.unchanged.keys())).await?;
         for (name, read) in &self.unchanged {
-            if let Some(by) = stacks_with(tx, stack_ref, "export_claims", "t.name", name).await?.pop() {
-                conflicts.push(Conflict::Claimed { export: name.clone(), by });
-            } else if let Some(read) = read {
-                let head = exporter(tx, stack_ref, name).await?;
-                let is_same = head.is_some_and(|head| exports(&head.outputs).get(name) == Some(&read));
-                conflicts.extend((!is_same).then(|| Conflict::Changed { export: name.clone() }));
-            }
+            let has_changed =
+                read.as_ref().is_some_and(|read| now.get(name).is_none_or(|(_, now)| now != read));
+            conflicts
+                .extend(claimed(name).or(has_changed.then(|| Conflict::Changed { export: name.clone() })));
         }
         Ok(conflicts)
     }
@@ -155,12 +168,15 @@ impl ExportPreconditions {
 }
 
 impl Ledger {
-    /// The stack in the same place that exports a name.
-    pub async fn exporter(&self, stack_ref: &StackRef, name: &str) -> Result<Option<Head>> {
+    /// Those of these names that are exported in a stack's place, and maybe more.
+    pub async fn exported(&self, stack_ref: &StackRef, names: &[&String]) -> Result<Exported> {
+        if names.is_empty() {
+            return Ok(Exported::new());
+        }
         self.through_outage(|| async {
             let mut tx = self.read().await?;
-            let head = exporter(&mut tx, stack_ref, name).await?;
-            tx.commit().await.map(|()| head)
+            let exported = exported(&mut tx, stack_ref, names).await?;
+            tx.commit().await.map(|()| exported)
         })
         .await
     }

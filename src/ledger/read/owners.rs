@@ -14,7 +14,6 @@ use crate::ledger::{Ledger, Result, SqlRow, Tx};
 use crate::model::seal::sha256;
 use crate::model::state::{Cell, NameScope, Record, StackEvent, StackRef, cells};
 
-const KEYS_A_QUERY: usize = 500;
 /// Names whose digests begin alike share a lock, as Postgres has room for only a few thousand.
 const LOCK_DIGITS: usize = 2;
 /// Selects the objects (as `v`) that other stacks (as `s`) on the same target hold. Takes `$1` and `$2`.
@@ -64,24 +63,19 @@ async fn owners(
     stack_ref: &StackRef,
     keys: &[&ObjectKey],
 ) -> Result<BTreeMap<ObjectKey, Owner>> {
+    let select = format!(
+        "SELECT v.identity_key, v.logical_id, s.stack, s.account, s.region FROM versions v CROSS JOIN stacks s \
+         WHERE {HELD_BY_OTHERS} AND v.identity_key IN ({{list}})"
+    );
+    let by_identity: BTreeMap<&String, &ObjectKey> = keys.iter().map(|key| (&key.identity, *key)).collect();
+    let identities = Vec::from_iter(by_identity.keys().copied());
     let mut owners = BTreeMap::new();
-    for chunk in keys.chunks(KEYS_A_QUERY) {
-        let list: Vec<String> = (3..3 + chunk.len()).map(|number| format!("${number}")).collect();
-        let select = format!(
-            "SELECT v.identity_key, v.logical_id, s.stack, s.account, s.region FROM versions v CROSS JOIN stacks s \
-             WHERE {HELD_BY_OTHERS} AND v.identity_key IN ({})",
-            list.join(", ")
-        );
-        let identities = chunk.iter().map(|key| Cell::from(&key.identity));
-        for row in tx.fetch(&select, others(stack_ref).into_iter().chain(identities).collect()).await? {
-            let (identity, owner): (&str, _) = (row.get("identity_key")?, owner_in(&row)?);
-            let (stack, account, region) = (owner.stack.clone(), row.get("account")?, row.get("region")?);
-            let theirs = StackRef { stack, account, region, ..stack_ref.clone() };
-            let is_theirs = |key: &&&ObjectKey| {
-                key.identity == identity && theirs.namespace(key.scope) == stack_ref.namespace(key.scope)
-            };
-            owners.extend(chunk.iter().find(is_theirs).map(|key| (ObjectKey::clone(key), owner)));
-        }
+    for row in tx.fetch_for_list(&select, others(stack_ref), &identities).await? {
+        let (identity, owner): (String, _) = (row.get("identity_key")?, owner_in(&row)?);
+        let (stack, account, region) = (owner.stack.clone(), row.get("account")?, row.get("region")?);
+        let theirs = StackRef { stack, account, region, ..stack_ref.clone() };
+        let is_shared = |key: &&&ObjectKey| theirs.namespace(key.scope) == stack_ref.namespace(key.scope);
+        owners.extend(by_identity.get(&identity).filter(is_shared).map(|key| (ObjectKey::clone(key), owner)));
     }
     Ok(owners)
 }
