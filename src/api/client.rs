@@ -110,6 +110,18 @@ impl Client {
         self
     }
 
+    /// An IAM role for CloudFormation and Cloud Control to act as.
+    pub fn service_role_arn(mut self, arn: impl Into<String>) -> Self {
+        self.config.providers.aws.service_role_arn = Some(arn.into());
+        self
+    }
+
+    /// Sends through a companion stack in CloudFormation whatever would go to Cloud Control.
+    pub fn route_through_cloudformation(mut self) -> Self {
+        self.config.providers.aws.route = Some(crate::app::AwsRoute::CloudFormation);
+        self
+    }
+
     /// Sends AWS requests here, as to an emulator.
     pub fn endpoint_url(mut self, url: impl Into<String>) -> Self {
         self.config.providers.aws.endpoint_url = Some(url.into());

@@ -263,7 +263,7 @@ impl ChangeRun<'_> {
                 ChangeResult::of([leases.of(&name(&plan.state))?.resume(*plan, approved, options).await?])
             }
             (Proposal::Discard(plan), [approved]) => {
-                ChangeResult::of([leases.of(&name(&plan.state))?.discard(*plan, approved, options)?])
+                ChangeResult::of([leases.of(&name(&plan.state))?.discard(*plan, approved, options).await?])
             }
             (Proposal::Move(proposal), [approved, others @ ..]) => {
                 let (source, other) = leases.split(&name(&proposal.source))?;

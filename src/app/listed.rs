@@ -51,6 +51,8 @@ impl App {
         let access = &mut config.providers.aws;
         access.profile = access.profile.take().or(settings.profile);
         access.role_arn = access.role_arn.take().or(settings.role_arn);
+        access.service_role_arn = access.service_role_arn.take().or(settings.service_role_arn);
+        access.route = access.route.or(settings.aws_route);
         config.region = config.region.take().or(settings.region);
         config.account = settings.account;
         Ok(engine)

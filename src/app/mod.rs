@@ -30,7 +30,7 @@ pub use crate::ledger::{
     CopyPurpose, DeploymentRow, EventRow, FORMAT, Finding, IntegrityReport, Location, Observer, Sink,
     StackSummary,
 };
-pub use crate::provider::{AwsAccess, ProviderConfig};
+pub use crate::provider::{AwsAccess, AwsRoute, ProviderConfig};
 pub use crate::source::project::{check_name, region};
 pub use crate::stacks::{ProjectPlan, ProjectRequest, StackOutcome, StackPlan};
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::{ArgAction, Args};
 
 use crate::app::{
-    AwsAccess, Config, EngineError, KeySource, Location, ProjectChoice, ProviderConfig, Result,
+    AwsAccess, AwsRoute, Config, EngineError, KeySource, Location, ProjectChoice, ProviderConfig, Result,
 };
 use crate::model::state::Staging;
 
@@ -51,6 +51,12 @@ pub struct Global {
     /// For one stack: do not obey the stackledger.yaml or CDK manifest that lists it
     #[arg(long, global = true)]
     no_project: bool,
+    /// An IAM role for CloudFormation and Cloud Control to act as
+    #[arg(long, global = true, value_name = "ARN")]
+    service_role_arn: Option<String>,
+    /// `cloudformation` sends through a companion stack whatever would go to Cloud Control [env: STACKLEDGER_AWS_ROUTE] [default: cloudcontrol]
+    #[arg(long, global = true, value_name = "ROUTE")]
+    aws_route: Option<AwsRoute>,
     /// Trace what happens; repeat for more
     #[arg(short, long, global = true, action = ArgAction::Count)]
     pub verbose: u8,
@@ -84,6 +90,12 @@ fn endpoint(text: &str) -> Result<String, &'static str> {
 }
 
 impl Global {
+    fn aws_route(&self) -> Result<Option<AwsRoute>> {
+        let name = "STACKLEDGER_AWS_ROUTE";
+        let route = self.aws_route.map(Ok).or_else(|| variable(&[name]).map(|text| text.parse()));
+        route.transpose().map_err(|why| EngineError::refused(format!("{name}: {why}")))
+    }
+
     pub fn config(&self) -> Result<Config> {
         let mut plugin_folders = self.providers.clone();
         if let (true, Some(list)) = (plugin_folders.is_empty(), env::var_os("STACKLEDGER_PROVIDERS")) {
@@ -119,6 +131,8 @@ impl Global {
                     profile: self.profile.clone(),
                     endpoint_url: self.endpoint_url.clone(),
                     role_arn: self.role_arn.clone(),
+                    service_role_arn: self.service_role_arn.clone(),
+                    route: self.aws_route()?,
                 },
                 linked: Vec::new(),
             },

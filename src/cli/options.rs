@@ -187,7 +187,7 @@ pub struct ShapeFlags {
     /// Take over matching objects that exist, set what the template names, and remove nothing
     #[arg(long)]
     additive: bool,
-    /// Do not wait for a CreationPolicy's or a WaitCondition's signals, which only CloudFormation receives
+    /// Do not wait for a CreationPolicy's or a WaitCondition's signals
     #[arg(long)]
     skip_signals: bool,
     /// Undo the deployment if this CloudWatch alarm fires; repeatable

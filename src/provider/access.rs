@@ -8,11 +8,35 @@ use super::{ErrorCode, HandlerError};
 use crate::model::state::StackRef;
 
 /// What the user named. The SDK's chain supplies the rest.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct AwsAccess {
     pub profile: Option<String>,
     pub endpoint_url: Option<String>,
     pub role_arn: Option<String>,
+    /// The role that CloudFormation and Cloud Control act as.
+    pub service_role_arn: Option<String>,
+    pub route: Option<AwsRoute>,
+}
+
+/// Where a resource goes that has no handler for its service's own API.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum AwsRoute {
+    /// Through Cloud Control, unless only CloudFormation can serve it.
+    CloudControl,
+    /// Through the stack's companion stack in CloudFormation, as an emulator may need.
+    CloudFormation,
+}
+
+impl std::str::FromStr for AwsRoute {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.trim().to_lowercase().as_str() {
+            "cloudcontrol" | "cloud-control" => Ok(Self::CloudControl),
+            "cloudformation" => Ok(Self::CloudFormation),
+            _ => Err(format!("`{text}` is not a route to AWS; use cloudcontrol or cloudformation")),
+        }
+    }
 }
 
 /// Whose the credentials are.

@@ -4,11 +4,14 @@ use std::fmt;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use uuid::Uuid;
 
 use crate::ledger::Committed;
 use crate::model::schema::Schema;
-use crate::model::state::{Intent, Progress, Record, StackRef};
+use crate::model::state::{Intent, ObjectId, Progress, Record, StackRef};
 use crate::model::value::{Map, Unrevealable, Value, at_dotted};
+
+pub const TIME_LIMIT: Duration = Duration::from_mins(120);
 
 /// An object, with what a provider needs to find it.
 #[derive(Clone, Copy)]
@@ -30,6 +33,46 @@ pub struct WriteCall<'a> {
     pub progress: Option<&'a Progress>,
     /// How long this process has been at the intent.
     pub elapsed: Duration,
+    pub view: &'a dyn StackView,
+}
+
+/// What a provider whose calls concern several objects at once may ask about the stack as it is now.
+#[async_trait]
+pub trait StackView: Sync {
+    /// Whether a record or an open intent gives a companion stack a reason to hold this object.
+    fn is_in_companion(&self, object: ObjectId) -> bool;
+
+    fn is_open(&self, token: Uuid) -> bool;
+
+    /// Whether the deployment has failed or been cancelled, and waits for its running steps.
+    fn is_failing(&self) -> bool;
+
+    /// Fails unless what it has told is committed, and this process still has the lease.
+    async fn confirm(&self) -> Result<(), HandlerError>;
+}
+
+/// For a test of a provider that asks nothing.
+#[cfg(test)]
+pub struct EmptyView;
+
+#[cfg(test)]
+#[async_trait]
+impl StackView for EmptyView {
+    fn is_in_companion(&self, _object: ObjectId) -> bool {
+        false
+    }
+
+    fn is_open(&self, _token: Uuid) -> bool {
+        false
+    }
+
+    fn is_failing(&self) -> bool {
+        false
+    }
+
+    async fn confirm(&self) -> Result<(), HandlerError> {
+        Ok(())
+    }
 }
 
 pub enum WriteOutcome {
@@ -67,6 +110,8 @@ pub enum ErrorCode {
     ExpiredCredentials,
     /// The provider could not be reached or started, so the call was never made.
     Unavailable,
+    /// The provider cannot read this object, though it can read others.
+    Unreadable,
     Other(String),
 }
 
@@ -125,6 +170,10 @@ impl HandlerError {
     pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
         Self { code, message: message.into(), left_behind: None }
     }
+
+    pub fn unreadable() -> Self {
+        Self::new(ErrorCode::Unreadable, "CloudFormation cannot read it")
+    }
 }
 
 impl From<Unrevealable> for HandlerError {
@@ -145,6 +194,11 @@ pub trait ResourceProvider: Send + Sync {
     /// Whether a read of this object may leave out, or respell, properties that cannot change.
     fn reads_loosely(&self, _record: &Record) -> bool {
         false
+    }
+
+    /// How long one intent may take before it is left in doubt.
+    fn time_limit(&self, _record: &Record) -> Duration {
+        TIME_LIMIT
     }
 
     /// Whether it acts in AWS, so that a stack which uses it has to be bound to an account.

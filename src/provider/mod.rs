@@ -15,7 +15,7 @@ mod recorded;
 mod registry;
 mod sandbox;
 
-pub use access::{AwsAccess, Caller, ForeignResource, ForeignStack, Staged};
+pub use access::{AwsAccess, AwsRoute, Caller, ForeignResource, ForeignStack, Staged};
 pub use contract::*;
 pub use local::{Contents, describe_machine, hash_source, read_source};
 pub use plugin::protocol;

@@ -4,13 +4,13 @@ use async_trait::async_trait;
 
 use super::access::HandlerCredentials;
 use super::{
-    AwsAccess, Caller, ErrorCode, ForeignStack, HandlerError, ResourceProvider, Staged, Subject, WriteCall,
-    WriteOutcome,
+    AwsAccess, Caller, ErrorCode, ForeignStack, HandlerError, ResourceProvider, StackView, Staged, Subject,
+    WriteCall, WriteOutcome,
 };
 use crate::model::diff::ProviderQuery;
 use crate::model::lookup::Lookup;
 use crate::model::schema::Schema;
-use crate::model::state::StackRef;
+use crate::model::state::{Record, StackRef};
 use crate::model::value::{Map, Value};
 
 type Result<T, E = HandlerError> = std::result::Result<T, E>;
@@ -21,18 +21,7 @@ fn left_out() -> HandlerError {
     HandlerError::new(ErrorCode::Unavailable, LEFT_OUT)
 }
 
-pub fn route(_site: &StackRef, need: ProviderQuery<'_>) -> Result<&'static str, (String, String)> {
-    Err((
-        format!("no provider serves {} on the live target: {LEFT_OUT}", need.schema.type_name()),
-        "rehearse with --target sandbox, or give a plugin for it with --providers".into(),
-    ))
-}
-
-pub fn route_of_property(_schema: &Schema, _name: &str) -> Option<&'static str> {
-    None
-}
-
-pub fn can_read(_schema: &Schema) -> bool {
+pub fn can_read(_schema: &Schema, _record: &Record) -> bool {
     false
 }
 
@@ -41,6 +30,38 @@ pub struct Aws;
 impl Aws {
     pub fn new(_access: AwsAccess) -> Self {
         Self
+    }
+
+    pub fn route(&self, _site: &StackRef, need: ProviderQuery<'_>) -> Result<&'static str, (String, String)> {
+        Err((
+            format!("no provider serves {} on the live target: {LEFT_OUT}", need.schema.type_name()),
+            "rehearse with --target sandbox, or give a plugin for it with --providers".into(),
+        ))
+    }
+
+    pub fn route_of_existing(&self, _schema: &Schema, _wanted: &Record) -> Result<&'static str, String> {
+        Err(LEFT_OUT.into())
+    }
+
+    pub fn route_of_property(&self, _schema: &Schema, _name: &str) -> Option<&'static str> {
+        None
+    }
+
+    pub async fn describe_type(&self, _site: &StackRef, _kind: &str) -> Result<Option<String>> {
+        Err(left_out())
+    }
+
+    pub async fn check_companion_name(&self, _site: &StackRef, _name: &str) -> Result<()> {
+        Err(left_out())
+    }
+
+    pub async fn tidy_companion(
+        &self,
+        _site: &StackRef,
+        _which: (&str, bool),
+        _view: &dyn StackView,
+    ) -> Result<()> {
+        Err(left_out())
     }
 
     pub async fn caller(&self, _region: Option<&str>) -> Result<Caller> {

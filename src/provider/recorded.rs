@@ -3,16 +3,23 @@
 use async_trait::async_trait;
 
 use super::{HandlerError, ResourceProvider, Subject, WriteCall, WriteOutcome};
-use crate::model::state::Verb;
+use crate::model::diff::ProviderQuery;
+use crate::model::state::{Verb, WAIT_CONDITION, WAIT_HANDLE};
 use crate::model::value::{Map, Value};
 
 pub const NAME: &str = "record only";
 
-const TYPES: [&str; 3] =
-    ["AWS::CDK::Metadata", "AWS::CloudFormation::WaitCondition", "AWS::CloudFormation::WaitConditionHandle"];
+/// A wait condition is only recorded under `--skip-signals`, and a handle also if nothing refers to it.
+const TYPES: [&str; 3] = ["AWS::CDK::Metadata", WAIT_CONDITION, WAIT_HANDLE];
 
 pub fn serves(resource_type: &str) -> bool {
     TYPES.contains(&resource_type)
+}
+
+/// Whether a resource is only recorded, rather than given to a companion stack.
+pub fn takes(query: ProviderQuery<'_>) -> bool {
+    serves(query.schema.type_name())
+        && query.live.map_or(query.companion_need.is_none(), |live| !live.is_in_companion())
 }
 
 pub struct Recorded;

@@ -123,7 +123,7 @@ impl Registry {
         let now = match self.live.get(kind) {
             _ if target == Target::Sandbox || kind == NESTED_STACK => return None,
             Some((name, _)) => *name,
-            None if recorded::serves(kind) => recorded::NAME,
+            None if recorded::serves(kind) && !record.is_in_companion() => recorded::NAME,
             None => AWS,
         };
         let way = match (then, now) {
@@ -175,15 +175,18 @@ impl Registry {
         }
         let kind = need.schema.type_name();
         match (stack_ref.target, self.live.get(kind)) {
-            _ if kind == NESTED_STACK => Ok("nested stack".into()),
+            _ if kind == NESTED_STACK => {
+                need.refuse_companion_need("a nested stack").map(|()| "nested stack".into())
+            }
             (Target::Sandbox, _) => Ok("sandbox".into()),
             (Target::Live, Some((name, provider))) => {
+                need.refuse_companion_need(&format!("a type that `{name}` serves"))?;
                 self.wants_aws.fetch_or(provider.calls_aws(), Ordering::Relaxed);
                 Ok((*name).into())
             }
-            (Target::Live, None) if recorded::serves(kind) => Ok(recorded::NAME.into()),
+            (Target::Live, None) if recorded::takes(need) => Ok(recorded::NAME.into()),
             (Target::Live, None) => {
-                let name = aws::route(stack_ref, need)?;
+                let name = self.aws.route(stack_ref, need)?;
                 self.wants_aws.store(true, Ordering::Relaxed);
                 Ok(name.into())
             }
@@ -192,7 +195,36 @@ impl Registry {
 
     /// What serves a resource that sets this property, for a type where that differs by property.
     pub fn provider_of_property(&self, schema: &Schema, name: &str) -> Option<&'static str> {
-        aws::route_of_property(schema, name).filter(|_| !self.live.contains_key(schema.type_name()))
+        self.aws.route_of_property(schema, name).filter(|_| !self.live.contains_key(schema.type_name()))
+    }
+
+    /// A record for an object that is taken over, which no companion stack holds. An error says why it must.
+    pub fn outside_companion(&self, wanted: &Record) -> Result<Record, String> {
+        let provider = match self.catalog.get(&wanted.resource_type).filter(|_| wanted.is_in_companion()) {
+            None => return Ok(wanted.clone()),
+            Some(_) if recorded::serves(&wanted.resource_type) => recorded::NAME,
+            Some(schema) => self.aws.route_of_existing(&schema, wanted)?,
+        };
+        Ok(Record { provider: provider.into(), nested_in: None, ..wanted.without_companion_settings() })
+    }
+
+    /// Whether an object is on AWS, and of a type that has not been described yet.
+    pub fn lacks_schema(&self, record: &Record) -> bool {
+        record.provider.starts_with(AWS) && self.catalog.get(&record.resource_type).is_none()
+    }
+
+    /// Adds a type from the account's registry. Returns whether that has it. A stack that is not bound to an
+    /// account yet is planned again once it is.
+    pub async fn learn_type(&self, stack_ref: &StackRef, kind: &str) -> Result<bool, HandlerError> {
+        let aws = self.aws();
+        if !stack_ref.is_on_aws() {
+            return Ok(false);
+        }
+        let Some(text) = aws.describe_type(stack_ref, kind).await? else { return Ok(false) };
+        let unusable =
+            |why| HandlerError::new(ErrorCode::InvalidRequest, format!("the registry's {kind}: {why}"));
+        self.catalog.learn(Schema::parse(&text).map_err(unusable)?);
+        Ok(self.catalog.get(kind).is_some())
     }
 
     /// Whether a plan has had need of AWS.
@@ -226,10 +258,10 @@ impl Registry {
                 _ if resource_type == NESTED_STACK => (Arc::new(recorded::Recorded), true),
                 (Target::Sandbox, _) => (self.sandbox.clone(), true),
                 (Target::Live, Some((_, provider))) => (provider.clone(), schema.is_readable()),
-                (Target::Live, None) if recorded::serves(resource_type) => {
+                (Target::Live, None) if recorded::serves(resource_type) && !record.is_in_companion() => {
                     (Arc::new(recorded::Recorded), true)
                 }
-                (Target::Live, None) => (self.aws.clone(), aws::can_read(&schema)),
+                (Target::Live, None) => (self.aws.clone(), aws::can_read(&schema, record)),
             };
         Ok(ResolvedProvider { schema, provider, readable })
     }

@@ -16,23 +16,25 @@ use crate::source::project::StackSettings;
 struct Contexts {
     base: Arc<Context>,
     access: AwsAccess,
-    signed_in: HashMap<[Option<String>; 3], Arc<Context>>,
+    signed_in: HashMap<(AwsAccess, String), Arc<Context>>,
 }
 
 impl Contexts {
-    fn of(&mut self, StackSettings { profile, role_arn, region, .. }: &StackSettings) -> Arc<Context> {
+    fn of(&mut self, settings: &StackSettings) -> Arc<Context> {
+        let StackSettings { profile, role_arn, service_role_arn, aws_route, region, .. } = settings;
         let mut access = self.access.clone();
         (access.profile, access.role_arn) =
             (profile.clone().or(access.profile), role_arn.clone().or(access.role_arn));
+        access.service_role_arn = service_role_arn.clone().or(access.service_role_arn);
+        access.route = aws_route.or(access.route);
         let Context { keys, registry } = &*self.base;
-        let new = || Arc::new(Context { keys: keys.clone(), registry: registry.sibling(Some(access)) });
+        let new =
+            || Arc::new(Context { keys: keys.clone(), registry: registry.sibling(Some(access.clone())) });
         // A session is for one region, and a stack that names none may be bound to any.
         match region {
-            Some(_) => self
-                .signed_in
-                .entry([profile, role_arn, region].map(Clone::clone))
-                .or_insert_with(new)
-                .clone(),
+            Some(region) => {
+                self.signed_in.entry((access.clone(), region.clone())).or_insert_with(new).clone()
+            }
             None => new(),
         }
     }

@@ -133,6 +133,7 @@ fn record_json(change: &RecordChange) -> Json {
         RecordChange::Dependencies => ("dependencies", Json::Null, Json::Null),
         RecordChange::Sensitivity => ("sensitivity", Json::Null, Json::Null),
         RecordChange::NeedsUpdate => ("failed_update", Json::Null, Json::Null),
+        RecordChange::Companion => ("companion", Json::Null, Json::Null),
         RecordChange::Status => ("standing", Json::Null, Json::Null),
     };
     json!({"name": name, "before": before, "after": after})
@@ -165,6 +166,7 @@ fn entry_json(entry: &ReviewEntry) -> Json {
         "data_loss": entry.loses_data(),
         "starts_empty": entry.starts_empty,
         "irreversible": entry.irreversible,
+        "route": entry.route,
         "taken_over_by": entry.taken_over_by,
         "hold": entry.hold.map(|hold| match hold {
             Hold::Excluded => "excluded",

@@ -10,7 +10,7 @@ use crate::cli::terminal::{ALARM, BOLD, CYAN, DIM, GREEN, RED, YELLOW, plural};
 use crate::model::desired::METADATA;
 use crate::model::diff::{Hold, RecordChange, Section};
 use crate::model::review::{AccessKind, Chain, ChangeReason, Drifted, Effect, Impact, Review, ReviewEntry};
-use crate::model::state::{ObjectStatus, Operation, Policy, Target};
+use crate::model::state::{COMPANION, ObjectStatus, Operation, Policy, Target};
 
 const MOST_NAMED: usize = 10;
 
@@ -103,7 +103,12 @@ impl ReviewPage {
             those("Data will be lost", &|entry| entry.loses_data() && is_certain(entry)),
             those("Data may be lost", &|entry| entry.loses_data() && !is_certain(entry)),
             those("Created empty, as the earlier data cannot come back", &|entry| entry.starts_empty),
-            those("Deleted first, which cannot be undone", &|entry| entry.irreversible),
+            those("Deleted first, which cannot be undone", &|entry| {
+                entry.irreversible && !entry.replaced_by_companion
+            }),
+            those("If CloudFormation replaces it, that cannot be undone", &|entry| {
+                entry.irreversible && entry.replaced_by_companion
+            }),
             (!broadening.is_empty()).then(|| format!("Access is broadened: {}", some_of(&broadening))),
         ];
         alarms.into_iter().flatten().collect()
@@ -220,6 +225,7 @@ fn record_words(change: &RecordChange) -> String {
         RecordChange::Dependencies => "what it depends on changes".into(),
         RecordChange::Sensitivity => "a value becomes sensitive, or stops being so".into(),
         RecordChange::NeedsUpdate => "an update of it failed halfway, so it is sent again".into(),
+        RecordChange::Companion => "its entry in the companion stack is brought up to date".into(),
         RecordChange::Status => "it goes back to its earlier place".into(),
     }
 }
@@ -250,9 +256,19 @@ pub fn notes(entry: &ReviewEntry) -> Vec<(bool, String)> {
             if entry.impact() == Impact::MayReplace { "DATA MAY BE LOST" } else { "DATA LOSS" },
         ),
         when(entry.starts_empty, "CREATED EMPTY: the data that it had then cannot come back"),
-        when(entry.irreversible, "IRREVERSIBLE: deleted first, so a failed deployment cannot bring it back"),
+        when(
+            entry.irreversible,
+            match entry.replaced_by_companion {
+                true => "IRREVERSIBLE: CloudFormation deletes the old object as soon as it has replaced it",
+                false => "IRREVERSIBLE: deleted first, so a failed deployment cannot bring it back",
+            },
+        ),
     ];
     let remarks = [
+        entry.route.as_deref().map(|route| match route {
+            COMPANION => format!("route: {route}, in the companion stack"),
+            _ => format!("route: {route}"),
+        }),
         entry.moved_from.as_ref().map(|old| format!("moved from {old}, with no call")),
         when(entry.imported, "it exists already, and is tracked from now on"),
         when(entry.drift == Some(Drifted::Modified), "it was changed outside stackledger, which is recorded"),
@@ -304,8 +320,9 @@ fn entry_lines(entry: &ReviewEntry, lines: &mut DiffLines) {
         }
     }
     // New dependencies go without saying where properties change.
-    let telling =
-        |change: &&RecordChange| **change != RecordChange::Dependencies || entry.properties.is_empty();
+    let telling = |change: &&RecordChange| {
+        !matches!(change, RecordChange::Dependencies | RecordChange::Companion) || entry.properties.is_empty()
+    };
     entry
         .record_changes
         .iter()

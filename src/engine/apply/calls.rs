@@ -14,7 +14,6 @@ use crate::provider::{ErrorCode, HandlerError, ResolvedProvider, WriteCall, Writ
 
 /// How many answers may be no answer at all before the call is left in doubt.
 const SILENCES: u32 = 3;
-const STEP_LIMIT: Duration = Duration::from_mins(120);
 
 pub enum CallResult {
     Done(Map),
@@ -40,6 +39,7 @@ impl Run<'_> {
         let mut progress =
             session.journal.with_state(|state| Some(state.intents.get(&intent.token)?.progress.clone()?.1));
         let (mut retries, mut silences) = (0, 0);
+        let limit = served.provider.time_limit(&intent.record);
         loop {
             // A process that has lost its lease or its ledger makes no further call.
             session.journal.confirm_lease().await?;
@@ -50,6 +50,7 @@ impl Run<'_> {
                 previous: previous.as_deref(),
                 progress: progress.as_ref(),
                 elapsed: began.elapsed(),
+                view: session,
             };
             tracing::debug!(verb = intent.verb.name(), token = %intent.token, "calling the provider");
             let outcome = if may_have_acted {
@@ -69,8 +70,8 @@ impl Run<'_> {
             };
             match outcome {
                 WriteOutcome::Done(model) => return Ok(CallResult::Done(so_far(model))),
-                WriteOutcome::Pending(_, delay) if began.elapsed() + delay > STEP_LIMIT => {
-                    let why = format!("it did not finish within {} minutes", STEP_LIMIT.as_secs() / 60);
+                WriteOutcome::Pending(_, delay) if began.elapsed() + delay > limit => {
+                    let why = format!("it did not finish within {} minutes", limit.as_secs() / 60);
                     return Ok(CallResult::Unknown(HandlerError::new(
                         ErrorCode::Other("Timeout".into()),
                         why,

@@ -2,6 +2,7 @@
 
 pub mod alarms;
 pub mod calls;
+pub mod companion;
 pub mod links;
 pub mod phases;
 pub mod recovery;

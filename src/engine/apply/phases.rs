@@ -22,7 +22,7 @@ use crate::model::state::{
 };
 use crate::model::value::Value;
 use crate::provider::{ErrorCode, HandlerError};
-use crate::warnings::so_far;
+use crate::warnings::{so_far, warn};
 
 /// Why a plan cannot reach its goal, if a call in doubt keeps it from that.
 pub fn blocked_by_doubt(plan: &ActionPlan, state: &State) -> Option<String> {
@@ -117,7 +117,7 @@ impl Run<'_> {
 
     pub async fn after_failure(&self, start: Objects, on_failure: OnFailure) -> Result<()> {
         match on_failure {
-            OnFailure::Stop => self.finish(Status::Failed, None),
+            OnFailure::Stop => self.finish(Status::Failed, self.session.tidy_companions().await?),
             OnFailure::Rollback => self.start_undo("a step failed".into(), start).await,
         }
     }
@@ -263,8 +263,9 @@ impl Run<'_> {
         if (progress.stopped || self.run_state().pause.is_some()) && self.cancelled().is_none() {
             return self.suspend();
         }
-        if progress.failed || progress.stopped {
-            return self.finish(Status::CleanupFailed, self.cancelled());
+        let untidy = self.session.tidy_companions().await?;
+        if progress.failed || progress.stopped || untidy.is_some() {
+            return self.finish(Status::CleanupFailed, self.cancelled().or(untidy));
         }
         let is_empty =
             self.session.journal.with_state(|state| state.objects.len() == 0 && state.intents.is_empty());
@@ -325,7 +326,8 @@ impl Run<'_> {
         let in_doubt = session
             .journal
             .with_state(|state| state.intents.values().any(|open| open.deployment == Some(self.number)));
-        if progress.failed || held_back || in_doubt {
+        let untidy = session.tidy_companions().await?.inspect(|why| warn("companion_stack", why.clone()));
+        if progress.failed || held_back || in_doubt || untidy.is_some() {
             return self.finish(Status::Failed, None);
         }
         Ok(self.group(|| {

@@ -22,6 +22,7 @@ impl Session {
         apply_options: &ApplyOptions,
     ) -> Result<()> {
         self.prepare_target()?;
+        self.engine.learn_recorded_types(state, &self.context).await;
         let mut runs = std::collections::BTreeMap::new();
         for number in state.intents.values().map(|open| open.deployment.unwrap_or_default()) {
             let run = runs.entry(number).or_insert_with(|| Run::new(self, approved, number, apply_options));

@@ -9,21 +9,27 @@ use crate::engine::planning::observe::{reads_alike, with_model};
 use crate::ledger::Result;
 use crate::model::schema::Schema;
 use crate::model::state::{
-    Displaced, Intent, ObjectDropped, ObjectId, ObjectStatus, ObjectWritten, Phase, Policy, Reason, Record,
-    StackEvent, Tracked, Verb,
+    CompanionLocation, Displaced, Intent, OLD_IS_GONE, ObjectDropped, ObjectId, ObjectStatus, ObjectWritten,
+    Phase, Policy, Reason, Record, StackEvent, Tracked, Verb,
 };
-use crate::model::value::Map;
+use crate::model::value::{Map, Value};
 use crate::provider::{ErrorCode, HandlerError, ResolvedProvider};
 
 fn has_same_id(one: &Record, other: &Record) -> bool {
     reads_alike(&one.physical_id, &other.physical_id)
 }
 
-/// A custom resource has only the attributes of its latest answer.
+/// A custom resource, like an object of a companion stack, has only the attributes of its latest answer.
 fn answered(schema: &Schema, intent: &Intent, model: Map) -> Result<Record, String> {
     let mut record = Record::clone(&intent.record);
     if schema.is_custom_resource() && model.contains_key("PhysicalResourceId") {
         record.attributes.clear();
+    }
+    if let Some(location) = CompanionLocation::of(&model) {
+        record.attributes.clear();
+        if !reads_alike(record.reference(), location.reference) {
+            record.identifier.clear();
+        }
     }
     with_model(schema, record, &intent.generated, model)
 }
@@ -38,20 +44,7 @@ impl Run<'_> {
         let record = intent.record.as_ref();
         match (intent.verb, answer) {
             (Verb::Delete, CallResult::Done(_)) => self.removed(intent),
-            (_, CallResult::Done(model)) => match answered(&served.schema, intent, model) {
-                Ok(done) if intent.verb == Verb::Create => self.group(|| self.added(intent, done)),
-                Ok(done) if self.is_another_object(served, &done) => {
-                    self.group(|| self.replaced(intent, done))
-                }
-                Ok(done) => self.modified(done, Some(intent), None),
-                Err(why) => {
-                    let error = HandlerError::new(
-                        ErrorCode::InternalFailure,
-                        format!("the provider reported success, but {why}"),
-                    );
-                    self.fail(record, Some(intent), &error, FailureKind::InDoubt)
-                }
-            },
+            (_, CallResult::Done(model)) => self.succeeded(served, intent, model),
             (_, CallResult::Unknown(error)) => self.fail(record, Some(intent), &error, FailureKind::InDoubt),
             (verb, CallResult::Failed(mut error)) => {
                 let partial = match verb {
@@ -65,6 +58,33 @@ impl Run<'_> {
                     partial.map(|now| self.modified(now, None, Some(Reason::Partial))).transpose()?;
                     self.fail(record, Some(intent), &error, FailureKind::Final)
                 })
+            }
+        }
+    }
+
+    fn succeeded(&self, served: &ResolvedProvider, intent: &Intent, mut model: Map) -> Result<StepOutcome> {
+        let old_is_gone = intent.record.is_in_companion().then(|| model.remove(OLD_IS_GONE)).flatten();
+        match (answered(&served.schema, intent, model), old_is_gone) {
+            (Ok(done), Some(is_gone)) => self.group(|| {
+                let added = match intent.verb {
+                    Verb::Update => self
+                        .added(intent, Record { object: intent.replacement_id(), imported: false, ..done })?,
+                    _ => self.added(intent, done)?,
+                };
+                if *is_gone.plain() == Value::Bool(true) {
+                    self.drop_replaced(intent)?;
+                }
+                Ok(added)
+            }),
+            (Ok(done), None) if intent.verb == Verb::Create => self.group(|| self.added(intent, done)),
+            (Ok(done), None) if self.is_another_object(served, &done) => {
+                self.group(|| self.replaced(intent, done))
+            }
+            (Ok(done), None) => self.modified(done, Some(intent), None),
+            (Err(why), _) => {
+                let why = format!("the provider reported success, but {why}");
+                let error = HandlerError::new(ErrorCode::InternalFailure, why);
+                self.fail(&intent.record, Some(intent), &error, FailureKind::InDoubt)
             }
         }
     }
@@ -234,7 +254,9 @@ impl Run<'_> {
     ) -> Option<Record> {
         let never_began =
             matches!(error.code, ErrorCode::Unavailable | ErrorCode::NotFound | ErrorCode::NotUpdatable);
-        let before = self.tracked(intent.record.object).filter(|_| !never_began)?.record;
+        // CloudFormation has rolled its own update back.
+        let is_as_before = never_began || intent.record.is_in_companion();
+        let before = self.tracked(intent.record.object).filter(|_| !is_as_before)?.record;
         let (schema, sent) = (&served.schema, &intent.record.properties);
         let found = self.read(served, &before).await.ok().flatten();
         let mut now = Record::clone(&before);

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::calls::CallResult;
+use super::companion::{follow_planned_route, keep_in_companion, takes_place_of};
 use super::run::{FailureKind, Run};
 use super::schedule::StepOutcome;
 use crate::engine::artifacts::file_data::holds_data_now;
@@ -53,6 +54,7 @@ impl Run<'_> {
                 let planned = change.desired.as_deref().ok_or_else(not_planned)?;
                 let mut record =
                     Record { provider: planned.provider.clone(), adopted: planned.adopted, ..record.await? };
+                follow_planned_route(&mut record, planned);
                 if plan.options.going_back {
                     record.deletion_policy = record.deletion_policy.max(planned.deletion_policy);
                     record.replace_policy = record.replace_policy.max(planned.replace_policy);
@@ -176,6 +178,7 @@ impl Run<'_> {
             needs_update: false,
             ..desired.clone()
         };
+        keep_in_companion(&mut next, current);
         conceal_attributes(&desired, &mut next.attributes);
         // An unchanged secret keeps its sealed form, or a new key would make it look changed in the audit.
         for (name, value) in &mut next.properties {
@@ -187,7 +190,9 @@ impl Run<'_> {
         }
         let mut changes = property_changes(&served.schema, current, &next, &next);
         changes.retain(|property| property.name != METADATA);
-        if !change.may_call() || (changes.is_empty() && !current.needs_update) {
+        if !change.may_call()
+            || (changes.is_empty() && !current.needs_update && !current.companion_must_learn(&next))
+        {
             if !changes.is_empty() {
                 // The plan listed no call, so this difference is left for the next plan to show.
                 next.properties.clone_from(&current.properties);
@@ -226,8 +231,10 @@ impl Run<'_> {
         };
         let mut generated = if additive { next.attributes.clone() } else { Map::new() };
         generated.retain(|name, _| served.schema.is_writable(name) && !next.properties.contains_key(name));
+        let may_go = self.may_companion_replace(change, current).await?;
         let intent = Intent {
             generated,
+            displaces: may_go.then_some(Displaced { object: current.object, policy: change.disposal }),
             additive: additive && !undoing,
             undoing,
             ..self.intent(Verb::Update, Arc::new(next))
@@ -278,6 +285,15 @@ impl Run<'_> {
             && self.release(old.object, change.disposal).await? == StepOutcome::Failed
         {
             return Ok(StepOutcome::Failed);
+        }
+        if let Some(old) = self.live_at(&change.address).filter(|old| takes_place_of(&desired, old))
+            && !self.may_companion_replace(change, &old).await?
+        {
+            if self.run_state().undoing {
+                self.run_state().kept_for_their_data.insert(old.address.clone());
+                return Ok(StepOutcome::Failed);
+            }
+            return self.refuse(&old, "CloudFormation would delete it to replace it, which was not approved");
         }
         let object = ObjectId(self.session.engine.ambient.uuid());
         let inherited = Some(desired.lineage).filter(|lineage| *lineage != ObjectId::default());
@@ -362,7 +378,7 @@ impl Run<'_> {
         }
     }
 
-    fn intent(&self, verb: Verb, record: Arc<Record>) -> Intent {
+    pub fn intent(&self, verb: Verb, record: Arc<Record>) -> Intent {
         let token = self.session.engine.ambient.uuid();
         Intent {
             token,

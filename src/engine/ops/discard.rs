@@ -13,6 +13,7 @@ use crate::model::state::{
     NESTED_STACK, ObjectAction, ObjectDropped, ObjectStatus, Operation, Reason, Record, StackEvent, Started,
     State, Verb,
 };
+use crate::model::warning::Warning;
 
 /// What `id` names, as a logical or a physical id, each with its open intent. Where a logical id has
 /// several objects the least established go first: a create in doubt, then deposed objects, then the live one.
@@ -86,7 +87,7 @@ impl DiscardPlan {
 }
 
 impl Session {
-    pub fn discard(
+    pub async fn discard(
         &self,
         plan: DiscardPlan,
         approved: &Approved,
@@ -102,6 +103,12 @@ impl Session {
             StackEvent::Discarded(ObjectDropped::of(record, *token, Some(Reason::Forgotten)))
         });
         self.record_without_calls(Some(approved), started, forgotten.collect())?;
-        Ok(self.outcome(true))
+        let untidy = self.tidy_companions().await?.map(|why| {
+            Warning::new(
+                "companion_stack",
+                format!("the companion stack lets go of it at the next deployment: {why}"),
+            )
+        });
+        Ok(DeploymentOutcome { warnings: untidy.into_iter().collect(), ..self.outcome(true) })
     }
 }

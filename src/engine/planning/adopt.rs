@@ -162,6 +162,10 @@ impl Engine {
         let physical_id = named.map(|named| named.id);
         let desired =
             change.desired.as_deref().or(change.live.as_deref()).ok_or("it is not in the template")?;
+        let desired = &match context.registry.outside_companion(desired) {
+            Err(_) if named.is_none() => return Ok(None),
+            outside => outside?,
+        };
         let served = context.registry.served(stack_ref.target, desired).map_err(|error| error.message)?;
         let (ResolvedProvider { schema, provider, .. }, object) =
             (&served, object_id(state, &change.address));

@@ -2,6 +2,7 @@
 
 pub mod account;
 pub mod adopt;
+pub mod companion;
 pub mod identifier;
 pub mod input;
 pub mod listing;

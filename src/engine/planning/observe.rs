@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
 
+use super::identifier::identify_by_ref;
 use crate::engine::context::Context;
 use crate::engine::core::Engine;
 use crate::engine::error::{EngineError, Result};
@@ -12,9 +13,9 @@ use crate::model::diff::{Conceal, Drift, Observed, as_found, conceal_foreign};
 use crate::model::schema::Schema;
 use crate::model::schema::{insert_dotted, overlay};
 use crate::model::seal::SealError;
-use crate::model::state::{Record, StackRef, State, identity_key};
+use crate::model::state::{CompanionLocation, Record, StackRef, State, identity_key};
 use crate::model::value::{Map, Scrubber, Value};
-use crate::provider::{HandlerError, ResolvedProvider, Subject};
+use crate::provider::{ErrorCode, HandlerError, ResolvedProvider, Subject};
 
 /// What a read of a whole stack found.
 #[derive(Default)]
@@ -47,6 +48,7 @@ impl Engine {
     /// Only the differences are kept, so memory does not grow with what the objects hold.
     pub async fn read_stack(&self, state: &State, context: &Context, concurrency: usize) -> DriftReport {
         let stack_ref = &state.head.stack_ref;
+        self.learn_recorded_types(state, context).await;
         let look = async |record: &Arc<Record>| -> Result<Result<Option<Drift>, &str>, String> {
             let served = context.registry.served(stack_ref.target, record).map_err(|error| error.message)?;
             if !served.readable {
@@ -61,7 +63,11 @@ impl Engine {
                 return Err(SealError::MissingKey(key).to_string());
             }
             let masked = |error: HandlerError| Scrubber::of(record.values()).text(&error.to_string());
-            let Some(model) = self.read(&served, stack_ref, record, context).await.map_err(masked)? else {
+            let model = self.read(&served, stack_ref, record, context).await;
+            if model.as_ref().is_err_and(|error| error.code == ErrorCode::Unreadable) {
+                return Ok(Err("CloudFormation cannot detect its drift"));
+            }
+            let Some(model) = model.map_err(masked)? else {
                 return Ok(Ok(Some(Drift {
                     recorded: record.clone(),
                     found: None,
@@ -156,7 +162,10 @@ pub fn with_model(
     lasting.for_each(|(name, value)| insert_dotted(&mut whole, name, value.clone()));
     overlay(&mut whole, &record.properties);
     overlay(&mut whole, &reported);
-    let identity = schema.identify(&whole)?;
+    let identity = match CompanionLocation::of(&whole) {
+        Some(location) => identify_by_ref(schema, &whole, location.reference),
+        None => schema.identify(&whole)?,
+    };
     reported.retain(|name, value| record.properties.get(name).is_none_or(|sent| !reads_alike(sent, value)));
     Ok(Record {
         physical_id: identity.physical_id,
@@ -178,4 +187,5 @@ pub fn holder_key(record: &Record) -> Option<String> {
         physical_id: record.physical_id.clone().exposed(),
         ..Record::default()
     })
+    .filter(|_| !record.has_partial_id())
 }

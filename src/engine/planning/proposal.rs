@@ -159,6 +159,9 @@ impl Engine {
         if caller.is_some() && proposal.starts_afresh(was_on_aws) {
             self.refuse_twin(purpose, &proposal.plan.stack_ref, context).await?;
         }
+        if caller.is_some() {
+            self.check_companion_names(&proposal.plan, context).await?;
+        }
         let (stack_ref, alarms) = (&proposal.plan.stack_ref, &proposal.plan.options.alarms);
         if purpose == Purpose::Apply
             && !alarms.is_empty()

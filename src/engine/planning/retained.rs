@@ -19,6 +19,7 @@ use crate::model::diff::{Action, ResourceChange, as_found};
 use crate::model::plan::{ActionPlan, has_fixed_name};
 use crate::model::state::{NESTED_STACK, ObjectId, ObjectStatus, Policy, Record, State, Tracked};
 use crate::model::value::Scrubber;
+use crate::provider::ErrorCode;
 
 /// The object that a rollback wants at an address, if the stack no longer tracks it.
 fn missing_object(plan: &ActionPlan, change: &ResourceChange, state: &State) -> Option<ObjectId> {
@@ -108,6 +109,9 @@ impl Engine {
             EngineError::Failed(format!("cannot read the retained object of {}: {why}", record.address))
         };
         let model = self.read(&served, stack_ref, &record, context).await;
+        if model.as_ref().is_err_and(|error| error.code == ErrorCode::Unreadable) {
+            return Ok(None);
+        }
         let Some(model) = model.map_err(|error| failed(&record, error.to_string()))? else { return Ok(None) };
         let is_loose = served.provider.reads_loosely(&record);
         let recorded = record.properties.clone();

@@ -20,6 +20,7 @@ impl Engine {
         context: &Context,
     ) -> Result<ActionPlan> {
         let (registry, stack_ref) = (&context.registry, &state.head.stack_ref);
+        self.learn_recorded_types(state, context).await;
         for _ in 0..LOOKUP_ROUNDS {
             match plan_with_answers(&input, state, context) {
                 Ok(mut plan) => {
@@ -27,6 +28,7 @@ impl Engine {
                     check_marks(&mut plan, self.ledger.get()).await?;
                     return Ok(plan);
                 }
+                Err(Unplanned::Faults(_)) if self.learn_unknown_types(state, context).await? => {}
                 Err(Unplanned::Faults(report)) => return Err(EngineError::Faults(report)),
                 Err(Unplanned::Refused(reasons)) => return Err(EngineError::Refused(reasons)),
                 Err(Unplanned::Templates(wanted)) => {

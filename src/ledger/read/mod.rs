@@ -1,6 +1,7 @@
 //! Queries: a stack's state and past, exports, reports and users' own SQL.
 
 pub mod audit;
+mod companions;
 mod deployments;
 mod exports;
 mod owners;

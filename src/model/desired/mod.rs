@@ -2,6 +2,7 @@
 
 mod assets;
 mod children;
+pub mod companion;
 mod context;
 pub mod delete_settings;
 mod diagnostics;
@@ -20,7 +21,6 @@ mod resolve;
 mod retention;
 mod secrecy;
 mod secret_attributes;
-pub mod signals;
 mod stack;
 mod transforms;
 

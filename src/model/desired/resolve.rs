@@ -104,6 +104,7 @@ impl DesiredStack {
         let marked = self.secret_attributes.get(address).into_iter().flatten().map(String::as_str);
         record.mark_secret_attributes(marked.chain(earlier.into_iter().flat_map(Record::secret_attributes)));
         conceal_attributes(&record, &mut properties);
+        faults.extend(self.add_policies(&mut record, &mut reads, (at, resource), &nested_scope));
         let tag_bytes: usize = instance.tags.iter().map(|(key, value)| key.len() + value.len()).sum();
         self.size.note_built(address, nested_scope.built_bytes().saturating_add(tag_bytes));
         if let Some(fault) = self.over_limit() {

@@ -72,6 +72,10 @@ pub struct ResourceChange {
     pub disposal: Policy,
     /// A replacement deletes the old object before it creates the new one.
     pub deletes_first: bool,
+    /// CloudFormation makes the replacement and deletes the old object in one update of the companion stack.
+    pub replaced_by_companion: bool,
+    /// Its provider, if that is a companion stack or not the usual one for its type.
+    pub route: Option<String>,
     /// The live object holds data.
     pub stateful: bool,
     /// An update writes over a file's content that is data.
@@ -104,6 +108,8 @@ impl ResourceChange {
             may_replace: false,
             disposal: Policy::Delete,
             deletes_first: false,
+            replaced_by_companion: false,
+            route: None,
             stateful: false,
             overwrites_data: false,
             cannot_return: None,
@@ -134,12 +140,14 @@ impl ResourceChange {
     pub fn may_call(&self) -> bool {
         match self.action {
             Action::Keep | Action::Record | Action::Import => false,
-            Action::Restore => {
-                self.changed_properties().next().is_some()
-                    || self.record_changes.contains(&RecordChange::NeedsUpdate)
-            }
+            Action::Restore => self.needs_update(),
             Action::Update | Action::Create | Action::Replace => true,
         }
+    }
+
+    fn needs_update(&self) -> bool {
+        let needs_call = |change| matches!(change, &RecordChange::NeedsUpdate | &RecordChange::Companion);
+        self.changed_properties().next().is_some() || self.record_changes.iter().any(needs_call)
     }
 
     /// The properties whose values will or may change.
@@ -154,9 +162,7 @@ impl ResourceChange {
 pub fn in_place_action(change: &ResourceChange) -> Action {
     let metadata =
         |property: &PropertyChange| property.name == METADATA && property.likelihood != Likelihood::Unchanged;
-    if change.changed_properties().next().is_some()
-        || change.record_changes.contains(&RecordChange::NeedsUpdate)
-    {
+    if change.needs_update() {
         Action::Update
     } else if !change.record_changes.is_empty() || change.properties.iter().any(metadata) {
         Action::Record
@@ -212,7 +218,7 @@ pub enum UpstreamChange {
     Created,
 }
 
-/// A change other than to a property. Only `NeedsUpdate` leads to a provider call.
+/// A change other than to a property. Only `NeedsUpdate` and `Companion` lead to a provider call.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum RecordChange {
     DeletionPolicy(Policy, Policy),
@@ -223,6 +229,8 @@ pub enum RecordChange {
     Sensitivity,
     /// A failed update left the object in a state that is not fully known.
     NeedsUpdate,
+    /// The companion stack has to take the object in, or be given its Metadata, DeletionPolicy or another output.
+    Companion,
     /// An undo gives the object back its earlier address or status.
     Status,
 }

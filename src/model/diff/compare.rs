@@ -1,5 +1,6 @@
 //! Compares a template with a stack's records, resource by resource in dependency order.
 
+use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
@@ -12,6 +13,7 @@ use super::recorded_goal::{RecordedGoal, WantedResource};
 use super::removals::unwanted;
 use super::scope::{Assume, PlanScope, upstream_change};
 use super::sections::sections;
+use crate::model::desired::companion::StackUses;
 use crate::model::desired::{DesiredStack, ExternalValues, Resolved};
 use crate::model::lookup::Lookup;
 use crate::model::schema::{Catalog, Recreation, Schema};
@@ -45,6 +47,7 @@ struct DecidedSoFar<'a> {
     cycles: usize,
     /// What their steps will look up.
     late_lookups: BTreeSet<Lookup>,
+    uses: RefCell<StackUses>,
 }
 
 impl<'a> Comparison<'a> {
@@ -194,13 +197,10 @@ impl<'a> Comparison<'a> {
             resolved = resolve(walk, Assume::AllChange, true);
         }
         let mut faults = std::mem::take(&mut resolved.faults);
-        if self.is_for_real()
-            && schema.as_deref().is_some_and(Schema::is_bundled)
-            && let Some(resource) = resource.listed()
-        {
-            let ignored = crate::model::desired::delete_settings::check(resource, &resolved.record);
-            faults.extend(ignored.map(|fault| self.desired_stack.at_resource(address, fault)));
-        }
+        let is_checked = self.is_for_real() && schema.as_deref().is_some_and(Schema::is_bundled);
+        let listed = resource.listed().filter(|_| is_checked);
+        let ignored =
+            listed.and_then(|it| crate::model::desired::delete_settings::check(it, &resolved.record));
         let inherited = change.needs.iter().find_map(|need| walk.decided[*need].hold);
         let around = address
             .match_indices('/')
@@ -214,10 +214,17 @@ impl<'a> Comparison<'a> {
             Ok((schema, provider)) => {
                 resolved.record.provider = provider;
                 let late = change.late_lookups;
-                self.decide(&mut change, schema, resolved, walk, &|assume| {
+                let decided = self.decide(&mut change, schema, resolved, walk, &|assume| {
                     resolve(walk, assume, late).record
                 });
+                faults.extend(
+                    decided.err().map(|it| self.desired_stack.at_resource(address, unserved(resource, it))),
+                );
             }
+        }
+        // CloudFormation gives a delete all the properties.
+        if !change.desired.as_deref().or(change.live.as_deref()).is_some_and(Record::is_in_companion) {
+            faults.extend(ignored.map(|fault| self.desired_stack.at_resource(address, fault)));
         }
         if change.late_lookups && change.action != Action::Keep {
             walk.late_lookups.extend(references);
@@ -228,7 +235,7 @@ impl<'a> Comparison<'a> {
         Vec::new()
     }
 
-    fn is_for_real(&self) -> bool {
+    pub(super) fn is_for_real(&self) -> bool {
         !self.desired_stack.settings.rehearsal && !self.external.is_offline()
     }
 
@@ -252,16 +259,9 @@ impl<'a> Comparison<'a> {
         })?;
         let live =
             self.objects.at(&wanted.address).map(Arc::as_ref).filter(|live| live.resource_type == *kind);
-        let provider = (self.providers)(ProviderQuery { schema, wanted: Some(wanted), live })
-            .map_err(|(why, help)| Diagnostic::error(span, why).with_help(help))?;
-        if let Some(resource) = resource.listed().filter(|_| self.is_for_real()) {
-            crate::model::desired::signals::check(
-                resource,
-                wanted,
-                self.desired_stack.settings.skip_signals,
-            )?;
-        }
-        Ok((schema, provider))
+        let provider =
+            (self.providers)(ProviderQuery { wanted: Some(wanted), live, ..ProviderQuery::of_type(schema) });
+        Ok((schema, provider.map_err(|refusal| unserved(resource, refusal))?))
     }
 
     /// The live object if it is kept, or else the deposed one that is restored.
@@ -294,7 +294,7 @@ impl<'a> Comparison<'a> {
         mut resolved: Resolved,
         walk: &DecidedSoFar<'a>,
         resolve_again: &dyn Fn(Assume) -> Record,
-    ) {
+    ) -> Result<(), (String, String)> {
         let needs = || change.needs.iter().map(|need| &walk.decided[*need]);
         let reads_a_change = change.late_lookups || needs().any(|need| upstream_change(need).is_some());
         let dependency_replaced = needs().any(ResourceChange::may_change_object);
@@ -313,6 +313,7 @@ impl<'a> Comparison<'a> {
             }
         }
         change.subject = kept.clone().or(restored);
+        self.route(change, schema, &mut resolved.record, &mut walk.uses.borrow_mut())?;
         let (desired, best_case) = (&resolved.record, best_case.as_ref().unwrap_or(&resolved.record));
 
         if let Some(before) = change.subject.as_ref().or(change.live.as_ref()) {
@@ -352,9 +353,15 @@ impl<'a> Comparison<'a> {
             change.deletes_first = schema.deletes_first() && change.action != Action::Restore;
             change.fixed_name =
                 change.subject.is_none().then(|| schema.fixed_name(&best_case.properties)).flatten();
+            change.route = self.unusual_route(schema, desired);
             change.desired = Some(Box::new(resolved.record));
         }
+        Ok(())
     }
+}
+
+fn unserved(resource: WantedResource<'_>, (why, help): (String, String)) -> Diagnostic {
+    Diagnostic::error(resource.listed().map(|it| it.type_span).unwrap_or_default(), why).with_help(help)
 }
 
 fn cycle_fault(cycle: Vec<&str>, span: Span) -> Diagnostic {

@@ -14,6 +14,7 @@ mod providers;
 mod record_set;
 mod recorded_goal;
 mod removals;
+mod route;
 mod scope;
 mod sections;
 mod substitute;

@@ -72,7 +72,7 @@ pub fn gives_record(resolved: &Resolved, record: &Record, objects: &Objects) -> 
     let listed = &resolved.record;
     needs.is_some_and(|needs| needs == record.dependencies)
         && (listed.deletion_policy, listed.replace_policy) == (record.deletion_policy, record.replace_policy)
-        && came_from(&record.metadata, &listed.metadata)
+        && came_from(&record.own_metadata(), &listed.own_metadata())
         && all_came_from(&record.properties, &listed.properties)
 }
 

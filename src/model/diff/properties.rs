@@ -104,6 +104,7 @@ pub fn record_changes(before: &Record, after: &Record) -> Vec<RecordChange> {
             || !before.secret_attributes().eq(after.secret_attributes()))
         .then_some(RecordChange::Sensitivity),
         before.needs_update.then_some(RecordChange::NeedsUpdate),
+        before.companion_must_learn(after).then_some(RecordChange::Companion),
     ]
     .into_iter()
     .flatten()

@@ -13,4 +13,22 @@ pub struct ProviderQuery<'a> {
     /// None when the object is only to be deleted.
     pub wanted: Option<&'a Record>,
     pub live: Option<&'a Record>,
+    /// What the template asks for that only the CloudFormation service can do.
+    pub companion_need: Option<&'static str>,
+}
+
+impl<'a> ProviderQuery<'a> {
+    pub fn of_type(schema: &'a Schema) -> Self {
+        Self { schema, wanted: None, live: None, companion_need: None }
+    }
+
+    /// For a provider whose objects cannot be in a companion stack. `what` names such an object.
+    pub fn refuse_companion_need(&self, what: &str) -> Result<(), (String, String)> {
+        let Some((need, wanted)) = self.companion_need.zip(self.wanted) else { return Ok(()) };
+        let why = format!(
+            "{}: only the CloudFormation service carries out {need}, and not for {what}",
+            wanted.address
+        );
+        Err((why, "remove it, or rehearse with --target sandbox".into()))
+    }
 }

@@ -80,6 +80,13 @@ impl PlanScope<'_> {
         if holds { Ok(record) } else { Err("updated ") }
     }
 
+    /// A companion stack reports an attribute only from the update that first asks for it.
+    fn is_yet_to_report(&self, address: &str, record: &Record, name: &str) -> bool {
+        record.is_in_companion()
+            && record.attribute(name).is_none()
+            && self.change_of(address).is_some_and(ResourceChange::may_call)
+    }
+
     fn check_attribute(&self, address: &str, name: &str) -> Result<(), Stop> {
         let schema = self
             .desired_stack
@@ -109,6 +116,9 @@ impl Scope for PlanScope<'_> {
             Source::Attribute { resource, name, as_list } => {
                 self.check_attribute(resource, name)?;
                 match self.change_of(resource).map(|change| self.source_record(change, Some(name))) {
+                    Some(Ok(record)) if self.is_yet_to_report(resource, record, name) => {
+                        Ok(Value::Unknown(format!("${{{resource}.{name}}}")))
+                    }
                     Some(Ok(record)) => self.external.attribute(record, name, *as_list),
                     Some(Err(why)) => Ok(Value::Unknown(format!("${{{why}{resource}.{name}}}"))),
                     None => self.external.read(source),

@@ -36,6 +36,9 @@ impl ActionPlan {
             });
             let step = (&change.address, object, properties, change.deletes_first, change.disposal);
             text += &serde_json::to_string(&step).unwrap_or_default();
+            if let Some(desired) = change.desired.as_ref().filter(|desired| desired.is_in_companion()) {
+                text += &format!("{} {}", desired.provider, desired.metadata);
+            }
         }
         for removal in &self.changes.removals {
             text += &json!([removal.record.object, removal.policy, removal.early]).to_string();

@@ -93,6 +93,8 @@ fn obstacles(moves: &BTreeMap<String, String>, source: &State, destination: &Sta
             Some(format!("{outer} is not a nested stack"))
         } else if is_in_doubt(source, from) || is_in_doubt(destination, to) {
             Some("a call for it is in doubt; `stackledger resume` asks again".to_owned())
+        } else if here != there && record.is_in_companion() {
+            Some(format!("it is in {here}'s companion stack; `discard` it here, and `import` it there"))
         } else if uncleaned.contains(&record.lineage) {
             Some(format!("an earlier object of it awaits clean-up; deploy {here} first"))
         } else {

@@ -8,7 +8,7 @@ use super::action_plan::ActionPlan;
 use super::dag::Dag;
 use super::goal::{BoundGoal, Goal, TemplateGoal};
 use super::lookups::record_lookups;
-use super::passes::{cleanup, data, delete_first, forward, guards, names, renames, restrictions};
+use super::passes::{cleanup, companion, data, delete_first, forward, guards, names, renames, restrictions};
 use crate::model::desired::{
     Answers, DesiredOptions, DesiredStack, ExpandContext, ExternalValues, Question, TemplateRequest,
 };
@@ -81,11 +81,16 @@ impl Planner<'_> {
             }
             refusals.extend(excluded.iter().map(delete_first::HeldUser::refusal));
         }
+        companion::mark_replacements(&mut plan.changes, &plan.stack_ref, undoing);
+        if !undoing {
+            refusals.extend(companion::refusals(&plan.changes, &plan.stack_ref));
+        }
         refusals.extend(guards::unserved_removals(&plan.changes, self.catalog, self.providers));
         if !refusals.is_empty() && !self.offline {
             return Err(Unplanned::Refused(refusals));
         }
         plan.forward = forward::order(&plan.changes, &early);
+        companion::delay_wait_conditions(&mut plan.forward, &plan.changes);
         Ok(plan)
     }
 
@@ -132,7 +137,7 @@ impl Planner<'_> {
             tags: goal.tags.clone(),
             allow_unknown_properties: self.options.allow_unknown_properties,
             safer_policies: self.options.going_back,
-            skip_signals: self.options.skip_signals || self.options.going_back,
+            skip_signals: self.options.skip_signals,
             rehearsal: head.stack_ref.target == Target::Sandbox,
         };
         let mut given = goal.remembered.clone();

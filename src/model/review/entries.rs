@@ -88,6 +88,10 @@ pub struct ReviewEntry {
     pub object_status: ObjectStatus,
     /// It is deleted before the forward steps end, so no undo can bring it back.
     pub irreversible: bool,
+    /// It is irreversible because CloudFormation makes the replacement, and deletes the old object at once.
+    pub replaced_by_companion: bool,
+    /// Its provider, if that is a companion stack or not the usual one for its type.
+    pub route: Option<String>,
     pub stateful: bool,
     pub overwrites_data: bool,
     /// A rollback makes it anew, without the data that it had.
@@ -115,6 +119,8 @@ impl ReviewEntry {
             disposal: None,
             object_status: ObjectStatus::Live,
             irreversible: false,
+            replaced_by_companion: false,
+            route: None,
             stateful: false,
             overwrites_data: false,
             starts_empty: false,

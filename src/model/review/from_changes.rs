@@ -114,7 +114,9 @@ fn resource_entry(change: &ResourceChange, effect: Effect, reasons: &ReasonFinde
         properties,
         record_changes: change.record_changes.clone(),
         disposal: live.map(|_| change.disposal),
-        irreversible: change.deletes_first,
+        irreversible: change.deletes_first || (change.replaced_by_companion && !change.disposal.retains()),
+        replaced_by_companion: change.replaced_by_companion,
+        route: change.route.clone(),
         stateful: change.stateful,
         overwrites_data: change.overwrites_data,
         remark: change.overwrites_data.then_some("what is in the file now is overwritten"),
@@ -137,6 +139,7 @@ fn removal_entry(removal: &Removal) -> ReviewEntry {
         disposal: Some(removal.policy),
         object_status: removal.object_status,
         irreversible: removal.early && !removal.policy.retains(),
+        route: record.is_in_companion().then(|| record.provider.clone()),
         stateful: removal.stateful,
         taken_over_by: removal.taken_over_by.clone(),
         ..ReviewEntry::new(&record.address, &record.resource_type, effect)

@@ -50,6 +50,26 @@ impl Catalog {
         unpacked.entry(type_name.to_owned()).or_insert(schema.map(Arc::new)).clone()
     }
 
+    /// Adds a type from an account's registry, for all clones.
+    pub fn learn(&self, schema: Schema) {
+        let mut unpacked = self.unpacked.lock().unwrap_or_else(PoisonError::into_inner);
+        unpacked.insert(schema.type_name.clone(), Some(Arc::new(schema)));
+    }
+
+    /// The types that were asked for in vain, but for malformed names and slips for a known one.
+    pub fn unknown_types(&self) -> BTreeSet<String> {
+        let mut unknown: BTreeSet<String> = {
+            let unpacked = self.unpacked.lock().unwrap_or_else(PoisonError::into_inner);
+            unpacked.iter().filter(|(_, schema)| schema.is_none()).map(|(name, _)| name.clone()).collect()
+        };
+        unknown.retain(|name| super::parse::is_type_name(name));
+        let is_slip = |name: &str| {
+            let owner = |name: &str| name.split("::").next().map(str::to_lowercase);
+            self.suggest(name).is_some_and(|near| owner(&near) == owner(name))
+        };
+        unknown.into_iter().take(MOST_SUGGESTIONS).filter(|name| !is_slip(name)).collect()
+    }
+
     /// Whether objects of a type may hold data, as those of an unknown type do.
     pub fn is_stateful(&self, type_name: &str) -> bool {
         self.get(type_name).is_none_or(|schema| schema.is_stateful())

@@ -100,7 +100,7 @@ fn holds_data(document: &Json, type_name: &str, provenance: SchemaSource) -> Res
     Ok(aws_facts::holds_data(type_name).into_iter().chain(declared).max().unwrap_or(true))
 }
 
-fn is_type_name(name: &str) -> bool {
+pub(super) fn is_type_name(name: &str) -> bool {
     let is_word = |part: &str| !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric());
     name.split("::").count() == 3 && name.split("::").all(is_word)
 }

@@ -1,6 +1,7 @@
 //! The event types, and the one fold from events to a stack's state.
 
 mod approval;
+mod companion;
 mod deployment;
 mod event;
 mod fold;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 use uuid::Uuid;
 
 pub use approval::{ObjectAction, ObjectActions};
+pub use companion::*;
 pub use deployment::*;
 pub use event::*;
 pub use links::{Claims, Import, Imports, Membership, NameScope, Namespace, StackLinks, exports};

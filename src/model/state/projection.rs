@@ -179,7 +179,10 @@ pub fn drift(at: &Envelope, seen: &DriftSeen, rows: &mut Vec<RowChange>) {
 /// id is whatever its code answers, and often the same for all.
 pub fn identity_key(record: &Record) -> Option<String> {
     let kind = &record.resource_type;
-    if kind.starts_with("Custom::") || kind == "AWS::CloudFormation::CustomResource" {
+    if kind.starts_with("Custom::")
+        || kind == "AWS::CloudFormation::CustomResource"
+        || record.has_partial_id()
+    {
         return None;
     }
     // Two paths that lead to one place name one object.

@@ -22,6 +22,7 @@ use aws_smithy_runtime_api::client::interceptors::context::InterceptorContext;
 use aws_smithy_runtime_api::client::retries::classifiers::{ClassifyRetry, RetryAction};
 use tokio::sync::OnceCell;
 
+use super::companion::UpdateQueues;
 use super::errors::{About, AwsError};
 use super::pace::Pace;
 use crate::model::state::StackRef;
@@ -40,6 +41,8 @@ pub struct Account {
     pub caller: Caller,
     pub config: SdkConfig,
     pub pace: Pace,
+    pub service_role_arn: Option<String>,
+    pub companions: UpdateQueues,
     /// CloudFormation's exports, which are listed once.
     pub exports: OnceCell<HashMap<String, String>>,
     /// A client for the region of the bucket that custom resources answer to.
@@ -175,6 +178,8 @@ impl Account {
             caller,
             config,
             pace: Pace::default(),
+            service_role_arn: access.service_role_arn.clone(),
+            companions: UpdateQueues::default(),
             exports: OnceCell::new(),
             answers: OnceCell::new(),
             clients: Clients::default(),

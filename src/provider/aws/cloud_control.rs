@@ -136,9 +136,10 @@ impl CloudControlCall<'_> {
             0 => intent.token.to_string(),
             attempt => format!("{}-{attempt}", intent.token),
         };
+        let role = self.account.service_role_arn.clone();
         let sent = match intent.verb {
             Verb::Create => {
-                let request = client.create_resource().type_name(kind).client_token(token);
+                let request = client.create_resource().type_name(kind).client_token(token).set_role_arn(role);
                 let request = request.desired_state(revealed_map(&self.desired())?.json_text());
                 let sent = Box::pin(request.send()).await.map(|answer| answer.progress_event);
                 sent.about("cloudformation:CreateResource", &format!("{kind} {}", record.address))
@@ -150,14 +151,15 @@ impl CloudControlCall<'_> {
                     return Ok(WriteOutcome::Done(Map::new()));
                 }
                 let request = client.update_resource().type_name(kind).client_token(token).identifier(id);
-                let request = request.patch_document(Value::List(patch).json_text());
+                let request = request.patch_document(Value::List(patch).json_text()).set_role_arn(role);
                 let sent = Box::pin(request.send()).await.map(|answer| answer.progress_event);
                 sent.about("cloudformation:UpdateResource", &format!("{kind} {id}"))
             }
             Verb::Delete => {
                 let id = models::identifier(&record.physical_id)?;
                 let request = client.delete_resource().type_name(kind).client_token(token).identifier(id);
-                let sent = Box::pin(request.send()).await.map(|answer| answer.progress_event);
+                let sent =
+                    Box::pin(request.set_role_arn(role).send()).await.map(|answer| answer.progress_event);
                 sent.about("cloudformation:DeleteResource", &format!("{kind} {id}"))
             }
         };

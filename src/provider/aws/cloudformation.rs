@@ -1,8 +1,9 @@
 //! Reads a stack of the CloudFormation service, and changes nothing in it.
 
-use aws_sdk_cloudformation::types::TemplateStage;
+use aws_sdk_cloudformation::types::{RegistryType, TemplateStage};
 
 use super::account::Account;
+use super::companion::is_companion_of;
 use super::errors::About;
 use super::{Aws, models};
 use crate::model::state::StackRef;
@@ -30,14 +31,30 @@ async fn with_allocation_ids(
 }
 
 impl Aws {
-    /// The status of the CloudFormation stack that has this stack's name, if there is one.
+    /// The schema of a type that the account has registered or activated.
+    pub async fn describe_type(&self, stack_ref: &StackRef, kind: &str) -> Result<Option<String>> {
+        let request = self.account(stack_ref).await?.cloudformation().describe_type();
+        let answer = Box::pin(request.r#type(RegistryType::Resource).type_name(kind).send()).await;
+        match answer.about("cloudformation:DescribeType", kind) {
+            Ok(found) => Ok(found.schema.filter(|_| found.is_activated != Some(false))),
+            // An emulator may have no registry.
+            Err(failure) if matches!(failure.error.code, ErrorCode::InvalidRequest | ErrorCode::NotFound) => {
+                Ok(None)
+            }
+            Err(failure) => Err(failure.into()),
+        }
+    }
+
+    /// The status of the CloudFormation stack that has this stack's name, unless that is its own companion.
     pub async fn cloudformation_status(&self, stack_ref: &StackRef) -> Result<Option<String>> {
         let (client, name) = (self.account(stack_ref).await?.cloudformation(), stack_ref.short_name());
         let described = Box::pin(client.describe_stacks().stack_name(name).send()).await;
         match described.about("cloudformation:DescribeStacks", name) {
-            Ok(found) => {
-                Ok(found.stacks().first().and_then(|it| Some(it.stack_status()?.as_str().to_owned())))
-            }
+            Ok(found) => Ok(found
+                .stacks()
+                .first()
+                .filter(|it| !is_companion_of(it, stack_ref))
+                .and_then(|it| Some(it.stack_status()?.as_str().to_owned()))),
             // There is no such stack, none can have that name, or an emulator has no CloudFormation.
             Err(failure) if matches!(failure.error.code, ErrorCode::InvalidRequest | ErrorCode::NotFound) => {
                 Ok(None)

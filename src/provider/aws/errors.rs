@@ -166,3 +166,11 @@ impl<T> IfFound<T> for Result<T, AwsError> {
         }
     }
 }
+
+/// None where CloudFormation has no such stack. It has no code for that, only the words.
+pub fn if_stack_exists<T>(answer: Result<T, AwsError>) -> Result<Option<T>, AwsError> {
+    match answer {
+        Err(it) if it.code == "ValidationError" && it.error.message.contains("does not exist") => Ok(None),
+        other => other.map(Some),
+    }
+}

@@ -2,8 +2,10 @@
 
 mod account;
 mod alarms;
+mod change_sets;
 mod cloud_control;
 mod cloudformation;
+mod companion;
 mod custom;
 mod errors;
 mod lookups;
@@ -11,91 +13,31 @@ mod models;
 mod pace;
 mod patch;
 mod query;
+mod routes;
 mod services;
 mod snapshots;
 mod staging;
+
+use std::time::Duration;
 
 use async_trait::async_trait;
 use tokio::sync::OnceCell;
 
 use super::access::HandlerCredentials;
 use super::controller::{Controller, Result};
-use super::{AwsAccess, Caller, ErrorCode, HandlerError, ResourceProvider, Subject, WriteCall, WriteOutcome};
-use crate::model::diff::ProviderQuery;
+use super::{
+    AwsAccess, Caller, ErrorCode, HandlerError, ResourceProvider, Subject, TIME_LIMIT, WriteCall,
+    WriteOutcome,
+};
 use crate::model::lookup::Lookup;
-use crate::model::schema::Schema;
 use crate::model::state::{Record, StackRef};
-use crate::model::value::{Map, Value};
+use crate::model::value::{Map, Value, at_dotted};
 use account::Account;
-use services::ServiceApi;
+pub use routes::can_read;
+use routes::{CLOUD_CONTROL, Route};
 
-const SERVICE_API: &str = "aws service api";
-const CLOUD_CONTROL: &str = "aws cloud control";
-const CUSTOM_RESOURCE: &str = "aws custom resource";
-
-/// The name of the provider for a resource, or why there is none and the way round that.
-pub fn route(
-    stack_ref: &StackRef,
-    ProviderQuery { schema, wanted, live }: ProviderQuery<'_>,
-) -> Result<&'static str, (String, String)> {
-    let kind = schema.type_name();
-    if schema.is_custom_resource() {
-        return custom::check(stack_ref, wanted).map(|()| CUSTOM_RESOURCE);
-    }
-    wanted.map_or(Ok(()), snapshots::check)?;
-    let way_round = "rehearse with --target sandbox, or give a plugin for it with --providers";
-    let Some(api) = services::serving(kind) else {
-        return cloud_control::serves(schema).then_some(CLOUD_CONTROL).ok_or_else(|| {
-            (
-                format!("no provider serves {kind} on the live target: Cloud Control lacks it"),
-                way_round.into(),
-            )
-        });
-    };
-    // Only Cloud Control could take back what it has set.
-    if live.is_some_and(|live| live.provider == CLOUD_CONTROL) {
-        return Ok(CLOUD_CONTROL);
-    }
-    match wanted.and_then(|wanted| api.unhandled(&wanted.properties)) {
-        None => Ok(SERVICE_API),
-        Some(_) if cloud_control::serves(schema) => Ok(CLOUD_CONTROL),
-        Some(name) => Err((
-            format!("{name} of {kind} is not supported on the live target"),
-            format!("remove it, or {way_round}"),
-        )),
-    }
-}
-
-/// For a type that has a service API provider, what serves a resource that sets a property, if anything.
-pub fn route_of_property(schema: &Schema, name: &str) -> Option<&'static str> {
-    let is_handled = services::serving(schema.type_name())?.handled().contains(&name);
-    Some(match is_handled {
-        true => SERVICE_API,
-        false if cloud_control::serves(schema) => CLOUD_CONTROL,
-        false => "refused",
-    })
-}
-
-pub fn can_read(schema: &Schema) -> bool {
-    services::serving(schema.type_name()).is_some() || schema.is_readable()
-}
-
-enum Route {
-    Api(&'static dyn ServiceApi),
-    CloudControl,
-    Custom,
-}
-
-impl Route {
-    fn of(schema: &Schema, record: &Record, previous: Option<&Record>) -> Self {
-        let is_sent_round = previous.into_iter().chain([record]).any(|it| it.provider == CLOUD_CONTROL);
-        match services::serving(schema.type_name()) {
-            _ if schema.is_custom_resource() => Self::Custom,
-            Some(api) if !is_sent_round => Self::Api(api),
-            _ => Self::CloudControl,
-        }
-    }
-}
+/// A wait condition may take 12 hours and a database 36, and each may have to wait for its turn first.
+const COMPANION_TIME_LIMIT: Duration = Duration::from_hours(48);
 
 /// Nothing of AWS's configuration is loaded until the first call.
 pub struct Aws {
@@ -154,6 +96,7 @@ impl Aws {
             Route::Api(kind) => Controller { kind, service }.apply(call, may_have_acted).await,
             Route::CloudControl => Box::pin(cloud_control::write(service, call, may_have_acted)).await,
             Route::Custom => Box::pin(custom::write(service, call, may_have_acted)).await,
+            Route::Companion => Box::pin(companion::write(service, call, may_have_acted)).await,
         }
     }
 }
@@ -161,7 +104,11 @@ impl Aws {
 #[async_trait]
 impl ResourceProvider for Aws {
     fn reads_loosely(&self, record: &Record) -> bool {
-        record.provider == CLOUD_CONTROL
+        record.provider == CLOUD_CONTROL || record.is_in_companion()
+    }
+
+    fn time_limit(&self, record: &Record) -> Duration {
+        if record.is_in_companion() { COMPANION_TIME_LIMIT } else { TIME_LIMIT }
     }
 
     async fn prepare(&self, subject: Subject<'_>) -> Result<Map> {
@@ -174,7 +121,7 @@ impl ResourceProvider for Aws {
                 Ok(generated)
             }
             Route::CloudControl => models::prepare(service, subject).await,
-            Route::Custom => Ok(Map::new()),
+            Route::Custom | Route::Companion => Ok(Map::new()),
         }
     }
 
@@ -183,7 +130,7 @@ impl ResourceProvider for Aws {
         match Route::of(subject.schema, subject.record, Some(previous)) {
             Route::Api(kind) => Controller { kind, service }.overwritten(subject, previous).await,
             Route::CloudControl => models::overwritten(service, subject, previous).await,
-            Route::Custom => Ok(Map::new()),
+            Route::Custom | Route::Companion => Ok(Map::new()),
         }
     }
 
@@ -201,6 +148,7 @@ impl ResourceProvider for Aws {
             Route::Api(kind) => Controller { kind, service }.read(subject).await,
             Route::CloudControl => models::read(service, subject).await,
             Route::Custom => Ok(Some(subject.record.attributes.clone())),
+            Route::Companion => Box::pin(companion::read(service, subject)).await,
         }
     }
 
@@ -209,7 +157,18 @@ impl ResourceProvider for Aws {
         match Route::of(subject.schema, subject.record, None) {
             Route::Api(kind) => Controller { kind, service }.find(subject).await,
             Route::CloudControl => models::find(service, subject.schema, &subject.record.properties).await,
-            Route::Custom => Ok(None),
+            Route::Custom | Route::Companion => Ok(None),
         }
+    }
+
+    /// A companion reports only the attributes that it was asked for.
+    async fn attribute(&self, subject: Subject<'_>, name: &str, _as_list: bool) -> Result<Option<Value>> {
+        let Subject { stack_ref, schema, record } = subject;
+        let model = match record.is_in_companion() {
+            false => self.read(subject).await?,
+            true if !record.can_be_imported(schema.is_readable()) => None,
+            true => models::read(self.account(stack_ref).await?, subject).await?,
+        };
+        Ok(model.and_then(|model| at_dotted(&model, name).cloned()))
     }
 }

@@ -3,6 +3,7 @@
 use aws_sdk_cloudcontrol::types::ResourceDescription;
 
 use super::account::Account;
+use super::companion::OWNER_TAG;
 use super::errors::{About, IfFound, invalid};
 use super::services::model_of;
 use crate::model::schema::{Schema, insert_dotted};
@@ -21,8 +22,8 @@ pub fn identifier(physical_id: &Value) -> Result<&str> {
 
 pub fn parse(document: Option<&str>) -> Option<Map> {
     let mut model = exact::parse(document?).ok().map(model_of)?;
-    // AWS's own tags, such as those that CloudFormation leaves, are nobody's edit.
-    let is_aws = |key: &str| key.starts_with("aws:");
+    // AWS's own tags, and the one that a companion stack passes on, are nobody's edit.
+    let is_aws = |key: &str| key.starts_with("aws:") || key == OWNER_TAG;
     for (_, tags) in model.iter_mut().filter(|(name, _)| name.ends_with("Tags")) {
         match tags {
             Value::List(tags) => {
@@ -36,7 +37,8 @@ pub fn parse(document: Option<&str>) -> Option<Map> {
 }
 
 pub async fn list(account: &Account, kind: &str) -> Result<Vec<ResourceDescription>> {
-    let pages = account.cloud_control().list_resources().type_name(kind).into_paginator().items().send();
+    let request = account.cloud_control().list_resources().set_role_arn(account.service_role_arn.clone());
+    let pages = request.type_name(kind).into_paginator().items().send();
     Ok(pages.try_collect().await.about("cloudformation:ListResources", kind)?)
 }
 
@@ -54,6 +56,7 @@ pub fn identified(schema: &Schema, id: &str, mut model: Map) -> Map {
 pub async fn get(account: &Account, schema: &Schema, id: &str) -> Result<Option<Map>> {
     let about = format!("{} {id}", schema.type_name());
     let request = account.cloud_control().get_resource().type_name(schema.type_name()).identifier(id);
+    let request = request.set_role_arn(account.service_role_arn.clone());
     let found = Box::pin(request.send()).await.about("cloudformation:GetResource", &about);
     let found = found.map_err(|failure| failure.meaning("TypeNotFoundException", ErrorCode::InvalidRequest));
     let Some(found) = found.if_found()? else { return Ok(None) };

@@ -8,7 +8,9 @@ use percent_encoding::percent_decode_str;
 use url::Url;
 
 use super::Aws;
-use super::errors::{About, AwsError, IfFound};
+use super::account::Account;
+use super::errors::{About, AwsError, IfFound, invalid};
+use crate::model::seal::sha256;
 use crate::model::state::StackRef;
 use crate::model::template::MAX_FILE_BYTES;
 use crate::provider::controller::Result;
@@ -32,9 +34,49 @@ fn parse(location: &str) -> Option<(String, String, Option<String>)> {
     Some((bucket.to_owned(), key.to_owned(), version))
 }
 
+/// The longest template that CloudFormation takes in a request.
+const LONGEST_BODY: usize = 51_200;
+
+/// A template as CloudFormation is given it: one of the two.
+pub struct TemplateSource {
+    pub body: Option<String>,
+    pub url: Option<String>,
+}
+
+impl Account {
+    async fn put(&self, stack_ref: &StackRef, place: Staged<'_>, body: ByteStream) -> Result<()> {
+        let key_id = stack_ref.staging.kms_key_id.clone();
+        let request = (self.s3().put_object().bucket(place.bucket).key(place.key).body(body))
+            .set_expected_bucket_owner(stack_ref.account.clone().filter(|_| place.must_own))
+            .set_server_side_encryption(key_id.is_some().then_some(ServerSideEncryption::AwsKms))
+            .set_ssekms_key_id(key_id);
+        Box::pin(request.send()).await.about("s3:PutObject", &place.to_string())?;
+        Ok(())
+    }
+
+    /// Uploads a template that is too long for a request.
+    pub async fn stage_template(&self, stack_ref: &StackRef, body: String) -> Result<TemplateSource> {
+        if body.len() <= LONGEST_BODY {
+            return Ok(TemplateSource { body: Some(body), url: None });
+        }
+        let bucket = stack_ref.staging.bucket.as_deref().ok_or_else(|| {
+            invalid(format!(
+                "CloudFormation takes a template of over {LONGEST_BODY} bytes only from S3; name a bucket with \
+                 --s3-bucket"
+            ))
+        })?;
+        let key = stack_ref.staging.key(&format!("{}.template", sha256(&body)));
+        self.put(stack_ref, Staged { bucket, key: &key, must_own: true }, body.into_bytes().into()).await?;
+        let endpoint = format!("https://s3.{}.{}", stack_ref.region, stack_ref.url_suffix());
+        let mut url = Url::parse(self.config.endpoint_url().unwrap_or(&endpoint))
+            .map_err(|it| invalid(it.to_string()))?;
+        url.set_path(&format!("{bucket}/{key}"));
+        Ok(TemplateSource { body: None, url: Some(url.into()) })
+    }
+}
+
 impl Aws {
     pub async fn download(&self, stack_ref: &StackRef, location: &str) -> Result<Vec<u8>> {
-        let invalid = |why: &str| HandlerError::new(ErrorCode::InvalidRequest, why);
         let (bucket, key, version) =
             parse(location).ok_or_else(|| invalid("it is neither a path nor a place in S3"))?;
         let s3 = self.account(stack_ref).await?.s3();
@@ -53,7 +95,7 @@ impl Aws {
         }
         let object = answer.about("s3:GetObject", location)?;
         if object.content_length().is_some_and(|length| length > MAX_FILE_BYTES as i64) {
-            return Err(invalid(&format!("it is larger than the limit of {} MiB", MAX_FILE_BYTES >> 20)));
+            return Err(invalid(format!("it is larger than the limit of {} MiB", MAX_FILE_BYTES >> 20)));
         }
         let body = object.body.collect().await;
         Ok(body.map_err(|error| AwsError::unanswered("s3:GetObject", location, true, &error))?.to_vec())
@@ -72,14 +114,7 @@ impl Aws {
     pub async fn upload(&self, stack_ref: &StackRef, place: Staged<'_>, file: &Path) -> Result<()> {
         let body = ByteStream::from_path(file).await;
         let body = body.map_err(|error| HandlerError::new(ErrorCode::Unavailable, error.to_string()))?;
-        let key_id = stack_ref.staging.kms_key_id.clone();
-        let request =
-            (self.account(stack_ref).await?.s3().put_object().bucket(place.bucket).key(place.key).body(body))
-                .set_expected_bucket_owner(stack_ref.account.clone().filter(|_| place.must_own))
-                .set_server_side_encryption(key_id.is_some().then_some(ServerSideEncryption::AwsKms))
-                .set_ssekms_key_id(key_id);
-        Box::pin(request.send()).await.about("s3:PutObject", &place.to_string())?;
-        Ok(())
+        self.account(stack_ref).await?.put(stack_ref, place, body).await
     }
 }
 

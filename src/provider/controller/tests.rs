@@ -138,6 +138,7 @@ async fn asked(verb: &str, additive: bool) -> String {
         previous: Some(&previous),
         progress: None,
         elapsed: Default::default(),
+        view: &crate::provider::EmptyView,
     };
     assert!(matches!(provider.write(call).await, WriteOutcome::Done(_)));
     log.lock().unwrap().join(" ")

@@ -61,6 +61,7 @@ impl Rig {
             previous,
             progress: None,
             elapsed: Default::default(),
+            view: &crate::provider::EmptyView,
         };
         match self.sandbox.write(call).await {
             WriteOutcome::Done(_) if verb == Verb::Delete => Ok(record),

@@ -14,9 +14,20 @@ use crate::model::template::{
 
 const TOP_KEYS: [&str; 4] = ["name", "defaults", "environments", "stacks"];
 /// All but the last two are settings, which several stacks can share.
-const STACK_KEYS: [&str; 9] =
-    ["target", "account", "region", "profile", "role_arn", "parameters", "tags", "template", "depends_on"];
-const SETTING_KEYS: &[&str] = STACK_KEYS.split_at(7).0;
+const STACK_KEYS: [&str; 11] = [
+    "target",
+    "account",
+    "region",
+    "profile",
+    "role_arn",
+    "service_role_arn",
+    "aws_route",
+    "parameters",
+    "tags",
+    "template",
+    "depends_on",
+];
+const SETTING_KEYS: &[&str] = STACK_KEYS.split_at(9).0;
 
 /// What the file says under one name in `stacks`.
 #[derive(Clone, Default)]
@@ -126,6 +137,8 @@ impl<'d> ProjectReader<'d> {
             region: self.setting(node, "region", region),
             profile: self.setting(node, "profile", |name| Ok(name.to_owned())),
             role_arn: self.setting(node, "role_arn", role),
+            service_role_arn: self.setting(node, "service_role_arn", role),
+            aws_route: self.setting(node, "aws_route", str::parse),
             parameters: node
                 .get("parameters")
                 .map(|node| self.parameters(node, is_shared))

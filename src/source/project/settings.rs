@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::model::state::Target;
 use crate::model::template::Span;
+use crate::provider::AwsRoute;
 
 #[derive(Clone, Default)]
 pub struct StackSettings {
@@ -14,6 +15,8 @@ pub struct StackSettings {
     pub region: Option<String>,
     pub profile: Option<String>,
     pub role_arn: Option<String>,
+    pub service_role_arn: Option<String>,
+    pub aws_route: Option<AwsRoute>,
     pub parameters: BTreeMap<String, Given>,
     pub tags: BTreeMap<String, String>,
 }
@@ -41,6 +44,8 @@ impl StackSettings {
             region: narrow.region.or(wide.region),
             profile: narrow.profile.or(wide.profile),
             role_arn: narrow.role_arn.or(wide.role_arn),
+            service_role_arn: narrow.service_role_arn.or(wide.service_role_arn),
+            aws_route: narrow.aws_route.or(wide.aws_route),
             parameters: wide.parameters.into_iter().chain(narrow.parameters).collect(),
             tags: wide.tags.into_iter().chain(narrow.tags).collect(),
         }

@@ -162,21 +162,13 @@ fn all_that_is_unsupported_is_listed_at_once() {
     let double = Double::new();
     let app = template(&json!({
         "Fine": {"Type": "AWS::KMS::Key"},
-        "Old": {"Type": "AWS::Pinpoint::App", "Properties": {"Name": "n"}},
         "Custom": {"Type": "Custom::Thing", "Properties": {"ServiceToken": "arn:aws:sns:us-east-1:111122223333:t"}},
-        "Wait": {"Type": "AWS::CloudFormation::WaitCondition"},
-        "Group": {"Type": "AWS::AutoScaling::AutoScalingGroup", "Properties": {"MinSize": "1", "MaxSize": "1"},
-            "Metadata": {"AWS::CloudFormation::Init": {"config": {}}},
-            "UpdatePolicy": {"AutoScalingRollingUpdate": {}}, "CreationPolicy": {"ResourceSignal": {"Count": 1}}},
+        "File": {"Type": "Local::FS::File", "Properties": {"Path": "file", "Content": ""},
+            "CreationPolicy": {"ResourceSignal": {"Count": 1}}},
+        "Folder": {"Type": "Local::FS::Directory", "Properties": {"Path": "folder"},
+            "UpdatePolicy": {"AutoScalingRollingUpdate": {}}},
     }));
-    let named = [
-        "no provider serves AWS::Pinpoint::App",
-        "--s3-bucket",
-        "WaitCondition waits",
-        "cfn-init",
-        "UpdatePolicy AutoScalingRollingUpdate",
-        "CreationPolicy waits",
-    ];
+    let named = ["--s3-bucket", "carries out CreationPolicy", "carries out UpdatePolicy"];
     named.into_iter().fold(double.space.deploy(app, "").exits(2), |ran, words| ran.says(words));
     assert!(double.world().effects.is_empty());
 }
@@ -187,11 +179,16 @@ fn skip_signals_skips_only_the_wait() {
     let mut app = key("one");
     app["Resources"]["It"]["CreationPolicy"] = json!({"ResourceSignal": {"Count": 1}});
     app["Resources"]["Wait"] = json!({"Type": "AWS::CloudFormation::WaitCondition", "DependsOn": "It"});
-    double.space.deploy(&app, "").exits(2).says("--skip-signals");
+    double.space.write("app.yaml", app.to_string());
+    double.space.run("plan app app.yaml").exits(0).says("companion stack");
     double.space.deploy(&app, "--skip-signals").exits(0);
     assert_eq!(double.space.changes(1), ["added It", "added Wait"]);
+    assert!(double.world().cloudformation.stacks.is_empty());
+    double.space.run("plan app app.yaml --exit-code").exits(0);
     app["Resources"]["It"]["Metadata"] = json!({"AWS::CloudFormation::Init": {"config": {}}});
-    double.space.deploy(&app, "--skip-signals").exits(2).says("cfn-init");
+    double.space.deploy(&app, "--skip-signals").exits(0);
+    let held = double.world().cloudformation.objects["KeyId-0"].clone();
+    assert!(held["Metadata"]["AWS::CloudFormation::Init"].is_object() && held["CreationPolicy"].is_null());
 }
 
 #[test]
@@ -292,7 +289,7 @@ fn types_shows_how_each_is_served() {
         ("AWS::SSM::Parameter", json!("aws service api")),
         ("AWS::KMS::Key", json!("aws cloud control")),
         ("Custom::Thing", json!("aws custom resource")),
-        ("AWS::Pinpoint::App", Json::Null),
+        ("AWS::Pinpoint::App", json!("aws cloudformation")),
     ] {
         assert_eq!(space.json(&format!("types {kind}"))["provider"], provider);
     }
@@ -301,7 +298,12 @@ fn types_shows_how_each_is_served() {
         {"type_name": "AWS::EC2::NetworkAclEntry", "provider": "aws service api"},
     ]);
     assert_eq!(space.json("types EC2::NetworkAcl --long"), listed);
-    space.run("types pinpoint --long").exits(0).says("none; sandbox only");
+    assert_eq!(
+        space.json("types AWS::KMS::Key --aws-route cloudformation")["provider"],
+        "aws cloudformation"
+    );
+    let every_type = space.json("types --long");
+    assert!(every_type.as_array().unwrap().iter().all(|it| it["provider"].is_string()));
 }
 
 /// Each call names its IAM action in a literal, for its errors.

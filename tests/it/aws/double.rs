@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use rustix::process::Signal;
 
+use super::cloudformation_double::CloudFormation;
 use super::emulator::space_at;
 use super::http::{self, Request, answer};
 use crate::support::{Json, Ran, Space, json, wait_until};
@@ -54,6 +55,7 @@ pub struct World {
     /// How many polls find a request still in progress.
     pub slowness: usize,
     pub interference: Option<Interference>,
+    pub cloudformation: CloudFormation,
     /// By request token: the polls left, and the last event.
     requests: BTreeMap<String, (usize, Json)>,
     /// By client token: the body, and the request token.
@@ -197,7 +199,12 @@ impl Double {
             let (answer, number) = {
                 let mut world = shared.lock().unwrap();
                 let scripted = world.interference.as_mut().and_then(|interfere| interfere(request));
+                let scripted = scripted.or_else(|| world.cloudformation.answer(request));
                 let answer = scripted.unwrap_or_else(|| world.answer(&action, &body));
+                // Whether a name is free is asked before a deployment begins, so it is no place for a kill.
+                if action == "DescribeStacks" && world.cloudformation.stacks.is_empty() {
+                    return answer;
+                }
                 world.calls.push((action, body));
                 (answer, world.calls.len())
             };

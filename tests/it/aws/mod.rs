@@ -12,6 +12,7 @@ macro_rules! on_both_emulators {
     };
 }
 
+mod cloudformation_double;
 mod double;
 mod emulator;
 mod http;
@@ -19,6 +20,7 @@ mod life;
 
 mod access;
 mod cloud_control;
+mod companion;
 mod custom;
 mod dynamodb;
 mod ec2;

@@ -29,7 +29,7 @@ pub fn unserved_removals(changes: &Changes, catalog: &Catalog, providers: Provid
     let kinds: BTreeSet<&String> = deleted.map(|(record, _)| &record.resource_type).collect();
     let refusal = |kind: &String| {
         let workaround = match catalog.get(kind) {
-            Some(schema) => providers(ProviderQuery { schema: &schema, wanted: None, live: None })
+            Some(schema) => providers(ProviderQuery::of_type(&schema))
                 .err()
                 .map(|(why, help)| format!("{why}; {help}"))?,
             None => "give its plugin's folder with --providers".to_owned(),

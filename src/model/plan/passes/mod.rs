@@ -1,6 +1,7 @@
 //! The passes that turn changes into an action DAG.
 
 pub mod cleanup;
+pub mod companion;
 pub mod data;
 pub mod delete_first;
 pub mod forward;

@@ -1,0 +1,63 @@
+//! What planning asks CloudFormation for a companion stack's sake.
+
+use std::collections::BTreeSet;
+
+use super::account::refusal;
+use crate::engine::context::Context;
+use crate::engine::core::Engine;
+use crate::engine::error::Result;
+use crate::engine::retry::read_retrying;
+use crate::model::plan::ActionPlan;
+use crate::model::state::{State, Target};
+use crate::warnings::warn;
+
+impl Engine {
+    /// Asks the account's registry for the types that a template names and no schema describes. Returns whether
+    /// it has any of them.
+    pub async fn learn_unknown_types(&self, state: &State, context: &Context) -> Result<bool> {
+        let (stack_ref, registry) = (&state.head.stack_ref, &context.registry);
+        let mut unknown = registry.catalog.unknown_types();
+        // A type that the stack has from elsewhere lacks its plugin.
+        unknown.retain(|kind| state.objects.all().all(|it| it.record.resource_type != *kind));
+        let mut has_learnt = false;
+        for kind in unknown.iter().filter(|_| stack_ref.target == Target::Live) {
+            has_learnt |= read_retrying(&self.ambient, || registry.learn_type(stack_ref, kind))
+                .await
+                .map_err(refusal)?;
+        }
+        Ok(has_learnt)
+    }
+
+    /// The same for the types of the objects that a stack has on AWS. What needs a missing one fails later.
+    pub async fn learn_recorded_types(&self, state: &State, context: &Context) {
+        let (stack_ref, registry) = (&state.head.stack_ref, &context.registry);
+        let tracked = state.objects.all().map(|tracked| &tracked.record);
+        let records = tracked.chain(state.intents.values().map(|open| &open.intent.record));
+        let kinds: BTreeSet<_> =
+            records.filter(|it| registry.lacks_schema(it)).map(|it| &it.resource_type).collect();
+        for kind in kinds {
+            match read_retrying(&self.ambient, || registry.learn_type(stack_ref, kind)).await {
+                Ok(true) => {}
+                Ok(false) => {
+                    warn("type_not_activated", format!("{kind} is no longer activated in the account"))
+                }
+                Err(error) => warn("type_not_described", error.message),
+            }
+        }
+    }
+
+    /// Refuses a plan that needs a companion stack whose name another CloudFormation stack has.
+    pub async fn check_companion_names(&self, plan: &ActionPlan, context: &Context) -> Result<()> {
+        let calls = plan.changes.resources.iter().filter(|change| change.may_call());
+        let names = calls.filter_map(|change| {
+            let desired = change.desired.as_deref().filter(|desired| desired.is_in_companion())?;
+            let held = change.subject.as_deref().filter(|object| object.is_in_companion());
+            Some(held.unwrap_or(desired).companion_name(&plan.stack_ref))
+        });
+        for name in names.collect::<BTreeSet<_>>() {
+            let check = || context.registry.aws().check_companion_name(&plan.stack_ref, &name);
+            read_retrying(&self.ambient, check).await.map_err(refusal)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,296 @@
+//! The calls to CloudFormation about one companion stack.
+//!
+//! A change takes a `CompanionStack`, which only `find` makes, and goes to its ARN. So no stack of somebody
+//! else's is ever changed, whatever its name.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use aws_sdk_cloudformation::types::{
+    Capability, ChangeSetStatus, ChangeSetType, Parameter, ResourceToImport, Stack, StackResourceDrift, Tag,
+    TemplateStage,
+};
+
+use super::template::CompanionTemplate;
+use crate::model::state::{Record, StackRef};
+use crate::model::value::at_dotted;
+use crate::provider::aws::account::Account;
+use crate::provider::aws::errors::{About, AwsError, if_stack_exists, invalid};
+use crate::provider::aws::staging::TemplateSource;
+use crate::provider::controller::Result;
+use crate::provider::{ErrorCode, HandlerError};
+
+/// Its value is the id of the ledger's stack.
+pub const OWNER_TAG: &str = "stackledger:stack-id";
+
+#[derive(Clone)]
+pub struct CompanionStack {
+    id: String,
+    pub status: String,
+    pub reason: String,
+    pub outputs: BTreeMap<String, String>,
+}
+
+impl CompanionStack {
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.status.ends_with("_IN_PROGRESS")
+    }
+
+    pub fn can_be_updated(&self) -> bool {
+        self.status.ends_with("_COMPLETE") && self.status != "ROLLBACK_COMPLETE"
+    }
+}
+
+/// What has a companion's name.
+pub enum NameHolder {
+    Nobody,
+    Ours(CompanionStack),
+    /// With its ARN.
+    Another(String),
+}
+
+pub struct ResourceEvent {
+    pub id: String,
+    pub logical_id: String,
+    pub physical_id: String,
+    pub status: String,
+    pub reason: String,
+}
+
+#[derive(Clone, Copy)]
+pub struct CompanionClient<'a> {
+    pub account: &'a Account,
+    pub stack_ref: &'a StackRef,
+    pub name: &'a str,
+}
+
+pub fn is_companion_of(stack: &Stack, stack_ref: &StackRef) -> bool {
+    let owner = stack_ref.stack_id.to_string();
+    stack.tags().iter().any(|tag| tag.key() == Some(OWNER_TAG) && tag.value() == Some(&owner))
+}
+
+fn arguments(template: &CompanionTemplate) -> Option<Vec<Parameter>> {
+    let arguments = template.arguments().map(|(name, value)| {
+        let argument = Parameter::builder().parameter_key(name).set_parameter_value(value.cloned());
+        argument.set_use_previous_value(value.is_none().then_some(true)).build()
+    });
+    Some(arguments.collect::<Vec<_>>()).filter(|all| !all.is_empty())
+}
+
+/// The gate has shown the IAM changes already.
+fn capabilities() -> Option<Vec<Capability>> {
+    Some(vec![Capability::CapabilityIam, Capability::CapabilityNamedIam])
+}
+
+/// A request whose token is known has arrived before.
+fn sent<T>(answer: Result<T, AwsError>) -> Result<()> {
+    match answer {
+        Err(failure) if failure.code != "TokenAlreadyExistsException" => Err(failure.into()),
+        _ => Ok(()),
+    }
+}
+
+impl CompanionClient<'_> {
+    fn api(&self) -> &aws_sdk_cloudformation::Client {
+        self.account.cloudformation()
+    }
+
+    fn role(&self) -> Option<String> {
+        self.account.service_role_arn.clone()
+    }
+
+    pub fn name_is_taken(&self, holder: &str) -> HandlerError {
+        let (name, stack) = (self.name, &self.stack_ref.stack);
+        let why = format!(
+            "stack {stack} needs a companion stack called {name} in CloudFormation, and another stack has that \
+             name ({holder}). If {stack} was imported from it, delete it with every resource retained; if not, \
+             deploy under another name"
+        );
+        HandlerError::new(ErrorCode::Other("NameTaken".into()), why)
+    }
+
+    pub async fn find(&self) -> Result<NameHolder> {
+        self.account.pace.turn().await;
+        let described = Box::pin(self.api().describe_stacks().stack_name(self.name).send()).await;
+        let described = if_stack_exists(described.about("cloudformation:DescribeStacks", self.name))?;
+        let Some(stack) = described.and_then(|it| it.stacks?.into_iter().next()) else {
+            return Ok(NameHolder::Nobody);
+        };
+        let id = stack.stack_id().unwrap_or_default().to_owned();
+        let status = stack.stack_status().map(|status| status.as_str().to_owned()).unwrap_or_default();
+        let outputs =
+            stack.outputs().iter().filter_map(|it| it.output_key.clone().zip(it.output_value.clone()));
+        Ok(match is_companion_of(&stack, self.stack_ref) {
+            _ if status == "DELETE_COMPLETE" => NameHolder::Nobody,
+            false => NameHolder::Another(id),
+            true => NameHolder::Ours(CompanionStack {
+                id,
+                status,
+                reason: stack.stack_status_reason().unwrap_or_default().to_owned(),
+                outputs: outputs.collect(),
+            }),
+        })
+    }
+
+    /// Refuses a stack that has our tag and a template that we did not write.
+    pub async fn template(&self, stack: &CompanionStack) -> Result<CompanionTemplate> {
+        let request = self.api().get_template().stack_name(&stack.id).template_stage(TemplateStage::Original);
+        let answer = Box::pin(request.send()).await.about("cloudformation:GetTemplate", self.name)?;
+        CompanionTemplate::parse(answer.template_body().unwrap_or_default())
+            .ok_or_else(|| self.name_is_taken(&stack.id))
+    }
+
+    /// A stack's events, newest first, in pages up to the one with which `is_enough` holds.
+    pub async fn events(
+        &self,
+        stack_id: &str,
+        is_enough: impl Fn(&[ResourceEvent]) -> bool,
+    ) -> Result<Vec<ResourceEvent>> {
+        let (mut events, mut page) = (Vec::new(), None);
+        loop {
+            let request = self.api().describe_stack_events().stack_name(stack_id).set_next_token(page);
+            let answer =
+                Box::pin(request.send()).await.about("cloudformation:DescribeStackEvents", self.name);
+            let Some(answer) = if_stack_exists(answer)? else { return Ok(events) };
+            events.extend(answer.stack_events.into_iter().flatten().map(|event| ResourceEvent {
+                id: event.event_id.unwrap_or_default(),
+                logical_id: event.logical_resource_id.unwrap_or_default(),
+                physical_id: event.physical_resource_id.unwrap_or_default(),
+                status: event.resource_status.map(|it| it.as_str().to_owned()).unwrap_or_default(),
+                reason: event.resource_status_reason.unwrap_or_default(),
+            }));
+            page = answer.next_token;
+            if page.is_none() || is_enough(&events) {
+                return Ok(events);
+            }
+        }
+    }
+
+    /// The id of the newest event, which stands for the stack as it is now.
+    pub async fn newest_event(&self, stack: &CompanionStack) -> Result<String> {
+        Ok(self.events(&stack.id, |_| true).await?.into_iter().next().map(|it| it.id).unwrap_or_default())
+    }
+
+    /// The resources that the stack still lists after it has failed to delete them.
+    pub async fn undeleted(&self, stack: &CompanionStack) -> Result<BTreeSet<String>> {
+        let pages = self.api().list_stack_resources().stack_name(&stack.id).into_paginator().items().send();
+        let listed = pages.try_collect().await.about("cloudformation:ListStackResources", self.name)?;
+        let failed = listed
+            .into_iter()
+            .filter(|it| it.resource_status().is_some_and(|it| it.as_str() == "DELETE_FAILED"));
+        Ok(failed.filter_map(|it| it.logical_resource_id).collect())
+    }
+
+    /// None if CloudFormation cannot tell, as for most of its older types.
+    pub async fn drift(
+        &self,
+        stack: &CompanionStack,
+        logical_id: &str,
+    ) -> Result<Option<StackResourceDrift>> {
+        let request = self.api().detect_stack_resource_drift().stack_name(&stack.id);
+        let answer = Box::pin(request.logical_resource_id(logical_id).send()).await;
+        match answer
+            .about("cloudformation:DetectStackResourceDrift", &format!("{logical_id} of {}", self.name))
+        {
+            Err(failure) if failure.code == "ValidationError" => Ok(None),
+            answer => Ok(answer?.stack_resource_drift),
+        }
+    }
+
+    /// It starts with a placeholder alone, because a stack whose create has failed cannot be updated.
+    pub async fn create(&self, token: &str) -> Result<()> {
+        let mut template = CompanionTemplate::default();
+        template.mark("");
+        let owner = Tag::builder().key(OWNER_TAG).value(self.stack_ref.stack_id.to_string()).build();
+        let request = (self.api().create_stack().stack_name(self.name).client_request_token(token))
+            .template_body(template.body())
+            .stack_policy_body(template.stack_policy())
+            .set_role_arn(self.role())
+            .tags(owner);
+        match Box::pin(request.send()).await.about("cloudformation:CreateStack", self.name) {
+            // The next look tells whose it is.
+            Err(failure) if failure.error.code == ErrorCode::AlreadyExists => Ok(()),
+            answer => sent(answer),
+        }
+    }
+
+    pub async fn update(
+        &self,
+        stack: &CompanionStack,
+        template: &CompanionTemplate,
+        token: &str,
+    ) -> Result<()> {
+        let TemplateSource { body, url } =
+            self.account.stage_template(self.stack_ref, template.body()).await?;
+        let request = (self.api().update_stack().stack_name(&stack.id).client_request_token(token))
+            .set_template_body(body)
+            .set_template_url(url)
+            .set_parameters(arguments(template))
+            .set_capabilities(capabilities())
+            .stack_policy_during_update_body(template.stack_policy())
+            .set_role_arn(self.role());
+        sent(Box::pin(request.send()).await.about("cloudformation:UpdateStack", self.name))
+    }
+
+    /// Takes an existing object in. The template has its resource, and no other change.
+    pub async fn import(
+        &self,
+        stack: &CompanionStack,
+        template: &CompanionTemplate,
+        (logical_id, record, identifier): (&str, &Record, &[String]),
+        token: &str,
+    ) -> Result<()> {
+        let parts = identifier.iter().filter_map(|name| {
+            Some((name.clone(), at_dotted(&record.identifier, name)?.scalar()?.to_owned()))
+        });
+        let object = (ResourceToImport::builder().resource_type(&record.resource_type))
+            .logical_resource_id(logical_id)
+            .set_resource_identifier(Some(parts.collect()));
+        // A kill may have left one of this name.
+        let discard =
+            || Box::pin(self.api().delete_change_set().stack_name(&stack.id).change_set_name(token).send());
+        match discard().await.about("cloudformation:DeleteChangeSet", self.name) {
+            Err(failure) if failure.error.code != ErrorCode::NotFound => return Err(failure.into()),
+            _ => {}
+        }
+        let TemplateSource { body, url } =
+            self.account.stage_template(self.stack_ref, template.body()).await?;
+        let request = (self.api().create_change_set().stack_name(&stack.id).change_set_name(token))
+            .change_set_type(ChangeSetType::Import)
+            .resources_to_import(object.build())
+            .set_template_body(body)
+            .set_template_url(url)
+            .set_parameters(arguments(template))
+            .set_capabilities(capabilities())
+            .set_role_arn(self.role());
+        Box::pin(request.send()).await.about("cloudformation:CreateChangeSet", self.name)?;
+        let (status, reason) = self.account.await_change_set(&stack.id, token).await?;
+        if status != ChangeSetStatus::CreateComplete {
+            discard().await.about("cloudformation:DeleteChangeSet", self.name)?;
+            return Err(invalid(format!(
+                "CloudFormation cannot import it into the companion stack: {reason}"
+            )));
+        }
+        let request = self.api().execute_change_set().stack_name(&stack.id).change_set_name(token);
+        let answer = Box::pin(request.client_request_token(token).send()).await;
+        sent(answer.about("cloudformation:ExecuteChangeSet", self.name))
+    }
+
+    pub async fn cancel_update(&self, stack: &CompanionStack) -> Result<()> {
+        let answer = Box::pin(self.api().cancel_update_stack().stack_name(&stack.id).send()).await;
+        sent(answer.about("cloudformation:CancelUpdateStack", self.name))
+    }
+
+    pub async fn continue_rollback(&self, stack: &CompanionStack) -> Result<()> {
+        let request = self.api().continue_update_rollback().stack_name(&stack.id).set_role_arn(self.role());
+        sent(Box::pin(request.send()).await.about("cloudformation:ContinueUpdateRollback", self.name))
+    }
+
+    pub async fn delete(&self, stack: &CompanionStack) -> Result<()> {
+        let request = self.api().delete_stack().stack_name(&stack.id).set_role_arn(self.role());
+        sent(Box::pin(request.send()).await.about("cloudformation:DeleteStack", self.name))
+    }
+}

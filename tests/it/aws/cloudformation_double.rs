@@ -1,0 +1,370 @@
+//! The CloudFormation service as AWS documents it, for what no emulator does: instances that signal, update
+//! policies, stack policies, stuck stacks, macros and registry types.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::double::ACCOUNT;
+use super::http::{Request, answer, query_error};
+use crate::support::{Json, json};
+
+pub type Form = BTreeMap<String, String>;
+
+/// What a resource does, by its logical id, if not succeed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Quirk {
+    Fails,
+    /// Any change of its properties takes a new object.
+    IsReplaced,
+    CannotBeDeleted,
+    /// Its update fails, and so do this many attempts to roll that back.
+    BreaksRollback(usize),
+}
+
+#[derive(Clone, Default)]
+pub struct Stack {
+    pub id: String,
+    pub status: String,
+    pub template: Json,
+    pub parameters: Form,
+    /// By logical id.
+    pub physical_ids: Form,
+    tags: String,
+    /// Newest first, as XML.
+    events: Vec<String>,
+    /// The update that is under way.
+    running: Option<Form>,
+}
+
+#[derive(Default)]
+pub struct CloudFormation {
+    /// The deleted ones too, oldest first.
+    pub stacks: Vec<Stack>,
+    /// By physical id: the resource as it was last sent.
+    pub objects: BTreeMap<String, Json>,
+    pub made: usize,
+    pub requests: Vec<Form>,
+    pub quirks: BTreeMap<&'static str, Quirk>,
+    /// A resource that waits for signals goes on waiting while this holds.
+    pub withholds_signals: bool,
+    /// The registry's schemas, by type.
+    pub types: BTreeMap<&'static str, Json>,
+    /// Carries out macros: the template and its parameters, to the processed template or a failure.
+    pub macros: Option<fn(Json, &Form) -> Result<Json, String>>,
+    change_set: Option<Form>,
+}
+
+fn element(name: &str, text: &str) -> String {
+    format!("<{name}>{}</{name}>", text.replace('&', "&amp;").replace('<', "&lt;"))
+}
+
+fn member(parts: &[(&str, &str)]) -> String {
+    format!("<member>{}</member>", parts.iter().map(|(name, text)| element(name, text)).collect::<String>())
+}
+
+fn resources(template: &Json) -> impl Iterator<Item = (&String, &Json)> {
+    template["Resources"].as_object().into_iter().flatten()
+}
+
+pub fn template_of(request: &Form) -> Json {
+    serde_json::from_str(&request["TemplateBody"]).unwrap()
+}
+
+/// Whether an update's stack policy allows an action on a resource.
+pub fn allows(request: &Form, action: &str, logical_id: &str) -> bool {
+    let policy: Json = serde_json::from_str(&request["StackPolicyDuringUpdateBody"]).unwrap();
+    let own = json!(format!("LogicalResourceId/{logical_id}"));
+    let covers = |it: &&Json| {
+        it["Action"] == action
+            && it["Resource"].as_array().map_or(it["Resource"] == "*", |all| all.contains(&own))
+    };
+    let effects: Vec<_> = policy["Statement"].as_array().unwrap().iter().filter(covers).collect();
+    !effects.is_empty() && effects.iter().all(|statement| statement["Effect"] == "Allow")
+}
+
+fn parameters_of(request: &Form, previous: &Form) -> Form {
+    let part = |at: usize, name: &str| request.get(&format!("Parameters.member.{at}.{name}"));
+    let given = (1..).map_while(|at| Some((part(at, "ParameterKey")?, part(at, "ParameterValue"))));
+    given.map(|(name, value)| (name.clone(), value.unwrap_or_else(|| &previous[name]).clone())).collect()
+}
+
+/// With its parameters' values in place.
+fn resolved(value: &Json, parameters: &Form) -> Json {
+    match value {
+        Json::Object(map) if map.contains_key("Ref") => json!(parameters[value["Ref"].as_str().unwrap()]),
+        Json::Object(map) => map.iter().map(|(key, it)| (key.clone(), resolved(it, parameters))).collect(),
+        Json::Array(items) => items.iter().map(|item| resolved(item, parameters)).collect(),
+        plain => plain.clone(),
+    }
+}
+
+impl Stack {
+    fn name(&self) -> &str {
+        self.id.split('/').nth(1).unwrap()
+    }
+
+    fn note(&mut self, logical_id: &str, physical_id: &str, status: &str, reason: &str) {
+        let id = format!("{}-{}", self.id, self.events.len());
+        let parts = [
+            ("EventId", &*id),
+            ("LogicalResourceId", logical_id),
+            ("PhysicalResourceId", physical_id),
+            ("ResourceStatus", status),
+            ("ResourceStatusReason", reason),
+        ];
+        self.events.insert(0, member(&parts));
+    }
+
+    fn set_status(&mut self, status: &str) {
+        self.status = status.into();
+        self.note(&self.name().to_owned(), &self.id.clone(), status, "");
+    }
+
+    fn described(&self) -> String {
+        let outputs = self.template["Outputs"].as_object().into_iter().flatten().map(|(key, output)| {
+            let id = |logical_id: &Json| &self.physical_ids[logical_id.as_str().unwrap()];
+            let attribute = |read: &Json| format!("{}-of-{}", read[1].as_str().unwrap(), id(&read[0]));
+            let value = match &output["Value"] {
+                it if it["Ref"].is_string() => id(&it["Ref"]).clone(),
+                it if it["Fn::GetAtt"].is_array() => attribute(&it["Fn::GetAtt"]),
+                it => [attribute(&it["Fn::Join"][1]["Fn::GetAtt"]), "second".into()]
+                    .join(it["Fn::Join"][0].as_str().unwrap()),
+            };
+            member(&[("OutputKey", key), ("OutputValue", &value)])
+        });
+        let (id, status) = (element("StackId", &self.id), element("StackStatus", &self.status));
+        let outputs: String = outputs.collect();
+        format!(
+            "<Stacks><member>{id}{status}<Tags>{}</Tags><Outputs>{outputs}</Outputs></member></Stacks>",
+            self.tags
+        )
+    }
+}
+
+impl CloudFormation {
+    pub fn live(&self) -> Vec<&Stack> {
+        self.stacks.iter().filter(|stack| stack.status != "DELETE_COMPLETE").collect()
+    }
+
+    pub fn sent(&self, action: &str) -> Vec<&Form> {
+        self.requests.iter().filter(|request| request["Action"] == action).collect()
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        self.stacks.iter().any(|stack| stack.running.as_ref().is_some_and(|it| self.is_blocked(stack, it)))
+    }
+
+    fn is_blocked(&self, stack: &Stack, request: &Form) -> bool {
+        let waits = |it: &Json| {
+            it["CreationPolicy"].is_object() || it["Type"] == "AWS::CloudFormation::WaitCondition"
+        };
+        self.withholds_signals
+            && resources(&template_of(request))
+                .any(|(id, it)| waits(it) && !stack.physical_ids.contains_key(id))
+    }
+
+    fn delete(&mut self, stack: &mut Stack, logical_id: &str, id: &str, policy: &Json) {
+        if policy.as_str().is_some_and(|name| name.starts_with("Retain")) {
+            stack.note(logical_id, id, "DELETE_SKIPPED", "");
+        } else if self.quirks.get(logical_id) == Some(&Quirk::CannotBeDeleted) {
+            stack.note(logical_id, id, "DELETE_FAILED", "it is in use");
+        } else {
+            self.objects.remove(id);
+            stack.note(logical_id, id, "DELETE_COMPLETE", "");
+        }
+    }
+
+    /// Carries out an update, with its clean-up or its rollback.
+    fn update(&mut self, stack: &mut Stack, request: &Form) {
+        let (template, parameters) = (template_of(request), parameters_of(request, &stack.parameters));
+        let mut changed = Vec::new();
+        for (id, resource) in resources(&template) {
+            let (new, old) =
+                (resolved(resource, &parameters), stack.physical_ids.get(id).map(|it| &self.objects[it]));
+            let differs = |name| old.is_some_and(|old| old["Properties"][name] != new["Properties"][name]);
+            let is_changed = old.is_none_or(|old| old["Properties"] != new["Properties"]);
+            let quirk = self.quirks.get(id.as_str()).copied().filter(|_| is_changed);
+            let will_replace = new["UpdatePolicy"]["AutoScalingReplacingUpdate"]["WillReplace"] == true;
+            let is_replaced = old.is_some()
+                && (differs("ImageId") || quirk == Some(Quirk::IsReplaced) || (is_changed && will_replace));
+            let failure = match quirk {
+                Some(Quirk::Fails | Quirk::BreaksRollback(_)) => Some("it did not come up"),
+                _ if is_replaced && !allows(request, "Update:Replace", id) => {
+                    Some("Action denied by stack policy")
+                }
+                _ => None,
+            };
+            if let Some(reason) = failure {
+                stack.note(id, "", if old.is_some() { "UPDATE_FAILED" } else { "CREATE_FAILED" }, reason);
+                let is_stuck = matches!(quirk, Some(Quirk::BreaksRollback(1..)));
+                return stack.set_status(if is_stuck {
+                    "UPDATE_ROLLBACK_FAILED"
+                } else {
+                    "UPDATE_ROLLBACK_COMPLETE"
+                });
+            }
+            changed.push((id, new, old.is_none() || is_replaced));
+        }
+        for (id, new, is_new) in changed {
+            if is_new {
+                let is_placeholder = id.starts_with("StackledgerPlaceholder");
+                self.made += usize::from(!is_placeholder);
+                let scheme =
+                    if new["Type"] == "AWS::CloudFormation::WaitConditionHandle" { "signal://" } else { "" };
+                if let Some(old) =
+                    stack.physical_ids.insert(id.clone(), format!("{scheme}{id}-{}", self.made))
+                {
+                    self.delete(stack, id, &old, &new["UpdateReplacePolicy"]);
+                }
+            }
+            self.objects.insert(stack.physical_ids[id].clone(), new);
+        }
+        let before = std::mem::replace(&mut stack.template, template.clone());
+        for (id, resource) in resources(&before).filter(|(id, _)| template["Resources"][id].is_null()) {
+            assert!(allows(request, "Update:Delete", id), "{id}");
+            let physical_id = stack.physical_ids.remove(id).unwrap_or_default();
+            self.delete(stack, id, &physical_id, &resource["DeletionPolicy"]);
+        }
+        stack.parameters = parameters;
+        stack.set_status("UPDATE_COMPLETE");
+    }
+
+    fn continue_rollback(&mut self, stack: &mut Stack) {
+        let mut is_stuck = false;
+        for quirk in self.quirks.values_mut() {
+            if let Quirk::BreaksRollback(left) = quirk {
+                *left = left.saturating_sub(1);
+                is_stuck |= *left > 0;
+            }
+        }
+        stack.set_status(if is_stuck { "UPDATE_ROLLBACK_FAILED" } else { "UPDATE_ROLLBACK_COMPLETE" });
+    }
+
+    fn import(&mut self, stack: &mut Stack) {
+        let request = self.change_set.take().unwrap();
+        let part = |name: &str| request[&format!("ResourcesToImport.member.1.{name}")].clone();
+        let (id, physical_id) = (part("LogicalResourceId"), part("ResourceIdentifier.entry.1.value"));
+        stack.template = template_of(&request);
+        self.objects.insert(physical_id.clone(), stack.template["Resources"][&id].clone());
+        stack.physical_ids.insert(id, physical_id);
+        stack.set_status("IMPORT_COMPLETE");
+    }
+
+    fn processed(&self) -> Result<Json, String> {
+        let request = self.change_set.as_ref().unwrap();
+        let expand = self.macros.filter(|_| request["ChangeSetType"] == "CREATE").unwrap_or(|it, _| Ok(it));
+        expand(template_of(request), &parameters_of(request, &Form::new()))
+    }
+
+    fn create(&mut self, request: &Form, status: &str) -> Stack {
+        let (name, number) = (&request["StackName"], self.stacks.len());
+        let id = format!("arn:aws:cloudformation:us-east-1:{ACCOUNT}:stack/{name}/real-{number}");
+        let tag = request.get("Tags.member.1.Key").zip(request.get("Tags.member.1.Value"));
+        let tags = tag.map(|(key, value)| member(&[("Key", key), ("Value", value)])).unwrap_or_default();
+        let mut stack = Stack { id, tags, template: template_of(request), ..Stack::default() };
+        stack.set_status(status);
+        stack
+    }
+
+    /// The result's XML, or the message of a `ValidationError`.
+    fn act(&mut self, stack: &mut Stack, request: &Form) -> Result<String, String> {
+        match request["Action"].as_str() {
+            "DescribeStacks" => {
+                let described = stack.described();
+                if let Some(running) = stack.running.clone().filter(|it| !self.is_blocked(stack, it)) {
+                    stack.running = None;
+                    self.update(stack, &running);
+                }
+                return Ok(described);
+            }
+            "GetTemplate" if request.contains_key("ChangeSetName") => {
+                return Ok(element("TemplateBody", &self.processed()?.to_string()));
+            }
+            "GetTemplate" => return Ok(element("TemplateBody", &stack.template.to_string())),
+            // Three a page.
+            "DescribeStackEvents" => {
+                let first = request.get("NextToken").map_or(0, |token| token.parse().unwrap());
+                let page: String = stack.events.iter().skip(first).take(3).cloned().collect();
+                let next =
+                    (first + 3 < stack.events.len()).then(|| element("NextToken", &(first + 3).to_string()));
+                return Ok(format!("<StackEvents>{page}</StackEvents>{}", next.unwrap_or_default()));
+            }
+            "DescribeChangeSet" => {
+                let (status, reason) =
+                    self.processed().map_or_else(|why| ("FAILED", why), |_| ("CREATE_COMPLETE", "".into()));
+                return Ok(element("Status", status) + &element("StatusReason", &reason));
+            }
+            "UpdateStack" if !stack.status.ends_with("_COMPLETE") => {
+                return Err(format!(
+                    "Stack:{} is in {} state and can not be updated.",
+                    stack.id, stack.status
+                ));
+            }
+            "UpdateStack" => {
+                stack.running = Some(request.clone());
+                stack.set_status("UPDATE_IN_PROGRESS");
+            }
+            "CancelUpdateStack" => {
+                stack.running = None;
+                stack.set_status("UPDATE_ROLLBACK_COMPLETE");
+            }
+            "ContinueUpdateRollback" => self.continue_rollback(stack),
+            "DeleteStack" => {
+                for (id, physical_id) in std::mem::take(&mut stack.physical_ids) {
+                    let policy = stack.template["Resources"][&id]["DeletionPolicy"].clone();
+                    self.delete(stack, &id, &physical_id, &policy);
+                }
+                stack.set_status("DELETE_COMPLETE");
+            }
+            "CreateChangeSet" => self.change_set = Some(request.clone()),
+            "ExecuteChangeSet" => self.import(stack),
+            "DetectStackResourceDrift" => return Err("Drift detection is not supported".into()),
+            _ => {}
+        }
+        Ok(String::new())
+    }
+
+    /// None for a request to another service.
+    pub fn answer(&mut self, request: &Request) -> Option<Vec<u8>> {
+        let form: Form = url::form_urlencoded::parse(&request.body).into_owned().collect();
+        let action =
+            form.get("Action").filter(|_| form.get("Version").is_some_and(|it| it == "2010-05-15"))?;
+        self.requests.push(form.clone());
+        let name = form.get("StackName").cloned().unwrap_or_default();
+        let is_meant = |it: &Stack| it.id == name || (it.name() == name && it.status != "DELETE_COMPLETE");
+        let result = match (action.as_str(), self.stacks.iter().position(is_meant)) {
+            ("DescribeType", _) => match self.types.get(form["TypeName"].as_str()) {
+                Some(schema) => Ok(element("Schema", &schema.to_string())),
+                None => return Some(query_error(404, "TypeNotFoundException", "no such type")),
+            },
+            ("CreateStack", Some(_)) => return Some(query_error(400, "AlreadyExistsException", &name)),
+            ("CreateStack" | "CreateChangeSet", None) => {
+                let is_review = action == "CreateChangeSet";
+                let stack =
+                    self.create(&form, if is_review { "REVIEW_IN_PROGRESS" } else { "CREATE_COMPLETE" });
+                self.change_set = is_review.then(|| form.clone());
+                let id = element("StackId", &stack.id);
+                self.stacks.push(stack);
+                Ok(id)
+            }
+            (_, None) => Err(format!("Stack with id {name} does not exist")),
+            (_, Some(at)) => {
+                let mut stack = self.stacks[at].clone();
+                let result = self.act(&mut stack, &form);
+                self.stacks[at] = stack;
+                result
+            }
+        };
+        Some(match result {
+            Ok(xml) => answer(
+                200,
+                format!("<{action}Response><{action}Result>{xml}</{action}Result></{action}Response>"),
+            ),
+            Err(why) => query_error(400, "ValidationError", &why),
+        })
+    }
+
+    /// The physical ids of all that exists, but for a companion's placeholder.
+    pub fn object_ids(&self) -> BTreeSet<&str> {
+        self.objects.keys().map(String::as_str).filter(|id| !id.contains("Placeholder")).collect()
+    }
+}

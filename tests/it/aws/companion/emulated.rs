@@ -1,0 +1,163 @@
+//! The companion stack on ministack, confirmed by its services.
+
+use crate::aws::emulator::{MINISTACK, unique};
+use crate::aws::life::template;
+use crate::support::{Json, Ran, Space, json, wait_until};
+
+/// A stack with a name of its own, all of whose Cloud Control types go through its companion.
+pub struct EmulatedStack {
+    pub space: Space,
+    pub name: String,
+}
+
+impl EmulatedStack {
+    pub fn new() -> Self {
+        Self::in_space(MINISTACK.space())
+    }
+
+    fn in_space(mut space: Space) -> Self {
+        space.env.insert("STACKLEDGER_AWS_ROUTE".into(), "cloudformation".into());
+        Self { space, name: unique("companion") }
+    }
+
+    pub fn run(&self, command: &str, rest: &str) -> Ran {
+        self.space.run(&format!("{command} {} {rest}", self.name))
+    }
+
+    fn deploy(&self, app: &Json, flags: &str) -> Ran {
+        self.space.write("app.yaml", app.to_string());
+        self.run("deploy", &format!("app.yaml --yes --allow-data-loss {flags}"))
+    }
+
+    pub fn output(&self, name: &str) -> Json {
+        self.space.json(&format!("show {}", self.name))["outputs"][name].take()
+    }
+
+    pub fn has_companion(&self) -> bool {
+        MINISTACK.ask("cloudformation describe_stacks", json!({"StackName": self.name})).is_ok()
+    }
+
+    fn stream(&self, suffix: &str, hours: u32) -> Json {
+        let properties =
+            json!({"Name": format!("{}{suffix}", self.name), "ShardCount": 1, "RetentionPeriodHours": hours});
+        json!({"Type": "AWS::Kinesis::Stream", "Properties": properties})
+    }
+
+    fn hours(&self, suffix: &str) -> Json {
+        let found = MINISTACK
+            .ask("kinesis describe_stream_summary", json!({"StreamName": format!("{}{suffix}", self.name)}));
+        found.map_or(Json::Null, |mut it| it["StreamDescriptionSummary"]["RetentionPeriodHours"].take())
+    }
+}
+
+#[test]
+fn drift_is_seen_and_repaired() {
+    let stack = EmulatedStack::new();
+    // The service's own handler lacks indexes.
+    let properties =
+        json!({"LogGroupName": stack.name, "RetentionInDays": 7, "FieldIndexPolicies": [{"Fields": ["id"]}]});
+    let app = template(&json!({"It": {"Type": "AWS::Logs::LogGroup", "Properties": properties}}));
+    let days = || {
+        let found = MINISTACK.call("logs describe_log_groups", json!({"logGroupNamePrefix": stack.name}));
+        found["logGroups"][0]["retentionInDays"].clone()
+    };
+    stack.deploy(&app, "").exits(0).says("companion stack");
+    stack.run("drift", "--exit-code").exits(0);
+    MINISTACK.call("logs put_retention_policy", json!({"logGroupName": stack.name, "retentionInDays": 30}));
+    stack.run("drift", "--exit-code").exits(3).says("RetentionInDays");
+    stack.deploy(&app, "--refresh").exits(0);
+    assert_eq!(days(), 7);
+
+    MINISTACK.call("logs delete_log_group", json!({"logGroupName": stack.name}));
+    stack.deploy(&app, "--refresh").exits(0).says("vanished");
+    assert_eq!(days(), 7);
+    stack.run("drift", "--exit-code").exits(0);
+}
+
+#[test]
+fn what_is_retained_or_discarded_leaves_the_companion_and_lives_on() {
+    let stack = EmulatedStack::new();
+    let mut app = template(&json!({"Kept": stack.stream("k", 24), "Forgotten": stack.stream("f", 24)}));
+    stack.deploy(&app, "").exits(0);
+    app["Resources"]["Kept"]["DeletionPolicy"] = json!("Retain");
+    stack.deploy(&app, "").exits(0);
+    stack.run("discard", "Forgotten --yes").exits(0);
+    let held =
+        MINISTACK.call("cloudformation get_template", json!({"StackName": stack.name}))["TemplateBody"]
+            .take();
+    assert!(held["Resources"]["Forgotten"].is_null() && held["Resources"]["Kept"].is_object(), "{held}");
+    stack.run("destroy", "--yes").exits(0);
+    assert_eq!((stack.hours("k"), stack.hours("f"), stack.has_companion()), (json!(24), json!(24), false));
+}
+
+#[test]
+fn an_attribute_that_is_newly_read_is_asked_for() {
+    let stack = EmulatedStack::new();
+    let mut app = template(&json!({"It": stack.stream("", 24)}));
+    stack.deploy(&app, "").exits(0);
+    app["Outputs"] = json!({"Arn": {"Value": {"Fn::GetAtt": "It.Arn"}}});
+    stack.deploy(&app, "").exits(0);
+    assert!(stack.output("Arn").as_str().unwrap().ends_with(&format!(":stream/{}", stack.name)));
+    stack.run("plan", "app.yaml --exit-code").exits(0);
+}
+
+#[test]
+fn the_stack_that_was_imported_from_is_never_changed() {
+    let stack = EmulatedStack::new();
+    let mut app = template(&json!({"Jobs": {"Type": "AWS::SQS::Queue"}}));
+    let name = json!({"StackName": stack.name});
+    MINISTACK.call(
+        "cloudformation create_stack",
+        json!({"StackName": stack.name, "TemplateBody": app.to_string()}),
+    );
+    let status =
+        || MINISTACK.call("cloudformation describe_stacks", name.clone())["Stacks"][0]["StackStatus"].take();
+    wait_until("the create", || status() == "CREATE_COMPLETE");
+    stack.run("import", &format!("--from-cloudformation {} --yes", stack.name)).exits(0);
+    app["Resources"]["It"] = stack.stream("", 24);
+    stack.deploy(&app, "").exits(2).says("another stack has that name");
+    assert_eq!((stack.hours(""), stack.space.rows("SELECT number FROM deployments").len()), (Json::Null, 1));
+    stack.run("destroy", "--yes --allow-data-loss").exits(0);
+    assert_eq!(status(), "CREATE_COMPLETE");
+}
+
+#[test]
+fn a_failure_signal_that_comes_after_a_kill_undoes_the_deployment() {
+    let stack = EmulatedStack::new();
+    let app = template(
+        &json!({"First": stack.stream("", 24), "Boot": {"Type": "AWS::CloudFormation::WaitCondition",
+        "CreationPolicy": {"ResourceSignal": {"Count": 1, "Timeout": "PT2M"}}}}),
+    );
+    stack.space.write("app.yaml", app.to_string());
+    let running = stack.space.start(&format!("deploy {} app.yaml --yes", stack.name));
+    wait_until("the wait", || {
+        let events = MINISTACK.ask("cloudformation describe_stack_events", json!({"StackName": stack.name}));
+        events.is_ok_and(|events| events["StackEvents"][0]["LogicalResourceId"] == "Boot")
+    });
+    drop(running);
+    let signal =
+        json!({"StackName": stack.name, "LogicalResourceId": "Boot", "UniqueId": "i-1", "Status": "FAILURE"});
+    wait_until("the signal", || MINISTACK.ask("cloudformation signal_resource", signal.clone()).is_ok());
+    stack.run("resume", "--yes --allow-data-loss").exits(1).says("Boot");
+    assert_eq!((stack.hours(""), stack.has_companion()), (Json::Null, false));
+}
+
+#[test]
+fn a_long_template_goes_through_s3_on_either_database() {
+    let mut on_postgres = Space::postgres();
+    on_postgres
+        .env
+        .extend(MINISTACK.space().env.clone().into_iter().filter(|(name, _)| name.starts_with("AWS_")));
+    on_postgres.run("init").exits(0);
+    for stack in [EmulatedStack::new(), EmulatedStack::in_space(on_postgres)] {
+        let mut app = template(&json!({"It": stack.stream("", 24)}));
+        app["Resources"]["It"]["Metadata"] = json!({"Note": "x".repeat(60_000)});
+        stack.deploy(&app, "").exits(1).says("--s3-bucket");
+        assert!(!stack.has_companion());
+        MINISTACK.call("s3 create_bucket", json!({"Bucket": stack.name}));
+        stack.deploy(&app, &format!("--s3-bucket {}", stack.name)).exits(0);
+        assert_eq!(stack.hours(""), 24);
+        stack.run("destroy", "--yes --allow-data-loss").exits(0);
+        assert_eq!((stack.hours(""), stack.has_companion()), (Json::Null, false));
+    }
+}

@@ -1,0 +1,5 @@
+//! The companion stack: on a scripted CloudFormation, on ministack, and under apps from the real CDK.
+
+mod apps;
+mod emulated;
+mod scripted;
