@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use crate::support::cloud::things;
-use crate::support::{Space, finish, tools};
+use crate::support::{Space, finish, json, tools};
 
 /// Commits all that is in the space's `repo` folder. Returns the commit.
 fn commit(space: &Space) -> String {
@@ -61,4 +61,18 @@ fn nor_is_a_project_that_lists_one() {
         format!("{commit}|{dirty}")
     });
     assert_eq!(commits(space), wanted);
+}
+
+#[test]
+fn nor_is_a_template_that_nests_one() {
+    let space = &Space::sqlite();
+    let child = json!({"Type": "AWS::CloudFormation::Stack", "Properties": {"TemplateURL": "ignored.json"}});
+    space.write("repo/.gitignore", "ignored.json\nsaved\n");
+    space.write("repo/ignored.json", things(&["A"]).to_string());
+    space.write("repo/t.json", json!({"Resources": {"Child": child}}).to_string());
+    let dirty = format!("{}|1", commit(space));
+    for line in ["deploy app t.json --yes", "plan other t.json --out saved", "deploy --plan saved --yes"] {
+        run_in_repository(space, line);
+    }
+    assert_eq!(commits(space), [&*dirty; 2]);
 }
