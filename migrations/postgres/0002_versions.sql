@@ -19,6 +19,7 @@ ALTER TABLE ledger ADD COLUMN implicit BIGINT NOT NULL DEFAULT 0;
 
 -- Each deployment that creates a fixed name looks through these.
 CREATE INDEX deployments_open ON deployments (stack_id, number) WHERE finished_seq IS NULL;
+CREATE INDEX changes_retained ON changes (resource_type) WHERE kind = 'discarded' AND reason = 'retained';
 
 -- A killed process cannot record its end, so a deployment whose lease has run out is interrupted.
 CREATE OR REPLACE VIEW audit_deployments AS

@@ -131,4 +131,14 @@ impl App {
     pub async fn reveal(&self, stack: &str, name: Option<&str>, wait: Duration) -> Result<Outputs> {
         self.engine.reveal(stack, name, wait).await
     }
+
+    /// Each failed step's address, with its sealed standard error in the clear.
+    pub async fn reveal_stderr(
+        &self,
+        stack: &str,
+        number: Option<i64>,
+        wait: Duration,
+    ) -> Result<Vec<(String, String)>> {
+        self.engine.reveal_stderr(stack, number, wait).await
+    }
 }

@@ -9,6 +9,7 @@ use super::App;
 use super::leases::Leases;
 use super::next_step::{ChangePlanner, NextStep};
 use super::proposal::{Change, ChangeResult, Proposal};
+use super::provenance::check_templates;
 use crate::engine::gate::check_protection;
 use crate::engine::gate::{Approved, Consent};
 use crate::engine::{
@@ -233,6 +234,20 @@ impl ChangeRun<'_> {
 
     /// None after a recovery, which leaves the change itself to be planned.
     async fn apply(&mut self, proposal: Proposal, approvals: Vec<Approved>) -> Result<Option<ChangeResult>> {
+        let provenance = &mut self.options.provenance;
+        match (self.change, &proposal) {
+            (
+                Change::Stack(ChangeRequest { kind: RequestKind::Deploy { .. }, .. }),
+                Proposal::Stack(proposal),
+            ) => {
+                check_templates(provenance, None, [&proposal.plan]);
+            }
+            (Change::Project(request), Proposal::Project(plan)) => {
+                let plans = plan.parts.iter().map(|part| &part.proposal.plan);
+                check_templates(provenance, Some(&request.project.file.name), plans);
+            }
+            _ => {}
+        }
         let (options, leases) = (&self.options, &mut self.leases);
         let name = |state: &State| state.head.stack_ref.stack.clone();
         let result = match (proposal, &approvals[..]) {

@@ -15,7 +15,7 @@ pub use admin::read_checkpoint;
 pub use changes::{Approver, ChangeOptions};
 pub use offline::TypeCatalog;
 pub use proposal::{Change, ChangeResult, Proposal};
-pub use provenance::{git_state, git_tracks};
+pub use provenance::git_state;
 pub use queries::{EventFeed, LedgerReader};
 pub use requests::{ProjectOverrides, ProjectSelection, read_parameters, read_template};
 

@@ -1,7 +1,11 @@
 //! The git commit that a change comes from.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::{Command, Stdio};
+
+use crate::model::plan::ActionPlan;
+use crate::model::state::Provenance;
 
 /// The commit of the repository that holds a file, and whether the file, or anything that git does not ignore,
 /// differs from it. None for what is not a file on this machine.
@@ -19,9 +23,25 @@ pub fn git_state(file: Option<&Path>) -> Option<(String, bool)> {
     (commit != "(initial)").then(|| (commit.to_owned(), is_dirty))
 }
 
+/// A change is clean only if the repository that holds `beside` tracks each of its local templates, nested ones too.
+pub(super) fn check_templates<'p>(
+    provenance: &mut Provenance,
+    beside: Option<&str>,
+    plans: impl IntoIterator<Item = &'p ActionPlan>,
+) {
+    let instances = plans.into_iter().filter_map(ActionPlan::desired_stack).flat_map(|it| &it.instances);
+    let names: Vec<&Path> = instances.map(|instance| Path::new(&instance.document.file.name)).collect();
+    let files: BTreeSet<&Path> = names.iter().copied().filter(|name| name.is_file()).collect();
+    if let (Some(false), Some(beside)) =
+        (provenance.git_dirty, beside.map(Path::new).or(names.first().copied()))
+    {
+        provenance.git_dirty = Some(!git_tracks(beside, &Vec::from_iter(files)));
+    }
+}
+
 /// Whether the repository that holds `beside` tracks all of `files`. `git status` lists neither an ignored file nor
 /// one outside the repository, though no commit holds it.
-pub fn git_tracks(beside: &Path, files: &[&Path]) -> bool {
+fn git_tracks(beside: &Path, files: &[&Path]) -> bool {
     let listed = || {
         let files: Vec<_> = files.iter().map(|file| file.canonicalize().ok()).collect::<Option<_>>()?;
         output_of(

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::App;
+use super::provenance::check_templates;
 use crate::engine::{ChangeRequest, EngineError, RequestKind, Result, SavedPlan, StackProposal};
 use crate::model::state::{PlanOptions, Provenance, Target};
 use crate::model::template::{Document, ParameterValues, Report, SourceFile, parse_parameter_file};
@@ -132,7 +133,13 @@ impl App {
     }
 
     /// A slip of the hand must not overwrite a template or a ledger, so only an earlier plan is replaced.
-    pub async fn save_plan(&self, proposal: &mut StackProposal, from: Provenance, path: &Path) -> Result<()> {
+    pub async fn save_plan(
+        &self,
+        proposal: &mut StackProposal,
+        mut from: Provenance,
+        path: &Path,
+    ) -> Result<()> {
+        check_templates(&mut from, None, [&proposal.plan]);
         let refused = |why: &dyn std::fmt::Display| {
             EngineError::refused(format!("cannot write {}: {why}", path.display()))
         };

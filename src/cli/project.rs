@@ -74,7 +74,6 @@ impl ChangeFlags {
     pub async fn apply_all(&self, app: &mut App, project_request: ProjectRequest) -> Result<(Exit, bool)> {
         let file = PathBuf::from(&project_request.project.file.name);
         let mut changing = self.begin(app, Some(&file));
-        super::provenance::check_templates(&mut changing.options.apply.provenance, &project_request);
         let (progress, stdout_is_taken) = (changing.progress.clone(), changing.prompt.stdout_is_taken);
         progress.name_stacks();
         changing.options.stack_ended = Arc::new(move |stack, outcome| {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::global::variable;
-use crate::app::{ProjectRequest, git_state, git_tracks};
+use crate::app::git_state;
 use crate::model::state::Provenance;
 
 /// For the repository that holds the template. The working directory has nothing to do with a stack.
@@ -15,15 +15,6 @@ pub fn gather(template: Option<&Path>) -> Provenance {
         pull_request: github_pull_request().or_else(|| variable(&["CI_MERGE_REQUEST_IID"])),
         run_url: github_run().or_else(|| variable(&["CI_JOB_URL", "CI_PIPELINE_URL"])),
         ..Provenance::default()
-    }
-}
-
-/// A project is clean only if its commit holds every stack's template too.
-pub fn check_templates(provenance: &mut Provenance, request: &ProjectRequest) {
-    let documents = request.project.stacks.iter().filter_map(|stack| stack.document.as_ref());
-    let templates: Vec<&Path> = documents.map(|document| Path::new(&document.file.name)).collect();
-    if provenance.git_dirty == Some(false) {
-        provenance.git_dirty = Some(!git_tracks(Path::new(&request.project.file.name), &templates));
     }
 }
 

@@ -164,11 +164,13 @@ pub struct HandlerError {
     pub message: String,
     /// The model of an object that a failed create left behind, or from `prepare`, that it would overwrite.
     pub left_behind: Option<Map>,
+    /// The standard error of a program that handles a secret, concealed.
+    pub stderr: Option<Value>,
 }
 
 impl HandlerError {
     pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), left_behind: None }
+        Self { code, message: message.into(), left_behind: None, stderr: None }
     }
 
     pub fn unreadable() -> Self {
@@ -199,6 +201,11 @@ pub trait ResourceProvider: Send + Sync {
     /// How long one intent may take before it is left in doubt.
     fn time_limit(&self, _record: &Record) -> Duration {
         TIME_LIMIT
+    }
+
+    /// Whether an attribute that the answer to an update leaves out is gone, rather than unchanged.
+    fn reports_all_attributes(&self) -> bool {
+        false
     }
 
     /// Whether it acts in AWS, so that a stack which uses it has to be bound to an account.

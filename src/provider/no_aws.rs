@@ -1,5 +1,7 @@
 //! What stands in AWS's place in a build without the `aws` feature: everything is refused, and says why.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 
 use super::access::HandlerCredentials;
@@ -89,6 +91,19 @@ impl Aws {
     }
 
     pub async fn cloudformation_status(&self, _site: &StackRef) -> Result<Option<String>> {
+        Err(left_out())
+    }
+
+    pub fn policy_givers(_record: &Record) -> &'static [&'static str] {
+        &[]
+    }
+
+    pub async fn foreign_policies(
+        &self,
+        _site: &StackRef,
+        _record: &Record,
+        _givers: &[Arc<Record>],
+    ) -> Result<Map> {
         Err(left_out())
     }
 

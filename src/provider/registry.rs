@@ -147,6 +147,11 @@ impl Registry {
         }
     }
 
+    /// The types whose resources can give this object an IAM policy.
+    pub fn policy_givers(&self, record: &Record) -> &'static [&'static str] {
+        Aws::policy_givers(record)
+    }
+
     /// Whether a record with another id may still be of the same object, as with two names for one server.
     pub fn may_have_other_ids(&self, record: &Record) -> bool {
         record.provider == POSTGRES

@@ -41,7 +41,7 @@ fn no_child_inherits_what_opens_the_ledger() {
 }
 
 #[test]
-fn the_stderr_of_a_child_with_a_secret_is_masked() {
+fn the_stderr_of_a_child_with_a_secret_is_sealed() {
     let script = r#"echo "bad token: ${URL#*:}" >&2; exit 2"#;
     let mut with_command =
         command(json!({"Create": ["sh", "-c", script], "Environment": {"URL": {"Ref": "Url"}}}));
@@ -55,6 +55,14 @@ fn the_stderr_of_a_child_with_a_secret_is_masked() {
             let ran = space.deploy(&template, "-p Url=app:swordfish").exits(1).says("standard error");
             let seen = ran.stdout + &ran.stderr + &space.rows("SELECT payload FROM events").concat();
             assert_eq!(seen.contains("swordfish"), !is_secret, "{seen}");
+            assert_eq!(seen.contains("stackledger stderr app 1"), is_secret, "{seen}");
+            if is_secret {
+                assert_eq!(space.json("stderr app 1")[0]["stderr"], "bad token: swordfish");
+                space.run("stderr app").exits(0).says("bad token: swordfish");
+                space.run("report exceptions").exits(0).says("reveal");
+                space.run("verify").exits(0);
+            }
+            space.run("stderr app 2").exits(2).says("no sealed standard error");
         }
     }
 }
@@ -91,4 +99,32 @@ fn a_command_that_outlives_a_kill_and_fails_is_not_run_again() {
     let space = Space::sqlite();
     assert_eq!(resume_beside(&space, ":", "exit 1"), 1);
     assert_eq!(space.statuses(), ["rolled_back"]);
+}
+
+#[test]
+fn the_lost_output_of_an_interrupted_command_is_never_made_up() {
+    let space = Space::sqlite();
+    let template = |word: &str, run: u8| {
+        let script = format!("echo {word} | tee state; while [ -f hold ]; do sleep 0.05; done");
+        let mut template = command(
+            json!({"Create": ["sh", "-c", script], "Read": ["cat", "state"], "Delete": ["rm", "state"], "Triggers": run}),
+        );
+        template["Resources"]["F"] = json!({"Type": "Local::FS::File",
+            "Properties": {"Path": "copy", "Content": {"Fn::GetAtt": ["C", "Output"]}}});
+        template
+    };
+    for (word, copy, run) in [("first", "", 1), ("second", "first", 2)] {
+        space.write("hold", "");
+        space.write("app.yaml", template(word, run).to_string());
+        let killed = space.start("deploy app app.yaml --yes");
+        wait_until("the command to start", || read(&space, "state").contains(word));
+        killed.signal(Signal::KILL);
+        killed.wait().exits(-1);
+        fs::remove_file(space.path("hold")).unwrap();
+        let resumed = space.run("resume app --yes");
+        assert!(resumed.code != 0 && resumed.stderr.contains("has no Output"), "{resumed:?}");
+        assert_eq!(read(&space, "copy"), copy);
+        space.deploy(template(word, run + 1), "").exits(0);
+        assert_eq!(read(&space, "copy"), word);
+    }
 }

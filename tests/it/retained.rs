@@ -134,3 +134,21 @@ fn a_possible_replacement_is_data_loss_if_the_earlier_object_is_gone() {
         .says("UPDATE OR REPLACE")
         .says("--allow-data-loss=Orders");
 }
+
+#[test]
+fn another_stack_of_the_environment_takes_a_retained_object_by_its_name() {
+    for space in [Space::sqlite(), Space::postgres()] {
+        let file =
+            json!({"Type": "Local::FS::File", "DeletionPolicy": "Retain", "Properties": {"Path": "data"}});
+        space.write("app.json", json!({"Resources": {"Data": file}}).to_string());
+        space.run("deploy prod:old app.json --yes").exits(0);
+        space.write("data", "rows");
+        space.run("destroy prod:old --yes").exits(0);
+
+        space.run("deploy dev:new app.json --yes").exits(1).says("already exists");
+        space.run("deploy prod:new app.json --yes").exits(0).says("restore");
+        assert_eq!(std::fs::read_to_string(space.path("data")).unwrap(), "rows");
+        space.run("deploy prod:old app.json --yes").exits(2).says("prod:new/Data manages");
+        space.run("verify").exits(0);
+    }
+}

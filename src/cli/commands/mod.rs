@@ -28,6 +28,7 @@ mod resume;
 mod rollback;
 mod show;
 mod sql;
+mod stderr;
 mod types;
 mod validate;
 mod verify;
@@ -56,6 +57,7 @@ pub enum Command {
     List(list::ListArgs),
     Show(show::ShowArgs),
     Outputs(outputs::OutputsArgs),
+    Stderr(stderr::StderrArgs),
     History(history::HistoryArgs),
     Blame(blame::BlameArgs),
     Sql(sql::SqlArgs),
@@ -92,6 +94,7 @@ impl Command {
             Self::List(command) => command.run(app).await,
             Self::Show(command) => command.run(app).await,
             Self::Outputs(command) => command.run(app).await,
+            Self::Stderr(command) => command.run(app).await,
             Self::History(command) => command.run(app).await,
             Self::Blame(command) => command.run(app).await,
             Self::Sql(command) => command.run(app).await,

@@ -146,13 +146,18 @@ impl<'s> Run<'s> {
         kind: FailureKind,
     ) -> Result<StepOutcome> {
         let previous = self.tracked(about.object);
-        let message = {
+        let mut message = {
             let run_state = self.run_state();
             let answers = run_state.answers.values().flatten();
             let held = previous.iter().flat_map(|tracked| tracked.record.values());
             Scrubber::of(about.values().chain(held).chain(&run_state.secrets).chain(answers))
                 .text(&error.message)
         };
+        let stderr = error.stderr.clone().filter(|stderr| self.session.context.keys.seal(stderr).is_ok());
+        if stderr.is_some() {
+            let stack = &self.session.stack_ref.stack;
+            message += &format!(", so it is sealed: `stackledger stderr {stack} {}` prints it", self.number);
+        }
         // Nothing could be undone without credentials, and with new ones the deployment can go on.
         let is_pause = error.code == ErrorCode::ExpiredCredentials;
         if is_pause && self.run_state().pause.replace(message.clone()).is_none() {
@@ -166,6 +171,7 @@ impl<'s> Run<'s> {
             token: intent.map(|intent| intent.token),
             code: error.code.to_string().chars().filter(char::is_ascii_alphanumeric).take(64).collect(),
             message,
+            stderr,
             in_doubt: kind == FailureKind::InDoubt,
             tolerated: is_pause || kind == FailureKind::Tolerated,
         }))?;

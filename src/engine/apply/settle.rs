@@ -7,7 +7,6 @@ use super::run::{FailureKind, Run};
 use super::schedule::StepOutcome;
 use crate::engine::planning::observe::{reads_alike, with_model};
 use crate::ledger::Result;
-use crate::model::schema::Schema;
 use crate::model::state::{
     CompanionLocation, Displaced, Intent, OLD_IS_GONE, ObjectDropped, ObjectId, ObjectStatus, ObjectWritten,
     Phase, Policy, Reason, Record, StackEvent, Tracked, Verb,
@@ -20,9 +19,11 @@ fn has_same_id(one: &Record, other: &Record) -> bool {
 }
 
 /// A custom resource, like an object of a companion stack, has only the attributes of its latest answer.
-fn answered(schema: &Schema, intent: &Intent, model: Map) -> Result<Record, String> {
-    let mut record = Record::clone(&intent.record);
-    if schema.is_custom_resource() && model.contains_key("PhysicalResourceId") {
+fn answered(served: &ResolvedProvider, intent: &Intent, model: Map) -> Result<Record, String> {
+    let (schema, mut record) = (&served.schema, Record::clone(&intent.record));
+    if (schema.is_custom_resource() && model.contains_key("PhysicalResourceId"))
+        || served.provider.reports_all_attributes()
+    {
         record.attributes.clear();
     }
     if let Some(location) = CompanionLocation::of(&model) {
@@ -64,7 +65,7 @@ impl Run<'_> {
 
     fn succeeded(&self, served: &ResolvedProvider, intent: &Intent, mut model: Map) -> Result<StepOutcome> {
         let old_is_gone = intent.record.is_in_companion().then(|| model.remove(OLD_IS_GONE)).flatten();
-        match (answered(&served.schema, intent, model), old_is_gone) {
+        match (answered(served, intent, model), old_is_gone) {
             (Ok(done), Some(is_gone)) => self.group(|| {
                 let added = match intent.verb {
                     Verb::Update => self

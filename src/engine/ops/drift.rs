@@ -33,7 +33,8 @@ impl Session {
     /// Reads every object. A missing key is refused now, since what differs is to be recorded.
     pub async fn find_drift(&self, options: &ApplyOptions) -> Result<DriftReport> {
         let state = self.state();
-        let report = self.engine.read_stack(&state, &self.context, options.concurrency).await;
+        let mut report = self.engine.read_stack(&state, &self.context, options.concurrency).await;
+        self.engine.add_foreign_policies(&mut report, &state, &self.context).await?;
         if state.open_deployment().is_none() {
             let events = Observed { drift: report.drift.clone(), adoptions: Vec::new() }.events();
             events.iter().flat_map(StackEvent::values).try_for_each(|value| self.context.keys.seal(value))?;

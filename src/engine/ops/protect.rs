@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::engine::core::Engine;
-use crate::engine::error::Result;
+use crate::engine::error::{EngineError, Result};
 use crate::engine::session::Session;
 use crate::model::seal::SealError;
 use crate::model::state::{Outputs, Protection, ProtectionSet, Revealed, StackEvent};
@@ -36,9 +36,42 @@ impl Engine {
         let outcome = session.reveal(name);
         session.close(outcome).await
     }
+
+    /// The sealed standard error of each failed step of a deployment, by address. It is recorded as any reveal is.
+    pub async fn reveal_stderr(
+        &self,
+        stack: &str,
+        number: Option<i64>,
+        wait: Duration,
+    ) -> Result<Vec<(String, String)>> {
+        let session = self.lease_existing(stack, wait).await?;
+        let outcome = session.reveal_stderr(number).await;
+        session.close(outcome).await
+    }
 }
 
 impl Session {
+    async fn reveal_stderr(&self, number: Option<i64>) -> Result<Vec<(String, String)>> {
+        let (mut texts, mut outputs) = (Vec::new(), Vec::new());
+        for (number, failure) in self.ledger.failures(&self.stack_ref.stack_id.to_string(), number).await? {
+            let Some(stderr) = failure.stderr else { continue };
+            self.context.keys.open(&stderr);
+            stderr.missing_key().map_or(Ok(()), |key| Err(SealError::MissingKey(key)))?;
+            outputs.push(format!("standard error of {} in deployment {number}", failure.address));
+            texts.push((failure.address, stderr.scalar().unwrap_or_default().to_owned()));
+        }
+        if texts.is_empty() {
+            let which =
+                number.map_or("the last failed deployment".to_owned(), |it| format!("deployment {it}"));
+            let stack = &self.stack_ref.stack;
+            return Err(EngineError::refused(format!(
+                "there is no sealed standard error from {which} of {stack}"
+            )));
+        }
+        self.journal.record(None, StackEvent::SecretRevealed(Revealed { outputs }))?;
+        Ok(texts)
+    }
+
     fn reveal(&self, only: Option<&str>) -> Result<Outputs> {
         let mut outputs = self.journal.with_state(|state| state.head.outputs.clone());
         outputs.retain(|name, _| only.is_none_or(|only| only == name));

@@ -3,6 +3,7 @@
 pub mod account;
 pub mod adopt;
 pub mod companion;
+pub mod foreign_policies;
 pub mod identifier;
 pub mod input;
 pub mod listing;

@@ -9,7 +9,7 @@ use crate::engine::context::Context;
 use crate::engine::core::Engine;
 use crate::engine::error::{EngineError, Result};
 use crate::engine::retry::read_retrying;
-use crate::model::diff::{Conceal, Drift, Observed, as_found, conceal_foreign};
+use crate::model::diff::{Conceal, Drift, Observed, as_found, changed_checksums, conceal_foreign};
 use crate::model::schema::Schema;
 use crate::model::schema::{insert_dotted, overlay};
 use crate::model::seal::SealError;
@@ -76,14 +76,18 @@ impl Engine {
             };
             let is_loose = served.provider.reads_loosely(record);
             let trusted = is_loose.then(|| served.schema.trust_fixed(&record.properties, model.clone()));
-            let (properties, differences) =
+            let (properties, mut differences) =
                 as_found(&served.schema, &record.properties, trusted.as_ref().unwrap_or(&model));
+            // No record can say what a write-only property is now, so the next plan sends it again.
+            let checksums = changed_checksums(&served.schema, record, &model);
+            let needs_update = record.needs_update || !checksums.is_empty();
+            differences.extend(checksums);
             if differences.is_empty() {
                 return Ok(Ok(None));
             }
             let found = found_record(
                 &served.schema,
-                &Record { properties, ..Record::clone(record) },
+                &Record { properties, needs_update, ..Record::clone(record) },
                 conceal_unset(&served.schema, record, model),
                 &record.properties,
             )?;

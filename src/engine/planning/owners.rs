@@ -10,7 +10,7 @@ use crate::ledger::{ObjectKey, Owner, OwnerPreconditions};
 use crate::model::diff::Adoption;
 use crate::model::plan::{ActionPlan, described, name_of};
 use crate::model::seal::sha256;
-use crate::model::state::{ObjectId, Record, StackRef, State, Target, identity_key};
+use crate::model::state::{NameScope, ObjectId, Record, StackRef, State, Target, identity_key};
 use crate::model::value::Value;
 use crate::provider::Registry;
 
@@ -93,7 +93,8 @@ impl Engine {
             } else if registry.may_have_other_ids(record) {
                 let kind = &record.resource_type;
                 if !by_type.contains_key(kind) {
-                    by_type.insert(kind, ledger.held_by_others(stack_ref, kind).await?);
+                    by_type
+                        .insert(kind, ledger.held_by_others(stack_ref, kind, NameScope::Everywhere).await?);
                 }
                 for (owner, theirs) in &by_type[kind] {
                     theirs.values().for_each(|value| context.keys.open(value));

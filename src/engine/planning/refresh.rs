@@ -46,6 +46,10 @@ impl Engine {
     /// What differs from the records, for `--refresh` and `--additive`.
     pub async fn refresh(&self, input: &PlanInput, state: &State, context: &Context) -> Result<Observed> {
         let mut report = self.read_stack(state, context, READS_AT_ONCE).await;
+        // An additive deployment leaves others' policies alone, and the records must not come to list them.
+        if !input.options.additive {
+            self.add_foreign_policies(&mut report, state, context).await?;
+        }
         if report.failed.is_empty() {
             return report.into_observed();
         }

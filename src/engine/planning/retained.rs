@@ -1,9 +1,9 @@
-//! Takes back objects that the stack let go of without deleting, where a plan would make them anew.
+//! Takes back objects that were let go of without being deleted, where a plan would make them anew.
 //!
 //! Such an object is tracked again as a deposed one that is to be retained. So the planner restores it as it
 //! does any other, and an undo puts back the object that served before.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -44,15 +44,9 @@ impl Engine {
         state: &mut State,
         context: &Context,
     ) -> Result<ActionPlan> {
-        let has_released = state.head.kinds.keys().any(|kind| kind.starts_with("discarded/"));
-        let Some(ledger) = self.ledger.get().filter(|_| has_released) else {
-            return self.plan_input(input, state, context).await;
-        };
         let mut plan = self.plan_input(input.clone(), state, context).await?;
-        if in_need(&plan, state).is_empty() {
-            return Ok(plan);
-        }
-        let mut released = ledger.released_objects(&state.head.stack_ref.stack_id.to_string()).await?;
+        let Some(ledger) = self.ledger.get() else { return Ok(plan) };
+        let mut released = released_for(&plan, state, ledger, context).await?;
         let mut taken: Vec<Arc<Record>> = Vec::new();
         // One object's name may be made of another's, so each round can find more.
         loop {
@@ -120,6 +114,28 @@ impl Engine {
         record.dependencies.retain(|object| state.objects.get(*object).is_some());
         found_record(&served.schema, &record, model, &recorded).map(Some).map_err(|why| failed(&record, why))
     }
+}
+
+/// What the stack itself has let go of, and then what others have retained of the types that it needs.
+async fn released_for(
+    plan: &ActionPlan,
+    state: &State,
+    ledger: &Ledger,
+    context: &Context,
+) -> Result<Vec<ReleasedObject>> {
+    let (stack_ref, registry) = (&state.head.stack_ref, &context.registry);
+    let kinds: BTreeSet<&String> = in_need(plan, state).into_iter().map(|it| &it.resource_type).collect();
+    let has_released = state.head.kinds.keys().any(|kind| kind.starts_with("discarded/"));
+    let mut released = Vec::new();
+    if has_released && !kinds.is_empty() {
+        released = ledger.released_objects(stack_ref).await?;
+    }
+    for kind in kinds {
+        let Some(schema) = registry.catalog.get(kind) else { continue };
+        let scope = registry.name_scope(stack_ref.target, &schema);
+        released.extend(ledger.retained_by_others(stack_ref, kind, scope).await?);
+    }
+    Ok(released)
 }
 
 /// Takes out of `released` what the plan needs: the very object that a rollback returns to, or else a retained

@@ -2,7 +2,7 @@
 
 use super::time_order::in_log_order;
 use crate::ledger::{DeploymentRow, Ledger, LedgerError, Result};
-use crate::model::state::{Cell, Outputs, StackEvent, Started, cells};
+use crate::model::state::{Cell, Failure, Outputs, StackEvent, Started, cells};
 
 /// A deployment that reached its goal, or its clean-up. A drift check changes no record, and a `discard` after a
 /// failed first deployment has no template: going back to it would delete everything.
@@ -140,5 +140,18 @@ impl Ledger {
     pub async fn mentions(&self, stack_id: &str, address: &str) -> Result<bool> {
         let select = "SELECT 1 FROM events WHERE stack_id = $1 AND logical_id = $2 LIMIT 1";
         Ok(!self.fetch(select, cells![stack_id, address]).await?.is_empty())
+    }
+
+    /// The failed steps of a deployment or, with none, of the newest that had any. Each comes with its number.
+    pub async fn failures(&self, stack_id: &str, number: Option<i64>) -> Result<Vec<(i64, Failure)>> {
+        let select = "SELECT f.deployment, f.seq FROM failures f WHERE f.stack_id = $1 AND f.deployment = \
+                      coalesce($2, (SELECT max(deployment) FROM failures WHERE stack_id = $1)) ORDER BY f.seq";
+        let mut failures = Vec::new();
+        for row in self.fetch(select, cells![stack_id, number]).await? {
+            if let StackEvent::StepFailed(failure) = self.event_at(stack_id, row.get("seq")?).await? {
+                failures.push((row.get("deployment")?, failure));
+            }
+        }
+        Ok(failures)
     }
 }

@@ -58,6 +58,12 @@ fn owner_in(row: &SqlRow) -> Result<Owner> {
     Ok(Owner { stack: row.get("stack")?, address: row.get("logical_id")? })
 }
 
+/// Whether the stack in a row, which is on the same target, means the same by a name as this one.
+pub(super) fn shares_names(row: &SqlRow, ours: &StackRef, scope: NameScope) -> Result<bool> {
+    let (stack, account, region) = (row.get("stack")?, row.get("account")?, row.get("region")?);
+    Ok(StackRef { stack, account, region, ..ours.clone() }.namespace(scope) == ours.namespace(scope))
+}
+
 async fn owners(
     tx: &mut Tx,
     stack_ref: &StackRef,
@@ -71,11 +77,11 @@ async fn owners(
     let identities = Vec::from_iter(by_identity.keys().copied());
     let mut owners = BTreeMap::new();
     for row in tx.fetch_for_list(&select, others(stack_ref), &identities).await? {
-        let (identity, owner): (String, _) = (row.get("identity_key")?, owner_in(&row)?);
-        let (stack, account, region) = (owner.stack.clone(), row.get("account")?, row.get("region")?);
-        let theirs = StackRef { stack, account, region, ..stack_ref.clone() };
-        let is_shared = |key: &&&ObjectKey| theirs.namespace(key.scope) == stack_ref.namespace(key.scope);
-        owners.extend(by_identity.get(&identity).filter(is_shared).map(|key| (ObjectKey::clone(key), owner)));
+        if let Some(key) = by_identity.get(&row.get::<String>("identity_key")?)
+            && shares_names(&row, stack_ref, key.scope)?
+        {
+            owners.insert(ObjectKey::clone(key), owner_in(&row)?);
+        }
     }
     Ok(owners)
 }
@@ -165,14 +171,15 @@ impl Ledger {
         .await
     }
 
-    /// Every object of a type that another stack holds.
+    /// Every object of a type that another stack within a scope holds.
     pub async fn held_by_others(
         &self,
         stack_ref: &StackRef,
         kind: &str,
+        scope: NameScope,
     ) -> Result<Vec<(Owner, Arc<Record>)>> {
         let select = format!(
-            "SELECT s.stack, v.logical_id, e.kind, e.version, e.payload \
+            "SELECT s.stack, s.account, s.region, v.logical_id, e.kind, e.version, e.payload \
              FROM stacks s CROSS JOIN versions v CROSS JOIN events e \
              WHERE {HELD_BY_OTHERS} AND v.resource_type = $3 AND e.stack_id = v.stack_id AND e.seq = v.record_seq"
         );
@@ -180,6 +187,7 @@ impl Ledger {
         for row in self.fetch(&select, [others(stack_ref), cells![kind]].concat()).await? {
             if let StackEvent::Added(written) | StackEvent::Modified(written) | StackEvent::Moved(written) =
                 event_in(&row)?
+                && shares_names(&row, stack_ref, scope)?
             {
                 held.push((owner_in(&row)?, written.record));
             }

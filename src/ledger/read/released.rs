@@ -1,11 +1,12 @@
-//! Finds the objects that a stack has stopped tracking without deleting them.
+//! Finds the objects that stacks have stopped tracking without deleting them.
 
 use std::sync::Arc;
 
 use tokio::sync::OnceCell;
 
+use super::owners::shares_names;
 use crate::ledger::{Ledger, LedgerError, Result, SqlRow};
-use crate::model::state::{ObjectId, Reason, Record, StackEvent, cells};
+use crate::model::state::{Cell, NameScope, ObjectId, Reason, Record, StackEvent, StackRef, cells};
 
 pub struct ReleasedObject {
     pub object: ObjectId,
@@ -32,14 +33,38 @@ impl ReleasedObject {
 
 impl Ledger {
     /// Those that the stack has not tracked again since, newest first.
-    pub async fn released_objects(&self, stack_id: &str) -> Result<Vec<ReleasedObject>> {
-        let select = "SELECT c.object_id, c.resource_type, c.reason, v.record_seq FROM changes c \
-                      JOIN versions v ON v.stack_id = c.stack_id AND v.to_seq = c.seq AND v.object_id = c.object_id \
-                      WHERE c.stack_id = $1 AND c.kind = 'discarded' AND c.reason IN ('retained', 'forgotten') \
-                      AND NOT EXISTS (SELECT 1 FROM changes l WHERE l.lineage = c.lineage \
-                      AND l.object_id = c.object_id AND l.stack_id || '' = c.stack_id AND l.seq > c.seq) \
-                      ORDER BY c.seq DESC";
-        let read = |row: &SqlRow| {
+    pub async fn released_objects(&self, stack_ref: &StackRef) -> Result<Vec<ReleasedObject>> {
+        let which = "c.stack_id = $1 AND c.reason IN ('retained', 'forgotten') ORDER BY c.seq DESC";
+        self.released(which, cells![stack_ref.stack_id], |_| Ok(true)).await
+    }
+
+    /// The same for the objects of a type that other stacks of its environment have retained, within a scope.
+    pub async fn retained_by_others(
+        &self,
+        stack_ref: &StackRef,
+        kind: &str,
+        scope: NameScope,
+    ) -> Result<Vec<ReleasedObject>> {
+        let which = "c.reason = 'retained' AND c.resource_type = $1 AND s.stack <> $2 AND s.environment = $3 \
+                     AND s.target = $4 ORDER BY c.recorded_at DESC";
+        let parameters = cells![kind, &stack_ref.stack, stack_ref.environment(), stack_ref.target.name()];
+        self.released(which, parameters, |row| shares_names(row, stack_ref, scope)).await
+    }
+
+    async fn released(
+        &self,
+        which: &str,
+        parameters: Vec<Cell>,
+        is_wanted: impl Fn(&SqlRow) -> Result<bool>,
+    ) -> Result<Vec<ReleasedObject>> {
+        let select = format!(
+            "SELECT c.object_id, c.resource_type, c.reason, c.stack_id, v.record_seq, s.stack, s.account, s.region \
+             FROM changes c JOIN stacks s ON s.stack_id = c.stack_id \
+             JOIN versions v ON v.stack_id = c.stack_id AND v.to_seq = c.seq AND v.object_id = c.object_id \
+             WHERE c.kind = 'discarded' AND NOT EXISTS (SELECT 1 FROM changes l WHERE l.lineage = c.lineage \
+             AND l.object_id = c.object_id AND l.stack_id || '' = c.stack_id AND l.seq > c.seq) AND {which}"
+        );
+        let read = |row: &SqlRow| -> Result<ReleasedObject> {
             let object = row.get::<&str>("object_id")?.parse();
             Ok(ReleasedObject {
                 object: ObjectId(
@@ -47,11 +72,15 @@ impl Ledger {
                 ),
                 resource_type: row.get("resource_type")?,
                 was_retained: row.get::<&str>("reason")? == Reason::Retained.name(),
-                stack_id: stack_id.to_owned(),
+                stack_id: row.get("stack_id")?,
                 record_seq: row.get("record_seq")?,
                 record: OnceCell::new(),
             })
         };
-        self.fetch(select, cells![stack_id]).await?.iter().map(read).collect()
+        let mut released = Vec::new();
+        for row in self.fetch(&select, parameters).await? {
+            released.extend(is_wanted(&row)?.then(|| read(&row)).transpose()?);
+        }
+        Ok(released)
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{Conceal, conceal_foreign};
 use crate::model::schema::Schema;
+use crate::model::schema::aws_facts::Fact;
 use crate::model::state::{
     Difference, Displaced, DriftSeen, ObjectDropped, ObjectStatus, ObjectWritten, Objects, Reason, Record,
     StackEvent, Tracked,
@@ -74,7 +75,31 @@ pub fn as_found(schema: &Schema, recorded: &Map, model: &Map) -> (Map, Vec<Diffe
     (properties, differences)
 }
 
+/// The checksums in a `model` that show a change to a write-only property since the record was made.
+pub fn changed_checksums(schema: &Schema, record: &Record, model: &Map) -> Vec<Difference> {
+    let changed = schema.facts().filter_map(|fact| {
+        let Fact::Checksum(name) = fact else { return None };
+        let (expected, actual) = (record.attributes.get(name)?.clone(), model.get(name)?.clone());
+        (expected != actual).then(|| Difference { path: format!("/{name}"), expected, actual })
+    });
+    changed.collect()
+}
+
 impl Drift {
+    /// Notes one more element that the object has in a list.
+    pub fn add_element(&mut self, property: &str, element: Value) {
+        let Some(found) = self.found.as_mut().map(Arc::make_mut) else { return };
+        let mut list = found.properties.get(property).and_then(Value::as_list).unwrap_or_default().to_vec();
+        let alone = Map::from_iter([(list.len().to_string(), element.clone())]);
+        self.differences.extend(leaves(&alone).into_iter().map(|(path, actual)| Difference {
+            path: format!("/{property}{path}"),
+            expected: Value::Null,
+            actual: actual.clone(),
+        }));
+        list.push(element);
+        found.properties.insert(property.to_owned(), Value::List(list));
+    }
+
     pub fn seen(&self) -> StackEvent {
         let about = ObjectDropped::of(&self.recorded, None, None);
         StackEvent::DriftSeen(DriftSeen {

@@ -23,7 +23,7 @@ mod tests;
 
 pub use changes::*;
 pub use compare::Comparison;
-pub use drift::{Adoption, Drift, Observed, as_found};
+pub use drift::{Adoption, Drift, Observed, as_found, changed_checksums};
 pub use foreign_values::{Conceal, conceal_foreign};
 pub use missed_moves::{MoveKind, PastMove, missed_moves};
 pub use moves::apply_moves;

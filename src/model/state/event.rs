@@ -266,6 +266,8 @@ pub struct Failure {
     pub in_doubt: bool,
     /// The step goes on another way, so this does not fail the deployment.
     pub tolerated: bool,
+    /// The standard error of a program that handles a secret, as a secret.
+    pub stderr: Option<Value>,
 }
 
 impl Failure {
@@ -355,6 +357,7 @@ impl StackEvent {
                     seen.differences.iter().flat_map(|difference| [&difference.expected, &difference.actual]);
                 values.chain([&seen.about.physical_id]).collect()
             }
+            Self::StepFailed(failure) => failure.stderr.iter().collect(),
             Self::Progress(progressed) => progressed.progress.values().collect(),
             _ => Vec::new(),
         }

@@ -290,6 +290,6 @@ impl CloudControlCall<'_> {
         let code = if code.is_inconclusive() { ErrorCode::Other(code.to_string()) } else { code };
         let message =
             format!("Cloud Control's {} of {} {what}: {reason}", intent.verb.name(), schema.type_name());
-        Ok(WriteOutcome::Failed(HandlerError { code, message, left_behind }))
+        Ok(WriteOutcome::Failed(HandlerError { left_behind, ..HandlerError::new(code, message) }))
     }
 }

@@ -246,6 +246,7 @@ impl CustomRequest<'_> {
     fn conclude(&self, body: &[u8]) -> WriteOutcome {
         let failed = |message: String, left_behind| {
             WriteOutcome::Failed(HandlerError {
+                stderr: None,
                 code: ErrorCode::Other("HandlerFailed".into()),
                 message,
                 left_behind,

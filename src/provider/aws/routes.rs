@@ -7,7 +7,7 @@ use crate::model::schema::Schema;
 use crate::model::state::{COMPANION, Record, StackRef};
 use crate::provider::AwsRoute;
 
-const SERVICE_API: &str = "aws service api";
+pub const SERVICE_API: &str = "aws service api";
 pub const CLOUD_CONTROL: &str = "aws cloud control";
 const CUSTOM_RESOURCE: &str = "aws custom resource";
 

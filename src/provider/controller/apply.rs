@@ -63,7 +63,9 @@ impl<S: Send + Sync + 'static> Controller<'_, S> {
     /// The sub-items, then the model of what is there now.
     async fn complete(&self, job: &WriteContext<'_>) -> Result<Map> {
         sub_items::converge(self.kind.sub_items(), self.service, job).await?;
-        Ok(as_recorded(job.call.schema, job.record(), self.locate_made(job).await?))
+        let (mut model, unchanged) = (self.locate_made(job).await?, self.kind.unchanged_by(job));
+        model.retain(|name, _| !unchanged.contains(&name.as_str()));
+        Ok(as_recorded(job.call.schema, job.record(), model))
     }
 
     /// What an earlier call towards this create made, if it made anything.

@@ -97,6 +97,11 @@ pub trait ResourceHandler: Rules + 'static {
         &[]
     }
 
+    /// The attributes that keep their recorded values after an update, whatever a read shows.
+    fn unchanged_by(&self, _job: &WriteContext<'_>) -> &'static [&'static str] {
+        &[]
+    }
+
     async fn remove(&self, service: &Self::Service, record: &Record) -> Result<()>;
 
     /// In the order in which they are added. They are removed in the reverse.

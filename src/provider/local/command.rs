@@ -14,7 +14,7 @@ use crate::model::schema::{PropertyError, RuleContext, Rules, Schema};
 use crate::model::state::{Record, StackRef, Verb};
 use crate::model::value::{Map, Unrevealable, Value};
 use crate::provider::controller::{Registration, Result, already_exists, model, required};
-use crate::provider::process::{ProcessError, ProcessOutput};
+use crate::provider::process::ProcessOutput;
 use crate::provider::{ErrorCode, HandlerError, ResourceProvider, Subject, WriteCall, WriteOutcome, process};
 
 const TIME_LIMIT: Duration = Duration::from_mins(120);
@@ -123,25 +123,27 @@ impl Commands<'_> {
         let (marker, stdin) =
             marked.map_err(|error| not_started(format!("cannot write to /tmp or TMPDIR: {error}")))?.unzip();
         let run = async {
-            let child = process::start(process, stdin)?;
+            let child = process::start(process, stdin).map_err(not_started)?;
             if let Some((marker, pid)) = marker.as_ref().zip(child.id()) {
                 marker.note_process(pid);
             }
-            process::finish(child, list, &[], TIME_LIMIT, self.record.handles_secret()).await
+            let ran = process::finish(child, list, &[], TIME_LIMIT).await;
+            ran.map_err(|it| self.failure(ErrorCode::InternalFailure, it.why, &it.stderr))
         };
         let ran = run.await;
         marker.into_iter().for_each(RunMarker::remove);
-        ran.map_err(|trouble| match trouble {
-            ProcessError::NotStarted(why) => not_started(why),
-            ProcessError::NoAnswer(why) => HandlerError::new(ErrorCode::InternalFailure, why),
-        })
+        ran
+    }
+
+    fn failure(self, code: ErrorCode, why: String, stderr: &[u8]) -> HandlerError {
+        process::failure(code, why, stderr, self.record.handles_secret())
     }
 
     /// What it printed. Long output is left out whole, as a secret that is cut in two is not recognised.
     fn output(self, list: &str, ran: &ProcessOutput) -> Result<Value> {
         if !ran.status.success() {
-            let why = process::with_stderr(format!("{list} ended with {}", ran.status), &ran.stderr);
-            return Err(HandlerError::new(ErrorCode::Other("CommandFailed".into()), why));
+            let why = format!("{list} ended with {}", ran.status);
+            return Err(self.failure(ErrorCode::Other("CommandFailed".into()), why, &ran.stderr));
         }
         let text = match std::str::from_utf8(&ran.stdout) {
             Ok(text) if text.len() <= LONGEST_OUTPUT && !text.contains('\0') => {
@@ -162,7 +164,8 @@ impl Commands<'_> {
 
     fn model(self, state: Option<Value>) -> Map {
         let recorded = |name| self.record.attribute(name).cloned().unwrap_or(Value::text(""));
-        let mut found = model(["Host", "Folder", "Output", "State"].map(|name| (name, recorded(name))));
+        let mut found = model(["Host", "Folder", "State"].map(|name| (name, recorded(name))));
+        found.extend(self.record.attributes.get("Output").map(|output| ("Output".into(), output.clone())));
         found.insert("Id".into(), self.id());
         found.extend(state.map(|state| ("State".into(), state)));
         found
@@ -256,7 +259,10 @@ async fn verdict(call: WriteCall<'_>, list: &str) -> Result<Option<Map>> {
         _ if has_superseded(call).await => true,
         _ => return Err(doubt("Read prints nothing that would show it")),
     };
-    Ok(has_run.then(|| commands.model(state)))
+    // What it printed went with the process that was listening.
+    let mut model = commands.model(state);
+    model.remove("Output");
+    Ok(has_run.then_some(model))
 }
 
 #[async_trait]
@@ -335,6 +341,17 @@ impl ResourceProvider for ExecCommand {
             found.insert("Folder".into(), folder.clone());
         }
         Ok(found)
+    }
+
+    async fn attribute(&self, _subject: Subject<'_>, name: &str, _as_list: bool) -> Result<Option<Value>> {
+        let why = format!(
+            "the command was imported or interrupted, so it has no {name}; change its Triggers to run it again"
+        );
+        Err(HandlerError::new(ErrorCode::InvalidRequest, why))
+    }
+
+    fn reports_all_attributes(&self) -> bool {
+        true
     }
 
     async fn find(&self, subject: Subject<'_>) -> Result<Option<Map>> {

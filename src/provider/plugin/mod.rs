@@ -14,7 +14,6 @@ use tokio::time::Instant;
 
 use self::protocol::HandlerRequest;
 use super::aws::Aws;
-use super::process::ProcessError;
 use super::{ErrorCode, HandlerError, ResourceProvider, Subject, WriteCall, WriteOutcome, process};
 use crate::model::schema::Schema;
 use crate::model::template::SourceFile;
@@ -116,25 +115,21 @@ impl Plugin {
         let masked = |output: &[u8]| scrubber.text(&encoding_rs::UTF_8.decode(output).0).into_bytes();
         let handler = tokio::process::Command::new(&self.handler);
         let input = request.text(credentials);
-        let run = async {
-            let child = process::start(handler, None)?;
-            process::finish(child, "the handler", input.as_bytes(), self.timeout, request.knows_secret).await
+        let child = match process::start(handler, None) {
+            Ok(child) => child,
+            Err(why) => return WriteOutcome::Failed(HandlerError::new(ErrorCode::Unavailable, why)),
         };
-        match run.await {
+        let unknown = |why: String, stderr: &[u8]| {
+            let code = ErrorCode::InternalFailure;
+            WriteOutcome::Unknown(process::failure(code, why, &masked(stderr), request.knows_secret))
+        };
+        match process::finish(child, "the handler", input.as_bytes(), self.timeout).await {
             Ok(ran) => protocol::outcome(&masked(&ran.stdout)).unwrap_or_else(|why| {
-                let what =
+                let why =
                     if ran.status.success() { why } else { format!("the handler ended with {}", ran.status) };
-                WriteOutcome::Unknown(HandlerError::new(
-                    ErrorCode::InternalFailure,
-                    process::with_stderr(what, &masked(&ran.stderr)),
-                ))
+                unknown(why, &ran.stderr)
             }),
-            Err(ProcessError::NotStarted(why)) => {
-                WriteOutcome::Failed(HandlerError::new(ErrorCode::Unavailable, why))
-            }
-            Err(ProcessError::NoAnswer(why)) => {
-                WriteOutcome::Unknown(HandlerError::new(ErrorCode::InternalFailure, scrubber.text(&why)))
-            }
+            Err(unfinished) => unknown(unfinished.why, &unfinished.stderr),
         }
     }
 }

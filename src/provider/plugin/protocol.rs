@@ -166,6 +166,7 @@ pub fn outcome(stdout: &[u8]) -> Result<WriteOutcome, String> {
             )
         }
         OperationStatus::Failed => WriteOutcome::Failed(HandlerError {
+            stderr: None,
             code: event.error_code.map_or(ErrorCode::InternalFailure, |code| ErrorCode::parse(&code)),
             message: event
                 .message

@@ -1,7 +1,5 @@
 //! One project in several accounts and regions. Moto puts an assumed role's calls in that role's account.
 
-mod owners;
-
 use super::emulator::{MOTO, unique};
 use crate::estate::project;
 use crate::exports::exporting;

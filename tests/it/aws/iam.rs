@@ -454,3 +454,25 @@ fn a_user_a_group_and_a_profile_survive_kills() {
         assert_eq!(held, exists.then(|| vec![role.clone()]));
     });
 }
+
+#[test]
+fn a_policy_that_no_resource_of_the_ledger_gives_is_drift() {
+    let (space, name, managed) = (MOTO.space(), unique("watched"), their_policy(&MOTO));
+    let (role, app) = (json!(name), template(&shared_role(&name, &[])));
+    space.deploy(&app, "").exits(0);
+    let more = json!({"PolicyName": "lent", "PolicyDocument": allowing("s3:ListBucket"), "Roles": [name]});
+    space.write("lender.json", template(&it("Policy", more)).to_string());
+    space.run("deploy lender lender.json --region eu-west-1 --yes").exits(0);
+    space.run("drift app --exit-code").exits(0);
+    let before = policies(&MOTO, "Role", &role);
+
+    MOTO.call("iam attach_role_policy", json!({"RoleName": name, "PolicyArn": managed}));
+    put_inline(&MOTO, "Role", &role, "backdoor");
+    space.run("drift app --exit-code").exits(3).says(managed.as_str().unwrap()).says("backdoor");
+    space.deploy(&app, "--additive").exits(0);
+    space.deploy(&app, "").exits(0);
+    space.run("drift app --exit-code").exits(3).says("backdoor");
+    space.deploy(&app, "--refresh").exits(0);
+    assert_eq!(policies(&MOTO, "Role", &role), before);
+    space.run("drift app --exit-code").exits(0);
+}

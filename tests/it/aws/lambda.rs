@@ -375,3 +375,30 @@ fn a_function_and_all_that_hangs_on_it_survive_kills() {
         }
     });
 }
+
+#[test]
+fn code_that_was_changed_by_hand_is_drift_until_a_refresh_replaces_it() {
+    let (space, name, other) = (MINISTACK.space(), json!(unique("edited")), MINISTACK.space());
+    let app =
+        |timeout: u8| template(&function("It", "ours", json!({"FunctionName": name, "Timeout": timeout})));
+    space.deploy(app(3), "").exits(0);
+    space.run("drift app --exit-code").exits(0);
+    // Another ledger stands in for a person at the console.
+    let edit = function(
+        "It",
+        "ours",
+        json!({"FunctionName": name, "Timeout": 3, "Role": shown(&space)["properties"]["Role"]}),
+    );
+    other.deploy(template(&json!({"It": edit["It"]})), "--additive").exits(0);
+    other
+        .deploy(template(&json!({"It": edit["It"]})).to_string().replace("ours", "theirs"), "--additive")
+        .exits(0);
+    assert_eq!(invoke(&name, json!({})), "theirs");
+
+    space.run("drift app --exit-code").exits(3).says("CodeSha256");
+    space.deploy(app(4), "").exits(0);
+    space.run("drift app --exit-code").exits(3).says("CodeSha256");
+    space.deploy(app(4), "--refresh").exits(0);
+    assert_eq!(invoke(&name, json!({})), "ours");
+    space.run("drift app --exit-code").exits(0);
+}

@@ -33,6 +33,7 @@ mod lambda;
 mod lambda_settings;
 mod logs;
 mod lookups;
+mod owners;
 mod packaging;
 mod route53;
 mod s3;

@@ -102,6 +102,7 @@ pub static FACTS: &[(&str, Fact, FactSource)] = &[
     ("AWS::Lambda", LongestName(64), ApiReference),
     ("AWS::Lambda::Alias", UniqueName("Name", &["FunctionName"]), Unverified),
     ("AWS::Lambda::EventSourceMapping", UniqueName("FunctionName", &["EventSourceArn", "SelfManagedEventSource", "Topics", "Queues", "DocumentDBEventSourceConfig", "AmazonManagedKafkaEventSourceConfig", "SelfManagedKafkaEventSourceConfig"]), Unverified),
+    ("AWS::Lambda::Function", Checksum("CodeSha256"), ApiReference),
     ("AWS::Lambda::Function", Asset { property: "Code", form: Parts("S3Bucket", "S3Key"), zip: true }, CliPackage),
     ("AWS::Lambda::Function", DeletedBeforeNamed("AWS::EC2::Subnet"), Unverified),
     ("AWS::Lambda::Function", DeletedBeforeNamed("AWS::EC2::SecurityGroup"), Unverified),

@@ -59,6 +59,7 @@ fn intent(token: Uuid, verb: Verb, number: u128) -> StackEvent {
 
 fn failure(token: Option<Uuid>, in_doubt: bool) -> StackEvent {
     StackEvent::StepFailed(Failure {
+        stderr: None,
         address: "A".into(),
         resource_type: "A::B::C".into(),
         object: None,

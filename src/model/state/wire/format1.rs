@@ -233,19 +233,6 @@ stored_structs! {
         progress: ProgressV1,
     }
 
-    FailureV1 for Failure {
-        address: String,
-        #[serde(rename = "type")]
-        resource_type: String,
-        object: Option<Uuid>,
-        token: Option<Uuid>,
-        code: String,
-        message: String,
-        in_doubt: bool,
-        #[serde(default, skip_serializing_if = "is_default")]
-        tolerated: bool,
-    }
-
     ProtectionSetV1 for ProtectionSet {
         protection: ProtectionV1,
         message: Option<String>,
@@ -405,6 +392,19 @@ retired_structs! {
         mappings: Map,
         conditions: Map,
     } (upcast never_listed: BTreeSet::new(), from_project: BTreeSet::new())
+
+    FailureV1 for Failure {
+        address: String,
+        #[serde(rename = "type")]
+        resource_type: String,
+        object: Option<Uuid>,
+        token: Option<Uuid>,
+        code: String,
+        message: String,
+        in_doubt: bool,
+        #[serde(default)]
+        tolerated: bool,
+    } (upcast stderr: None)
 
     FinishedV1 for Finished {
         status: StatusV1,

@@ -8,7 +8,7 @@ use super::convert::{FromWorking, IntoWorking, is_default, stored_enums, stored_
 use super::format1::{
     ArgumentV1, LookupV1, OnFailureV1, OperationV1, PlanOptionsV1, ProvenanceV1, StatusV1, StoredTemplateV1,
 };
-use crate::model::state::{Finished, Inputs, ObjectAction, Resumed, Started};
+use crate::model::state::{Failure, Finished, Inputs, ObjectAction, Resumed, Started};
 use crate::model::value::{Map, Value};
 use crate::model::warning::Warning;
 
@@ -54,6 +54,21 @@ stored_structs! {
         status: StatusV1,
         error: Option<String>,
         warnings: Vec<WarningV1>,
+    }
+
+    FailureV2 for Failure {
+        address: String,
+        #[serde(rename = "type")]
+        resource_type: String,
+        object: Option<Uuid>,
+        token: Option<Uuid>,
+        code: String,
+        message: String,
+        in_doubt: bool,
+        #[serde(default, skip_serializing_if = "is_default")]
+        tolerated: bool,
+        #[serde(default, skip_serializing_if = "is_default")]
+        stderr: Option<Value>,
     }
 
     WarningV1 for Warning {

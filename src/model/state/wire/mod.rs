@@ -98,7 +98,7 @@ kinds! {
     DeploymentFinished = "deployment_finished", Refuse, 2: FinishedV2, 1: FinishedV1;
     Intent = "intent", Refuse, 1: IntentV1;
     Progress = "progress", Refuse, 1: ProgressedV1;
-    StepFailed = "step_failed", Refuse, 1: FailureV1;
+    StepFailed = "step_failed", Refuse, 2: FailureV2, 1: FailureV1;
     InputsSet = "inputs_set", Refuse, 2: Option<InputsV2>, 1: Option<InputsV1>;
     OutputsSet = "outputs_set", Refuse, 1: BTreeMap<String, OutputV1>;
     ImportsSet = "imports_set", Refuse, 1: ImportsV1;

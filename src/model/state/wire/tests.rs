@@ -45,6 +45,10 @@ const PARTS: &[(&str, &str)] = &[
         "<bare record>",
         r#"{"object":<id>,"lineage":<id>,"address":"A","type":"A::B::C","provider":"p","schema_digest":"d","properties":{}}"#,
     ),
+    (
+        "<failure>",
+        r#""address":"A","type":"A::B::C","object":<id>,"token":null,"code":"c","message":"m","in_doubt":false,"tolerated":true"#,
+    ),
     ("<object>", r#""object":<id>,"lineage":<id>,"address":"A","type":"A::B::C","physical_id":"a-1""#),
     ("<peer>", r#"{"stack":"data","stack_id":<id>,"address":"A","deployment":3}"#),
     (
@@ -77,7 +81,8 @@ const CURRENT: &[(&str, &str)] = &[
     (
         "deployment_started/2",
         r#"{<start>,"approved":[{"create":["A","A::B::C"]},{"import":"B"},{"update":<id>},{"restore":<id>},{"move":[<id>,"C"]},
-        {"release":<id>},{"snapshot_and_delete":<id>},{"delete":<id>},{"delete_first":<id>},{"lose_data":<id>}]}"#,
+        {"release":<id>},{"snapshot_and_delete":<id>},{"delete":<id>},{"delete_first":<id>},{"lose_data":<id>}],
+        "claimed_names":["6a53"]}"#,
     ),
     ("undo_started/1", r#"{"cause":"a step failed"}"#),
     ("cleanup_started/1", r#"{"objects":[<id>]}"#),
@@ -94,11 +99,11 @@ const CURRENT: &[(&str, &str)] = &[
         "displaces":{"object":<id>,"policy":"Retain"},"snapshot":true,"additive":true,"undoing":true}"#,
     ),
     ("progress/1", r#"{"token":<id>,"progress":{"context":<secret>,"model":{}}}"#),
+    ("step_failed/2", r#"{<failure>,"stderr":<secret>}"#),
     (
-        "step_failed/1",
-        r#"{"address":"A","type":"A::B::C","object":<id>,"token":null,"code":"c","message":"m","in_doubt":false,"tolerated":true}"#,
+        "inputs_set/2",
+        r#"{"template":{"name":"t","readable":"h"},"parameters":{},"never_listed":[<id>],"from_project":["P"]}"#,
     ),
-    ("inputs_set/2", r#"{"template":{"name":"t","readable":"h"},"parameters":{},"never_listed":[<id>]}"#),
     ("outputs_set/1", r#"{"A":{"value":"a"},"B":{"value":<secret>,"export_name":"b","leaving":true}}"#),
     ("imports_set/1", r#"{"used":[{"export":"queue"}],"leaving":[{"output":{"stack":"s","output":"o"}}]}"#),
     ("exports_claimed/1", r#"["a","b"]"#),
@@ -116,6 +121,7 @@ const CURRENT: &[(&str, &str)] = &[
 /// What earlier versions wrote, each with what this version writes for the same event.
 const UPCASTS: &[(&str, &str, &str)] = &[
     ("deployment_started/1", "{<start>}", r#"{<start>,"approved":null}"#),
+    ("step_failed/1", "{<failure>}", "{<failure>}"),
     ("inputs_set/1", "<inputs>", "<inputs>"),
     ("inputs_set/1", "null", "null"),
     ("deployment_resumed/1", r#"{"cause":"resume"}"#, r#"{"approved":[],"overrides":[]}"#),

@@ -53,6 +53,24 @@ impl Holder {
         Ok(found.if_found()?.as_deref().map(decoded))
     }
 
+    pub async fn inline_names(self, account: &Account, name: &str) -> Result<Vec<String>> {
+        let iam = account.iam();
+        Ok(match self {
+            Self::Role => {
+                let pages = iam.list_role_policies().role_name(name).into_paginator();
+                pages.items().send().try_collect().await.about("iam:ListRolePolicies", name)?
+            }
+            Self::User => {
+                let pages = iam.list_user_policies().user_name(name).into_paginator();
+                pages.items().send().try_collect().await.about("iam:ListUserPolicies", name)?
+            }
+            Self::Group => {
+                let pages = iam.list_group_policies().group_name(name).into_paginator();
+                pages.items().send().try_collect().await.about("iam:ListGroupPolicies", name)?
+            }
+        })
+    }
+
     pub async fn put_inline(self, account: &Account, name: &str, policy: &str, document: &str) -> Result<()> {
         let iam = account.iam();
         match self {

@@ -1,6 +1,7 @@
 //! IAM's roles, users, groups, policies and keys.
 
 mod access_key;
+mod foreign_policies;
 mod group;
 mod holder;
 mod inline_policy;

@@ -63,14 +63,19 @@ fn architectures(wanted: &Map) -> Option<Vec<Architecture>> {
     Some(texts(wanted, "Architectures")?.iter().map(|name| name.as_str().into()).collect())
 }
 
+fn sends_code(job: &WriteContext<'_>, before: &Map) -> bool {
+    let is_inline = part(&job.wanted, "Code").is_some_and(|code| code.contains_key("ZipFile"));
+    // The name of an inline source's file follows from the handler and the runtime.
+    let is_renamed = is_inline && ["Handler", "Runtime"].iter().any(|name| job.changes(name, before));
+    is_renamed || job.resends("Code") || job.changes("Architectures", before)
+}
+
 /// The configuration and the code are two calls, and Lambda takes one at a time.
 async fn update(account: &Account, name: &str, job: &WriteContext<'_>, found: &Map) -> Result<()> {
     let (lambda, address) = (account.lambda(), FunctionAddress::parse(name));
     let wanted = &settings::to_send(job, name);
     let code = code(wanted)?;
     let is_changed = |property: &&str| job.changes(property, found);
-    // The name of an inline source's file follows from the handler and the runtime.
-    let is_renamed = code.zip_file.is_some() && ["Handler", "Runtime"].iter().any(is_changed);
     if settings::NAMES.iter().any(is_changed) {
         let request = configured!(lambda.update_function_configuration().function_name(name), wanted);
         let send =
@@ -78,7 +83,7 @@ async fn update(account: &Account, name: &str, job: &WriteContext<'_>, found: &M
         despite_new_role(send).await?;
         address.at_rest(account).await?.succeeded()?;
     }
-    if is_renamed || job.resends("Code") || is_changed(&"Architectures") {
+    if sends_code(job, found) {
         let request = (lambda.update_function_code().function_name(name))
             .set_zip_file(code.zip_file)
             .set_s3_bucket(code.s3_bucket)
@@ -156,6 +161,12 @@ impl ResourceHandler for Function {
             request.send().await.about("lambda:PutFunctionConcurrency", name)?;
         }
         retag(account, required(found, "Arn")?, job, found).await
+    }
+
+    /// Code that was changed by hand must still be drift after an update that leaves it there.
+    fn unchanged_by(&self, job: &WriteContext<'_>) -> &'static [&'static str] {
+        let keeps_code = job.call.previous.is_some_and(|previous| !sends_code(job, &previous.properties));
+        if keeps_code { &["CodeSha256"] } else { &[] }
     }
 
     async fn remove(&self, account: &Account, record: &Record) -> Result<()> {

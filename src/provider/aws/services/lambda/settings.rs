@@ -169,6 +169,7 @@ pub fn found(function: &FunctionConfiguration, recorded: &Map) -> Map {
     let mounts = mounts.map(|it| json!({"Arn": it.arn(), "LocalMountPath": it.local_mount_path()}));
     model_of(json!({
         "Arn": function.function_arn(),
+        "CodeSha256": function.code_sha256(),
         "Role": function.role(),
         "Runtime": function.runtime().map(|it| it.as_str()),
         "Handler": function.handler(),

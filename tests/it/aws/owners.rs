@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use crate::aws::emulator::{MINISTACK, MOTO, space_at, unique};
-use crate::aws::http::serve;
-use crate::aws::life::{it_with, template};
+use super::emulator::{MINISTACK, MOTO, space_at, unique};
+use super::http::serve;
+use super::life::{it_with, template};
 use crate::support::cloud::write_executable;
 use crate::support::{Json, json, wait_until};
 
