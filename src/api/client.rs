@@ -51,6 +51,7 @@ impl Client {
             default_region: "us-east-1".into(),
             account: None,
             staging: Staging::default(),
+            image_repository: None,
             project: Default::default(),
         };
         Ok(Self { config, observer: Arc::new(|_| {}) })
@@ -125,6 +126,12 @@ impl Client {
     /// Sends AWS requests here, as to an emulator.
     pub fn endpoint_url(mut self, url: impl Into<String>) -> Self {
         self.config.providers.aws.endpoint_url = Some(url.into());
+        self
+    }
+
+    /// The name or URI of the ECR repository for SAM functions' images.
+    pub fn image_repository(mut self, repository: impl Into<String>) -> Self {
+        self.config.image_repository = Some(repository.into());
         self
     }
 

@@ -10,7 +10,7 @@ use crate::model::diff::ProviderQuery;
 use crate::model::plan::ActionPlan;
 use crate::model::review::{RealChangeSet, Review, as_if_deployed, between_states, review_open_conditions};
 use crate::model::schema::{Catalog, Schema};
-use crate::model::state::{PlanOptions, StackRef, State};
+use crate::model::state::{PlanOptions, StackRef, State, Target};
 use crate::model::template::{Document, Report};
 use crate::provider::Registry;
 
@@ -37,13 +37,18 @@ impl App {
         self.engine.offline_registry().map(TypeCatalog)
     }
 
-    /// A plan for a new stack, in which what the template cannot tell is unknown.
+    /// A plan for a new stack, in which what the template cannot tell is unknown. For the live target, it is
+    /// refused wherever a live plan would be without a call.
     pub async fn validate(
         &self,
         template: &Path,
         parameters: &BTreeMap<String, Option<String>>,
         options: &PlanOptions,
+        target: Option<Target>,
     ) -> Result<ActionPlan> {
+        if target == Some(Target::Live) {
+            return self.engine.plan_live_offline(read_template(template)?, parameters, options).await;
+        }
         plan_offline(
             read_template(template)?,
             parameters,

@@ -54,6 +54,9 @@ pub struct Global {
     /// An IAM role for CloudFormation and Cloud Control to act as
     #[arg(long, global = true, value_name = "ARN")]
     service_role_arn: Option<String>,
+    /// The ECR repository for SAM functions' images [default: the one they use, else stackledger/STACK]
+    #[arg(long, global = true, value_name = "NAME_OR_URI")]
+    image_repository: Option<String>,
     /// `cloudformation` sends through a companion stack whatever would go to Cloud Control [env: STACKLEDGER_AWS_ROUTE] [default: cloudcontrol]
     #[arg(long, global = true, value_name = "ROUTE")]
     aws_route: Option<AwsRoute>,
@@ -146,6 +149,7 @@ impl Global {
             region: self.region.clone().map(region).transpose()?,
             account: None,
             staging: Staging::default(),
+            image_repository: self.image_repository.clone(),
             project: ProjectChoice { is_ignored: self.no_project, ..ProjectChoice::default() },
             default_region: region(
                 variable(&["AWS_REGION", "AWS_DEFAULT_REGION"]).unwrap_or_else(|| "us-east-1".into()),

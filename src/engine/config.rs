@@ -24,6 +24,8 @@ pub struct Config {
     pub account: Option<String>,
     /// What is given here replaces what the stack was given before.
     pub staging: Staging,
+    /// The name or URI of the ECR repository for SAM functions' images, if the user named one.
+    pub image_repository: Option<String>,
     pub project: ProjectChoice,
 }
 

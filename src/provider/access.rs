@@ -87,6 +87,24 @@ impl std::fmt::Display for Staged<'_> {
     }
 }
 
+/// Whether ECR has an image.
+#[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "aws"), allow(dead_code))]
+pub enum ImageStatus {
+    Present,
+    Absent,
+    NoRepository,
+}
+
+/// What a builder needs to push to the account's registry.
+pub struct RegistryLogin {
+    /// With its port, if it has one.
+    pub host: String,
+    pub has_tls: bool,
+    pub user: String,
+    pub password: String,
+}
+
 /// A stack as the CloudFormation service holds it.
 pub struct ForeignStack {
     pub id: String,

@@ -7,6 +7,8 @@ mod contract;
 mod controller;
 mod local;
 mod names;
+#[cfg(not(feature = "aws"))]
+mod no_ecr;
 mod plugin;
 mod postgres;
 pub mod process;
@@ -15,7 +17,9 @@ mod recorded;
 mod registry;
 mod sandbox;
 
-pub use access::{AwsAccess, AwsRoute, Caller, ForeignResource, ForeignStack, Staged};
+pub use access::{
+    AwsAccess, AwsRoute, Caller, ForeignResource, ForeignStack, ImageStatus, RegistryLogin, Staged,
+};
 pub use contract::*;
 pub use local::{Contents, describe_machine, hash_source, read_source};
 pub use plugin::protocol;

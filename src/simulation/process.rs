@@ -27,6 +27,7 @@ impl Simulation {
             ledger: self.ledger.location().clone(),
             account: None,
             staging: Default::default(),
+            image_repository: None,
             providers: ProviderConfig { linked: linked.into(), ..ProviderConfig::default() },
             keys: KeySource::Inline(Key::new([7; 32]).encoded()),
             actor: "simulation".into(),

@@ -1,6 +1,8 @@
 //! Templates as people write them, and those that must be refused.
 
 mod accepted;
+#[cfg(feature = "aws")]
+mod live_target;
 
 use crate::support::{Json, Space, json};
 

@@ -14,7 +14,7 @@ use crate::model::plan::ActionPlan;
 use crate::model::state::{StackRef, Target};
 use crate::model::value::Value;
 use crate::provider::HandlerError;
-use crate::source::package::{Asset, AssetManifest, CdkFile};
+use crate::source::package::{Asset, AssetManifest, CdkAsset, CdkFile};
 use crate::warnings::warn;
 
 const SANDBOX_BUCKET: &str = "sandbox-assets";
@@ -41,17 +41,21 @@ pub async fn place(path: &str, zip: bool, stack_ref: &StackRef) -> Result<Value,
 
 /// The answer to `Lookup::CdkAssets`.
 pub fn of_cdk_template(template: &str, stack_ref: &StackRef) -> Result<Value, String> {
-    let manifest = AssetManifest::of(template)?;
-    if manifest.has_images() && stack_ref.is_on_aws() {
-        warn(
-            "images_not_published",
-            format!(
-                "container images are neither built nor pushed; publish them first with `npx cdk-assets publish -p {}`",
-                manifest.name
-            ),
-        );
-    }
-    Ok(Value::from_json(serde_json::json!(manifest.files(stack_ref)?)))
+    Ok(Value::from_json(serde_json::json!(AssetManifest::of(template)?.assets(stack_ref)?)))
+}
+
+/// The CDK's assets that a plan looked up, each with its template.
+pub(super) fn cdk_assets(plan: &ActionPlan) -> impl Iterator<Item = (&String, CdkAsset)> {
+    let lookups = plan.inputs.iter().flat_map(|inputs| &inputs.lookups);
+    let listed = lookups.filter_map(|(lookup, answer)| match lookup {
+        Lookup::CdkAssets { template } => Some((template, answer.as_list()?)),
+        _ => None,
+    });
+    listed.flat_map(|(template, assets)| {
+        assets
+            .iter()
+            .filter_map(move |it| Some((template, serde_json::from_value(it.to_masked_json()).ok()?)))
+    })
 }
 
 struct Upload {
@@ -70,21 +74,17 @@ fn uploads(plan: &ActionPlan) -> Vec<Upload> {
     };
     let mut uploads = Vec::new();
     for (lookup, answer) in plan.inputs.iter().flat_map(|inputs| &inputs.lookups) {
-        match (lookup, answer.as_list()) {
-            (Lookup::Asset { path, zip }, Some([bucket, key, digest])) => {
-                let file = CdkFile {
-                    path: path.clone(),
-                    zip: *zip,
-                    bucket: bucket.to_string(),
-                    key: key.to_string(),
-                };
-                uploads.push(Upload { file, digest: Some(digest.to_string()) });
-            }
-            (Lookup::CdkAssets { .. }, _) => {
-                let files: Vec<CdkFile> = serde_json::from_value(answer.to_masked_json()).unwrap_or_default();
-                uploads.extend(files.into_iter().filter(is_used).map(|file| Upload { file, digest: None }));
-            }
-            _ => {}
+        if let (Lookup::Asset { path, zip }, Some([bucket, key, digest])) = (lookup, answer.as_list()) {
+            let file =
+                CdkFile { path: path.clone(), zip: *zip, bucket: bucket.to_string(), key: key.to_string() };
+            uploads.push(Upload { file, digest: Some(digest.to_string()) });
+        }
+    }
+    for (_, asset) in cdk_assets(plan) {
+        if let CdkAsset::File(file) = asset
+            && is_used(&file)
+        {
+            uploads.push(Upload { file, digest: None });
         }
     }
     uploads
@@ -94,9 +94,12 @@ impl Session {
     /// An upload changes no resource, and is named by its content, so it needs no intent.
     pub async fn upload_assets(&self, plan: &ActionPlan) -> Result<()> {
         let uploads = if self.stack_ref.is_on_aws() { uploads(plan) } else { Vec::new() };
-        if uploads.iter().any(|upload| upload.digest.is_none()) {
+        let has_images = self.stack_ref.is_on_aws()
+            && cdk_assets(plan).any(|(_, it)| matches!(it, CdkAsset::Image { .. }));
+        if has_images || uploads.iter().any(|upload| upload.digest.is_none()) {
             warn("cdk_gc", "`cdk gc` cannot see which assets this stack uses, and would delete them");
         }
+        Box::pin(self.engine.publish_images(plan, &self.context)).await?;
         let uploading: Vec<_> = uploads.into_iter().map(|upload| self.upload(upload)).collect();
         stream::iter(uploading).buffer_unordered(UPLOADS_AT_ONCE).try_collect().await
     }

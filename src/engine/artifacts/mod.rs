@@ -1,6 +1,7 @@
-//! The files that a deployment keeps: templates and file contents in the ledger, code in S3.
+//! The files that a deployment keeps: templates and file contents in the ledger, code in S3, images in ECR.
 
 pub mod assets;
 pub mod contents;
 pub mod file_data;
+pub mod images;
 pub mod templates;

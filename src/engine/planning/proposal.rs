@@ -118,6 +118,9 @@ impl Engine {
         if purpose == Purpose::Apply && !proposal.changes_nothing() && needs_key(&proposal.plan, context) {
             proposal.key = Some(context.keys.sealing_key()?);
         }
+        if purpose == Purpose::Apply && !proposal.changes_nothing() {
+            Box::pin(self.check_images(&proposal.plan, context)).await?;
+        }
         if let RequestKind::Saved(saved) = &request.kind {
             proposal.key = saved.vouch_for(&proposal.plan, &context.keys)?;
         }

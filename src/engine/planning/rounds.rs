@@ -32,10 +32,16 @@ impl Engine {
                 Err(Unplanned::Faults(report)) => return Err(EngineError::Faults(report)),
                 Err(Unplanned::Refused(reasons)) => return Err(EngineError::Refused(reasons)),
                 Err(Unplanned::Templates(wanted)) => {
-                    let (ambient, answers, options) = (&self.ambient, &input.answers, &input.options);
-                    TemplateLoader(Some(LoaderContext { stack_ref, registry, ambient, answers, options }))
-                        .supply(wanted, &mut input.goal)
-                        .await?;
+                    let loader = LoaderContext {
+                        stack_ref,
+                        registry,
+                        ambient: &self.ambient,
+                        answers: &input.answers,
+                        options: &input.options,
+                        objects: &state.objects,
+                        image_repository: self.config.image_repository.as_deref(),
+                    };
+                    TemplateLoader(Some(loader)).supply(wanted, &mut input.goal).await?;
                 }
                 Err(Unplanned::Questions(questions)) => {
                     let record = |object| state.objects.get(object).map(|tracked| tracked.record.clone());
@@ -87,7 +93,7 @@ pub fn bind_template(
 }
 
 /// Refuses a plan that would change an object which its provider cannot reach from here.
-fn refuse_if_objected(plan: &ActionPlan, context: &Context) -> Result<()> {
+pub(super) fn refuse_if_objected(plan: &ActionPlan, context: &Context) -> Result<()> {
     let changing = plan.changes.resources.iter().filter(|change| change.may_call());
     let changed =
         changing.flat_map(|change| change.live.as_deref().into_iter().chain(change.desired.as_deref()));

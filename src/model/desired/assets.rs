@@ -9,6 +9,9 @@ use crate::model::schema::{RuleContext, insert_dotted};
 use crate::model::template::{Expr, ExprKind, Resource, SubPart, beside};
 use crate::model::value::{Map, Value, at_dotted};
 
+/// Where SAM's expansion has a path that has other keys beside it, such as `SourceKMSKeyArn`.
+pub const LOCAL_PATH: &str = "Stackledger::Path";
+
 /// A property's text as the template spells it out. What a function computes is never taken for a path.
 fn written<'r>(resource: &'r Resource, bound: &Bound, dotted: &str) -> Option<&'r str> {
     let taken = |mut expr: &'r Expr| {
@@ -20,7 +23,8 @@ fn written<'r>(resource: &'r Resource, bound: &Bound, dotted: &str) -> Option<&'
     };
     let mut steps = dotted.split('.');
     let top = taken(property(resource, steps.next()?)?);
-    match &steps.try_fold(top, |expr, step| member(expr, step).map(taken))?.kind {
+    let expr = steps.try_fold(top, |expr, step| member(expr, step).map(taken))?;
+    match &member(expr, LOCAL_PATH).unwrap_or(expr).kind {
         ExprKind::Text(text) => Some(text),
         // A loop has filled it in.
         ExprKind::Sub(sub) if let [SubPart::Text(text)] = &sub.parts[..] => Some(text),
@@ -38,7 +42,10 @@ pub fn package(
     let mut faults = Vec::new();
     for fact in aws_facts::of(&resource.resource_type) {
         let Fact::Asset { property, form, zip } = fact else { continue };
-        let Some(Value::Text(path)) = at_dotted(properties, property) else { continue };
+        let mut beside_it =
+            at_dotted(properties, property).and_then(Value::as_map).cloned().unwrap_or_default();
+        let inner = beside_it.remove(LOCAL_PATH);
+        let Some(Value::Text(path)) = inner.as_ref().or(at_dotted(properties, property)) else { continue };
         let place = match path.strip_prefix("s3://").and_then(|rest| rest.split_once('/')) {
             Some((bucket, key)) => Ok(Value::List(vec![Value::text(bucket), Value::text(key)])),
             None if path.contains("://") || written(resource, bound, property) != Some(path) => continue,
@@ -52,10 +59,11 @@ pub fn package(
         });
         let value = match (place.as_list(), form) {
             (Some([bucket, key, ..]), Url) => Value::Text(format!("s3://{bucket}/{key}")),
-            (Some([bucket, key, ..]), Parts(bucket_name, key_name)) => Value::Map(Map::from_iter([
-                (bucket_name.to_string(), bucket.clone()),
-                (key_name.to_string(), key.clone()),
-            ])),
+            (Some([bucket, key, ..]), Parts(bucket_name, key_name)) => {
+                beside_it
+                    .extend([(bucket_name.to_string(), bucket.clone()), (key_name.to_string(), key.clone())]);
+                Value::Map(beside_it)
+            }
             _ => place,
         };
         insert_dotted(properties, property, value);

@@ -34,6 +34,8 @@ pub type Answers = BTreeMap<Question, Result<Value, String>>;
 pub struct ExternalValues<'a> {
     /// None offline, where the account, the region and every lookup are unknown.
     stack_ref: Option<&'a StackRef>,
+    /// Offline, it still asks about local files.
+    reads_files: bool,
     answers: &'a Answers,
     open: RefCell<BTreeSet<Question>>,
     used: RefCell<BTreeMap<Lookup, Value>>,
@@ -42,7 +44,18 @@ pub struct ExternalValues<'a> {
 
 impl<'a> ExternalValues<'a> {
     pub fn new(stack_ref: Option<&'a StackRef>, answers: &'a Answers) -> Self {
-        Self { stack_ref, answers, open: RefCell::default(), used: RefCell::default(), misses: 0.into() }
+        Self {
+            stack_ref,
+            reads_files: false,
+            answers,
+            open: RefCell::default(),
+            used: RefCell::default(),
+            misses: 0.into(),
+        }
+    }
+
+    pub fn reading_files(self, reads_files: bool) -> Self {
+        Self { reads_files, ..self }
     }
 
     pub fn is_offline(&self) -> bool {
@@ -125,7 +138,9 @@ impl Scope for ExternalValues<'_> {
     fn read(&self, source: &Source) -> Result<Value, Stop> {
         match source {
             Source::Pseudo(pseudo) => Ok(self.pseudo(*pseudo)),
-            Source::Lookup(lookup) if self.is_offline() => Ok(Value::Unknown(format!("${{{lookup}}}"))),
+            Source::Lookup(lookup) if self.is_offline() && !(self.reads_files && lookup.is_local()) => {
+                Ok(Value::Unknown(format!("${{{lookup}}}")))
+            }
             Source::Lookup(lookup) => {
                 let answer = self.ask(Question::Lookup(lookup.clone()))?;
                 if !lookup.is_secure() {

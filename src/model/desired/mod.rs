@@ -24,6 +24,7 @@ mod secret_attributes;
 mod stack;
 mod transforms;
 
+pub use assets::LOCAL_PATH;
 pub use children::{Child, Children, ExpansionRequest, TemplateRequest};
 pub use context::ExpandContext;
 pub use external::{Answers, ApplyScope, ExternalValues, Question};

@@ -14,6 +14,8 @@ pub struct DesiredOptions {
     pub safer_policies: bool,
     /// The target is the sandbox, which invents a custom resource's attributes, so they may not fit a schema.
     pub rehearsal: bool,
+    /// What the live target refuses counts. Offline, it does only for a stack that is said to be on AWS.
+    pub is_for_real: bool,
     pub skip_signals: bool,
 }
 

@@ -28,11 +28,13 @@ pub fn outdated_by(
 impl DesiredStack {
     /// Why a stored template cannot take these parameters: an expansion that does not say what it rests on may
     /// hold the old value of any that is no secret.
-    pub fn refusal_of(&self, given: &Map) -> Option<String> {
+    pub fn refusal_of(&self, given: &Map, earlier: &Map) -> Option<String> {
         let mut documents = self.instances.iter().map(|instance| &instance.document);
         let parameters = &self.instances.first()?.bound.parameters;
-        let name =
-            given.keys().find(|name| parameters.get(*name).is_some_and(|it| !it.value.has_secret()))?;
+        let name = given
+            .keys()
+            .filter(|name| given.get(*name) != earlier.get(*name))
+            .find(|name| parameters.get(*name).is_some_and(|it| !it.value.has_secret()))?;
         let document = documents.find(|it| it.original.is_some() && it.basis().is_none())?;
         Some(format!(
             "the stored expansion of {} may hold the old value of parameter `{name}`; deploy a template instead",

@@ -236,7 +236,7 @@ impl<'a> Comparison<'a> {
     }
 
     pub(super) fn is_for_real(&self) -> bool {
-        !self.desired_stack.settings.rehearsal && !self.external.is_offline()
+        self.desired_stack.settings.is_for_real
     }
 
     fn serve<'s>(

@@ -34,13 +34,18 @@ pub struct Planner<'a> {
     pub providers: Providers<'a>,
     pub options: &'a PlanOptions,
     pub answers: &'a Answers,
-    /// The account, region, lookups and parameters with no value are unknown rather than needed.
+    /// The account, region, lookups and parameters with no value are unknown rather than needed. If the
+    /// stack is on AWS even so, local files are read, and all else is refused that a live plan would refuse.
     pub offline: bool,
 }
 
 impl Planner<'_> {
     pub fn plan(&self, goal: &Goal) -> Result<ActionPlan, Unplanned> {
         self.plan_holding(goal, BTreeSet::new())
+    }
+
+    fn refuses(&self) -> bool {
+        !self.offline || self.state.head.stack_ref.is_on_aws()
     }
 
     /// `waiting` are resources whose replacement would delete what a call in doubt still uses.
@@ -86,7 +91,7 @@ impl Planner<'_> {
             refusals.extend(companion::refusals(&plan.changes, &plan.stack_ref));
         }
         refusals.extend(guards::unserved_removals(&plan.changes, self.catalog, self.providers));
-        if !refusals.is_empty() && !self.offline {
+        if !refusals.is_empty() && self.refuses() {
             return Err(Unplanned::Refused(refusals));
         }
         plan.forward = forward::order(&plan.changes, &early);
@@ -139,6 +144,7 @@ impl Planner<'_> {
             safer_policies: self.options.going_back,
             skip_signals: self.options.skip_signals,
             rehearsal: head.stack_ref.target == Target::Sandbox,
+            is_for_real: head.stack_ref.target == Target::Live && self.refuses(),
         };
         let mut given = goal.remembered.clone();
         given.retain(|name, _| {
@@ -169,7 +175,7 @@ impl Planner<'_> {
                 Unplanned::Questions(questions)
             });
         }
-        match desired_stack.refusal_of(&goal.given) {
+        match desired_stack.refusal_of(&goal.given, &goal.remembered) {
             Some(why) => Err(Unplanned::Refused(vec![why])),
             None => Ok((desired_stack, faults)),
         }
@@ -183,6 +189,7 @@ impl Planner<'_> {
     ) -> Result<ActionPlan, Unplanned> {
         let (head, recorded) = (&self.state.head, &goal.recorded);
         let external = ExternalValues::new((!self.offline).then_some(&head.stack_ref), self.answers);
+        let external = external.reading_files(self.refuses());
         let (desired_stack, mut faults) = self.bind(goal, &external)?;
 
         let moves = renames::with_nested_resources(&self.options.moves, &self.state.objects);

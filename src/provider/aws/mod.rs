@@ -7,6 +7,7 @@ mod cloud_control;
 mod cloudformation;
 mod companion;
 mod custom;
+mod ecr;
 mod errors;
 mod lookups;
 mod models;

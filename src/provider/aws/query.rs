@@ -1,4 +1,4 @@
-//! The few calls to services whose SDKs are too large to build in, in AWS's query protocol.
+//! The few calls to services whose SDKs are too large to build in, in AWS's query and JSON protocols.
 
 use std::time::SystemTime;
 
@@ -8,23 +8,28 @@ use aws_smithy_runtime_api::box_error::BoxError;
 use aws_smithy_runtime_api::client::http::HttpConnector;
 use aws_smithy_runtime_api::client::identity::Identity;
 use aws_smithy_runtime_api::client::orchestrator::HttpRequest;
+use aws_smithy_runtime_api::http::StatusCode;
 use aws_smithy_types::body::SdkBody;
 use aws_smithy_types::byte_stream::ByteStream;
+use serde_json::Value as Json;
 
 use super::account::Account;
 use super::errors::AwsError;
 use crate::model::state::StackRef;
 
 const FORM: (&str, &str) = ("content-type", "application/x-www-form-urlencoded; charset=utf-8");
+const JSON: (&str, &str) = ("content-type", "application/x-amz-json-1.1");
 
 pub struct Service {
     /// As in its host's name.
     name: &'static str,
+    /// In the JSON protocol, what goes before an action's name.
     version: &'static str,
 }
 
 pub const CLOUDWATCH: Service = Service { name: "monitoring", version: "2010-08-01" };
 pub const EC2: Service = Service { name: "ec2", version: "2016-11-15" };
+pub const ECR: Service = Service { name: "api.ecr", version: "AmazonEC2ContainerRegistry_V20150921" };
 pub const ELASTICACHE: Service = Service { name: "elasticache", version: "2015-02-02" };
 pub const RDS: Service = Service { name: "rds", version: "2014-10-31" };
 pub const REDSHIFT: Service = Service { name: "redshift", version: "2012-12-01" };
@@ -97,7 +102,7 @@ impl<'a> Query<'a> {
         Self { region, ..self }
     }
 
-    fn endpoint(&self) -> Result<String, BoxError> {
+    pub fn endpoint(&self) -> Result<String, BoxError> {
         let (config, name, region) = (&self.account.config, self.service.name, self.region);
         if !region.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
             return Err(format!("{region:?} is not a region").into());
@@ -113,42 +118,83 @@ impl<'a> Query<'a> {
         }))
     }
 
-    fn signed(&self, identity: &Identity, page: Option<&str>) -> Result<HttpRequest, BoxError> {
-        let body = url::form_urlencoded::Serializer::new(String::new())
-            .append_pair("Action", self.action.rsplit(':').next().unwrap_or_default())
-            .append_pair("Version", self.service.version)
-            .extend_pairs(&self.parameters)
-            .extend_pairs(page.map(|token| ("NextToken", token)))
-            .finish();
+    fn operation(&self) -> &str {
+        self.action.rsplit(':').next().unwrap_or_default()
+    }
+
+    fn signed(
+        &self,
+        identity: &Identity,
+        headers: &[(&str, &str)],
+        body: String,
+    ) -> Result<HttpRequest, BoxError> {
+        let name = self.service.name.trim_start_matches("api.");
         let url = self.endpoint()?;
-        let signing =
-            (SigningParams::builder().identity(identity).region(self.region).name(self.service.name))
-                .time(SystemTime::now())
-                .settings(SigningSettings::default())
-                .build()?;
-        let signable =
-            SignableRequest::new("POST", &url, [FORM].into_iter(), SignableBody::Bytes(body.as_bytes()))?;
+        let signing = (SigningParams::builder().identity(identity).region(self.region).name(name))
+            .time(SystemTime::now())
+            .settings(SigningSettings::default())
+            .build()?;
+        let signable = SignableRequest::new(
+            "POST",
+            &url,
+            headers.iter().copied(),
+            SignableBody::Bytes(body.as_bytes()),
+        )?;
         let (signature, _) = sign(signable, &signing.into())?.into_parts();
         let length = body.len().to_string();
         let mut request = HttpRequest::new(SdkBody::from(body));
         request.set_method("POST")?;
         request.set_uri(url)?;
-        for (name, value) in signature.headers().chain([FORM, ("content-length", &length)]) {
+        for (name, value) in
+            signature.headers().chain(headers.iter().copied()).chain([("content-length", &*length)])
+        {
             request.headers_mut().try_insert(name.to_owned(), value.to_owned())?;
         }
         Ok(request)
     }
 
-    async fn page(&self, resource: &str, page: Option<&str>) -> Result<Element, AwsError> {
+    async fn post(
+        &self,
+        resource: &str,
+        headers: &[(&str, &str)],
+        body: String,
+    ) -> Result<(StatusCode, Vec<u8>), AwsError> {
         let action = self.action;
         let identity = self.account.credentials(action, resource).await?.into();
-        let request = self.signed(&identity, page);
+        let request = self.signed(&identity, headers, body);
         let request = request.map_err(|error| AwsError::unanswered(action, resource, false, &*error))?;
         let response = self.account.connector().call(request).await;
         let response = response.map_err(|error| AwsError::unanswered(action, resource, true, &error))?;
         let status = response.status();
         let body = ByteStream::new(response.into_body()).collect().await;
-        let body = body.map_err(|error| AwsError::unanswered(action, resource, true, &error))?.to_vec();
+        let body = body.map_err(|error| AwsError::unanswered(action, resource, true, &error))?;
+        Ok((status, body.to_vec()))
+    }
+
+    pub async fn send_json(self, resource: &str, request: &Json) -> Result<Json, AwsError> {
+        let target = format!("{}.{}", self.service.version, self.operation());
+        let (status, body) =
+            self.post(resource, &[JSON, ("x-amz-target", &target)], request.to_string()).await?;
+        match serde_json::from_slice::<Json>(&body) {
+            Ok(answer) if status.is_success() => Ok(answer),
+            answer => {
+                let answer = answer.unwrap_or_default();
+                let [kind, message] =
+                    ["__type", "message"].map(|name| answer[name].as_str().unwrap_or_default());
+                let code = kind.rsplit('#').next().unwrap_or_default();
+                Err(AwsError::answered(self.action, resource, status.as_u16(), code, message))
+            }
+        }
+    }
+
+    async fn page(&self, resource: &str, page: Option<&str>) -> Result<Element, AwsError> {
+        let request = url::form_urlencoded::Serializer::new(String::new())
+            .append_pair("Action", self.operation())
+            .append_pair("Version", self.service.version)
+            .extend_pairs(&self.parameters)
+            .extend_pairs(page.map(|token| ("NextToken", token)))
+            .finish();
+        let (action, (status, body)) = (self.action, self.post(resource, &[FORM], request).await?);
         let text = String::from_utf8_lossy(&body);
         match roxmltree::Document::parse(text.trim()).map(|document| Element::of(document.root_element())) {
             Ok(answer) if status.is_success() => Ok(answer),

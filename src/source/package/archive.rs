@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 use zip::write::SimpleFileOptions;
 use zip::{DateTime, ZipArchive, ZipWriter};
 
@@ -19,7 +19,6 @@ const END_RECORD: (&[u8], u64) = (b"PK\x05\x06", 22 + u16::MAX as u64);
 struct ZipMember {
     name: String,
     path: PathBuf,
-    /// Only whether it is executable is kept of a file's mode, which otherwise follows the user's umask.
     mode: u32,
 }
 
@@ -28,8 +27,18 @@ pub struct Asset {
     is_zipped: bool,
 }
 
-fn about(path: &Path) -> impl Fn(io::Error) -> String {
+pub(super) fn about(path: &Path) -> impl Fn(io::Error) -> String {
     move |error| format!("cannot read {}: {error}", path.display())
+}
+
+pub(super) fn is_left_out(entry: &DirEntry) -> bool {
+    LEFT_OUT.iter().any(|name| entry.file_name() == *name)
+}
+
+/// Only whether it is executable is kept of a file's mode, which otherwise follows the user's umask.
+pub(super) fn mode_of(path: &Path) -> Result<u32, String> {
+    let is_executable = path.metadata().map_err(about(path))?.permissions().mode() & 0o100 != 0;
+    Ok(if is_executable { 0o755 } else { 0o644 })
 }
 
 /// By its content, as AWS's tools judge. The zip reader alone would also find a zip that a program embeds.
@@ -47,21 +56,13 @@ impl Asset {
         let root = if is_folder { path } else { path.parent().unwrap_or(path) };
         let walk = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
         let mut members = Vec::new();
-        for entry in
-            walk.filter_entry(|it| it.depth() == 0 || LEFT_OUT.iter().all(|name| it.file_name() != *name))
-        {
+        for entry in walk.filter_entry(|it| it.depth() == 0 || !is_left_out(it)) {
             let entry = entry.map_err(|error| error.to_string())?;
             if entry.file_type().is_file() {
-                let is_executable =
-                    entry.path().metadata().map_err(about(entry.path()))?.permissions().mode() & 0o100 != 0;
                 let name = entry.path().strip_prefix(root).ok().and_then(Path::to_str).map(str::to_owned);
                 let name =
                     name.ok_or_else(|| format!("the name of {} is not UTF-8", entry.path().display()))?;
-                members.push(ZipMember {
-                    name,
-                    path: entry.into_path(),
-                    mode: if is_executable { 0o755 } else { 0o644 },
-                });
+                members.push(ZipMember { name, mode: mode_of(entry.path())?, path: entry.into_path() });
             }
         }
         if members.is_empty() {
@@ -79,7 +80,7 @@ impl Asset {
     /// Of the names, modes and contents, so that it needs no compression and survives a new compressor.
     pub fn digest(&self) -> Result<String, String> {
         let digests: Result<Vec<_>, _> =
-            self.members.iter().map(|member| copy(member, &mut io::sink())).collect();
+            self.members.iter().map(|member| copy(&member.path, &mut io::sink())).collect();
         Ok(self.combined(digests?))
     }
 
@@ -105,27 +106,26 @@ impl Asset {
                 archive
                     .start_file(&member.name, options.unix_permissions(member.mode))
                     .map_err(|error| failed(&error))?;
-                digests.push(copy(member, &mut archive)?);
+                digests.push(copy(&member.path, &mut archive)?);
             }
             archive.finish().map_err(|error| failed(&error))?;
         } else {
-            digests = self.members.iter().map(|only| copy(only, &mut file)).collect::<Result<_, _>>()?;
+            digests =
+                self.members.iter().map(|only| copy(&only.path, &mut file)).collect::<Result<_, _>>()?;
         }
         Ok((file, self.combined(digests)))
     }
 }
 
 /// Returns the SHA-256 of what was copied.
-fn copy(member: &ZipMember, into: &mut impl Write) -> Result<String, String> {
+pub(super) fn copy(path: &Path, into: &mut impl Write) -> Result<String, String> {
     struct Hashing(File, Sha256);
     impl Read for Hashing {
         fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
             self.0.read(buffer).inspect(|read| self.1.update(&buffer[..*read]))
         }
     }
-    let mut reader =
-        BufReader::new(Hashing(File::open(&member.path).map_err(about(&member.path))?, Sha256::new()));
-    io::copy(&mut reader, into)
-        .map_err(|error| format!("cannot package {}: {error}", member.path.display()))?;
+    let mut reader = BufReader::new(Hashing(File::open(path).map_err(about(path))?, Sha256::new()));
+    io::copy(&mut reader, into).map_err(|error| format!("cannot package {}: {error}", path.display()))?;
     Ok(const_hex::encode(reader.into_inner().1.finalize()))
 }

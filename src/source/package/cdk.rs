@@ -5,6 +5,7 @@ use std::io::ErrorKind;
 
 use serde::{Deserialize, Serialize};
 
+use super::ImageSource;
 use crate::model::state::StackRef;
 use crate::model::template::{SourceFile, beside};
 
@@ -14,7 +15,7 @@ pub struct AssetManifest {
     #[serde(skip)]
     pub name: String,
     files: BTreeMap<String, File>,
-    docker_images: BTreeMap<String, serde::de::IgnoredAny>,
+    docker_images: BTreeMap<String, DockerImage>,
 }
 
 #[derive(Deserialize)]
@@ -35,6 +36,34 @@ struct AssetSource {
 struct Destination {
     bucket_name: String,
     object_key: String,
+}
+
+#[derive(Deserialize)]
+struct DockerImage {
+    source: ImageSource,
+    destinations: BTreeMap<String, ImageDestination>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ImageDestination {
+    repository_name: String,
+    image_tag: String,
+}
+
+/// An asset as a deployment records it. How an image is built is left out, as an argument may be a secret.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum CdkAsset {
+    File(CdkFile),
+    Image { id: String, repository: String, tag: String },
+}
+
+fn placed(text: &str, stack_ref: &StackRef) -> String {
+    let text = text
+        .replace("${AWS::AccountId}", stack_ref.account_id())
+        .replace("${AWS::Region}", &stack_ref.region);
+    text.replace("${AWS::Partition}", stack_ref.partition())
 }
 
 /// A file or folder, and where a template expects it in S3.
@@ -61,17 +90,23 @@ impl AssetManifest {
         Ok(Self { name, ..manifest })
     }
 
-    pub fn has_images(&self) -> bool {
-        !self.docker_images.is_empty()
+    pub fn assets(&self, stack_ref: &StackRef) -> Result<Vec<CdkAsset>, String> {
+        let images = self.docker_images.iter().flat_map(|(id, image)| {
+            image.destinations.values().map(|to| CdkAsset::Image {
+                id: id.clone(),
+                repository: placed(&to.repository_name, stack_ref),
+                tag: placed(&to.image_tag, stack_ref),
+            })
+        });
+        Ok(self.files(stack_ref)?.into_iter().map(CdkAsset::File).chain(images).collect())
+    }
+
+    pub fn image_source(&self, id: &str) -> Result<ImageSource, String> {
+        let image = self.docker_images.get(id).ok_or("the cloud assembly no longer has it")?;
+        Ok(image.source.clone())
     }
 
     pub fn files(&self, stack_ref: &StackRef) -> Result<Vec<CdkFile>, String> {
-        let placed = |text: &str| {
-            let text = text
-                .replace("${AWS::AccountId}", stack_ref.account_id())
-                .replace("${AWS::Region}", &stack_ref.region);
-            text.replace("${AWS::Partition}", stack_ref.partition())
-        };
         let destinations =
             self.files.iter().flat_map(|(id, file)| file.destinations.values().map(move |to| (id, file, to)));
         destinations
@@ -82,8 +117,8 @@ impl AssetManifest {
                 Ok(CdkFile {
                     path: beside(&self.name, file.source.path.as_ref().ok_or_else(made)?)?,
                     zip: file.source.packaging.as_deref() == Some("zip"),
-                    bucket: placed(&to.bucket_name),
-                    key: placed(&to.object_key),
+                    bucket: placed(&to.bucket_name, stack_ref),
+                    key: placed(&to.object_key, stack_ref),
                 })
             })
             .collect()

@@ -1,15 +1,20 @@
-//! What a template needs from the files around it: snippets, the SAM translator, code and the CDK's assets.
+//! What a template needs from the files around it: snippets, the SAM translator, code, images and the CDK's assets.
 
 mod archive;
 mod cdk;
 mod extensions;
+mod image;
 mod include;
 mod sam;
 mod tree;
 
 pub use archive::Asset;
-pub use cdk::{AssetManifest, CdkFile};
+pub use cdk::{AssetManifest, CdkAsset, CdkFile};
 pub use extensions::resolve;
+pub use image::{BuildContext, ImageBuilder, ImageSource};
 pub use include::{Snippets, location, merge, splice};
-pub use sam::{SamError, SamRequest, leave_out_serverless, serverless_parameters, translate};
+pub use sam::{
+    FunctionImage, IMAGES, SamError, SamRequest, image_sources, leave_out_serverless, serverless_parameters,
+    translate,
+};
 pub use tree::{as_json, from_json, json_of, names_in, note};

@@ -1,5 +1,6 @@
 //! Local code, transforms, and apps from SAM and the CDK.
 
+mod images;
 mod transforms;
 
 use std::fs;

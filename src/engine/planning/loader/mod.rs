@@ -11,7 +11,7 @@ use crate::engine::error::{EngineError, Result};
 use crate::engine::retry::read_retrying;
 use crate::model::desired::{Answers, Child, TemplateRequest};
 use crate::model::plan::{Goal, TemplateGoal};
-use crate::model::state::{PlanOptions, StackRef, Target};
+use crate::model::state::{Objects, PlanOptions, StackRef, Target};
 use crate::model::template::{Document, SourceFile, beside};
 use crate::provider::Registry;
 use crate::source::files::read_bounded;
@@ -28,6 +28,8 @@ pub struct LoaderContext<'a> {
     pub ambient: &'a Ambient,
     pub answers: &'a Answers,
     pub options: &'a PlanOptions,
+    pub objects: &'a Objects,
+    pub image_repository: Option<&'a str>,
 }
 
 impl TemplateLoader<'_> {

@@ -1,13 +1,14 @@
 //! Runs a template's transforms as CloudFormation does: the includes within it, and then those that it
 //! declares, in order.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::Value as Json;
 
 use super::TemplateLoader;
+use crate::engine::artifacts::images::{context_folder, repository_for};
 use crate::engine::error::{EngineError, Result};
 use crate::model::desired::{Answers, ExpansionRequest, ExternalValues, Question};
 use crate::model::eval::{PartialEvaluator, TransformInput, Withheld};
@@ -18,9 +19,12 @@ use crate::model::template::{
     TransformBasis, beside, inner_includes, transform_name,
 };
 use crate::model::value::exact;
-use crate::source::package::{self, Asset, SamError, SamRequest, Snippets};
+use crate::source::package::{
+    self, Asset, BuildContext, FunctionImage, IMAGES, ImageSource, SamError, SamRequest, Snippets,
+};
 
 const OFFLINE_REGION: &str = "us-east-1";
+const OFFLINE_REPOSITORY: &str = "repository";
 
 enum ExpansionError {
     Other(EngineError),
@@ -216,7 +220,7 @@ impl Expansion<'_> {
         has_extensions: bool,
     ) -> Result<(Json, TransformBasis), ExpansionError> {
         let (name, mut basis) = (&self.written.file.name, self.basis.clone());
-        let (template, named, parameters) = {
+        let (mut template, named, parameters, sources) = {
             let document = package::from_json(&self.template, self.written)?;
             let mut evaluator = PartialEvaluator::new(&document, input);
             let template = if has_extensions {
@@ -227,9 +231,12 @@ impl Expansion<'_> {
             let named = package::serverless_parameters(&template);
             let known = named.iter().filter_map(|name| Some((name.clone(), evaluator.parameter(name)?)));
             let parameters = known.collect();
+            let sources = package::image_sources(&template, &mut evaluator);
             basis.extend(evaluator.into_basis());
-            (template, named, parameters)
+            (template, named, parameters, sources)
         };
+        let sources = sources.map_err(|why| ExpansionError::Faults(why, named.clone()))?;
+        self.name_images(sources, &mut template).map_err(|why| self.final_fault(&why))?;
         // A rollback has the digests of its own time.
         let digests = |path: &str, zip: bool| {
             let path = beside(name, path)?;
@@ -246,10 +253,43 @@ impl Expansion<'_> {
         match package::translate(template, request).await {
             Ok(expanded) => Ok((expanded, basis)),
             Err(SamError::Template(why)) => Err(ExpansionError::Faults(why, named)),
-            Err(SamError::Setup(why)) => {
-                let faults = why.lines().map(Diagnostic::general).collect();
-                Err(Report::new(self.written.file.clone(), faults).into())
-            }
+            Err(SamError::Setup(why)) => Err(self.final_fault(&why)),
         }
+    }
+
+    /// One that no other value would fix.
+    fn final_fault(&self, why: &str) -> ExpansionError {
+        Report::new(self.written.file.clone(), why.lines().map(Diagnostic::general).collect()).into()
+    }
+
+    /// Gives each function the URI that its image will have, and notes how that is built.
+    fn name_images(&self, sources: BTreeMap<String, ImageSource>, template: &mut Json) -> Result<(), String> {
+        let (before, mut images) = (&self.request.document, BTreeMap::new());
+        for (id, source) in sources {
+            let image = if before.is_stored {
+                let same = FunctionImage::listed_in(before).remove(&id).filter(|it| it.source == source);
+                same.ok_or_else(|| {
+                    format!("the image of {id} would have to be built anew; deploy a template instead")
+                })?
+            } else {
+                let folder = context_folder(&self.written.file.name, &source);
+                let tag = folder.and_then(|folder| BuildContext::at(&folder, &source)?.digest());
+                let repository = match self.loader.0 {
+                    Some(it) => repository_for(it.stack_ref, it.objects, it.image_repository)?,
+                    None => OFFLINE_REPOSITORY.into(),
+                };
+                FunctionImage {
+                    repository,
+                    tag: tag.map_err(|why| format!("the image of {id}: {why}"))?,
+                    source,
+                }
+            };
+            image.give_to(&id, template);
+            images.insert(id, image);
+        }
+        if !images.is_empty() {
+            package::note(template, IMAGES, serde_json::json!(images));
+        }
+        Ok(())
     }
 }

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use serde_json::{Value as Json, json};
 
 use super::{FUNCTION, ids_of};
+use crate::model::desired::LOCAL_PATH;
 
 /// A local path passes through the translator as a place in this bucket.
 const STAND_IN: &str = "stackledger-local-path";
@@ -69,7 +70,13 @@ pub(super) fn put_back(json: &mut Json, paths: &HashMap<String, String>) {
         [("S3Bucket", "S3Key"), ("Bucket", "Key")].iter().find(|(bucket, _)| json[bucket] == STAND_IN);
     let in_url = || json.as_str()?.strip_prefix("s3://")?.strip_prefix(STAND_IN)?.strip_prefix('/');
     match in_map.and_then(|(_, key)| json[key].as_str()).or_else(in_url).and_then(|key| paths.get(key)) {
-        Some(path) => *json = path.as_str().into(),
+        Some(path) => match (json.as_object_mut().filter(|members| members.len() > 2), in_map) {
+            (Some(members), Some((bucket, key))) => {
+                members.retain(|name, _| name != bucket && name != key);
+                members.insert(LOCAL_PATH.into(), path.as_str().into());
+            }
+            _ => *json = path.as_str().into(),
+        },
         None => match json {
             Json::Array(items) => items.iter_mut().for_each(|item| put_back(item, paths)),
             Json::Object(members) => members.values_mut().for_each(|member| put_back(member, paths)),

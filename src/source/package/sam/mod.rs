@@ -1,6 +1,7 @@
 //! Expands a SAM template with AWS's own translator, which is a Python package.
 
 mod code;
+mod images;
 mod versions;
 
 use std::collections::BTreeSet;
@@ -14,6 +15,8 @@ use crate::model::template::{Document, SourceFile};
 use crate::model::value::{Map, Value, exact};
 use crate::provider::process;
 use crate::provider::process::ProcessError;
+
+pub use images::{FunctionImage, IMAGES, image_sources};
 
 const TIME_LIMIT: Duration = Duration::from_mins(5);
 const FUNCTION: &str = "AWS::Serverless::Function";

@@ -228,6 +228,18 @@ Resources:
     assert_eq!(state(), first);
 }
 
+#[test]
+fn local_code_keeps_the_key_that_encrypts_it() {
+    let (space, key) = (&rehearsal(), "arn:aws:kms:us-east-1:123456789012:key/k");
+    space.write("src/a.py", "pass");
+    let function = format!("{{CodeUri: src, Handler: a.b, Runtime: python3.12, SourceKMSKeyArn: '{key}'}}");
+    let template =
+        format!("{SAM}\nResources: {{Fn: {{Type: AWS::Serverless::Function, Properties: {function}}}}}");
+    space.rehearse(template, "").exits(0);
+    let code = properties(space, "Fn")["Code"].take();
+    assert_eq!(code, json!({"S3Bucket": "sandbox-assets", "S3Key": code["S3Key"], "SourceKMSKeyArn": key}));
+}
+
 fn zip_of(word: &str) -> Vec<u8> {
     let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
     archive.start_file("main.py", zip::write::SimpleFileOptions::default()).unwrap();
