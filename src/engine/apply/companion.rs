@@ -79,10 +79,11 @@ impl Session {
     /// Has each companion let go of the objects that were retained or discarded, and deletes those that are
     /// empty. It follows from what the ledger has committed, so it can be repeated. Returns why it failed.
     pub async fn tidy_companions(&self) -> Result<Option<String>> {
+        if self.stack_ref.is_on_aws() { Box::pin(self.tidy_recent_companions()).await } else { Ok(None) }
+    }
+
+    async fn tidy_recent_companions(&self) -> Result<Option<String>> {
         let stack_ref = &self.stack_ref;
-        if !stack_ref.is_on_aws() {
-            return Ok(None);
-        }
         self.journal.flush().await?;
         let recent = self.ledger.recent_companion_records(&stack_ref.stack_id.to_string()).await?;
         recent.iter().flat_map(|record| record.values()).for_each(|value| self.context.keys.open(value));
@@ -123,7 +124,7 @@ impl Run<'_> {
         Ok(change.disposal.retains()
             || (permits(Verb::Delete)
                 && (self.approved.may_lose_data(old.object, is_just_made)
-                    || !holds_data_now(self.session, old, &self.contents).await?)))
+                    || !Box::pin(holds_data_now(self.session, old, &self.contents)).await?)))
     }
 
     /// Records that CloudFormation has deleted or retained the object whose logical id a new one has taken.

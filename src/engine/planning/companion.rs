@@ -21,7 +21,7 @@ impl Engine {
         unknown.retain(|kind| state.objects.all().all(|it| it.record.resource_type != *kind));
         let mut has_learnt = false;
         for kind in unknown.iter().filter(|_| stack_ref.target == Target::Live) {
-            has_learnt |= read_retrying(&self.ambient, || registry.learn_type(stack_ref, kind))
+            has_learnt |= read_retrying(&self.ambient, || Box::pin(registry.learn_type(stack_ref, kind)))
                 .await
                 .map_err(refusal)?;
         }
@@ -36,7 +36,7 @@ impl Engine {
         let kinds: BTreeSet<_> =
             records.filter(|it| registry.lacks_schema(it)).map(|it| &it.resource_type).collect();
         for kind in kinds {
-            match read_retrying(&self.ambient, || registry.learn_type(stack_ref, kind)).await {
+            match read_retrying(&self.ambient, || Box::pin(registry.learn_type(stack_ref, kind))).await {
                 Ok(true) => {}
                 Ok(false) => {
                     warn("type_not_activated", format!("{kind} is no longer activated in the account"))
@@ -55,7 +55,7 @@ impl Engine {
             Some(held.unwrap_or(desired).companion_name(&plan.stack_ref))
         });
         for name in names.collect::<BTreeSet<_>>() {
-            let check = || context.registry.aws().check_companion_name(&plan.stack_ref, &name);
+            let check = || Box::pin(context.registry.aws().check_companion_name(&plan.stack_ref, &name));
             read_retrying(&self.ambient, check).await.map_err(refusal)?;
         }
         Ok(())

@@ -157,12 +157,11 @@ impl<'a> Reader<'a> {
         let help = match name {
             super::INCLUDE => "an included snippet cannot include another; write this one into it",
             _ => {
-                "macros run in the CloudFormation service; deploy the expanded template, which \
-                 `aws cloudformation get-template --template-stage Processed` prints"
+                "CloudFormation runs macros, so they work only on the live target; `plan` checks such a template"
             }
         };
         self.faults
-            .push(Diagnostic::error(span, format!("transform `{name}` is not supported")).with_help(help));
+            .push(Diagnostic::error(span, format!("transform `{name}` cannot be run here")).with_help(help));
         self.incomplete = true;
     }
 

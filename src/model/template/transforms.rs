@@ -86,10 +86,12 @@ impl Document {
             inner_includes(&self.root, &mut found);
             !found.is_empty()
         };
+        let may_name_macro = ["Transform", "::MODULE"].iter().any(|word| self.file.text.contains(word));
         let mut declared = self.transforms().iter().filter_map(transform_name);
         self.original.is_none()
             && (declared.any(|name| [SERVERLESS, INCLUDE].contains(&name))
-                || (self.file.text.contains(INCLUDE) && includes()))
+                || (self.file.text.contains(INCLUDE) && includes())
+                || (may_name_macro && super::macros::names_a_macro(&self.root)))
     }
 
     /// What the transforms noted in their result under this key of its Metadata.

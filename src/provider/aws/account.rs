@@ -22,6 +22,7 @@ use aws_smithy_runtime_api::client::interceptors::context::InterceptorContext;
 use aws_smithy_runtime_api::client::retries::classifiers::{ClassifyRetry, RetryAction};
 use tokio::sync::OnceCell;
 
+use super::change_sets::Expansions;
 use super::companion::UpdateQueues;
 use super::errors::{About, AwsError};
 use super::pace::Pace;
@@ -43,6 +44,7 @@ pub struct Account {
     pub pace: Pace,
     pub service_role_arn: Option<String>,
     pub companions: UpdateQueues,
+    pub expansions: Expansions,
     /// CloudFormation's exports, which are listed once.
     pub exports: OnceCell<HashMap<String, String>>,
     /// A client for the region of the bucket that custom resources answer to.
@@ -180,6 +182,7 @@ impl Account {
             pace: Pace::default(),
             service_role_arn: access.service_role_arn.clone(),
             companions: UpdateQueues::default(),
+            expansions: Expansions::default(),
             exports: OnceCell::new(),
             answers: OnceCell::new(),
             clients: Clients::default(),

@@ -77,6 +77,9 @@ impl Account {
 
 impl Aws {
     pub async fn download(&self, stack_ref: &StackRef, location: &str) -> Result<Vec<u8>> {
+        if let Some(published) = self.account.get().and_then(|it| it.expansions.published(location)) {
+            return Ok(published);
+        }
         let (bucket, key, version) =
             parse(location).ok_or_else(|| invalid("it is neither a path nor a place in S3"))?;
         let s3 = self.account(stack_ref).await?.s3();

@@ -5,6 +5,7 @@ mod cdk;
 mod extensions;
 mod image;
 mod include;
+mod macros;
 mod sam;
 mod tree;
 
@@ -13,6 +14,7 @@ pub use cdk::{AssetManifest, CdkAsset, CdkFile};
 pub use extensions::resolve;
 pub use image::{BuildContext, ImageBuilder, ImageSource};
 pub use include::{Snippets, location, merge, splice};
+pub use macros::MacroRequest;
 pub use sam::{
     FunctionImage, IMAGES, SamError, SamRequest, image_sources, leave_out_serverless, serverless_parameters,
     translate,

@@ -1,5 +1,6 @@
 //! Supplies the templates that a plan asks for: nested stacks' own, and the results of transforms.
 
+mod macros;
 mod transforms;
 
 use std::collections::hash_map::{Entry, HashMap};

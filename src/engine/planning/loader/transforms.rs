@@ -16,7 +16,7 @@ use crate::model::lookup::Lookup;
 use crate::model::state::StackRef;
 use crate::model::template::{
     Diagnostic, Document, INCLUDE, LANGUAGE_EXTENSIONS, Node, Report, SERVERLESS, TRANSFORM_BASIS,
-    TransformBasis, beside, inner_includes, transform_name,
+    TransformBasis, beside, calls_cloudformation, inner_includes, transform_name,
 };
 use crate::model::value::exact;
 use crate::source::package::{
@@ -26,7 +26,7 @@ use crate::source::package::{
 const OFFLINE_REGION: &str = "us-east-1";
 const OFFLINE_REPOSITORY: &str = "repository";
 
-enum ExpansionError {
+pub(super) enum ExpansionError {
     Other(EngineError),
     /// A fault on each line, with the parameters that the failed part of the template names.
     Faults(String, BTreeSet<String>),
@@ -38,17 +38,17 @@ impl<E: Into<EngineError>> From<E> for ExpansionError {
     }
 }
 
-fn fault(why: String) -> ExpansionError {
+pub(super) fn fault(why: String) -> ExpansionError {
     ExpansionError::Faults(why, BTreeSet::new())
 }
 
 /// A template between its transforms.
-struct Expansion<'a> {
-    loader: TemplateLoader<'a>,
-    request: &'a ExpansionRequest,
-    written: &'a Document,
-    template: Json,
-    basis: TransformBasis,
+pub(super) struct Expansion<'a> {
+    pub loader: TemplateLoader<'a>,
+    pub request: &'a ExpansionRequest,
+    pub written: &'a Document,
+    pub template: Json,
+    pub basis: TransformBasis,
 }
 
 impl TemplateLoader<'_> {
@@ -97,9 +97,11 @@ impl Expansion<'_> {
         let snippets = self.snippets(&calls, self.written).await?;
         package::splice(&mut self.template, &snippets).map_err(fault)?;
 
-        let (mut left, mut has_extensions) = (Vec::new(), false);
+        let (mut left, mut has_extensions, mut is_for_aws) = (Vec::new(), false, false);
         for transform in self.written.transforms() {
+            is_for_aws = is_for_aws || self.needs_cloudformation(transform);
             let is_done = match transform_name(transform) {
+                _ if is_for_aws => false,
                 Some(INCLUDE) => {
                     let so_far = package::from_json(&self.template, self.written)?;
                     for (location, snippet) in self.snippets(&[transform], &so_far).await? {
@@ -115,6 +117,9 @@ impl Expansion<'_> {
                 }
             };
             left.extend((!is_done).then(|| package::json_of(transform)));
+        }
+        if is_for_aws || (self.on_aws().is_some() && calls_cloudformation(&self.template)) {
+            Box::pin(self.expand_on_aws(std::mem::take(&mut left))).await?;
         }
         if let Some(sections) = self.template.as_object_mut() {
             sections.remove("Transform");
@@ -171,6 +176,7 @@ impl Expansion<'_> {
 
     /// False offline, if the translator needs a value that is not known. The serverless resources are then left out.
     async fn serverless(&mut self, has_extensions: bool) -> Result<bool, ExpansionError> {
+        Box::pin(self.locate_applications()).await?;
         let input = &self.request.input;
         (self.template, self.basis) = match self.translate(input, has_extensions).await {
             Err(ExpansionError::Faults(why, named)) if self.loader.0.is_none() => {

@@ -30,7 +30,7 @@ pub(super) fn setting<'t>(template: &'t Json, id: &str, name: &str) -> &'t Json 
 }
 
 /// As with `sam deploy`, a function that names no code gets the template's folder.
-pub(super) fn default_to_folder(template: &mut Json) {
+pub fn default_to_folder(template: &mut Json) {
     for id in ids_of(template, FUNCTION) {
         let has_code =
             ["CodeUri", "InlineCode", "ImageUri"].iter().any(|name| !setting(template, &id, name).is_null());
@@ -45,7 +45,7 @@ pub(super) fn default_to_folder(template: &mut Json) {
 
 /// Returns the paths by their stand-in keys. A key is the content's digest, because the translator names
 /// a function's version and a layer after it.
-pub(super) fn stand_in(template: &mut Json, digests: Digests<'_>) -> Result<HashMap<String, String>, String> {
+pub fn stand_in(template: &mut Json, digests: Digests<'_>) -> Result<HashMap<String, String>, String> {
     let (mut paths, mut places) = (HashMap::new(), Vec::new());
     for (kind, property, zip) in LOCAL {
         places.push((format!("/Globals/{kind}/{property}"), zip));
@@ -65,7 +65,7 @@ pub(super) fn stand_in(template: &mut Json, digests: Digests<'_>) -> Result<Hash
     Ok(paths)
 }
 
-pub(super) fn put_back(json: &mut Json, paths: &HashMap<String, String>) {
+pub fn put_back(json: &mut Json, paths: &HashMap<String, String>) {
     let in_map =
         [("S3Bucket", "S3Key"), ("Bucket", "Key")].iter().find(|(bucket, _)| json[bucket] == STAND_IN);
     let in_url = || json.as_str()?.strip_prefix("s3://")?.strip_prefix(STAND_IN)?.strip_prefix('/');

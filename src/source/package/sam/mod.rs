@@ -1,6 +1,6 @@
 //! Expands a SAM template with AWS's own translator, which is a Python package.
 
-mod code;
+pub(super) mod code;
 mod images;
 mod versions;
 
@@ -113,7 +113,7 @@ fn refusal(template: &Json, is_withheld: &dyn Fn(&str) -> bool) -> Option<String
         |id: &String| template["Resources"][id]["Properties"]["Location"].get("ApplicationId").is_some();
     if let Some(id) = ids_of(template, "AWS::Serverless::Application").into_iter().find(is_published) {
         return Some(format!(
-            "{id} comes from the Serverless Application Repository, which is not supported; give its template's path as Location"
+            "{id} comes from the Serverless Application Repository, which only the live target reaches; elsewhere give its template's path as Location"
         ));
     }
     ids_of(template, FUNCTION).iter().find_map(|id| {

@@ -2,4 +2,5 @@
 
 mod apps;
 mod emulated;
+mod macros;
 mod scripted;
