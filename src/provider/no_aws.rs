@@ -53,6 +53,15 @@ impl Aws {
         Err(left_out())
     }
 
+    pub async fn expand_macros(
+        &self,
+        _stack: (&StackRef, &str),
+        _template: &str,
+        _parameters: &std::collections::BTreeMap<String, String>,
+    ) -> Result<Vec<u8>> {
+        Err(left_out())
+    }
+
     pub async fn check_companion_name(&self, _site: &StackRef, _name: &str) -> Result<()> {
         Err(left_out())
     }

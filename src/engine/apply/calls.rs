@@ -53,11 +53,16 @@ impl Run<'_> {
                 view: session,
             };
             tracing::debug!(verb = intent.verb.name(), token = %intent.token, "calling the provider");
-            let outcome = if may_have_acted {
+            let mut outcome = if may_have_acted {
                 served.provider.settle(call).await
             } else {
                 served.provider.write(call).await
             };
+            if let WriteOutcome::Failed(error) | WriteOutcome::Unknown(error) = &mut outcome
+                && intent.record.is_in_companion()
+            {
+                error.message = session.without_secrets(&error.message);
+            }
             let so_far = |model: Map| {
                 let mut model = session.context.concealed(served, &requests, model);
                 let Some(progress) = &progress else {

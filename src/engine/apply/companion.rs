@@ -16,6 +16,7 @@ use crate::model::state::{
     CREATION_POLICY, Displaced, Intent, ObjectDropped, ObjectId, Phase, Policy, Reason, Record, StackEvent,
     UPDATE_POLICY, Verb,
 };
+use crate::model::value::Scrubber;
 use crate::provider::{ErrorCode, HandlerError, StackView};
 
 /// Gives a record that a step has evaluated what the plan decided of its route. The policies are its own, as the
@@ -76,6 +77,11 @@ impl StackView for Session {
 }
 
 impl Session {
+    /// CloudFormation's words may be about any resource of a companion.
+    pub fn without_secrets(&self, message: &str) -> String {
+        self.journal.with_state(|state| Scrubber::of(state.values()).text(message))
+    }
+
     /// Has each companion let go of the objects that were retained or discarded, and deletes those that are
     /// empty. It follows from what the ledger has committed, so it can be repeated. Returns why it failed.
     pub async fn tidy_companions(&self) -> Result<Option<String>> {
@@ -100,7 +106,8 @@ impl Session {
             let tidy = || self.context.registry.aws().tidy_companion(stack_ref, companion, self);
             failure = failure.or(read_retrying(&self.engine.ambient, tidy).await.err().map(|it| it.message));
         }
-        Ok(failure)
+        let of_recent = Scrubber::of(recent.iter().flat_map(|record| record.values()));
+        Ok(failure.map(|why| of_recent.text(&self.without_secrets(&why))))
     }
 }
 

@@ -5,11 +5,34 @@ use std::collections::BTreeSet;
 use super::account::refusal;
 use crate::engine::context::Context;
 use crate::engine::core::Engine;
-use crate::engine::error::Result;
+use crate::engine::error::{EngineError, Result};
 use crate::engine::retry::read_retrying;
 use crate::model::plan::ActionPlan;
-use crate::model::state::{State, Target};
+use crate::model::state::{LONGEST_TEMPLATE_BODY, State, Target};
 use crate::warnings::warn;
+
+/// CloudFormation's 500, less the placeholder.
+const MOST_RESOURCES: usize = 499;
+/// About what a resource takes in a companion's template besides its values.
+const BYTES_A_RESOURCE: usize = 200;
+
+/// Why a companion cannot hold what a plan leaves in it, as far as that is known before the steps.
+fn over_limit(plan: &ActionPlan, name: &str) -> Option<String> {
+    let records = plan.changes.resources.iter().filter_map(|it| it.desired.as_deref().or(it.live.as_deref()));
+    let held: Vec<_> =
+        records.filter(|it| it.is_in_companion() && it.companion_name(&plan.stack_ref) == name).collect();
+    let values = held.iter().flat_map(|record| record.properties.values().chain([&record.metadata]));
+    let bytes = values.map(|value| value.json_text().len()).sum::<usize>() + held.len() * BYTES_A_RESOURCE;
+    if held.len() > MOST_RESOURCES {
+        return Some(format!(
+            "the companion stack {name} would pass CloudFormation's limit with {} resources; put some in a nested stack",
+            held.len()
+        ));
+    }
+    (bytes > LONGEST_TEMPLATE_BODY && plan.stack_ref.staging.bucket.is_none()).then(|| {
+        format!("the template of the companion stack {name} is so long that it has to go through S3; name a bucket with --s3-bucket")
+    })
+}
 
 impl Engine {
     /// Asks the account's registry for the types that a template names and no schema describes. Returns whether
@@ -46,7 +69,7 @@ impl Engine {
         }
     }
 
-    /// Refuses a plan that needs a companion stack whose name another CloudFormation stack has.
+    /// Refuses a plan that needs a companion stack which is too large, or whose name another stack has.
     pub async fn check_companion_names(&self, plan: &ActionPlan, context: &Context) -> Result<()> {
         let calls = plan.changes.resources.iter().filter(|change| change.may_call());
         let names = calls.filter_map(|change| {
@@ -55,6 +78,7 @@ impl Engine {
             Some(held.unwrap_or(desired).companion_name(&plan.stack_ref))
         });
         for name in names.collect::<BTreeSet<_>>() {
+            over_limit(plan, &name).map_or(Ok(()), |why| Err(EngineError::refused(why)))?;
             let check = || Box::pin(context.registry.aws().check_companion_name(&plan.stack_ref, &name));
             read_retrying(&self.ambient, check).await.map_err(refusal)?;
         }

@@ -1,7 +1,7 @@
 //! How a comparison asks which provider handles a resource type.
 
 use crate::model::schema::Schema;
-use crate::model::state::Record;
+use crate::model::state::{Record, WAIT_CONDITION, WAIT_HANDLE};
 
 /// Returns the name of a type's provider, or else an error message and a hint.
 pub type Providers<'a> = &'a dyn Fn(ProviderQuery<'_>) -> Result<String, (String, String)>;
@@ -20,6 +20,12 @@ pub struct ProviderQuery<'a> {
 impl<'a> ProviderQuery<'a> {
     pub fn of_type(schema: &'a Schema) -> Self {
         Self { schema, wanted: None, live: None, companion_need: None }
+    }
+
+    /// For a resource that uses its type as that is meant, and so waits for signals if it is a wait condition.
+    pub fn of_new_object(schema: &'a Schema) -> Self {
+        let waits = [WAIT_CONDITION, WAIT_HANDLE].contains(&schema.type_name());
+        Self { companion_need: waits.then_some("signals"), ..Self::of_type(schema) }
     }
 
     /// For a provider whose objects cannot be in a companion stack. `what` names such an object.

@@ -21,6 +21,9 @@ pub const OLD_IS_GONE: &str = "Stackledger::OldIsGone";
 pub const WAIT_CONDITION: &str = "AWS::CloudFormation::WaitCondition";
 pub const WAIT_HANDLE: &str = "AWS::CloudFormation::WaitConditionHandle";
 
+/// The longest template that CloudFormation takes in a request. A longer one goes through S3.
+pub const LONGEST_TEMPLATE_BODY: usize = 51_200;
+
 /// Where an object is in CloudFormation.
 #[derive(Clone, Copy)]
 pub struct CompanionLocation<'a> {

@@ -11,7 +11,7 @@ use super::Aws;
 use super::account::Account;
 use super::errors::{About, AwsError, IfFound, invalid};
 use crate::model::seal::sha256;
-use crate::model::state::StackRef;
+use crate::model::state::{LONGEST_TEMPLATE_BODY, StackRef};
 use crate::model::template::MAX_FILE_BYTES;
 use crate::provider::controller::Result;
 use crate::provider::{ErrorCode, HandlerError, Staged};
@@ -34,9 +34,6 @@ fn parse(location: &str) -> Option<(String, String, Option<String>)> {
     Some((bucket.to_owned(), key.to_owned(), version))
 }
 
-/// The longest template that CloudFormation takes in a request.
-const LONGEST_BODY: usize = 51_200;
-
 /// A template as CloudFormation is given it: one of the two.
 pub struct TemplateSource {
     pub body: Option<String>,
@@ -56,13 +53,13 @@ impl Account {
 
     /// Uploads a template that is too long for a request.
     pub async fn stage_template(&self, stack_ref: &StackRef, body: String) -> Result<TemplateSource> {
-        if body.len() <= LONGEST_BODY {
+        if body.len() <= LONGEST_TEMPLATE_BODY {
             return Ok(TemplateSource { body: Some(body), url: None });
         }
         let bucket = stack_ref.staging.bucket.as_deref().ok_or_else(|| {
             invalid(format!(
-                "CloudFormation takes a template of over {LONGEST_BODY} bytes only from S3; name a bucket with \
-                 --s3-bucket"
+                "CloudFormation takes a template of over {LONGEST_TEMPLATE_BODY} bytes only from S3; name a \
+                 bucket with --s3-bucket"
             ))
         })?;
         let key = stack_ref.staging.key(&format!("{}.template", sha256(&body)));

@@ -290,6 +290,7 @@ fn types_shows_how_each_is_served() {
         ("AWS::KMS::Key", json!("aws cloud control")),
         ("Custom::Thing", json!("aws custom resource")),
         ("AWS::Pinpoint::App", json!("aws cloudformation")),
+        ("AWS::CloudFormation::WaitCondition", json!("aws cloudformation")),
     ] {
         assert_eq!(space.json(&format!("types {kind}"))["provider"], provider);
     }

@@ -194,6 +194,7 @@ impl CloudFormation {
                 _ => None,
             };
             if let Some(reason) = failure {
+                let reason = &format!("{reason}: {}", new["Properties"]);
                 stack.note(id, "", if old.is_some() { "UPDATE_FAILED" } else { "CREATE_FAILED" }, reason);
                 let is_stuck = matches!(quirk, Some(Quirk::BreaksRollback(1..)));
                 return stack.set_status(if is_stuck {

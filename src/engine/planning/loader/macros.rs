@@ -91,9 +91,9 @@ impl<'a> Expansion<'a> {
     }
 
     /// Gives each application from the Serverless Application Repository its template as its location, so that
-    /// the translator can do the rest here.
-    pub(super) async fn locate_applications(&mut self) -> Result<(), ExpansionError> {
-        let Some(context) = self.on_aws() else { return Ok(()) };
+    /// the translator can do the rest here. Returns the nested stacks that AWS makes of them.
+    pub(super) async fn locate_applications(&mut self) -> Result<Json, ExpansionError> {
+        let Some(context) = self.on_aws() else { return Ok(Json::Null) };
         let mut applications = serde_json::Map::new();
         {
             let document = package::from_json(&self.template, self.written)?;
@@ -114,20 +114,27 @@ impl<'a> Expansion<'a> {
             self.basis.extend(evaluator.into_basis());
         }
         if applications.is_empty() {
-            return Ok(());
+            return Ok(Json::Null);
         }
         let alone = exact::text(&json!({"Transform": SERVERLESS, "Resources": applications}));
-        let expanded = self.ask_cloudformation(context, &alone, &BTreeMap::new()).await?;
-        for (id, application) in applications {
-            let (own, location) =
-                (&mut self.template["Resources"][&id]["Properties"], &application["Properties"]["Location"]);
-            own["Location"] = expanded["Resources"][&id]["Properties"]["TemplateURL"].clone();
-            // As the translator tags an application that it has located itself.
-            if own["Tags"].is_null() || own["Tags"].is_object() {
-                own["Tags"]["serverlessrepo:applicationId"] = location["ApplicationId"].clone();
-                own["Tags"]["serverlessrepo:semanticVersion"] = location["SemanticVersion"].clone();
+        let located = self.ask_cloudformation(context, &alone, &BTreeMap::new()).await?["Resources"].take();
+        for id in applications.keys() {
+            self.template["Resources"][id]["Properties"]["Location"] =
+                located[id]["Properties"]["TemplateURL"].clone();
+        }
+        Ok(located)
+    }
+
+    /// The translator refuses the repository's tags on its way in, so they are added to its result.
+    pub(super) fn tag_applications(&mut self, located: &Json) {
+        for (id, stack) in located.as_object().into_iter().flatten() {
+            let given = stack["Properties"]["Tags"].as_array().into_iter().flatten();
+            if let Some(Json::Array(tags)) =
+                self.template.pointer_mut(&format!("/Resources/{id}/Properties/Tags"))
+            {
+                let new: Vec<_> = given.filter(|tag| !tags.contains(tag)).cloned().collect();
+                tags.extend(new);
             }
         }
-        Ok(())
     }
 }

@@ -176,7 +176,7 @@ impl Expansion<'_> {
 
     /// False offline, if the translator needs a value that is not known. The serverless resources are then left out.
     async fn serverless(&mut self, has_extensions: bool) -> Result<bool, ExpansionError> {
-        Box::pin(self.locate_applications()).await?;
+        let applications = Box::pin(self.locate_applications()).await?;
         let input = &self.request.input;
         (self.template, self.basis) = match self.translate(input, has_extensions).await {
             Err(ExpansionError::Faults(why, named)) if self.loader.0.is_none() => {
@@ -195,6 +195,7 @@ impl Expansion<'_> {
             }
             translated => translated?,
         };
+        self.tag_applications(&applications);
         Ok(true)
     }
 

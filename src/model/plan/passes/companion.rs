@@ -1,5 +1,8 @@
 //! What a plan has to allow for where its resources go through a companion stack.
 
+use std::cmp::Ordering;
+
+use petgraph::Direction::Incoming;
 use petgraph::algo::has_path_connecting;
 use petgraph::graph::NodeIndex;
 
@@ -69,17 +72,21 @@ pub fn refusals(changes: &Changes, stack_ref: &StackRef) -> Vec<String> {
     changes.resources.iter().filter_map(refusal).collect()
 }
 
-/// A companion takes one update at a time, so a wait condition would block the instance that is to signal it.
-/// It starts after each step of its companion that does not wait for it.
+/// A companion takes one update at a time, so a resource that waits for signals would block what has to send
+/// them. It starts after each step of its companion that waits less, and with those that wait as it does.
 pub fn delay_wait_conditions(dag: &mut Dag, changes: &Changes) {
     let steps =
         || changes.resources.iter().enumerate().filter_map(|(at, it)| Some((NodeIndex::new(at), sent(it)?)));
-    let is_wait = |record: &Record| record.resource_type == WAIT_CONDITION;
-    for (wait, condition) in steps().filter(|(_, record)| is_wait(record)) {
-        for (step, _) in steps().filter(|(_, it)| !is_wait(it) && it.nested_in == condition.nested_in) {
-            if !has_path_connecting(&*dag, wait, step, None) {
-                dag.update_edge(step, wait, ());
-            }
+    let rank = |record: &Record| (record.resource_type == WAIT_CONDITION, record.awaits_signals());
+    for (wait, waiter) in steps().filter(|(_, record)| record.awaits_signals()) {
+        for (step, other) in steps().filter(|(_, other)| other.nested_in == waiter.nested_in) {
+            let earlier = match rank(other).cmp(&rank(waiter)) {
+                _ if has_path_connecting(&*dag, wait, step, None) => continue,
+                Ordering::Less => vec![step],
+                Ordering::Equal => dag.neighbors_directed(step, Incoming).collect(),
+                Ordering::Greater => continue,
+            };
+            earlier.into_iter().for_each(|first| _ = dag.update_edge(first, wait, ()));
         }
     }
 }

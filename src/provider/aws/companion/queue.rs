@@ -14,6 +14,7 @@ use super::client::{CompanionClient, CompanionStack, NameHolder, ResourceEvent};
 use super::template::CompanionTemplate;
 use super::upkeep::{Repairs, release_untracked, update_name};
 use crate::model::state::Verb;
+use crate::model::value::Scrubber;
 use crate::provider::aws::pace;
 use crate::provider::controller::Result;
 use crate::provider::{HandlerError, StackView, WriteOutcome};
@@ -137,7 +138,10 @@ impl UpdateQueue {
         let markers: Vec<&String> = self.waiting.values().map(|change| &change.since).collect();
         let has_all =
             |events: &[ResourceEvent]| markers.iter().all(|id| events.iter().any(|it| it.id == **id));
-        let events = client.events(stack.id(), has_all).await?;
+        let mut events = client.events(stack.id(), has_all).await?;
+        // One resource's reason is given to the others too, whose records do not know its secrets.
+        let scrubber = Scrubber::of(self.waiting.values().flat_map(|change| change.intent.values()));
+        events.iter_mut().for_each(|event| event.reason = scrubber.text(&event.reason));
         (self.busy_since, self.has_cancelled, self.repairs) = (None, false, Repairs::default());
         let count = self.waiting.len();
         self.conclude(&stack, &template, &events);

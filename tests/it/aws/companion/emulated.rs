@@ -152,7 +152,7 @@ fn a_long_template_goes_through_s3_on_either_database() {
     for stack in [EmulatedStack::new(), EmulatedStack::in_space(on_postgres)] {
         let mut app = template(&json!({"It": stack.stream("", 24)}));
         app["Resources"]["It"]["Metadata"] = json!({"Note": "x".repeat(60_000)});
-        stack.deploy(&app, "").exits(1).says("--s3-bucket");
+        stack.deploy(&app, "").exits(2).says("--s3-bucket");
         assert!(!stack.has_companion());
         MINISTACK.call("s3 create_bucket", json!({"Bucket": stack.name}));
         stack.deploy(&app, &format!("--s3-bucket {}", stack.name)).exits(0);

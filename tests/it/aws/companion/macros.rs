@@ -46,7 +46,6 @@ fn an_expansion_is_stored_and_its_stack_is_deleted_unexecuted() {
     double.space.deploy(SHOUTING, "-p Word=two").exits(0);
     assert_eq!(descriptions(&double), ["TWO"]);
     double.space.run("show app --template").exits(0).says("TWO");
-    double.space.run("show app --template --original").exits(0).says("Transform: Shout");
 
     double.world().cloudformation.macros = Some(|_, _| Err("it is gone".into()));
     double.space.run("rollback app --yes -p Word=three").exits(2).says("deploy a template instead");
@@ -79,6 +78,7 @@ fn a_call_gets_the_real_stack_name_and_a_module_is_expanded() {
         .deploy("Resources: {It: {Type: My::Keys::Key::MODULE, Properties: {Description: kept}}}", "")
         .exits(0);
     assert_eq!(descriptions(&double), ["kept"]);
+    double.space.run("show app --template --original").exits(0).says("::MODULE");
 }
 
 #[test]
@@ -114,8 +114,9 @@ fn a_published_application_is_a_nested_stack_whose_signed_url_is_not_kept() {
     double.world().cloudformation.macros = Some(|template, _| {
         let port = template["Resources"]["App"]["Properties"]["Location"]["ApplicationId"].as_str().unwrap();
         let url = format!("http://127.0.0.1:{port}/t.yaml?X-Amz-Signature={}", uuid::Uuid::new_v4());
+        let tags = json!([{"Key": "serverlessrepo:applicationId", "Value": port}]);
         Ok(
-            json!({"Resources": {"App": {"Type": "AWS::CloudFormation::Stack", "Properties": {"TemplateURL": url}}}}),
+            json!({"Resources": {"App": {"Type": "AWS::CloudFormation::Stack", "Properties": {"TemplateURL": url, "Tags": tags}}}}),
         )
     });
     let app = format!(
@@ -131,5 +132,13 @@ Resources:
     let sent = template_of(double.world().cloudformation.sent("CreateChangeSet")[0]);
     assert_eq!(sent["Resources"]["App"]["Properties"]["Location"]["SemanticVersion"], "1.2.3");
     double.space.run("plan app app.yaml --exit-code").exits(0);
-    assert!(!double.space.run("show app --template").exits(0).stdout.contains("Signature"));
+    assert!(
+        !double
+            .space
+            .run("show app --template")
+            .exits(0)
+            .says("serverlessrepo:applicationId")
+            .stdout
+            .contains("Signature")
+    );
 }

@@ -201,9 +201,17 @@ fn a_kill_at_any_call_of_a_destroy_leaves_only_what_is_retained() {
 #[test]
 fn steps_that_are_ready_together_share_an_update_and_its_failure() {
     let double = Double::new();
-    let app = template(&json!({"Good": campaign("good"), "Bad": campaign("bad")}));
+    let properties = json!({"Engine": "mysql", "MasterUserPassword": "open-sesame"});
+    let app = template(
+        &json!({"Good": campaign("good"), "Bad": {"Type": "AWS::RDS::DBInstance", "Properties": properties}}),
+    );
     double.set("Bad", Quirk::Fails);
-    double.space.deploy(&app, "").exits(1).says("it did not come up");
+    double
+        .space
+        .deploy(&app, "--aws-route cloudformation")
+        .exits(1)
+        .says("as Bad failed: it did not come up");
+    assert!(!double.space.rows("SELECT payload FROM events").concat().contains("sesame"));
     assert_eq!(
         (double.space.statuses(), double.objects(), double.has_companion()),
         (vec!["rolled_back".into()], vec![], false)
@@ -348,6 +356,39 @@ fn a_wait_condition_does_not_block_the_instance_that_signals_it() {
     double.world().slowness = 5;
     double.space.deploy(signalled_wait(), "").exits(0);
     assert_eq!(double.objects(), ["Ready-3", "Server-2", "signal://Handle-1"]);
+}
+
+#[test]
+fn an_instance_does_not_wait_for_signals_before_the_others_can_boot() {
+    let double = Double::new();
+    double.world().slowness = 5;
+    let mut late = server("ami-1");
+    late["DependsOn"] = json!("Slow");
+    double
+        .space
+        .deploy(template(&json!({"Early": server("ami-1"), "Late": late, "Slow": key(json!("slow"))})), "")
+        .exits(0);
+    assert_eq!(double.space.changes(1)[0], "added Slow");
+}
+
+#[test]
+fn an_alias_is_given_the_values_that_its_update_policy_reads() {
+    let double = Double::new();
+    let policy = |name: Json| json!({"CodeDeployLambdaAliasUpdate": {"ApplicationName": name, "DeploymentGroupName": "group"}});
+    let app = |version: &str| {
+        let alias = json!({"Type": "AWS::Lambda::Alias", "UpdatePolicy": policy(json!({"Ref": "Application"})),
+            "Properties": {"FunctionName": "function", "FunctionVersion": version, "Name": "live"}});
+        template(&json!({"Live": alias, "Application": key(json!("stands for CodeDeploy's"))}))
+    };
+    for version in ["1", "2"] {
+        double.space.deploy(app(version), "").exits(0);
+        let sent = double.world().cloudformation.objects["Live-1"].clone();
+        assert_eq!(
+            (&sent["UpdatePolicy"], &sent["Properties"]["FunctionVersion"]),
+            (&policy(json!("KeyId-0")), &json!(version))
+        );
+    }
+    double.space.run("plan app app.yaml --exit-code").exits(0);
 }
 
 #[test]
