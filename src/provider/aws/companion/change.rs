@@ -200,7 +200,10 @@ impl CompanionChange {
             // CloudFormation has no code for this, only the words.
             reason if reason.contains("stack policy") => HandlerError::new(
                 ErrorCode::NotUpdatable,
-                format!("CloudFormation would replace it, which the plan did not list: {reason}"),
+                format!(
+                    "CloudFormation would replace it, which the plan did not list ({reason}); to replace it, \
+                     give it a new logical id"
+                ),
             ),
             reason => failure(format!("CloudFormation's {} failed: {reason}", self.intent.verb.name())),
         };

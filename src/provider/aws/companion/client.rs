@@ -266,15 +266,16 @@ impl CompanionClient<'_> {
             .set_parameters(arguments(template))
             .set_capabilities(capabilities())
             .set_role_arn(self.role());
-        Box::pin(request.send()).await.about("cloudformation:CreateChangeSet", self.name)?;
-        let (status, reason) = self.account.await_change_set(&stack.id, token).await?;
+        let made = Box::pin(request.send()).await.about("cloudformation:CreateChangeSet", self.name)?;
+        let change_set = made.id().unwrap_or(token);
+        let (status, reason) = self.account.await_change_set(&stack.id, change_set).await?;
         if status != ChangeSetStatus::CreateComplete {
             discard().await.about("cloudformation:DeleteChangeSet", self.name)?;
             return Err(invalid(format!(
                 "CloudFormation cannot import it into the companion stack: {reason}"
             )));
         }
-        let request = self.api().execute_change_set().stack_name(&stack.id).change_set_name(token);
+        let request = self.api().execute_change_set().stack_name(&stack.id).change_set_name(change_set);
         let answer = Box::pin(request.client_request_token(token).send()).await;
         sent(answer.about("cloudformation:ExecuteChangeSet", self.name))
     }

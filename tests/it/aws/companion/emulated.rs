@@ -91,6 +91,48 @@ fn what_is_retained_or_discarded_leaves_the_companion_and_lives_on() {
 }
 
 #[test]
+fn an_object_that_newly_needs_the_companion_is_imported_with_its_data() {
+    let stack = EmulatedStack::new();
+    let queue = |delay: u32| json!({"Type": "AWS::SQS::Queue", "Properties": {"QueueName": stack.name, "VisibilityTimeout": delay}});
+    stack.deploy(&template(&json!({"It": queue(10)})), "").exits(0);
+    let url = MINISTACK.call("sqs get_queue_url", json!({"QueueName": stack.name}))["QueueUrl"].take();
+    MINISTACK.call("sqs send_message", json!({"QueueUrl": url, "MessageBody": "kept"}));
+    let mut app = template(&json!({"It": queue(20)}));
+    app["Resources"]["It"]["Metadata"] = json!({"AWS::CloudFormation::Init": {"config": {}}});
+    stack.deploy(&app, "").exits(0).says("aws service api → aws cloudformation");
+    let asked = json!({"QueueUrl": url, "AttributeNames": ["All"]});
+    let found = MINISTACK.call("sqs get_queue_attributes", asked.clone())["Attributes"].take();
+    assert_eq!([&found["VisibilityTimeout"], &found["ApproximateNumberOfMessages"]], ["20", "1"]);
+    stack.run("plan", "app.yaml --refresh --exit-code").exits(0);
+    stack.run("destroy", "--yes --allow-data-loss").exits(0);
+    assert!(MINISTACK.ask("sqs get_queue_attributes", asked).is_err() && !stack.has_companion());
+}
+
+#[test]
+fn a_delete_that_failed_is_tried_again_and_a_companion_that_was_deleted_by_hand_is_made_again() {
+    let stack = EmulatedStack::new();
+    let repository = json!({"Type": "AWS::ECR::Repository", "Properties": {"RepositoryName": stack.name}});
+    let app = template(&json!({"It": stack.stream("", 24)}));
+    stack.deploy(&template(&json!({"It": stack.stream("", 24), "Images": repository})), "").exits(0);
+    MINISTACK.call(
+        "ecr put_image",
+        json!({"repositoryName": stack.name, "imageManifest": "{}", "imageTag": "one"}),
+    );
+    stack.deploy(&app, "").exits(1).says("is not empty");
+    MINISTACK.call(
+        "ecr batch_delete_image",
+        json!({"repositoryName": stack.name, "imageIds": [{"imageTag": "one"}]}),
+    );
+    stack.deploy(&app, "").exits(0);
+    assert!(MINISTACK.ask("ecr describe_repositories", json!({"repositoryNames": [stack.name]})).is_err());
+
+    MINISTACK.call("cloudformation delete_stack", json!({"StackName": stack.name}));
+    wait_until("the delete", || !stack.has_companion());
+    stack.deploy(&app, "--refresh").exits(0).says("vanished");
+    assert_eq!((stack.hours(""), stack.has_companion()), (json!(24), true));
+}
+
+#[test]
 fn an_attribute_that_is_newly_read_is_asked_for() {
     let stack = EmulatedStack::new();
     let mut app = template(&json!({"It": stack.stream("", 24)}));
