@@ -23,7 +23,7 @@ impl TypeCatalog {
     }
 
     pub fn provider_of(&self, schema: &Schema) -> Option<String> {
-        self.0.provider_name(&StackRef::default(), ProviderQuery::of_type(schema)).ok()
+        self.0.provider_name(&StackRef::default(), ProviderQuery::of_new_object(schema)).ok()
     }
 
     /// What serves a resource that sets this property, for a type where that differs by property.

@@ -95,7 +95,7 @@ impl Run<'_> {
             }
             Ok(())
         })?;
-        self.clean_up(&to_release, plan.inputs.is_none(), blocked).await
+        Box::pin(self.clean_up(&to_release, plan.inputs.is_none(), blocked)).await
     }
 
     /// What the steps looked up that may be recorded.
@@ -283,7 +283,7 @@ impl Run<'_> {
 
     async fn start_undo(&self, cause: String, start: Objects) -> Result<()> {
         self.record(StackEvent::UndoStarted(PhaseCause { cause }))?;
-        self.undo(start).await
+        Box::pin(self.undo(start)).await
     }
 
     /// Goes back to the records held at the deployment's start, as far as it can.

@@ -87,7 +87,7 @@ impl Session {
         self.admit(approved)?;
         approved.covers(&proposal.plan, &proposal.state.objects)?;
         self.stack_ref = proposal.plan.stack_ref.clone();
-        let (outcome, warnings) = gather(self.run_deployment(proposal, approved, options)).await?;
+        let (outcome, warnings) = gather(Box::pin(self.run_deployment(proposal, approved, options))).await?;
         Ok(DeploymentOutcome { warnings, ..outcome })
     }
 

@@ -192,7 +192,7 @@ impl Session {
             self.journal.flush().await?;
             self.go_on(&run, plan).await
         };
-        let ((), warnings) = gather(work.instrument(span)).await?;
+        let ((), warnings) = gather(Box::pin(work.instrument(span))).await?;
         Ok(DeploymentOutcome { inputs, warnings, ..run.outcome() })
     }
 

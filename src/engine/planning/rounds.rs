@@ -20,7 +20,7 @@ impl Engine {
         context: &Context,
     ) -> Result<ActionPlan> {
         let (registry, stack_ref) = (&context.registry, &state.head.stack_ref);
-        self.learn_recorded_types(state, context).await;
+        Box::pin(self.learn_recorded_types(state, context)).await;
         for _ in 0..LOOKUP_ROUNDS {
             match plan_with_answers(&input, state, context) {
                 Ok(mut plan) => {
