@@ -74,7 +74,7 @@ struct ChangeRun<'a> {
 impl App {
     /// Says what a change to one stack would do. It takes no lease and changes nothing.
     pub async fn plan(&self, request: &ChangeRequest) -> Result<StackProposal> {
-        let (engine, request) = self.listed_request(request)?;
+        let (engine, request) = self.listed_request(request).await?;
         engine.plan(Purpose::Show, &request).await
     }
 
@@ -90,7 +90,7 @@ impl App {
         options: &ChangeOptions,
         approver: &dyn Approver,
     ) -> Result<ChangeResult> {
-        let (engine, listed) = self.listed_change(change)?;
+        let (engine, listed) = self.listed_change(change).await?;
         let change = listed.as_ref().unwrap_or(change);
         let mut run = ChangeRun {
             engine: observed(engine, options),
@@ -101,10 +101,10 @@ impl App {
             recovered: None,
         };
         run.options.provenance.overrides = [options.consent.overrides(), overrides_of(change)].concat();
-        run.options
-            .provenance
-            .overrides
-            .extend(self.config().project.takes_over.then(|| "--take-over".into()));
+        let is_listed_so =
+            matches!(change, Change::Stack(it) if it.listing.as_ref().is_some_and(|it| it.takes_over));
+        let takes_over = self.config().project.takes_over || is_listed_so;
+        run.options.provenance.overrides.extend(takes_over.then(|| "--take-over".into()));
         let ended = Box::pin(run.run(given_consent(change, &options.consent), approver)).await;
         run.leases.release(ended).await
     }

@@ -5,19 +5,19 @@ use std::path::Path;
 use super::App;
 use super::proposal::Change;
 use super::requests::check_target;
-use crate::engine::{ChangeRequest, Engine, EngineError, RequestKind, Result};
+use crate::engine::{ChangeRequest, Engine, EngineError, Listing, RequestKind, Result};
+use crate::model::state::Target;
 use crate::model::template::Diagnostic;
-use crate::source::project::Project;
+use crate::source::project::{Project, ProjectSearch};
 use crate::stacks::as_listed;
 
 impl App {
-    /// The project, with that stack alone.
-    fn project_of(&self, stack: &str, template: Option<&Path>) -> Result<Option<Project>> {
+    fn search(&self, stack: &str, template: Option<&Path>) -> Result<ProjectSearch> {
         let choice = &self.config().project;
         let found = if choice.is_ignored {
-            Ok(None)
+            Ok(ProjectSearch::default())
         } else {
-            Project::listing(stack, template, choice.name.as_deref())
+            ProjectSearch::run(stack, template, choice.name.as_deref())
         };
         let found = found.map_err(|mut report| {
             let fault =
@@ -25,7 +25,7 @@ impl App {
             report.diagnostics.push(fault.with_help("fix it, or pass --no-project to do without it"));
             report
         })?;
-        if found.is_none() && (choice.name.is_some() || choice.takes_over) {
+        if found.project.is_none() && template.is_some() && (choice.name.is_some() || choice.takes_over) {
             return Err(EngineError::refused(format!(
                 "--project and --take-over are for a stack that a project lists, and none here lists {stack}"
             )));
@@ -60,43 +60,100 @@ impl App {
 
     /// An engine with the stack's account, region and credentials.
     pub(super) fn engine_for_stack(&self, stack: &str) -> Result<Engine> {
-        self.engine_in(self.project_of(stack, None)?.as_ref())
+        self.engine_in(self.search(stack, None)?.project.as_ref())
     }
 
-    /// The same, and the request with the project's target, parameters and tags.
-    pub(super) fn listed_request(&self, request: &ChangeRequest) -> Result<(Engine, ChangeRequest)> {
+    /// The same for a change to its records, which only the stack's own project may make.
+    async fn engine_to_change(&self, stack: &str) -> Result<Engine> {
+        let (engine, request) = self.listed_request(&ChangeRequest::new(stack, RequestKind::Destroy)).await?;
+        if let Some((listing, ledger)) = request.listing.as_ref().zip(engine.ledger().await?)
+            && let Some((state, _)) = ledger.load(stack).await?
+        {
+            listing.check_owner(&state.head)?;
+        }
+        Ok(engine)
+    }
+
+    /// A saved plan was reviewed with its project, so no other is looked for.
+    fn engine_for_saved(&self, listing: Option<&Listing>) -> Engine {
+        let mut engine = self.engine.clone();
+        if let Some(Listing { membership, service_role_arn, aws_route, .. }) = listing {
+            let access = &mut engine.config.providers.aws;
+            access.profile = access.profile.take().or(membership.profile.clone());
+            access.role_arn = access.role_arn.take().or(membership.role_arn.clone());
+            access.service_role_arn = access.service_role_arn.take().or(service_role_arn.clone());
+            access.route = access.route.or(*aws_route);
+        }
+        engine
+    }
+
+    /// With its environment left off or mistyped, a listed stack would be made wherever the credentials lead.
+    async fn refuse_namesake(
+        &self,
+        request: &ChangeRequest,
+        namesakes: Option<(String, Vec<String>)>,
+    ) -> Result<()> {
+        let Some((file, names)) = namesakes.filter(|_| request.target != Some(Target::Sandbox)) else {
+            return Ok(());
+        };
+        let stack = &request.stack;
+        if let Some(ledger) = self.engine.ledger().await?
+            && ledger.stack_id(stack).await?.is_some()
+        {
+            return Ok(());
+        }
+        Err(EngineError::refused(format!(
+            "{file} does not list {stack}, but {}; name the one that you mean, or pass --no-project to make a stack \
+             without its settings",
+            names.join(", ")
+        )))
+    }
+
+    /// The engine for a request, and the request with the project's target, parameters and tags.
+    pub(super) async fn listed_request(&self, request: &ChangeRequest) -> Result<(Engine, ChangeRequest)> {
         let document = match &request.kind {
             RequestKind::Deploy { document, .. } => Some(document),
+            RequestKind::Saved(_) => {
+                return Ok((self.engine_for_saved(request.listing.as_ref()), request.clone()));
+            }
             _ => None,
         };
-        let found = self.project_of(&request.stack, document.map(|it| Path::new(&it.file.name)))?;
-        let Some(mut project) = found else { return Ok((self.engine.clone(), request.clone())) };
+        let found = self.search(&request.stack, document.map(|it| Path::new(&it.file.name)))?;
+        let Some(mut project) = found.project else {
+            if document.is_some() {
+                self.refuse_namesake(request, found.namesakes).await?;
+            }
+            return Ok((self.engine.clone(), request.clone()));
+        };
         if let Some(document) = document.filter(|_| request.takeover.is_none()) {
             project.stacks.iter_mut().for_each(|stack| stack.document = Some(document.clone()));
             project.read_templates()?;
         }
-        let mut request = request.clone();
+        let (mut request, choice) = (request.clone(), &self.config().project);
         for stack in &project.stacks {
             check_target(request.target, stack)?;
-            request = as_listed(request, &project, stack);
+            request = as_listed(request, &project, stack, choice.takes_over);
         }
         // An assembly with no name goes by its path, and the next checkout could no longer deploy the stack.
-        let choice = &self.config().project;
         let is_nameless = project.is_assembly && choice.name.is_none() && !choice.takes_over;
         request.listing.iter_mut().for_each(|listing| listing.joins &= !is_nameless);
         Ok((self.engine_in(Some(&project))?, request))
     }
 
     /// The engine for a change and, if its project has added to it, the change.
-    pub(super) fn listed_change(&self, change: &Change) -> Result<(Engine, Option<Change>)> {
+    pub(super) async fn listed_change(&self, change: &Change) -> Result<(Engine, Option<Change>)> {
         match change {
             Change::Stack(request) => {
-                self.listed_request(request).map(|(engine, request)| (engine, Some(Change::Stack(request))))
+                let (engine, request) = self.listed_request(request).await?;
+                Ok((engine, Some(Change::Stack(request))))
             }
             Change::Project(_) => Ok((self.engine.clone(), None)),
-            Change::Move(request) => Ok((self.engine_for_stack(&request.source)?, None)),
+            Change::Move(request) => {
+                self.engine_to_change(&request.destination).await?;
+                Ok((self.engine_to_change(&request.source).await?, None))
+            }
             Change::Resume(stack) | Change::AcceptDrift(stack) | Change::Discard { stack, .. } => {
-                Ok((self.engine_for_stack(stack)?, None))
+                Ok((self.engine_to_change(stack).await?, None))
             }
         }
     }

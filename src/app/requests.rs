@@ -148,7 +148,8 @@ impl App {
             return Err(refused(&"it exists, and is not a plan file"));
         }
         let (ledger, keys) = (self.ledger_id().await?, self.engine.context().await?.keys);
-        let saved = SavedPlan::new(&proposal.plan, proposal.base.clone(), ledger, from, &keys)?;
+        let mut saved = SavedPlan::new(&proposal.plan, proposal.base.clone(), ledger, from, &keys)?;
+        (saved.listing, saved.protects) = (proposal.listing.clone(), proposal.protects);
         // Saving a secret may have made the first key.
         proposal.key = saved.vouch_for(&proposal.plan, &keys)?;
         write_atomically(path, &saved.to_text()?).map_err(|error| refused(&error.kind()))
@@ -172,6 +173,8 @@ impl App {
         Ok(ChangeRequest {
             target,
             options,
+            listing: saved.listing.clone(),
+            protect: saved.protects,
             ..ChangeRequest::new(stack, RequestKind::Saved(Arc::new(saved)))
         })
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use clap::{ArgAction, Args, ValueEnum};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::options::{FormatFlag, JsonChoice, StagingFlags};
+use super::options::{FormatFlag, JsonChoice, OwnerFlags, StagingFlags};
 use super::progress::ProgressView;
 use super::review::Prompt;
 use super::{Exit, render, review};
@@ -64,7 +64,9 @@ pub struct ChangeFlags<F: JsonChoice = FormatFlag> {
     #[arg(long, value_name = "TEXT")]
     ticket: Option<String>,
     #[command(flatten)]
-    pub staging: StagingFlags,
+    staging: StagingFlags,
+    #[command(flatten)]
+    owner: OwnerFlags,
     #[command(flatten)]
     pub format: F,
 }
@@ -85,6 +87,12 @@ impl<F: JsonChoice> ChangeFlags<F> {
         }
     }
 
+    /// Needed before a plan that is made ahead of `begin`.
+    pub fn configure(&self, app: &mut App) {
+        self.staging.configure(app);
+        self.owner.configure(app);
+    }
+
     fn consent(&self) -> Consent {
         match &self.allow_data_loss[..] {
             [] => Consent::NoDataLoss,
@@ -96,7 +104,7 @@ impl<F: JsonChoice> ChangeFlags<F> {
     /// Connects a change to the terminal and to signals. The commit recorded is that of the repository which
     /// holds `file`.
     pub fn begin(&self, app: &mut App, file: Option<&Path>) -> Changing {
-        self.staging.configure(app);
+        self.configure(app);
         let provenance = Provenance {
             message: self.message.clone(),
             approver: self.approver.clone(),

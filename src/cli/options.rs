@@ -69,6 +69,9 @@ pub fn pairs(flag: &str, shape: &str, words: &[String]) -> Result<BTreeMap<Strin
 }
 
 pub fn parameters_in(path: &Path) -> Result<ParameterValues> {
+    if !path.exists() && path.to_string_lossy().contains('=') {
+        return Err(EngineError::refused("--parameters takes a file; give one value with -p KEY=VALUE"));
+    }
     let (values, warnings) = read_parameters(path)?;
     terminal::note(&warnings.render());
     Ok(values)
@@ -157,6 +160,22 @@ impl StagingFlags {
     pub fn configure(&self, app: &mut App) {
         let (bucket, prefix) = (self.s3_bucket.clone(), self.s3_prefix.clone());
         app.stage_in(Staging { bucket, prefix, kms_key_id: self.kms_key_id.clone() });
+    }
+}
+
+#[derive(Args)]
+pub struct OwnerFlags {
+    /// The name that marks the project's stacks [default: the file's; for an assembly, its path]
+    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    project: Option<String>,
+    /// Let the project change or destroy a stack that belongs to another
+    #[arg(long)]
+    take_over: bool,
+}
+
+impl OwnerFlags {
+    pub fn configure(&self, app: &mut App) {
+        app.act_as_project(self.project.clone(), self.take_over);
     }
 }
 

@@ -25,24 +25,6 @@ pub struct ProjectFlags {
     /// Destroy the stacks that this project deployed and no longer lists
     #[arg(long, requires = "all")]
     prune: bool,
-    #[command(flatten)]
-    owner: OwnerFlags,
-}
-
-#[derive(Args)]
-pub struct OwnerFlags {
-    /// The name that marks the project's stacks [default: the file's; for an assembly, its path]
-    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    project: Option<String>,
-    /// Let the project change or destroy a stack that belongs to another
-    #[arg(long)]
-    take_over: bool,
-}
-
-impl OwnerFlags {
-    pub fn configure(&self, app: &mut App) {
-        app.act_as_project(self.project.clone(), self.take_over);
-    }
 }
 
 fn environment(name: &str) -> Result<String, &'static str> {
@@ -56,15 +38,14 @@ impl ProjectFlags {
     /// None without `--all`.
     pub fn project_request(
         &self,
-        app: &mut App,
+        app: &App,
         overrides: impl FnOnce() -> Result<ProjectOverrides>,
     ) -> Result<Option<ProjectRequest>> {
-        self.owner.configure(app);
         let Some(path) = &self.all else { return Ok(None) };
         if app.config().project.is_ignored {
             return Err(EngineError::refused("--no-project is for one stack, so it does not go with --all"));
         }
-        let (environment, name) = (self.env.as_deref(), self.owner.project.as_deref());
+        let (environment, name) = (self.env.as_deref(), app.config().project.name.as_deref());
         ProjectSelection { path, environment, name, prune: self.prune }.request(overrides()?).map(Some)
     }
 }

@@ -19,7 +19,7 @@ pub struct AwsAccess {
 }
 
 /// Where a resource goes that has no handler for its service's own API.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum AwsRoute {
     /// Through Cloud Control, unless only CloudFormation can serve it.
     CloudControl,

@@ -6,8 +6,8 @@ use crate::engine::{ChangeRequest, Listing, RequestKind};
 use crate::model::state::Membership;
 use crate::source::project::{Project, Stack};
 
-/// What holds for each of a project's stacks.
-pub(super) fn listing_in(project: &Project) -> Listing {
+/// What holds of a stack whatever the project's entry for it says.
+pub(super) fn listing_in(project: &Project, stack: &str, takes_over: bool) -> Listing {
     let membership = Membership {
         project: project.name.clone(),
         depends_on: BTreeSet::new(),
@@ -16,8 +16,12 @@ pub(super) fn listing_in(project: &Project) -> Listing {
     };
     Listing {
         file: project.file.name.clone(),
+        stack: stack.to_owned(),
         membership,
+        service_role_arn: None,
+        aws_route: None,
         joins: true,
+        takes_over,
         parameters: BTreeSet::new(),
         // An assembly seldom has parameters, and the CDK keeps those that are left out.
         is_complete: !project.is_assembly,
@@ -25,19 +29,24 @@ pub(super) fn listing_in(project: &Project) -> Listing {
 }
 
 /// What the request itself gives wins. Only one with a template takes the project's parameters and tags.
-pub fn as_listed(mut request: ChangeRequest, project: &Project, stack: &Stack) -> ChangeRequest {
-    let (settings, mut listing) = (&stack.settings, listing_in(project));
+pub fn as_listed(
+    mut request: ChangeRequest,
+    project: &Project,
+    stack: &Stack,
+    takes_over: bool,
+) -> ChangeRequest {
+    let (settings, mut listing) = (&stack.settings, listing_in(project, &stack.name, takes_over));
     listing.membership = Membership {
         depends_on: stack.depends_on.keys().cloned().collect(),
         profile: settings.profile.clone(),
         role_arn: settings.role_arn.clone(),
         ..listing.membership
     };
+    (listing.service_role_arn, listing.aws_route) = (settings.service_role_arn.clone(), settings.aws_route);
     request.target = request.target.or(settings.target);
     match &mut request.kind {
-        RequestKind::Rollback(_) => return request,
-        RequestKind::Destroy => listing.joins = false,
-        RequestKind::Saved(_) => request.protect |= settings.protect,
+        RequestKind::Rollback(_) | RequestKind::Destroy => listing.joins = false,
+        RequestKind::Saved(_) => return request,
         // A takeover records the stack as CloudFormation has it.
         RequestKind::Deploy { .. } if request.takeover.is_some() => {}
         RequestKind::Deploy { tags, .. } => {

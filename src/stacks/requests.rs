@@ -82,7 +82,7 @@ impl Engine {
             tasks.push(StackRequest {
                 depends_on: stack.depends_on.clone().into_iter().collect(),
                 ..assign(
-                    as_listed(request, project, stack),
+                    as_listed(request, project, stack, self.config.project.takes_over),
                     StackSettings { region, ..stack.settings.clone() },
                 )
             });
@@ -94,6 +94,10 @@ impl Engine {
 
         let mut unlisted = ledger.members(&project.name).await?;
         let listed: BTreeSet<&String> = project.stacks.iter().map(|stack| &stack.name).collect();
+        // A project that is all rehearsal has no word on what is live.
+        let is_rehearsal = |task: &StackRequest| task.request.target == Some(Target::Sandbox);
+        let target =
+            target.or((!tasks.is_empty() && tasks.iter().all(is_rehearsal)).then_some(Target::Sandbox));
         unlisted.retain(|Head { stack_ref, .. }| {
             project.covers(&stack_ref.stack)
                 && !listed.contains(&stack_ref.stack)
@@ -127,7 +131,8 @@ impl Engine {
                 region: Some(head.stack_ref.region),
                 ..StackSettings::default()
             };
-            let listing = Listing { membership, joins: false, ..listing_in(project) };
+            let listing =
+                Listing { membership, joins: false, ..listing_in(project, &head.stack_ref.stack, false) };
             let destroy = ChangeRequest::new(&head.stack_ref.stack, RequestKind::Destroy);
             let request = ChangeRequest { listing: Some(listing), ..destroy };
             due.push(StackRequest { is_pruned: true, ..assign(request, settings) });

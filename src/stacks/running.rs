@@ -180,14 +180,14 @@ impl Engine {
                 outcome => Ok(StackOutcome::Ran(Box::new(outcome?))),
             };
         }
-        // A stack that has passed to this project must not be pruned by the one that it left.
+        // A stack is this project's even with nothing to change, or another could take it or prune it.
         let head = &part.proposal.state.head;
         if let Some(listing) = part.task.request.listing.as_ref().filter(|listing| listing.joins)
-            && head.membership.as_ref().is_some_and(|membership| *membership != listing.membership)
+            && head.membership.as_ref() != Some(&listing.membership)
             && !head.protection.frozen
         {
             let session = self.lease_existing(part.stack(), apply_options.wait).await?;
-            let joined = (session.journal.with_state(|state| self.check_project(listing, &state.head)))
+            let joined = (session.journal.with_state(|state| listing.check_owner(&state.head)))
                 .and_then(|()| Ok(session.join_project(Some(listing), None)?));
             session.close(joined).await?;
         }

@@ -105,6 +105,7 @@ fn two_spellings_of_a_server_are_one_and_two_servers_are_not() {
     };
     run("deploy first role.json --yes", &url).exits(0);
     let respelt = url.replace("127.0.0.1", "localhost");
+    run("deploy first role.json --yes", &respelt).exits(1).says("once `stackledger discard` has let go");
     let import = "import second role.json --resource R=spelt_twice --yes";
     run(import, &respelt).exits(2).says("first/R already manages");
     run("deploy second role.json --additive --yes", &respelt).exits(2).says("first/R already manages");
@@ -155,7 +156,9 @@ fn a_project_leaves_the_stack_of_another_alone() {
         space.run(line).exits(2).says("belongs to the project `team-a`");
     }
     let in_b = |line: &str| crate::support::finish(space.command(line).current_dir(space.path("b")));
-    in_b("destroy network --yes").exits(2).says("--take-over");
+    for line in ["destroy network", "rollback network", "discard network Fa", "move network/Fa network/F"] {
+        in_b(&format!("{line} --yes")).exits(2).says("--take-over");
+    }
     assert!(space.path("a/made.txt").exists());
 
     space.run("plan --all b --project team-a").exits(0);
@@ -182,4 +185,55 @@ fn an_assembly_prunes_only_in_the_accounts_and_regions_that_it_names() {
     assert_eq!(deploy("Anywhere", "unknown-account/unknown-region"), "Anywhere Dev Europe Prod");
     assert_eq!(deploy("Next", "111111111111/us-east-1"), "Anywhere Dev Europe Next");
     assert_eq!(deploy("Renamed", "unknown-account/unknown-region"), "Dev Europe Next Renamed");
+}
+
+#[test]
+fn a_saved_plan_and_a_deployment_with_no_changes_both_mark_the_project() {
+    let space = Space::sqlite();
+    for team in ["a", "b"] {
+        space.write(&format!("{team}/t.json"), files("F", &format!("{team}.txt")));
+        let stacks = "{saved: {template: t.json}, idle: {template: idle.json}}";
+        space.write(&format!("{team}/idle.json"), things(&["Idle"]).to_string());
+        space.write(&format!("{team}/stackledger.yaml"), format!("name: {team}\nstacks: {stacks}"));
+    }
+    space.run("plan saved a/t.json --out plan").exits(0);
+    space.run("deploy --plan plan --yes").exits(0);
+    space.run("deploy idle a/idle.json --no-project --yes").exits(0);
+    space.run("deploy --all a --yes").exits(0).says("No changes");
+    space.run("plan --all b").exits(2).says("stack saved belongs").says("stack idle belongs");
+
+    space.run("plan saved b/t.json --take-over --out plan").exits(0);
+    space.run("deploy --plan plan --yes").exits(0);
+    assert_eq!(space.json("show saved")["project"], "b");
+    assert_eq!(space.rows("SELECT overrides FROM audit_deployments WHERE number = 2"), ["--take-over"]);
+}
+
+#[test]
+fn a_project_that_is_all_rehearsal_prunes_nothing_live() {
+    let space = Space::sqlite();
+    space.write("t.json", things(&["A"]).to_string());
+    space.write("stackledger.yaml", "name: p\nstacks: {real: {template: t.json}}");
+    space.run("deploy --all --yes").exits(0);
+    space.write(
+        "stackledger.yaml",
+        "name: p\ndefaults: {target: sandbox}\nstacks: {trial: {template: t.json}}",
+    );
+    space.run("deploy --all --prune --yes").exits(0);
+    assert_eq!(space.labels(), ["A"]);
+}
+
+#[test]
+fn an_app_does_not_destroy_the_namesake_of_its_stack() {
+    let space = Space::sqlite();
+    let stack = json!({"type": "aws:cloudformation:stack", "properties": {"templateFile": "t.json"}});
+    for app in ["a", "b"] {
+        space.write(&format!("{app}/cdk.out/t.json"), things(&["A"]).to_string());
+        space
+            .write(&format!("{app}/cdk.out/manifest.json"), json!({"artifacts": {"Api": stack}}).to_string());
+    }
+    space.run("deploy --all a --yes").exits(0);
+    let destroy =
+        |app: &str| crate::support::finish(space.command("destroy Api --yes").current_dir(space.path(app)));
+    destroy("b").exits(2).says("belongs to the project");
+    destroy("a").exits(0);
 }

@@ -128,3 +128,28 @@ fn a_template_in_an_assembly_takes_its_stacks_settings() {
     space.write("web/t.yaml", TEMPLATE);
     space.run("plan app web/t.yaml --target sandbox").exits(0);
 }
+
+#[test]
+fn a_listed_name_in_an_unlisted_environment_is_only_rehearsed() {
+    let space = Space::sqlite();
+    project(&space, "");
+    for stack in ["app", "QA:app", "qaa:app"] {
+        space
+            .run(&format!("deploy {stack} templates/app.yaml --yes"))
+            .exits(2)
+            .says("but qa:app; name the one");
+    }
+    space.run("deploy mine:app templates/app.yaml --target sandbox --yes").exits(0);
+    space.run("deploy mine:app templates/app.yaml --yes").exits(0);
+}
+
+#[test]
+fn a_misplaced_value_is_not_quoted() {
+    let space = Space::sqlite();
+    space.write("t.yaml", TEMPLATE);
+    let mistyped = space.run("plan app t.yaml --parameters Token=hunter2").exits(2).says("-p KEY=VALUE");
+    let project = "name: p\nstacks:\n  app:\n    template: t.yaml\n    parameters:\n      Token: &hunter2\n";
+    space.write("stackledger.yaml", project);
+    let unquoted = space.run("plan app t.yaml").exits(2).says("the value of `Token`");
+    assert!(!format!("{mistyped:?}{unquoted:?}").contains("hunter2"), "{unquoted:?}");
+}

@@ -152,3 +152,29 @@ fn another_stack_of_the_environment_takes_a_retained_object_by_its_name() {
         space.run("verify").exits(0);
     }
 }
+
+#[test]
+fn what_was_deleted_since_it_was_retained_is_not_taken_back_and_what_was_outlives_a_rollback() {
+    let space = Space::sqlite();
+    let template = |policy: &str, paths: &[&str]| {
+        let file = |path: &&str| {
+            let properties = json!({"Path": path, "Content": "x"});
+            (
+                path.to_string(),
+                json!({"Type": "Local::FS::File", "DeletionPolicy": policy, "Properties": properties}),
+            )
+        };
+        json!({"Resources": paths.iter().map(file).collect::<Json>()})
+    };
+    space.deploy(template("Retain", &["stays", "kept", "lent"]), "").exits(0);
+    space.deploy(template("Retain", &["stays"]), "").exits(0);
+    space.write("other.json", template("Delete", &["lent"]).to_string());
+    space.run("deploy other other.json --yes").exits(0);
+    space.run("destroy other --yes").exits(0);
+    space.write("lent", "a stranger's");
+    space.deploy(template("Delete", &["stays", "lent"]), "").exits(1).says("already exists");
+
+    space.deploy(template("Delete", &["stays", "kept"]), "").exits(0).says("restore");
+    space.run("rollback app --to 2 --yes").exits(0);
+    assert!(space.path("kept").exists());
+}

@@ -46,7 +46,7 @@ impl DeployArgs {
     pub async fn run(mut self, app: &mut App) -> Result<Exit> {
         self.aws.refuse_unsupported()?;
         self.change.imply(self.aws.stack_name.is_some(), self.aws.disable_rollback);
-        self.change.staging.configure(app);
+        self.change.configure(app);
         let shown = PlanFormatFlags::text_or_json(self.change.format.is_json());
         let project_request =
             self.project.project_request(app, || self.inputs.for_all(&self.tags, &self.shape))?;

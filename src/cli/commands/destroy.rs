@@ -29,6 +29,7 @@ pub struct DestroyArgs {
 
 impl DestroyArgs {
     pub async fn run(self, app: &mut App) -> Result<Exit> {
+        self.change.configure(app);
         let options = PlanOptions { exclude: self.exclude.into_iter().collect(), ..PlanOptions::default() };
         let target = self.target.map(Target::from);
         let overrides = || {

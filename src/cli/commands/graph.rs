@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{ArgGroup, Args, ValueEnum};
 
 use crate::app::{App, RequestKind, Result, read_template};
-use crate::cli::options::{InputFlags, ShapeFlags, TagFlags};
+use crate::cli::options::{InputFlags, OwnerFlags, ShapeFlags, TagFlags};
 use crate::cli::project::ProjectFlags;
 use crate::cli::{Exit, render, terminal};
 
@@ -29,6 +29,8 @@ pub struct GraphArgs {
     format: GraphFormat,
     #[command(flatten)]
     project: ProjectFlags,
+    #[command(flatten)]
+    owner: OwnerFlags,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -41,6 +43,7 @@ enum GraphFormat {
 
 impl GraphArgs {
     pub async fn run(self, app: &mut App) -> Result<Exit> {
+        self.owner.configure(app);
         let stack = self.stack.as_deref().unwrap_or_default();
         let project_plan = match self
             .project

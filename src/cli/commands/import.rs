@@ -7,7 +7,6 @@ use clap::Args;
 use crate::app::{App, ChangeRequest, EngineError, RequestKind, Result, read_template};
 use crate::cli::changing::ChangeFlags;
 use crate::cli::options::{InputFlags, ShapeFlags, pairs};
-use crate::cli::project::OwnerFlags;
 use crate::cli::{Exit, terminal};
 use crate::model::state::PlanOptions;
 
@@ -33,13 +32,11 @@ pub struct ImportArgs {
     inputs: InputFlags,
     #[command(flatten)]
     change: ChangeFlags,
-    #[command(flatten)]
-    owner: OwnerFlags,
 }
 
 impl ImportArgs {
     pub async fn run(self, app: &mut App) -> Result<Exit> {
-        self.owner.configure(app);
+        self.change.configure(app);
         let options = PlanOptions {
             imports: pairs("--resource", "ID=PHYSICAL", &self.resource)?,
             allow_unknown_properties: self.allow_unknown_properties,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum};
 
 use crate::app::{App, ProjectPlan, RequestKind, Result, StackProposal, read_template};
-use crate::cli::options::{InputFlags, JsonChoice, ShapeFlags, StagingFlags, TagFlags};
+use crate::cli::options::{InputFlags, JsonChoice, OwnerFlags, ShapeFlags, StagingFlags, TagFlags};
 use crate::cli::project::ProjectFlags;
 use crate::cli::render::ReviewPage;
 use crate::cli::{Exit, render, terminal};
@@ -40,6 +40,8 @@ pub struct PlanArgs {
     format: PlanFormatFlags,
     #[command(flatten)]
     project: ProjectFlags,
+    #[command(flatten)]
+    owner: OwnerFlags,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -69,6 +71,7 @@ impl JsonChoice for PlanFormatFlags {
 
 impl PlanArgs {
     pub async fn run(self, app: &mut App) -> Result<Exit> {
+        self.owner.configure(app);
         self.staging.configure(app);
         if let Some(project_request) =
             self.project.project_request(app, || self.inputs.for_all(&self.tags, &self.shape))?

@@ -31,6 +31,7 @@ pub struct RollbackArgs {
 
 impl RollbackArgs {
     pub async fn run(self, app: &mut App) -> Result<Exit> {
+        self.change.configure(app);
         let request = self.inputs.request(&self.stack, RequestKind::Rollback(self.to), &self.shape)?;
         if self.dry_run {
             self.change.format.print(&app.plan(&request).await?);

@@ -337,6 +337,10 @@ impl Run<'_> {
                 .and_then(|model| with_model(&served.schema, record.clone(), &Map::new(), model).ok());
             match in_the_way.and_then(|found| self.holder_of(&found)) {
                 Some(holder) if self.run_state().leaving.contains(&holder.record.object) => Ok(Map::new()),
+                _ if error.code == ErrorCode::AlreadyExists && self.live_at(&record.address).is_some() => {
+                    error.message += ", once `stackledger discard` has let go of the present object";
+                    Err(error)
+                }
                 _ => Err(error),
             }
         })

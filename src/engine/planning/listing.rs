@@ -2,21 +2,29 @@
 
 use std::collections::BTreeSet;
 
-use crate::engine::core::Engine;
+use serde::{Deserialize, Serialize};
+
 use crate::engine::error::{EngineError, Result};
 use crate::model::diff::{Section, SectionChange};
 use crate::model::plan::ActionPlan;
 use crate::model::state::{Head, Membership};
 use crate::model::value::Value;
+use crate::provider::AwsRoute;
 
 /// The project on whose behalf a stack is changed.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Listing {
     /// The project file or the assembly's manifest.
     pub file: String,
+    /// The stack's name there, which a command that gives an assembly's template may not have used.
+    pub stack: String,
     pub membership: Membership,
+    pub service_role_arn: Option<String>,
+    pub aws_route: Option<AwsRoute>,
     /// Whether the stack becomes the project's.
     pub joins: bool,
+    /// Whether it may be another project's now.
+    pub takes_over: bool,
     /// The parameters whose values the project gives.
     pub parameters: BTreeSet<String>,
     /// Whether a parameter that it leaves out takes its default.
@@ -28,20 +36,16 @@ impl Listing {
     pub fn keeps(&self, value: &Value, came_from_project: bool) -> bool {
         !came_from_project && (value.has_secret() || !self.is_complete)
     }
-}
 
-impl Engine {
     /// Two projects that use one name for a stack would otherwise delete each other's resources.
-    pub fn check_project(&self, listing: &Listing, head: &Head) -> Result<()> {
-        let (ours, stack) = (&listing.membership.project, &head.stack_ref.stack);
+    pub fn check_owner(&self, head: &Head) -> Result<()> {
+        let (ours, stack) = (&self.membership.project, &head.stack_ref.stack);
         match head.membership.as_ref().map(|membership| &membership.project) {
-            Some(theirs) if theirs != ours && !self.config.project.takes_over => {
-                Err(EngineError::refused(format!(
-                    "stack {stack} belongs to the project `{theirs}`, and {} lists it for `{ours}`; give it another \
+            Some(theirs) if theirs != ours && !self.takes_over => Err(EngineError::refused(format!(
+                "stack {stack} belongs to the project `{theirs}`, and {} lists it for `{ours}`; give it another \
                      name there, pass --project '{theirs}' if the two are one project, or pass --take-over",
-                    listing.file
-                )))
-            }
+                self.file
+            ))),
             _ => Ok(()),
         }
     }

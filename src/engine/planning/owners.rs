@@ -1,16 +1,17 @@
 //! Finds who else holds an object or wants its name, so that each object has one owner in a ledger.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 
 use super::observe::holder_key;
 use crate::engine::context::Context;
 use crate::engine::core::Engine;
 use crate::engine::error::{EngineError, Result};
-use crate::ledger::{ObjectKey, Owner, OwnerPreconditions};
+use crate::ledger::{Conflict, ObjectKey, Owner, OwnerPreconditions};
 use crate::model::diff::Adoption;
 use crate::model::plan::{ActionPlan, described, name_of};
 use crate::model::seal::sha256;
-use crate::model::state::{NameScope, ObjectId, Record, StackRef, State, Target, identity_key};
+use crate::model::state::{ObjectId, Record, StackRef, State, Target, identity_key};
 use crate::model::value::Value;
 use crate::provider::Registry;
 
@@ -29,6 +30,26 @@ pub struct FixedName<'p> {
 fn object_key(stack_ref: &StackRef, record: &Record, registry: &Registry) -> Option<ObjectKey> {
     let scope = registry.name_scope(stack_ref.target, &*registry.catalog.get(&record.resource_type)?);
     Some(ObjectKey { identity: identity_key(record)?, scope })
+}
+
+/// What shows two records of one type to be of one object though their ids differ: the places of a policy and,
+/// where the id was typed for an import and may be any spelling that the service takes, the ARN.
+fn aliases(record: &Record, by_arn: bool, registry: &Registry) -> Vec<String> {
+    let Some(schema) = registry.catalog.get(&record.resource_type) else { return Vec::new() };
+    let arn = record
+        .attributes
+        .get("Arn")
+        .and_then(Value::scalar)
+        .filter(|_| by_arn && !schema.is_custom_resource());
+    let arn = arn.filter(|arn| arn.starts_with("arn:")).map(str::to_owned);
+    schema.places(&record.properties).into_iter().chain(arn).collect()
+}
+
+/// The other stacks' objects of one type.
+#[derive(Default)]
+struct HeldByOthers {
+    records: Vec<(Owner, Arc<Record>)>,
+    by_alias: HashMap<String, Owner>,
 }
 
 /// Leaves out a name that is not known yet, and one that is secret, as its digest could be guessed.
@@ -90,21 +111,61 @@ impl Engine {
         for (record, key) in records.iter().zip(keys) {
             if let Some(owner) = key.and_then(|key| by_key.get(&key)) {
                 owners.insert(record.object, owner.clone());
-            } else if registry.may_have_other_ids(record) {
-                let kind = &record.resource_type;
-                if !by_type.contains_key(kind) {
-                    by_type
-                        .insert(kind, ledger.held_by_others(stack_ref, kind, NameScope::Everywhere).await?);
-                }
-                for (owner, theirs) in &by_type[kind] {
-                    theirs.values().for_each(|value| context.keys.open(value));
-                    if registry.is_same_object(record, theirs).await {
-                        owners.insert(record.object, owner.clone());
-                    }
-                }
+                continue;
             }
+            let (kind, aliases) = (&record.resource_type, aliases(record, record.imported, registry));
+            if aliases.is_empty() && !registry.may_have_other_ids(record) {
+                continue;
+            }
+            if !by_type.contains_key(kind) {
+                by_type.insert(kind, self.held_by_others(stack_ref, kind, context).await?);
+            }
+            let held = &by_type[kind];
+            let mut owner = aliases.iter().find_map(|alias| held.by_alias.get(alias));
+            for (other, theirs) in held.records.iter().filter(|_| registry.may_have_other_ids(record)) {
+                owner = owner.or(registry.is_same_object(record, theirs).await.then_some(other));
+            }
+            owners.extend(owner.map(|owner| (record.object, owner.clone())));
         }
         Ok(owners)
+    }
+
+    async fn held_by_others(
+        &self,
+        stack_ref: &StackRef,
+        kind: &str,
+        context: &Context,
+    ) -> Result<HeldByOthers> {
+        let (registry, mut by_alias) = (&context.registry, HashMap::new());
+        let Some((ledger, schema)) = self.ledger().await?.zip(registry.catalog.get(kind)) else {
+            return Ok(HeldByOthers::default());
+        };
+        let records =
+            ledger.held_by_others(stack_ref, kind, registry.name_scope(stack_ref.target, &schema)).await?;
+        for (owner, record) in &records {
+            record.values().for_each(|value| context.keys.open(value));
+            by_alias.extend(aliases(record, true, registry).into_iter().map(|alias| (alias, owner.clone())));
+        }
+        Ok(HeldByOthers { records, by_alias })
+    }
+
+    /// The policies that a plan would newly put where another stack has one.
+    pub async fn taken_places(&self, plan: &ActionPlan, context: &Context) -> Result<Vec<Conflict>> {
+        let (mut by_type, mut conflicts) = (HashMap::new(), Vec::new());
+        for change in plan.changes.resources.iter().filter(|change| change.may_call()) {
+            let places = |record: Option<&Record>| record.map(|it| aliases(it, false, &context.registry));
+            let mut new = places(change.desired.as_deref()).unwrap_or_default();
+            let old = places(change.subject.as_deref()).unwrap_or_default();
+            new.retain(|place| !old.contains(place));
+            let kind = &change.resource_type;
+            if !new.is_empty() && !by_type.contains_key(kind) {
+                by_type.insert(kind, self.held_by_others(&plan.stack_ref, kind, context).await?);
+            }
+            let owner = new.iter().find_map(|place| by_type[kind].by_alias.get(place));
+            conflicts
+                .extend(owner.map(|by| Conflict::Owned { address: change.address.clone(), by: by.clone() }));
+        }
+        Ok(conflicts)
     }
 
     /// Refuses to take over what this stack or another already manages. `state` has the adopted objects too.
@@ -116,16 +177,22 @@ impl Engine {
     ) -> Result<()> {
         let tracked = || state.objects.all().map(|tracked| tracked.record.as_ref());
         let mut holders: HashMap<String, Vec<&Record>> = HashMap::new();
-        for (key, record) in tracked().filter_map(|record| Some((holder_key(record)?, record))) {
-            holders.entry(key).or_default().push(record);
+        let keys = |record: &Record| {
+            let aliases = aliases(record, true, &context.registry).into_iter();
+            Vec::from_iter(
+                aliases.map(|alias| format!("{} {alias}", record.resource_type)).chain(holder_key(record)),
+            )
+        };
+        for record in tracked() {
+            keys(record).into_iter().for_each(|key| holders.entry(key).or_default().push(record));
         }
         let adopted: Vec<&Record> = adoptions.iter().map(|adoption| adoption.record.as_ref()).collect();
         let elsewhere = self.other_owners(&state.head.stack_ref, &adopted, context).await?;
         let mut refusals = Vec::new();
         for record in adopted {
             let is_another = |other: &&Record| other.object != record.object;
-            let same_id = holder_key(record).and_then(|key| holders.get(&key));
-            let mut here = same_id.into_iter().flatten().copied().find(is_another);
+            let mut here =
+                keys(record).iter().filter_map(|key| holders.get(key)).flatten().copied().find(is_another);
             if here.is_none() && context.registry.may_have_other_ids(record) {
                 for other in tracked().filter(is_another) {
                     here = here.or(context.registry.is_same_object(record, other).await.then_some(other));

@@ -18,7 +18,7 @@ use crate::ledger::OwnerPreconditions;
 use crate::model::diff::{Action, Observed};
 use crate::model::plan::{ActionPlan, BoundGoal};
 use crate::model::seal::Key;
-use crate::model::state::{ObjectId, Operation, StackEvent, State, Target};
+use crate::model::state::{ObjectId, Operation, StackEvent, StackRef, State, Target};
 use crate::model::value::Value;
 use crate::model::warning::Warning;
 use crate::warnings::{gather, warn};
@@ -109,7 +109,7 @@ impl Engine {
         state: State,
         context: &Context,
     ) -> Result<StackProposal> {
-        request.listing.iter().try_for_each(|listing| self.check_project(listing, &state.head))?;
+        request.listing.iter().try_for_each(|listing| listing.check_owner(&state.head))?;
         let (mut proposal, warnings) =
             gather(self.bind_and_propose(purpose, request, state, context)).await?;
         proposal.warnings =
@@ -160,7 +160,13 @@ impl Engine {
         };
         let proposal = self.propose_in_place(request, state, context).await?;
         if caller.is_some() && proposal.starts_afresh(was_on_aws) {
-            self.refuse_twin(purpose, &proposal.plan.stack_ref, context).await?;
+            // A CDK template may be given under another name than its stack has.
+            let stack_ref = &proposal.plan.stack_ref;
+            let listed = request.listing.iter().map(|listing| &listing.stack);
+            for stack in BTreeSet::from_iter(listed.chain([&stack_ref.stack])) {
+                self.refuse_twin(purpose, &StackRef { stack: stack.clone(), ..stack_ref.clone() }, context)
+                    .await?;
+            }
         }
         if caller.is_some() {
             self.check_companion_names(&proposal.plan, context).await?;
@@ -221,7 +227,11 @@ impl Engine {
         let mut reservation = self.reservation(&mut plan, &state.head).await?;
         let ownership = owner_preconditions(&plan, &context.registry);
         if let Some(ledger) = self.ledger().await? {
-            reservation.conflicts.extend(ledger.owner_conflicts(&ownership).await?);
+            let mut owned = ledger.owner_conflicts(&ownership).await?;
+            if owned.is_empty() {
+                owned = self.taken_places(&plan, context).await?;
+            }
+            reservation.conflicts.extend(owned);
         }
         // The other stacks of a project may be about to make way.
         let is_early = self.member.as_ref().is_some_and(|member| member.is_planning());

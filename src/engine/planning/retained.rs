@@ -160,8 +160,14 @@ async fn candidates(
             }
             let record = it.record(ledger).await?;
             record.values().for_each(|value| context.keys.open(value));
-            if missing == Some(it.object) || name.is_some_and(|name| has_fixed_name(&schema, &record, name)) {
-                chosen = Some((at, Record { address: change.address.clone(), ..Record::clone(&record) }));
+            let (is_wanted, stack_ref) = (missing == Some(it.object), &state.head.stack_ref);
+            let scope = context.registry.name_scope(stack_ref.target, &schema);
+            if (is_wanted || name.is_some_and(|name| has_fixed_name(&schema, &record, name)))
+                && !it.is_known_gone(ledger, stack_ref, scope).await?
+            {
+                // It was there before this deployment, so a rollback to before that does not delete it.
+                let (address, imported) = (change.address.clone(), record.imported || !is_wanted);
+                chosen = Some((at, Record { address, imported, ..Record::clone(&record) }));
                 break;
             }
         }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use super::input::PlanInput;
+use super::listing::Listing;
 use crate::engine::artifacts::templates;
 use crate::engine::context::Context;
 use crate::engine::error::{EngineError, Result};
@@ -43,6 +44,9 @@ pub struct SavedPlan {
     /// The commit that held the template when the plan was made, and whether its tree was dirty.
     pub git: (Option<String>, Option<bool>),
     pub options: PlanOptions,
+    /// The project that it was made for, which need not be at hand when it is carried out.
+    pub listing: Option<Listing>,
+    pub protects: bool,
     inputs: Inputs,
     blobs: BTreeMap<String, String>,
 }
@@ -70,6 +74,8 @@ impl SavedPlan {
             key: key.map(|key| key.id().to_owned()),
             git: (from.git_commit, from.git_dirty),
             options: plan.options.clone(),
+            listing: None,
+            protects: false,
             inputs: Inputs { template, ..inputs.clone() },
             blobs,
         })

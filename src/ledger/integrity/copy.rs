@@ -46,6 +46,7 @@ impl Ledger {
         let destination = match Self::open(to).await? {
             Some(destination) => destination,
             None if resuming => return Err(source.not_its_successor()),
+            None if self.is_implicit().await? => Self::create(to, OpenedFor::Change).await?.0,
             None => Self::create(to, OpenedFor::Init).await?.0,
         };
         let copied = self.copy_into(&destination, &source, purpose, resuming).await;

@@ -14,6 +14,8 @@ pub struct ReleasedObject {
     /// False if `discard` forgot it.
     pub was_retained: bool,
     stack_id: String,
+    physical_id: Option<String>,
+    released_at: String,
     record_seq: i64,
     record: OnceCell<Arc<Record>>,
 }
@@ -28,6 +30,22 @@ impl ReleasedObject {
             }
         };
         self.record.get_or_try_init(read).await.cloned()
+    }
+
+    /// Whether a stack has deleted it since, or found it gone. Whatever has its id now is somebody else's.
+    pub async fn is_known_gone(
+        &self,
+        ledger: &Ledger,
+        stack_ref: &StackRef,
+        scope: NameScope,
+    ) -> Result<bool> {
+        let select = "SELECT s.stack, s.account, s.region FROM changes c JOIN stacks s ON s.stack_id = c.stack_id \
+                      WHERE c.recorded_at > $1 AND c.resource_type = $2 AND c.physical_id = $3 AND s.target = $4 \
+                      AND (c.kind = 'removed' OR c.reason = 'vanished')";
+        let parameters =
+            cells![&self.released_at, &self.resource_type, &self.physical_id, stack_ref.target.name()];
+        let rows = ledger.fetch(select, parameters).await?;
+        rows.iter().try_fold(false, |is_gone, row| Ok(is_gone || shares_names(row, stack_ref, scope)?))
     }
 }
 
@@ -58,7 +76,8 @@ impl Ledger {
         is_wanted: impl Fn(&SqlRow) -> Result<bool>,
     ) -> Result<Vec<ReleasedObject>> {
         let select = format!(
-            "SELECT c.object_id, c.resource_type, c.reason, c.stack_id, v.record_seq, s.stack, s.account, s.region \
+            "SELECT c.object_id, c.resource_type, c.reason, c.stack_id, c.physical_id, c.recorded_at, \
+             v.record_seq, s.stack, s.account, s.region \
              FROM changes c JOIN stacks s ON s.stack_id = c.stack_id \
              JOIN versions v ON v.stack_id = c.stack_id AND v.to_seq = c.seq AND v.object_id = c.object_id \
              WHERE c.kind = 'discarded' AND NOT EXISTS (SELECT 1 FROM changes l WHERE l.lineage = c.lineage \
@@ -73,6 +92,8 @@ impl Ledger {
                 resource_type: row.get("resource_type")?,
                 was_retained: row.get::<&str>("reason")? == Reason::Retained.name(),
                 stack_id: row.get("stack_id")?,
+                physical_id: row.get("physical_id")?,
+                released_at: row.get("recorded_at")?,
                 record_seq: row.get("record_seq")?,
                 record: OnceCell::new(),
             })

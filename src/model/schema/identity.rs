@@ -83,6 +83,25 @@ impl Schema {
         })
     }
 
+    /// Where a policy with these properties is put, as far as that is known. Each place has room for one.
+    pub fn places(&self, properties: &Map) -> Vec<String> {
+        let mut places = Vec::new();
+        for fact in self.facts() {
+            let Fact::PutOn(lists, name) = fact else { continue };
+            let Some(name) = name.map_or(Some(""), |name| properties.get(name)?.scalar()) else { continue };
+            for list in lists {
+                let holders = properties.get(*list).and_then(Value::as_list).unwrap_or_default();
+                let place = |holder: &str| match name {
+                    "" => format!("{list} {holder}"),
+                    // IAM does not tell names apart by their case.
+                    name => format!("{list} {holder} {name}").to_lowercase(),
+                };
+                places.extend(holders.iter().filter_map(Value::scalar).map(place));
+            }
+        }
+        places
+    }
+
     /// The properties that make the object's name unique, if they fix one.
     pub fn fixed_name(&self, properties: &Map) -> Option<Map> {
         if self.is_custom_resource() {

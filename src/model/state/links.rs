@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Outputs, RowChange, StackRef, Table, Target, cells};
 use crate::model::lookup::Lookup;
@@ -91,7 +91,7 @@ pub struct StackLinks {
 }
 
 /// The project that deployed a stack.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Membership {
     pub project: String,
     /// Kept so that stacks which the project no longer lists are destroyed in order.

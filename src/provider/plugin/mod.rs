@@ -88,6 +88,21 @@ fn load(home: &Path) -> Result<(Schema, bool), String> {
     Ok((schema, permissions.any(|permission| permission != "")))
 }
 
+/// An SDK in the handler must act as the stack does, and not as whoever ran the command.
+fn sign_in(handler: &mut tokio::process::Command, credentials: &Json, region: &str) {
+    handler.env_remove("AWS_PROFILE").env("AWS_REGION", region).env("AWS_DEFAULT_REGION", region);
+    for (variable, field) in [
+        ("AWS_ACCESS_KEY_ID", "accessKeyId"),
+        ("AWS_SECRET_ACCESS_KEY", "secretAccessKey"),
+        ("AWS_SESSION_TOKEN", "sessionToken"),
+    ] {
+        match credentials[field].as_str() {
+            Some(value) => handler.env(variable, value),
+            None => handler.env_remove(variable),
+        };
+    }
+}
+
 impl Plugin {
     /// The same plugin, with the credentials of another session.
     pub fn signed_in_to(&self, aws: &Arc<Aws>) -> Self {
@@ -113,7 +128,10 @@ impl Plugin {
             Err(error) => return WriteOutcome::Failed(error),
         };
         let masked = |output: &[u8]| scrubber.text(&encoding_rs::UTF_8.decode(output).0).into_bytes();
-        let handler = tokio::process::Command::new(&self.handler);
+        let mut handler = tokio::process::Command::new(&self.handler);
+        if let Some(credentials) = &credentials {
+            sign_in(&mut handler, credentials, &request.stack_ref.region);
+        }
         let input = request.text(credentials);
         let child = match process::start(handler, None) {
             Ok(child) => child,

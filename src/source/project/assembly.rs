@@ -163,6 +163,19 @@ fn default_name(manifest: &Path) -> String {
 
 /// With an `environment`, the whole app is deployed under that prefix, as a project of its own.
 pub fn read_assembly(path: &Path, environment: Option<&str>, name: Option<&str>) -> Result<Project, Report> {
+    let project = read_despite_errors(path, environment, name)?;
+    if project.warnings.iter().any(Diagnostic::is_error) {
+        return Err(project.report(project.warnings.clone()));
+    }
+    Ok(project)
+}
+
+/// What is wrong with the app is left among the warnings, for a command that deploys none of it.
+pub fn read_despite_errors(
+    path: &Path,
+    environment: Option<&str>,
+    name: Option<&str>,
+) -> Result<Project, Report> {
     let mut gathered = Gathered::default();
     gathered.gather(path, 0)?;
     let Gathered { stacks, mut faults } = gathered;
@@ -187,17 +200,13 @@ pub fn read_assembly(path: &Path, environment: Option<&str>, name: Option<&str>)
         }
     }
     let name = name.map_or_else(|| default_name(path), str::to_owned);
-    let project = Project {
+    Ok(Project {
         name: environment.map_or(name.clone(), |environment| format!("{name} as {environment}")),
         file: read(path)?,
         stacks: named.into_values().collect(),
         environment: None,
-        warnings: Vec::new(),
+        warnings: faults,
         is_assembly: true,
         hidden: Vec::new(),
-    };
-    if faults.iter().any(Diagnostic::is_error) {
-        return Err(project.report(faults));
-    }
-    Ok(Project { warnings: faults, ..project })
+    })
 }

@@ -168,7 +168,10 @@ impl<'d> ProjectReader<'d> {
         }
         let mut parameters = BTreeMap::new();
         for Pair { key, key_span, value } in self.pairs(Some(node), "`parameters`") {
-            self.hidden.push(value.span);
+            // An unquoted value that starts with `&` or `#` is read as none, so the rest of its line is hidden too.
+            let (text, after_key) = (&self.document.file.text, key_span.range().end);
+            let line_end = text[after_key..].find('\n').map_or(text.len(), |length| after_key + length);
+            self.hidden.push(if value.is_null() { Span::new(after_key, line_end) } else { value.span });
             let items = value.as_list().unwrap_or(std::slice::from_ref(value));
             match items.iter().map(Node::scalar).collect::<Option<Vec<_>>>() {
                 Some(texts) => {

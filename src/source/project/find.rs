@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::assembly::{is_assembly, read_assembly};
-use super::{PROJECT_FILES, Project, environment_of, read, read_file};
+use super::assembly::{is_assembly, read_assembly, read_despite_errors};
+use super::{PROJECT_FILES, Project, Stack, environment_of, read, read_file};
 use crate::model::template::{Document, Node, Report};
 
 /// A folder and those above it, as far as the top of its repository.
@@ -16,66 +16,83 @@ fn shortened(path: PathBuf, here: &Path) -> PathBuf {
     path.strip_prefix(here).map(Path::to_owned).unwrap_or(path)
 }
 
-/// `template` is canonical. A stage's assembly lies inside the app's, which is the project.
+fn short_name(stack: &str) -> &str {
+    stack.split_once(':').map_or(stack, |(_, name)| name)
+}
+
+/// `template` is canonical, and given if it lies in the assembly. Only then do the app's own errors count.
 fn in_assembly(
     stack: &str,
-    template: &Path,
-    here: &Path,
+    manifest: &Path,
+    template: Option<&Path>,
     name: Option<&str>,
 ) -> Result<Option<Project>, Report> {
-    let manifests = template.ancestors().skip(1).map(|folder| folder.join("manifest.json"));
-    let Some(manifest) = manifests.take_while(|manifest| is_assembly(manifest)).last() else {
-        return Ok(None);
-    };
-    let manifest = shortened(manifest, here);
-    let mut project = read_assembly(&manifest, None, name)?;
+    let read = if template.is_some() { read_assembly } else { read_despite_errors };
+    let mut project = read(manifest, None, name)?;
     let environment = environment_of(stack);
     if !environment.is_empty() && project.stacks.iter().all(|it| it.name != stack) {
-        project = read_assembly(&manifest, Some(environment), name)?;
+        project = read(manifest, Some(environment), name)?;
     }
     // A template that was synthesised for one account is no more right for another under a new name.
-    let by_template =
-        || project.stacks.iter().find(|it| it.template.0.canonicalize().is_ok_and(|it| it == template));
-    let found = project.stacks.iter().find(|it| it.name == stack).or_else(by_template).cloned();
+    let has_template = |it: &&Stack| it.template.0.canonicalize().is_ok_and(|own| Some(&*own) == template);
+    let listed = project.stacks.iter().find(|it| it.name == stack);
+    let found = listed.or_else(|| project.stacks.iter().find(has_template)).cloned();
     Ok(found.map(|found| Project { stacks: vec![found], ..project }))
 }
 
-/// A fault in a file that does not mention the stack is none of this command's business.
-fn in_file(stack: &str, path: &Path, name: Option<&str>) -> Result<Option<Project>, Report> {
+/// None for a file with no stack of that name in any environment, whose faults are not this command's business.
+fn mentioning(stack: &str, path: &Path) -> Result<Option<Project>, Report> {
     let document = Document::parse(read(path)?)?;
-    let names = [stack, stack.split_once(':').map_or(stack, |(_, name)| name)];
-    let mentions = |stacks: &Node| names.iter().any(|name| stacks.get(name).is_some());
-    if document.root.get("Resources").is_some() || document.root.get("stacks").is_some_and(|it| !mentions(it))
-    {
+    let listed = document.root.get("stacks").and_then(Node::as_map);
+    let is_absent = listed.is_some_and(|all| all.iter().all(|it| short_name(&it.key) != short_name(stack)));
+    if is_absent || document.root.get("Resources").is_some() {
         return Ok(None);
     }
-    let mut project = read_file(&document)?;
-    project.name = name.map_or(project.name, str::to_owned);
-    project.stacks.retain(|it| it.name == stack);
-    Ok(Some(project).filter(|project| !project.stacks.is_empty()))
+    read_file(&document).map(Some)
 }
 
-impl Project {
-    /// The project with that one stack alone: the nearest file that lists it, from the template's folder upwards
-    /// and then from the working directory, or else the assembly that the template is in. `name` replaces the project's own.
-    pub fn listing(stack: &str, template: Option<&Path>, name: Option<&str>) -> Result<Option<Self>, Report> {
-        let here = std::env::current_dir().unwrap_or_default();
+#[derive(Default)]
+pub struct ProjectSearch {
+    /// The project that lists the stack, with that stack alone.
+    pub project: Option<Project>,
+    /// The first file that has the stack's name only in other environments, with those stacks.
+    pub namesakes: Option<(String, Vec<String>)>,
+}
+
+impl ProjectSearch {
+    /// Takes the nearest file that lists the stack, from the template's folder upwards and then from the working
+    /// directory. Failing that, the assembly that holds the template, or else the `cdk.out` here or above.
+    /// `name` replaces the project's own.
+    pub fn run(stack: &str, template: Option<&Path>, name: Option<&str>) -> Result<Self, Report> {
+        let (here, mut search) = (std::env::current_dir().unwrap_or_default(), Self::default());
         let template = template.and_then(|path| path.canonicalize().ok());
         let starts = [template.as_deref().and_then(Path::parent), Some(&here)];
         let folders = starts.into_iter().flatten().flat_map(upwards);
         let files = folders
             .filter_map(|folder| PROJECT_FILES.iter().map(|it| folder.join(it)).find(|it| it.is_file()));
-        let mut found = None;
         for file in files {
-            found = in_file(stack, &shortened(file, &here), name)?;
-            if found.is_some() {
-                break;
+            let Some(mut project) = mentioning(stack, &shortened(file, &here))? else { continue };
+            project.stacks.retain(|it| short_name(&it.name) == short_name(stack));
+            if let Some(listed) = project.stacks.iter().find(|it| it.name == stack).cloned() {
+                let name = name.map_or(project.name, str::to_owned);
+                return Ok(Self::of(stack, Project { name, stacks: vec![listed], ..project }));
             }
+            let names = project.stacks.into_iter().map(|it| it.name).collect();
+            search.namesakes.get_or_insert((project.file.name.clone(), names));
         }
-        if let (None, Some(template)) = (&found, &template) {
-            found = in_assembly(stack, template, &here, name)?;
-        }
-        // With an environment, a parameter that is meant for the other stacks is no fault.
-        Ok(found.map(|project| Self { environment: Some(environment_of(stack).to_owned()), ..project }))
+        // A stage's assembly lies inside the app's, which is the project.
+        let around = template.iter().flat_map(|it| it.ancestors().skip(1)).map(|it| it.join("manifest.json"));
+        let around = around.take_while(|manifest| is_assembly(manifest)).last();
+        let nearby = || upwards(&here).map(|it| it.join("cdk.out/manifest.json")).find(|it| is_assembly(it));
+        let template = template.as_deref().filter(|_| around.is_some());
+        let Some(manifest) = around.or_else(nearby) else { return Ok(search) };
+        let project = in_assembly(stack, &shortened(manifest, &here), template, name)?;
+        Ok(project.map_or(search, |project| Self::of(stack, project)))
+    }
+
+    /// With an environment, a parameter that is meant for the other stacks is no fault.
+    fn of(stack: &str, project: Project) -> Self {
+        let environment = Some(environment_of(stack).to_owned());
+        Self { project: Some(Project { environment, ..project }), namesakes: None }
     }
 }

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use file::read_file;
+pub use find::ProjectSearch;
 pub use settings::{Given, StackSettings, check_name, region};
 
 use crate::model::template::{Diagnostic, Document, Report, SourceFile, Span, did_you_mean};

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use super::emulator::{MINISTACK, MOTO, space_at, unique};
 use super::http::serve;
-use super::life::{it_with, template};
+use super::life::{it_with, shown, template};
 use crate::support::cloud::write_executable;
 use crate::support::{Json, json, wait_until};
 
@@ -53,6 +53,9 @@ fn a_ledger_that_a_rehearsal_made_needs_init() {
     space.run("deploy rehearsal:app app.yaml --target sandbox --yes").exits(0);
     space.run("plan app app.yaml").exits(0);
     space.run("deploy app app.yaml --yes").exits(2).says("was made by a rehearsal").says("stackledger init");
+    space.run("copy --to copy.db --backup").exits(0);
+    space.run("copy --ledger copy.db --to restored.db --restore").exits(0);
+    space.run("deploy app app.yaml --yes --ledger restored.db").exits(2).says("was made by a rehearsal");
     space.run("init").exits(0);
     space.run("deploy app app.yaml --yes").exits(0);
 }
@@ -63,7 +66,7 @@ fn a_stacks_role_serves_each_command_and_its_plugins() {
     let schema = json!({"typeName": "Test::Who::Ami", "properties": {"Id": {"type": "string"}},
         "primaryIdentifier": ["/properties/Id"], "handlers": {"create": {"permissions": ["s3:GetObject"]}}});
     space.write("providers/who/schema.json", schema.to_string());
-    let handler = "#!/bin/sh\ncat > request.json\necho '{\"status\": \"SUCCESS\", \"resourceModel\": {\"Id\": \"a\"}}'\n";
+    let handler = "#!/bin/sh\ncat > request.json; printf %s \"$AWS_ACCESS_KEY_ID\" > key\necho '{\"status\": \"SUCCESS\", \"resourceModel\": {\"Id\": \"a\"}}'\n";
     write_executable(&space.path("providers/who/handler"), handler);
     space.write("app.yaml", one("Test::Who::Ami", json!({})));
     let project = |more: &str| {
@@ -78,6 +81,7 @@ fn a_stacks_role_serves_each_command_and_its_plugins() {
         let request: Json =
             serde_json::from_slice(&std::fs::read(space.path("request.json")).unwrap()).unwrap();
         let key = request["requestData"]["callerCredentials"]["accessKeyId"].as_str().unwrap();
+        assert_eq!(std::fs::read_to_string(space.path("key")).unwrap(), key);
         assert!(key.starts_with("ASIA") && request["awsAccountId"] == "444455556666", "{line}: {request}");
     }
 }
@@ -100,4 +104,41 @@ fn a_renamed_mapping_is_refused_with_ways_that_work() {
     deploy("Second", 2, "").exits(2).says("--move First=Second").says("--delete-before-replace Second");
     deploy("Second", 2, "--move First=Second").exits(0);
     deploy("Third", 3, "--delete-before-replace Third").exits(0);
+}
+
+#[test]
+fn another_spelling_of_an_id_makes_no_second_owner() {
+    let (space, name) = (MINISTACK.space(), unique("spelt"));
+    let function = json!({"FunctionName": name, "Code": {"ZipFile": "def h(e, c): return 1"}, "Handler": "index.h",
+        "Runtime": "python3.12", "Role": "arn:aws:iam::000000000000:role/r"});
+    for (kind, properties) in [
+        ("AWS::Lambda::Function", function),
+        ("AWS::SSM::Parameter", json!({"Name": name, "Type": "String", "Value": "v"})),
+        ("AWS::SQS::Queue", json!({"QueueName": name})),
+    ] {
+        space.deploy(one(kind, properties), "").exits(0);
+        let arn = shown(&space)["attributes"]["Arn"].take();
+        let id = if kind == "AWS::SQS::Queue" { &name } else { arn.as_str().unwrap() };
+        space
+            .run(&format!("import other app.yaml --resource It={id} --yes"))
+            .exits(2)
+            .says("app/It already manages");
+    }
+}
+
+#[test]
+fn an_inline_policy_has_one_owner_on_each_role() {
+    let (space, roles) = (MOTO.space(), [(); 2].map(|()| super::iam::theirs(&MOTO, "Role")));
+    let deploy = |stack: &str, role: &str, flags: &str| {
+        let statement = json!({"Effect": "Allow", "Action": "s3:GetObject", "Resource": "*"});
+        let document = json!({"Version": "2012-10-17", "Statement": [statement]});
+        let policy = json!({"PolicyName": "shared", "PolicyDocument": document, "Roles": [role]});
+        space.write("app.yaml", one("AWS::IAM::Policy", policy));
+        space.run(&format!("deploy {stack} app.yaml --yes {flags}"))
+    };
+    deploy("first", &roles[0], "").exits(0);
+    deploy("second", &roles[0], "").exits(2).says("first/It manages");
+    deploy("second", &roles[0], "--additive").exits(2).says("first/It already manages");
+    deploy("second", &roles[1], "").exits(0);
+    deploy("second", &roles[0], "").exits(2).says("first/It manages");
 }

@@ -81,3 +81,18 @@ fn a_generated_name_never_has_a_reserved_prefix() {
     assert!(name.as_str().unwrap().starts_with("stack-aws-tools-It-"), "{name}");
     assert_eq!(value_of(&MOTO, &name), "v");
 }
+
+#[test]
+fn a_parameter_that_was_made_secure_by_hand_is_sealed_and_comes_back_whole() {
+    let (space, name) = (MOTO.space(), json!(unique("secured")));
+    let app = template(&parameter(json!({"Name": name, "Type": "String", "Value": "plain"})));
+    space.deploy(&app, "").exits(0);
+    let edit = json!({"Name": name, "Type": "SecureString", "Value": "hunter2", "Overwrite": true});
+    MOTO.call("ssm put_parameter", edit);
+    let accepted = space.run("drift app --accept --yes").exits(0);
+    space.deploy(&app, "").exits(0);
+    space.run("rollback app --to 2 --yes").exits(0);
+    let found = MOTO.call("ssm get_parameter", json!({"Name": name, "WithDecryption": true}));
+    assert_eq!(found["Parameter"]["Value"], "hunter2");
+    assert!(!format!("{accepted:?}{:?}", space.sql(".dump")).contains("hunter2"));
+}

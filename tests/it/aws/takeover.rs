@@ -239,12 +239,20 @@ fn a_first_deployment_makes_no_twin(aws: &Emulator) {
     create(aws, &name, &template, json!([]));
     template["Resources"]["News"] = json!({"Type": "AWS::SNS::Topic"});
     space.write("app.json", template.to_string());
-    space.write("stackledger.yaml", format!("name: p\nstacks: {{'prod:{name}': {{template: app.json}}}}"));
+    space.write("project.yaml", format!("name: p\nstacks: {{'prod:{name}': {{template: app.json}}}}"));
+    let stack = json!({"type": "aws:cloudformation:stack", "properties": {"templateFile": "t.json", "stackName": name}});
+    space.write("out/manifest.json", json!({"artifacts": {"Api": stack}}).to_string());
+    space.write("out/t.json", template.to_string());
 
     let advice = format!("--from-cloudformation {name}");
     space.run(&format!("plan {name} app.json --out saved")).exits(0).says(&advice);
-    for line in [&format!("{name} app.json"), &format!("{name} app.json --additive"), "--plan saved", "--all"]
-    {
+    for line in [
+        &format!("{name} app.json"),
+        &format!("{name} app.json --additive"),
+        "--plan saved",
+        "--all project.yaml",
+        "Api out/t.json",
+    ] {
         space.run(&format!("deploy {line} --yes")).exits(2).says(&advice);
     }
     assert_eq!(space.rows("SELECT count(*) FROM events"), ["0"]);

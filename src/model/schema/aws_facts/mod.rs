@@ -17,6 +17,8 @@ pub enum Fact {
     Ref(&'static [&'static str]),
     /// A name that must be unique though it is not the primary identifier, and the properties that scope it.
     UniqueName(&'static str, &'static [&'static str]),
+    /// It is put on each element of these lists, under the name in this property if there is one.
+    PutOn(&'static [&'static str], Option<&'static str>),
     /// How far its names reach, where the schema has no ARN that says so rightly.
     Scope(NameScope),
     /// Whether a create overwrites what the parent has. With no row, that is so of resource policies alone.

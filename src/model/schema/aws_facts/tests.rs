@@ -20,6 +20,7 @@ fn the_facts_are_in_order_with_no_repeats() {
 fn names_in(fact: Fact) -> Vec<&'static str> {
     match fact {
         Fact::Ref(names) => names.to_vec(),
+        Fact::PutOn(lists, name) => lists.iter().copied().chain(name).collect(),
         Fact::UniqueName(name, others) | Fact::IdentifierPart(name, ImpliedPart::FirstOf(others)) => {
             [&[name], others].concat()
         }

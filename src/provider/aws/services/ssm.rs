@@ -75,7 +75,9 @@ impl ResourceHandler for SsmParameter {
     async fn candidates(&self, account: &Account, record: &Record) -> Result<Vec<Map>> {
         let Some(name) = known(record, "Name")? else { return Ok(Vec::new()) };
         let ssm = account.ssm();
-        let found = ssm.get_parameter().name(name).send().await.about("ssm:GetParameter", name).if_found()?;
+        // Somebody may have made it a SecureString, whose ciphertext must not be taken for its value.
+        let request = ssm.get_parameter().name(name).with_decryption(true);
+        let found = request.send().await.about("ssm:GetParameter", name).if_found()?;
         let Some(found) = found.and_then(|answer| answer.parameter) else { return Ok(Vec::new()) };
         let listed =
             ssm.list_tags_for_resource().resource_type(ResourceTypeForTagging::Parameter).resource_id(name);
@@ -88,7 +90,7 @@ impl ResourceHandler for SsmParameter {
             let pages = pages.try_collect().await.about("ssm:DescribeParameters", name)?;
             details.extend(pages.into_iter().filter_map(|page| page.parameters).flatten());
         }
-        Ok(vec![model_of(json!({
+        let mut model = model_of(json!({
             "Name": name,
             "Arn": found.arn(),
             "Type": found.r#type().map(|kind| kind.as_str()),
@@ -97,7 +99,11 @@ impl ResourceHandler for SsmParameter {
             "Description": details.first().and_then(|it| it.description()),
             "AllowedPattern": details.first().and_then(|it| it.allowed_pattern()),
             "Tags": tags::as_map(listed.tag_list().iter().map(|tag| (tag.key(), tag.value()))),
-        }))])
+        }));
+        if found.r#type().is_some_and(|kind| kind.as_str() == "SecureString") {
+            model.entry("Value".into()).and_modify(|value| *value = std::mem::take(value).concealed());
+        }
+        Ok(vec![model])
     }
 
     async fn create(&self, account: &Account, job: &WriteContext<'_>) -> Result<Map> {
