@@ -7,8 +7,6 @@ mod contract;
 mod controller;
 mod local;
 mod names;
-#[cfg(not(feature = "aws"))]
-mod no_ecr;
 mod plugin;
 mod postgres;
 pub mod process;

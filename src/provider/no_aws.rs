@@ -6,8 +6,8 @@ use async_trait::async_trait;
 
 use super::access::HandlerCredentials;
 use super::{
-    AwsAccess, Caller, ErrorCode, ForeignStack, HandlerError, ResourceProvider, StackView, Staged, Subject,
-    WriteCall, WriteOutcome,
+    AwsAccess, Caller, ErrorCode, ForeignStack, HandlerError, ImageStatus, RegistryLogin, ResourceProvider,
+    StackView, Staged, Subject, WriteCall, WriteOutcome,
 };
 use crate::model::diff::ProviderQuery;
 use crate::model::lookup::Lookup;
@@ -113,6 +113,18 @@ impl Aws {
         _record: &Record,
         _givers: &[Arc<Record>],
     ) -> Result<Map> {
+        Err(left_out())
+    }
+
+    pub async fn image_status(&self, _site: &StackRef, _repository: &str, _tag: &str) -> Result<ImageStatus> {
+        Err(left_out())
+    }
+
+    pub async fn create_repository(&self, _site: &StackRef, _repository: &str) -> Result<()> {
+        Err(left_out())
+    }
+
+    pub async fn registry_login(&self, _site: &StackRef) -> Result<RegistryLogin> {
         Err(left_out())
     }
 

@@ -17,11 +17,16 @@ pub fn value_of<'a>(record: &'a Record, name: &str) -> Option<&'a Value> {
     }
 }
 
+/// The rest of the Metadata, as a change of this one key is listed by itself.
+fn others(metadata: Option<&Value>) -> impl Iterator<Item = (&String, &Value)> {
+    metadata.and_then(Value::as_map).into_iter().flatten().filter(|(key, _)| *key != REPLACE_ON_CHANGE)
+}
+
 pub fn differs(schema: &Schema, name: &str, before: &Record, after: &Record) -> bool {
     let (old, new) = (value_of(before, name), value_of(after, name));
     old != new
         && match name {
-            METADATA => true,
+            METADATA => !differs(schema, REPLACE_ON_CHANGE, before, after) || !others(old).eq(others(new)),
             // To add or drop it replaces nothing.
             REPLACE_ON_CHANGE => old.is_some() && new.is_some(),
             _ => !schema.same(name, old, new),

@@ -141,6 +141,18 @@ fn spell_out_variables(template: &mut Json) {
     }
 }
 
+/// Where it wants a list, as for `IpRangeWhitelist`, the translator puts a Ref into one, even a Ref to a list.
+fn unwrap_lists(json: &mut Json, is_list: &dyn Fn(&str) -> bool) {
+    match json {
+        Json::Array(items) => match &mut items[..] {
+            [only] if only["Ref"].as_str().is_some_and(is_list) => *json = only.take(),
+            items => items.iter_mut().for_each(|item| unwrap_lists(item, is_list)),
+        },
+        Json::Object(members) => members.values_mut().for_each(|member| unwrap_lists(member, is_list)),
+        _ => {}
+    }
+}
+
 pub async fn translate(mut template: Json, request: SamRequest<'_>) -> Result<Json, SamError> {
     let Some(sections) = template.as_object_mut() else { return Ok(template) };
     // Without the declarations it cannot take a Default for a value that it is not given.
@@ -169,6 +181,16 @@ pub async fn translate(mut template: Json, request: SamRequest<'_>) -> Result<Js
         run(json!({"parameters": parameters, "template": template}), request.region).await?
     };
     code::put_back(&mut expanded, &paths);
+    let is_list = |name: &str| {
+        declared.as_ref().and_then(|it| it[name]["Type"].as_str()).is_some_and(|kind| kind.contains("List"))
+    };
+    for id in ids_of(&expanded, "AWS::ApiGateway::RestApi")
+        .iter()
+        .filter(|id| template["Resources"][id]["Type"] != "AWS::ApiGateway::RestApi")
+    {
+        let policy = format!("/Resources/{id}/Properties/Body/x-amazon-apigateway-policy");
+        expanded.pointer_mut(&policy).into_iter().for_each(|policy| unwrap_lists(policy, &is_list));
+    }
     versions::follow_values(&mut expanded, &template, &is_withheld, request.is_resolved);
     if let Some(resources) = expanded.get_mut("Resources").and_then(Json::as_object_mut) {
         resources.extend(loops);

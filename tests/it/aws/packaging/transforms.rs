@@ -58,6 +58,18 @@ fn a_value_from_a_resource_beats_the_default_and_redeploys_the_api() {
 }
 
 #[test]
+fn a_list_from_a_resource_is_not_put_into_another() {
+    let space = &rehearsal();
+    space.write(
+        "child.yaml",
+        guarded_api("{Type: CommaDelimitedList}").replace("[!Ref Allowed]", "!Ref Allowed"),
+    );
+    space.rehearse(parent_of("'192.0.2.0/24,198.51.100.0/24'", "Allowed"), "").exits(0);
+    let body = properties(space, "App/Api")["Body"].to_string();
+    assert!(body.contains(r#""aws:SourceIp":["192.0.2.0/24","198.51.100.0/24"]"#), "{body}");
+}
+
+#[test]
 fn a_secret_beats_the_default_and_is_not_stored() {
     let space = &rehearsal();
     let template = guarded_api("{Type: String, NoEcho: true, Default: 0.0.0.0/0}")
