@@ -111,7 +111,7 @@ impl Engine {
     ) -> Result<StackProposal> {
         request.listing.iter().try_for_each(|listing| listing.check_owner(&state.head))?;
         let (mut proposal, warnings) =
-            gather(self.bind_and_propose(purpose, request, state, context)).await?;
+            gather(Box::pin(self.bind_and_propose(purpose, request, state, context))).await?;
         proposal.warnings =
             request.takeover.iter().flat_map(|it| it.warnings.clone()).chain(warnings).collect();
         // A missing key is better found now than halfway.

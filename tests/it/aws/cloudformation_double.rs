@@ -9,6 +9,9 @@ use crate::support::{Json, json};
 
 pub type Form = BTreeMap<String, String>;
 
+/// From a template and its parameters to the processed template, or a failure.
+type Macros = fn(Json, &Form) -> Result<Json, String>;
+
 /// What a resource does, by its logical id, if not succeed.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Quirk {
@@ -48,8 +51,7 @@ pub struct CloudFormation {
     pub withholds_signals: bool,
     /// The registry's schemas, by type.
     pub types: BTreeMap<&'static str, Json>,
-    /// Carries out macros: the template and its parameters, to the processed template or a failure.
-    pub macros: Option<fn(Json, &Form) -> Result<Json, String>>,
+    pub macros: Option<Macros>,
     change_set: Option<Form>,
 }
 
@@ -116,7 +118,8 @@ impl Stack {
 
     fn set_status(&mut self, status: &str) {
         self.status = status.into();
-        self.note(&self.name().to_owned(), &self.id.clone(), status, "");
+        let (name, id) = (self.name().to_owned(), self.id.clone());
+        self.note(&name, &id, status, "");
     }
 
     fn described(&self) -> String {
