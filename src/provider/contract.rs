@@ -165,7 +165,7 @@ pub struct HandlerError {
     /// The model of an object that a failed create left behind, or from `prepare`, that it would overwrite.
     pub left_behind: Option<Map>,
     /// The standard error of a program that handles a secret, concealed.
-    pub stderr: Option<Value>,
+    pub stderr: Option<Box<Value>>,
 }
 
 impl HandlerError {

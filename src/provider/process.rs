@@ -135,7 +135,7 @@ pub fn failure(code: ErrorCode, message: String, stderr: &[u8], knows_secret: bo
     match tail(stderr).filter(|_| knows_secret) {
         None => HandlerError::new(code, with_stderr(message, stderr)),
         Some(tail) => HandlerError {
-            stderr: Some(Value::Text(tail).concealed()),
+            stderr: Some(Box::new(Value::Text(tail).concealed())),
             ..HandlerError::new(code, format!("{message}; its standard error may hold a secret"))
         },
     }

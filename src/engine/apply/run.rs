@@ -153,7 +153,8 @@ impl<'s> Run<'s> {
             Scrubber::of(about.values().chain(held).chain(&run_state.secrets).chain(answers))
                 .text(&error.message)
         };
-        let stderr = error.stderr.clone().filter(|stderr| self.session.context.keys.seal(stderr).is_ok());
+        let stderr =
+            error.stderr.as_deref().cloned().filter(|stderr| self.session.context.keys.seal(stderr).is_ok());
         if stderr.is_some() {
             let stack = &self.session.stack_ref.stack;
             message += &format!(", so it is sealed: `stackledger stderr {stack} {}` prints it", self.number);

@@ -1,6 +1,7 @@
 //! Finds who else holds an object or wants its name, so that each object has one owner in a ledger.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fmt::Display;
 use std::sync::Arc;
 
 use super::observe::holder_key;
@@ -11,7 +12,7 @@ use crate::ledger::{Conflict, ObjectKey, Owner, OwnerPreconditions};
 use crate::model::diff::Adoption;
 use crate::model::plan::{ActionPlan, described, name_of};
 use crate::model::seal::sha256;
-use crate::model::state::{ObjectId, Record, StackRef, State, Target, identity_key};
+use crate::model::state::{COMPANION, Namespace, ObjectId, Record, StackRef, State, Target, identity_key};
 use crate::model::value::Value;
 use crate::provider::Registry;
 
@@ -52,25 +53,47 @@ struct HeldByOthers {
     by_alias: HashMap<String, Owner>,
 }
 
+/// The name of each companion stack that a plan needs, with the first resource that needs it.
+fn companion_names(plan: &ActionPlan) -> impl Iterator<Item = FixedName<'_>> {
+    let (stack_ref, mut names) = (&plan.stack_ref, BTreeMap::new());
+    for change in &plan.changes.resources {
+        let held = change.subject.as_deref().filter(|object| object.is_in_companion());
+        if let Some(record) = held.or(change.desired.as_deref()).filter(|record| record.is_in_companion()) {
+            names.entry(record.companion_name(stack_ref)).or_insert((&change.address, true)).1 &=
+                held.is_none();
+        }
+    }
+    names.into_iter().map(move |(name, (address, is_new))| FixedName {
+        digest: digest(&stack_ref.place(), COMPANION, &name),
+        address,
+        shown: format!("the companion stack `{name}`, which is named after the stack"),
+        is_new,
+    })
+}
+
+fn digest(namespace: &Namespace, kind: &str, name: &dyn Display) -> String {
+    sha256(format!("{namespace} {kind} {name}"))[..DIGEST_DIGITS].to_owned()
+}
+
 /// Leaves out a name that is not known yet, and one that is secret, as its digest could be guessed.
 pub fn fixed_names<'p>(plan: &'p ActionPlan, registry: &Registry) -> impl Iterator<Item = FixedName<'p>> {
     let stack_ref = &plan.stack_ref;
     let adopted: BTreeSet<&String> =
         plan.changes.observed.adoptions.iter().map(|it| &it.record.address).collect();
-    plan.changes.resources.iter().filter_map(move |change| {
+    let of_objects = plan.changes.resources.iter().filter_map(move |change| {
         let schema = registry.catalog.get(&change.resource_type)?;
         let held = || name_of(&schema, change.subject.as_ref()?);
         let name = change.fixed_name.clone().or_else(held)?;
         let (shown, name) = (described(&name), Value::Map(name));
         let namespace = stack_ref.namespace(registry.name_scope(stack_ref.target, &schema));
         (!name.has_unknown() && !name.has_secret()).then(|| FixedName {
-            digest: sha256(format!("{namespace} {} {name}", change.resource_type))[..DIGEST_DIGITS]
-                .to_owned(),
+            digest: digest(&namespace, &change.resource_type, &name),
             address: &change.address,
             shown,
             is_new: change.fixed_name.is_some() || adopted.contains(&change.address),
         })
-    })
+    });
+    of_objects.chain(companion_names(plan))
 }
 
 /// What a plan demands of other stacks, for the objects that it creates or takes over.
@@ -89,7 +112,7 @@ pub fn owner_preconditions(plan: &ActionPlan, registry: &Registry) -> OwnerPreco
     });
     let taken = changes.observed.adoptions.iter().map(|it| &it.record).chain(&changes.taken_back);
     let objects = created.chain(taken.filter_map(|record| entry(record))).collect();
-    let has_claims = is_live && changes.resources.iter().any(|it| it.fixed_name.is_some());
+    let has_claims = is_live && changes.resources.iter().any(|it| it.subject.is_none());
     let names = has_claims.then(|| fixed_names(plan, registry)).into_iter().flatten();
     let names = names.filter(|name| name.is_new).map(|name| (name.digest, name.address.to_owned())).collect();
     OwnerPreconditions { stack_ref: stack_ref.clone(), objects, names }

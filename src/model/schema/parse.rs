@@ -5,6 +5,7 @@ use serde_json::Value as Json;
 
 use super::node::Nodes;
 use super::paths::Path;
+use super::secrets::secret_ids;
 use super::{Schema, SchemaSource, Scrutiny, aws_facts};
 use crate::model::seal::sha256;
 use crate::model::value::exact;
@@ -68,7 +69,7 @@ impl Schema {
             write_only,
             create_only: paths(document, "createOnlyProperties")?,
             conditionally_create_only: paths(document, "conditionalCreateOnlyProperties")?,
-            secrets: extras.secrets,
+            secrets: [extras.secrets, secret_ids(type_name)].concat(),
             documented_attributes: extras.attributes,
             handlers: handlers.map(|handlers| handlers.keys().cloned().collect()),
 

@@ -1,8 +1,20 @@
 //! The properties that are secret, and those that a read never returns.
 
 use super::Schema;
+use super::aws_facts::{self, Fact};
 use super::paths::edit;
+use crate::model::state::COMPANION_KEY;
 use crate::model::value::{Map, Value};
+
+/// The paths in a model that show an id which is a credential.
+pub(super) fn secret_ids(type_name: &str) -> Vec<Vec<String>> {
+    let listed = aws_facts::of(type_name).find_map(|fact| match fact {
+        Fact::SecretId(names) => Some(names),
+        _ => None,
+    });
+    let reference = listed.map(|_| vec![COMPANION_KEY.to_owned(), "Ref".to_owned()]);
+    listed.unwrap_or_default().iter().map(|name| vec![name.to_string()]).chain(reference).collect()
+}
 
 impl Schema {
     /// The paths of secret properties and attributes. `*` stands for every element.

@@ -3,7 +3,7 @@
 use aws_sdk_cloudformation::types::{RegistryType, TemplateStage};
 
 use super::account::Account;
-use super::companion::is_companion_of;
+use super::companion::is_companion;
 use super::errors::About;
 use super::{Aws, models};
 use crate::model::state::StackRef;
@@ -45,7 +45,7 @@ impl Aws {
         }
     }
 
-    /// The status of the CloudFormation stack that has this stack's name, unless that is its own companion.
+    /// The status of the CloudFormation stack that has this stack's name, unless that is a companion.
     pub async fn cloudformation_status(&self, stack_ref: &StackRef) -> Result<Option<String>> {
         let (client, name) = (self.account(stack_ref).await?.cloudformation(), stack_ref.short_name());
         let described = Box::pin(client.describe_stacks().stack_name(name).send()).await;
@@ -53,7 +53,7 @@ impl Aws {
             Ok(found) => Ok(found
                 .stacks()
                 .first()
-                .filter(|it| !is_companion_of(it, stack_ref))
+                .filter(|it| !is_companion(it))
                 .and_then(|it| Some(it.stack_status()?.as_str().to_owned()))),
             // There is no such stack, none can have that name, or an emulator has no CloudFormation.
             Err(failure) if matches!(failure.error.code, ErrorCode::InvalidRequest | ErrorCode::NotFound) => {
@@ -73,6 +73,13 @@ impl Aws {
         let stack = stack.ok_or_else(|| {
             HandlerError::new(ErrorCode::NotFound, format!("CloudFormation has no stack {name}"))
         })?;
+        if is_companion(&stack) {
+            let why = format!(
+                "the CloudFormation stack {name} is the companion of a stack that stackledger manages, so its \
+                 objects have an owner already"
+            );
+            return Err(HandlerError::new(ErrorCode::InvalidRequest, why));
+        }
         let id = stack.stack_id().unwrap_or(name);
         let template =
             Box::pin(client.get_template().stack_name(id).template_stage(TemplateStage::Processed).send())

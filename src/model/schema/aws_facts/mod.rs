@@ -32,6 +32,8 @@ pub enum Fact {
     UnlistedAttribute(&'static str),
     /// An attribute that no update changes, though its name does not show that.
     StableAttribute(&'static str),
+    /// Its id is itself a credential, and so are these attributes and its `Ref`, which hold the id.
+    SecretId(&'static [&'static str]),
     /// An attribute that shows when a write-only property has changed.
     Checksum(&'static str),
     /// Each update makes a revision with a new ARN.

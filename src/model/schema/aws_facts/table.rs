@@ -15,6 +15,7 @@ pub static FACTS: &[(&str, Fact, FactSource)] = &[
     ("AWS::AppConfig::ConfigurationProfile", ClearsOnDelete("DeletionProtectionCheck", "ACCOUNT_DEFAULT"), SchemaProperty),
     ("AWS::AppConfig::Environment", ClearsOnDelete("DeletionProtectionCheck", "ACCOUNT_DEFAULT"), SchemaProperty),
     ("AWS::AppRunner::Service", UniqueName("ServiceName", &[]), ApiReference),
+    ("AWS::AppSync::ApiKey", SecretId(&["ApiKeyId", "Arn"]), Unverified),
     ("AWS::AppSync::FunctionConfiguration", Asset { property: "CodeS3Location", form: Url, zip: false }, CliPackage),
     ("AWS::AppSync::FunctionConfiguration", Asset { property: "RequestMappingTemplateS3Location", form: Url, zip: false }, CliPackage),
     ("AWS::AppSync::FunctionConfiguration", Asset { property: "ResponseMappingTemplateS3Location", form: Url, zip: false }, CliPackage),

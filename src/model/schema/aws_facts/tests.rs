@@ -19,7 +19,7 @@ fn the_facts_are_in_order_with_no_repeats() {
 /// The properties and attributes that a fact names in its own type.
 fn names_in(fact: Fact) -> Vec<&'static str> {
     match fact {
-        Fact::Ref(names) => names.to_vec(),
+        Fact::Ref(names) | Fact::SecretId(names) => names.to_vec(),
         Fact::PutOn(lists, name) => lists.iter().copied().chain(name).collect(),
         Fact::UniqueName(name, others) | Fact::IdentifierPart(name, ImpliedPart::FirstOf(others)) => {
             [&[name], others].concat()

@@ -67,7 +67,12 @@ pub struct CompanionClient<'a> {
     pub name: &'a str,
 }
 
-pub fn is_companion_of(stack: &Stack, stack_ref: &StackRef) -> bool {
+/// Whether it is the companion of any stack, in this ledger or another.
+pub fn is_companion(stack: &Stack) -> bool {
+    stack.tags().iter().any(|tag| tag.key() == Some(OWNER_TAG))
+}
+
+fn is_companion_of(stack: &Stack, stack_ref: &StackRef) -> bool {
     let owner = stack_ref.stack_id.to_string();
     stack.tags().iter().any(|tag| tag.key() == Some(OWNER_TAG) && tag.value() == Some(&owner))
 }
@@ -125,6 +130,9 @@ impl CompanionClient<'_> {
             stack.outputs().iter().filter_map(|it| it.output_key.clone().zip(it.output_value.clone()));
         Ok(match is_companion_of(&stack, self.stack_ref) {
             _ if status == "DELETE_COMPLETE" => NameHolder::Nobody,
+            false if is_companion(&stack) => {
+                NameHolder::Another(format!("{id}, the companion of another stack"))
+            }
             false => NameHolder::Another(id),
             true => NameHolder::Ours(CompanionStack {
                 id,

@@ -23,7 +23,7 @@ use crate::provider::controller::Result;
 use crate::provider::{StackView, WriteCall, WriteOutcome};
 use change::{CompanionChange, failure};
 use client::{CompanionClient, NameHolder};
-pub use client::{OWNER_TAG, is_companion_of};
+pub use client::{OWNER_TAG, is_companion};
 use queue::UpdateQueue;
 pub use read::read;
 

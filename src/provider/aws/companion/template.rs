@@ -183,6 +183,14 @@ impl CompanionTemplate {
 
     /// Adds a record's resource, in place of any that has this logical id.
     pub fn put(&mut self, logical_id: &str, record: &Record, ids: StackIds<'_>) -> Result<()> {
+        let is_reference = |leaf: &Value| leaf.scalar().is_some_and(|text| text.contains("{{resolve:"));
+        if let Some((name, _)) =
+            record.properties.iter().find(|(_, it)| it.any_leaf(&mut |leaf| is_reference(leaf)))
+        {
+            return Err(invalid(format!(
+                "{name} holds text that CloudFormation would take for a dynamic reference"
+            )));
+        }
         self.take(logical_id);
         let mut metadata = record.own_metadata().as_map().cloned().unwrap_or_default();
         metadata.insert(COMPANION_KEY.into(), Value::Text(record.object.0.to_string()));
@@ -347,5 +355,14 @@ mod tests {
     fn data_that_looks_like_a_function_is_refused() {
         let refusal = with_properties(Value::parse_json(r#"{"Policy": {"Ref": "Other"}}"#).unwrap());
         assert!(refusal.is_err_and(|error| error.message.starts_with("Policy holds data")));
+    }
+
+    #[test]
+    fn so_is_text_that_would_be_resolved_a_second_time() {
+        let text = Value::text("a {{resolve:secretsmanager:other}}");
+        for value in [text.clone().concealed(), Value::List(vec![text])] {
+            let refusal = with_properties(object([("Note", value)]));
+            assert!(refusal.is_err_and(|error| error.message.starts_with("Note holds text")));
+        }
     }
 }

@@ -203,3 +203,38 @@ fn a_long_template_goes_through_s3_on_either_database() {
         assert_eq!((stack.hours(""), stack.has_companion()), (Json::Null, false));
     }
 }
+
+#[test]
+fn a_companion_is_neither_imported_nor_shared() {
+    let stack = EmulatedStack::new();
+    let (space, name) = (&stack.space, &stack.name);
+    let api = json!({"Type": "AWS::ApiGateway::RestApi", "Properties": {"Name": name}});
+    let app = template(&json!({"It": api}));
+    space.write("app.yaml", app.to_string());
+    let stacks = format!("{{{name}: {{template: app.yaml}}}}");
+    space.write("both.yaml", format!("name: p\nenvironments: {{dev: {{}}, prod: {{}}}}\nstacks: {stacks}"));
+    space.run("plan --all both.yaml").exits(2).says(&format!("the companion stack `{name}`"));
+
+    stack.deploy(&app, "").exits(0);
+    let refused =
+        space.run(&format!("deploy dev:{name} app.yaml --yes")).exits(2).says("companion of another stack");
+    assert!(!refused.stderr.contains("--from-cloudformation"), "{refused:?}");
+    let import = format!("import {name} --from-cloudformation {name} --yes");
+    MINISTACK.space().run(&import).exits(2).says("have an owner already");
+}
+
+#[test]
+fn an_api_key_is_sealed_in_its_id_too() {
+    let stack = EmulatedStack::new();
+    let api = json!({"Name": stack.name, "AuthenticationType": "API_KEY"});
+    let mut app = template(&json!({
+        "Api": {"Type": "AWS::AppSync::GraphQLApi", "Properties": api},
+        "Key": {"Type": "AWS::AppSync::ApiKey", "Properties": {"ApiId": {"Fn::GetAtt": ["Api", "ApiId"]}}},
+    }));
+    app["Outputs"] =
+        json!({"Id": {"Value": {"Fn::GetAtt": ["Api", "ApiId"]}}, "Key": {"Value": {"Ref": "Key"}}});
+    let mut said = vec![stack.deploy(&app, "").exits(0), stack.run("show", "").exits(0)];
+    let keys = MINISTACK.call("appsync list_api_keys", json!({"apiId": stack.output("Id")}));
+    said.extend([stack.run("destroy", "--yes").exits(0), stack.space.sql(".dump").exits(0)]);
+    assert!(!format!("{said:?}").contains(keys["apiKeys"][0]["id"].as_str().unwrap()));
+}
