@@ -34,6 +34,23 @@ fn over_limit(plan: &ActionPlan, name: &str) -> Option<String> {
     })
 }
 
+fn companions_called(plan: &ActionPlan) -> BTreeSet<String> {
+    let calls = plan.changes.resources.iter().filter(|change| change.may_call());
+    let names = calls.filter_map(|change| {
+        let desired = change.desired.as_deref().filter(|desired| desired.is_in_companion())?;
+        let held = change.subject.as_deref().filter(|object| object.is_in_companion());
+        Some(held.unwrap_or(desired).companion_name(&plan.stack_ref))
+    });
+    names.collect()
+}
+
+/// It needs no call, so `validate` makes it too.
+pub fn check_companion_limits(plan: &ActionPlan) -> Result<()> {
+    let reasons: Vec<String> =
+        companions_called(plan).iter().filter_map(|name| over_limit(plan, name)).collect();
+    if reasons.is_empty() { Ok(()) } else { Err(EngineError::Refused(reasons)) }
+}
+
 impl Engine {
     /// Asks the account's registry for the types that a template names and no schema describes. Returns whether
     /// it has any of them.
@@ -71,14 +88,8 @@ impl Engine {
 
     /// Refuses a plan that needs a companion stack which is too large, or whose name another stack has.
     pub async fn check_companion_names(&self, plan: &ActionPlan, context: &Context) -> Result<()> {
-        let calls = plan.changes.resources.iter().filter(|change| change.may_call());
-        let names = calls.filter_map(|change| {
-            let desired = change.desired.as_deref().filter(|desired| desired.is_in_companion())?;
-            let held = change.subject.as_deref().filter(|object| object.is_in_companion());
-            Some(held.unwrap_or(desired).companion_name(&plan.stack_ref))
-        });
-        for name in names.collect::<BTreeSet<_>>() {
-            over_limit(plan, &name).map_or(Ok(()), |why| Err(EngineError::refused(why)))?;
+        check_companion_limits(plan)?;
+        for name in companions_called(plan) {
             let check = || Box::pin(context.registry.aws().check_companion_name(&plan.stack_ref, &name));
             read_retrying(&self.ambient, check).await.map_err(refusal)?;
         }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::companion::check_companion_limits;
 use super::loader::TemplateLoader;
 use super::rounds::refuse_if_objected;
 use crate::engine::context::Context;
@@ -138,7 +139,11 @@ impl Engine {
                 .plan(goal)
             };
             match plan_loading(goal, plan).await? {
-                Ok(plan) => return refuse_if_objected(&plan, context).map(|()| plan),
+                Ok(plan) => {
+                    return refuse_if_objected(&plan, context)
+                        .and(check_companion_limits(&plan))
+                        .map(|()| plan);
+                }
                 Err(files) => answers.extend(self.answer_all(files, stack_ref, &|_| None, context).await),
             }
         }

@@ -159,7 +159,8 @@ fn listings_are_followed_page_by_page_and_a_change_until_it_has_spread() {
     let space = space_at(http::serve(move |request| {
         let head = request.head.replacen("/rrset?", "/rrset?maxitems=1&", 1);
         let answer = Request { head, body: request.body.clone() }.forward(MINISTACK.port);
-        if request.action().contains("/change/") && counted.fetch_add(1, SeqCst) >= 2 {
+        let has_spread = request.action().contains("/change/") && counted.fetch_add(1, SeqCst) >= 2;
+        if has_spread || request.action() == "DescribeStacks" {
             return answer;
         }
         let answer = String::from_utf8(answer).unwrap();

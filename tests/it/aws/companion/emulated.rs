@@ -238,3 +238,12 @@ fn an_api_key_is_sealed_in_its_id_too() {
     said.extend([stack.run("destroy", "--yes").exits(0), stack.space.sql(".dump").exits(0)]);
     assert!(!format!("{said:?}").contains(keys["apiKeys"][0]["id"].as_str().unwrap()));
 }
+
+#[test]
+fn validate_knows_a_companions_limits() {
+    let space = Space::sqlite();
+    let schema = json!({"Type": "AWS::AppSync::GraphQLSchema", "Properties": {"ApiId": "a", "Definition": "x".repeat(60_000)}});
+    space.write("app.yaml", template(&json!({"It": schema})).to_string());
+    space.run("validate app.yaml --target live").exits(2).says("--s3-bucket");
+    space.run("validate app.yaml --target live --s3-bucket staging").exits(0);
+}
