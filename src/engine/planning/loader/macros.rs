@@ -108,6 +108,13 @@ impl<'a> Expansion<'a> {
                     let why = format!("the Location of {} must be known to the plan", pair.key);
                     ExpansionError::Faults(why, package::names_in(&package::json_of(location)))
                 })?;
+                if !value.get("ApplicationId").and_then(|id| id.scalar()).is_some_and(is_application_arn) {
+                    return Err(fault(format!(
+                        "the ApplicationId of {} must be an ARN, like \
+                         arn:aws:serverlessrepo:us-east-1:123456789012:applications/NAME",
+                        pair.key
+                    )));
+                }
                 let properties = json!({"Location": exact::as_written(&value)});
                 applications.insert(pair.key.to_string(), json!({"Type": kind, "Properties": properties}));
             }
@@ -137,4 +144,9 @@ impl<'a> Expansion<'a> {
             }
         }
     }
+}
+
+fn is_application_arn(id: &str) -> bool {
+    let parts: Vec<&str> = id.splitn(6, ':').collect();
+    matches!(parts[..], ["arn", _, "serverlessrepo", _, _, name] if name.starts_with("applications/"))
 }

@@ -112,7 +112,8 @@ fn a_published_application_is_a_nested_stack_whose_signed_url_is_not_kept() {
     let port = http::serve(move |_| http::answer(200, published));
     // The test's application id is the port that serves its template.
     double.world().cloudformation.macros = Some(|template, _| {
-        let port = template["Resources"]["App"]["Properties"]["Location"]["ApplicationId"].as_str().unwrap();
+        let arn = template["Resources"]["App"]["Properties"]["Location"]["ApplicationId"].as_str().unwrap();
+        let port = arn.rsplit('/').next().unwrap();
         let url = format!("http://127.0.0.1:{port}/t.yaml?X-Amz-Signature={}", uuid::Uuid::new_v4());
         let tags = json!([{"Key": "serverlessrepo:applicationId", "Value": port}]);
         Ok(
@@ -125,7 +126,7 @@ Parameters: {{Version: {{Type: String}}}}
 Resources:
   App:
     Type: AWS::Serverless::Application
-    Properties: {{Location: {{ApplicationId: '{port}', SemanticVersion: !Ref Version}}, Parameters: {{Word: passed}}}}"
+    Properties: {{Location: {{ApplicationId: 'arn:aws:serverlessrepo:us-east-1:123456789012:applications/{port}', SemanticVersion: !Ref Version}}, Parameters: {{Word: passed}}}}"
     );
     double.space.deploy(app, "-p Version=1.2.3").exits(0).says("App/Key");
     assert_eq!(descriptions(&double), ["passed"]);
@@ -141,4 +142,12 @@ Resources:
             .stdout
             .contains("Signature")
     );
+}
+
+#[test]
+fn an_application_id_that_is_no_arn_is_refused_before_aws_is_asked() {
+    let double = Double::new();
+    let app = "Transform: AWS::Serverless-2016-10-31\nResources:\n  App:\n    Type: AWS::Serverless::Application\n    \
+               Properties: {Location: {ApplicationId: my-app, SemanticVersion: 1.0.0}}";
+    double.space.deploy(app, "").exits(2).says("the ApplicationId of App must be an ARN");
 }
